@@ -1,0 +1,91 @@
+# How this tree builds its libraries, plugins and programs. Not installed.
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+find_package(PkgConfig QUIET)
+
+set(HCOMM_BIN_DIR "${PROJECT_BINARY_DIR}")
+set(HCOMM_LIB_DIR "${PROJECT_BINARY_DIR}/lib")
+set(HCOMM_PLUGIN_DIR "${HCOMM_LIB_DIR}/hcomm_plugin")
+
+add_compile_definitions(_GNU_SOURCE HCOMM_NIC_VERSION_STRING="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -fstack-protector-strong
+                    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
+if(HCOMM_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(HCOMM_SANITIZE)
+    add_compile_options(-fsanitize=${HCOMM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${HCOMM_SANITIZE})
+endif()
+
+# Adds a folder if it is present, so that a vendor may drop the parts they do not need.
+function(hcomm_add_part folder)
+    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+        add_subdirectory(${folder})
+    endif()
+endfunction()
+
+# Adds every child folder that has a CMakeLists.txt, in name order.
+function(hcomm_add_parts)
+    file(GLOB lists RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS "*/CMakeLists.txt")
+    foreach(list IN LISTS lists)
+        get_filename_component(folder "${list}" DIRECTORY)
+        add_subdirectory(${folder})
+    endforeach()
+endfunction()
+
+# The warnings that product code is held to.
+function(hcomm_strict target)
+    target_compile_options(${target} PRIVATE -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                           -Wformat=2 -Wundef -Wvla -Wwrite-strings)
+endfunction()
+
+# hcomm_add_library(TARGET SOURCES ... [LIBS ...]): a static library whose folder is its include path.
+function(hcomm_add_library target)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
+    add_library(${target} STATIC ${ARG_SOURCES})
+    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
+    target_link_libraries(${target} PUBLIC hcomm_sdk ${ARG_LIBS})
+    hcomm_strict(${target})
+endfunction()
+
+# hcomm_add_plugin(NAME SOURCES ... [LIBS ...]): target hcomm_nic_NAME, exporting only the entry points.
+function(hcomm_add_plugin name)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
+    set(target hcomm_nic_${name})
+    set(exports "${PROJECT_SOURCE_DIR}/sdk/cmake/plugin_exports.map")
+    add_library(${target} MODULE ${ARG_SOURCES})
+    target_link_libraries(${target} PRIVATE hcomm_sdk ${ARG_LIBS})
+    target_link_options(${target} PRIVATE "-Wl,--version-script=${exports}")
+    if(NOT HCOMM_SANITIZE)
+        target_link_options(${target} PRIVATE -Wl,--no-undefined)
+    endif()
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_PLUGIN_DIR}"
+                          LINK_DEPENDS "${exports}")
+    hcomm_strict(${target})
+    install(TARGETS ${target} LIBRARY DESTINATION lib/hcomm_plugin COMPONENT runtime)
+endfunction()
+
+# hcomm_add_program(TARGET COMPONENT runtime|sdk|monitor SOURCES ... [LIBS ...])
+function(hcomm_add_program target)
+    cmake_parse_arguments(ARG "" "COMPONENT" "SOURCES;LIBS" ${ARGN})
+    add_executable(${target} ${ARG_SOURCES})
+    target_link_libraries(${target} PRIVATE hcomm_sdk ${ARG_LIBS})
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_BIN_DIR}"
+                          INSTALL_RPATH "$ORIGIN/../lib")
+    hcomm_strict(${target})
+    install(TARGETS ${target} RUNTIME DESTINATION bin COMPONENT ${ARG_COMPONENT})
+endfunction()

@@ -1,0 +1,41 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+set(HCOMM_TEST_DIR "${PROJECT_BINARY_DIR}/tests")
+
+# hcomm_add_check(NAME COMMAND ... [LABELS ...] [ENV ...] [TIMEOUT SECONDS]): any command as a test.
+# Labels: "full" runs only under `./run.sh test --full`; "plain" is left out of sanitizer builds, for
+# tests that load our libraries into programs which were built without the sanitizer.
+function(hcomm_add_check name)
+    cmake_parse_arguments(ARG "" "TIMEOUT" "COMMAND;LABELS;ENV" ${ARGN})
+    if(HCOMM_SANITIZE AND "plain" IN_LIST ARG_LABELS)
+        return()
+    endif()
+    if(NOT ARG_TIMEOUT)
+        set(ARG_TIMEOUT 120)
+    endif()
+    add_test(NAME ${name} COMMAND ${ARG_COMMAND})
+    set(environment "HCOMM_BUILD_DIR=${PROJECT_BINARY_DIR}" "HCOMM_SOURCE_DIR=${PROJECT_SOURCE_DIR}" ${ARG_ENV})
+    set_tests_properties(${name} PROPERTIES TIMEOUT ${ARG_TIMEOUT} LABELS "${ARG_LABELS}"
+                         ENVIRONMENT "${environment}")
+endfunction()
+
+# hcomm_add_test_program(TARGET SOURCES ... [LIBS ...]): a CMocka program in build/tests, not yet a test.
+function(hcomm_add_test_program target)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
+    add_executable(${target} ${ARG_SOURCES})
+    target_link_libraries(${target} PRIVATE hcomm_sdk PkgConfig::CMOCKA Threads::Threads m ${ARG_LIBS})
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+    target_compile_definitions(${target} PRIVATE HCOMM_BUILD_DIR="${PROJECT_BINARY_DIR}"
+                               HCOMM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    target_compile_options(${target} PRIVATE -O1)
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_TEST_DIR}")
+endfunction()
+
+# hcomm_add_test(NAME SOURCES ... [LIBS ...] [LABELS ...] [ENV ...] [TIMEOUT SECONDS]): both of the above.
+function(hcomm_add_test name)
+    cmake_parse_arguments(ARG "" "TIMEOUT" "SOURCES;LIBS;LABELS;ENV" ${ARGN})
+    hcomm_add_test_program(${name} SOURCES ${ARG_SOURCES} LIBS ${ARG_LIBS})
+    hcomm_add_check(${name} COMMAND ${name} LABELS ${ARG_LABELS} ENV ${ARG_ENV} TIMEOUT ${ARG_TIMEOUT})
+endfunction()
+
+hcomm_add_parts()

@@ -1,0 +1,1 @@
+hcomm_add_parts()

@@ -1,0 +1,35 @@
+/* CMocka, with the headers that it needs first. */
+#ifndef TESTS_TEST_H
+#define TESTS_TEST_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+/* A failed assertion leaves by longjmp, which the static analyser cannot see. */
+#ifdef __clang_analyzer__
+#undef assert_non_null
+#undef assert_true
+#undef assert_int_equal
+#undef fail
+#define assert_non_null(pointer) ((pointer) != NULL ? (void)0 : abort())
+#define assert_true(condition) ((condition) ? (void)0 : abort())
+#define assert_int_equal(a, b) ((uintmax_t)(a) == (uintmax_t)(b) ? (void)0 : abort())
+#define fail() abort()
+#endif
+
+/* SplitMix64: a seeded generator for property tests. */
+static inline uint64_t test_random(uint64_t *state)
+{
+    uint64_t z = (*state += 0x9e3779b97f4a7c15U);
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
+    return z ^ (z >> 31);
+}
+
+#endif
