@@ -1,1 +1,11 @@
+if(PkgConfig_FOUND)
+    pkg_check_modules(JANSSON QUIET IMPORTED_TARGET GLOBAL jansson)
+    pkg_check_modules(LIBEVENT QUIET IMPORTED_TARGET GLOBAL libevent_core libevent_openssl)
+    pkg_check_modules(OPENSSL QUIET IMPORTED_TARGET GLOBAL openssl>=1.1.1)
+endif()
+if(NOT (JANSSON_FOUND AND LIBEVENT_FOUND AND OPENSSL_FOUND))
+    message(NOTICE "The monitor is left out: it needs jansson, libevent and OpenSSL 1.1.1 or later")
+    return()
+endif()
+
 hcomm_add_parts()

@@ -1,0 +1,129 @@
+#include "mon_base.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "mon_text.h"
+
+static const char *const level_names[] = {"error", "warning", "info", "debug"};
+static mon_log_sink *log_sink;
+static void *log_sink_arg;
+
+void mon_error_set(struct mon_error *err, const char *format, ...)
+{
+    char text[sizeof(err->text)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    memcpy(err->text, text, strlen(text) + 1);
+}
+
+void mon_error_prefix(struct mon_error *err, const char *format, ...)
+{
+    char context[sizeof(err->text)];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(context, sizeof(context), format, args);
+    va_end(args);
+    mon_error_set(err, "%s: %s", context, err->text);
+}
+
+static enum mon_log_level log_threshold(void)
+{
+    const char *wanted = getenv("HCOMM_NIC_LOG_LEVEL");
+    for (size_t i = 0; wanted != NULL && i < MON_COUNT(level_names); i++) {
+        if (strcasecmp(wanted, level_names[i]) == 0)
+            return (enum mon_log_level)i;
+    }
+    return MON_LOG_INFO;
+}
+
+void mon_log(enum mon_log_level level, const char *format, ...)
+{
+    if (level > log_threshold())
+        return;
+    char line[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof(line), format, args);
+    va_end(args);
+    mon_make_printable(line);
+    if (log_sink != NULL)
+        log_sink(log_sink_arg, level, line);
+    else if (level == MON_LOG_INFO)
+        fprintf(stderr, "%s\n", line);
+    else
+        fprintf(stderr, "%s: %s\n", level_names[level], line);
+}
+
+void mon_log_redirect(mon_log_sink *sink, void *arg)
+{
+    log_sink = sink;
+    log_sink_arg = arg;
+}
+
+static void *allocated(void *memory)
+{
+    if (memory == NULL) {
+        fputs("error: out of memory\n", stderr);
+        _Exit(MON_EXIT_MISUSE);
+    }
+    return memory;
+}
+
+void *mon_calloc(size_t count, size_t size)
+{
+    return allocated(calloc(count != 0 ? count : 1, size != 0 ? size : 1));
+}
+
+void *mon_realloc(void *memory, size_t count, size_t size)
+{
+    return allocated(reallocarray(memory, count != 0 ? count : 1, size != 0 ? size : 1));
+}
+
+char *mon_strdup(const char *text)
+{
+    return allocated(strdup(text));
+}
+
+char *mon_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    return allocated(length < 0 ? NULL : text);
+}
+
+uint64_t mon_monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+uint64_t mon_monotonic_ms(void)
+{
+    return mon_monotonic_ns() / 1000000U;
+}
+
+double mon_unix_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+void mon_sleep_ms(uint64_t duration_ms)
+{
+    struct timespec left = {(time_t)(duration_ms / 1000), (long)(duration_ms % 1000) * 1000000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}

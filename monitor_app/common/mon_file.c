@@ -1,0 +1,122 @@
+#include "mon_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool mon_read_file(const char *path, size_t max_bytes, char **data, size_t *size, struct mon_error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return mon_fail(err, "cannot read %s: %s", path, strerror(errno));
+    size_t capacity = 4096;
+    size_t used = 0;
+    char *bytes = mon_calloc(capacity + 1, 1);
+    ssize_t got = 0;
+    while (used <= max_bytes && (got = read(fd, bytes + used, capacity - used)) != 0) {
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            break;
+        used += (size_t)got;
+        if (used == capacity) {
+            capacity = capacity > max_bytes / 2 ? max_bytes + 1 : capacity * 2;
+            capacity = capacity > used ? capacity : used;
+            bytes = mon_realloc(bytes, capacity + 1, 1);
+        }
+    }
+    int cause = errno;
+    close(fd);
+    if (got < 0 || used > max_bytes) {
+        free(bytes);
+        if (got < 0)
+            return mon_fail(err, "cannot read %s: %s", path, strerror(cause));
+        return mon_fail(err, "%s is larger than the limit of %zu bytes", path, max_bytes);
+    }
+    bytes[used] = '\0';
+    *data = bytes;
+    *size = used;
+    return true;
+}
+
+bool mon_write_all(int fd, const void *data, size_t size)
+{
+    const char *next = data;
+    while (size > 0) {
+        ssize_t written = write(fd, next, size);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written < 0)
+            return false;
+        next += written;
+        size -= (size_t)written;
+    }
+    return true;
+}
+
+bool mon_write_file(const char *path, const void *data, size_t size, mode_t mode, struct mon_error *err)
+{
+    char *temporary = mon_format("%s.%ld.tmp", path, (long)getpid());
+    unlink(temporary);
+    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    bool ok = fd >= 0 && mon_write_all(fd, data, size);
+    int cause = errno;
+    if (fd >= 0 && (close(fd) != 0 || (ok && rename(temporary, path) != 0))) {
+        cause = ok ? errno : cause;
+        ok = false;
+    }
+    if (!ok) {
+        unlink(temporary);
+        mon_error_set(err, "cannot write %s: %s", path, strerror(cause));
+    }
+    free(temporary);
+    return ok;
+}
+
+bool mon_make_directories(const char *path, mode_t mode, struct mon_error *err)
+{
+    char *partial = mon_format("%s/", path);
+    bool ok = true;
+    for (char *slash = strchr(partial + 1, '/'); ok && slash != NULL; slash = strchr(slash + 1, '/')) {
+        struct stat status;
+        *slash = '\0';
+        if (mkdir(partial, mode) != 0) {
+            int cause = errno == EEXIST ? ENOTDIR : errno;
+            if (stat(partial, &status) != 0 || !S_ISDIR(status.st_mode))
+                ok = mon_fail(err, "cannot create the directory %s: %s", partial, strerror(cause));
+        }
+        *slash = '/';
+    }
+    free(partial);
+    return ok;
+}
+
+char *mon_beside_program(const char *relative)
+{
+    char program[PATH_MAX];
+    ssize_t length = readlink("/proc/self/exe", program, sizeof(program) - 1);
+    program[length > 0 ? length : 0] = '\0';
+    char *slash = strrchr(program, '/');
+    if (slash == NULL)
+        return mon_strdup(relative);
+    *slash = '\0';
+    return mon_format("%s/%s", program, relative);
+}
+
+char *mon_expand_home(const char *path)
+{
+    if (path[0] != '~' || (path[1] != '/' && path[1] != '\0'))
+        return mon_strdup(path);
+    const char *home = getenv("HOME");
+    if (home == NULL || *home == '\0') {
+        const struct passwd *user = getpwuid(getuid());
+        home = user != NULL ? user->pw_dir : "/";
+    }
+    return mon_format("%s%s", home, path + 1);
+}
