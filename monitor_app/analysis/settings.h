@@ -34,7 +34,7 @@ struct analysis_settings {
 struct analysis_settings analysis_default_settings(void);
 
 /* Fails for a threshold outside its range, and names it. */
-bool analysis_check_settings(const struct analysis_settings *settings, struct problem *problem);
+bool analysis_check_settings(const struct analysis_settings *settings, struct mon_error *err);
 
 const char *detector_name(enum detector_kind kind);
 bool detector_parse(const char *name, enum detector_kind *kind);

@@ -96,6 +96,6 @@ void plan_print_bandwidth(FILE *out, const struct plan_bandwidth *bandwidth,
 
 /* Fails when the estimate is over a budget, and says which turn interval would fit. */
 bool plan_check_budget(const struct plan_bandwidth *bandwidth, const struct plan_traffic *traffic,
-                       struct problem *problem);
+                       struct mon_error *err);
 
 #endif

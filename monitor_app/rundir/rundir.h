@@ -14,9 +14,6 @@ enum {
     RUNDIR_FORMAT_VERSION = 1
 };
 
-/* Finished parts of a long run are RUN/segments/000001/ and so on, with the files under their usual names. */
-#define RUNDIR_SEGMENTS "segments"
-
 struct rundir_options {
     struct analysis_settings analysis;
     bool l1_only;            /* no l2_status/ */
@@ -29,14 +26,14 @@ struct rundir_options {
 struct rundir;
 
 /* Makes a new "PARENT/YYYY-MM-DD HH:MM:SS", and PARENT if need be. A taken name moves on a second. */
-bool rundir_make_dated(const char *parent, char *path, size_t size, struct problem *problem);
+bool rundir_make_dated(const char *parent, char *path, size_t size, struct mon_error *err);
 
 /* Creates @path if need be. probe_topo_lldp.json is written from @topo, and again when it is regrouped. */
 struct rundir *rundir_create(const char *path, const struct topology *topo,
-                             const struct rundir_options *options, struct problem *problem);
+                             const struct rundir_options *options, struct mon_error *err);
 
 /* Flushes to the disk and frees @run, which may be NULL. */
-bool rundir_close(struct rundir *run, struct problem *problem);
+bool rundir_close(struct rundir *run, struct mon_error *err);
 
 /* Give every trace of a task. It is recorded with the next turn if new or changed, and then returns true. */
 bool rundir_add_path(struct rundir *run, struct flow flow, enum path_direction direction,
@@ -50,19 +47,12 @@ void rundir_add_counters(struct rundir *run, const struct counter_reading *readi
  * end with the turn before, and the run must stop.
  */
 const struct turn_result *rundir_add_turn(struct rundir *run, const struct turn_input *input,
-                                          struct problem *problem);
+                                          struct mon_error *err);
 
 /* The increase of each counter of a device since the run began, by enum counter_kind. */
 const uint64_t *rundir_counter_totals(const struct rundir *run, uint32_t device);
 
-/* The size of the files that rundir_rotate() would move. */
-uint64_t rundir_live_bytes(const struct rundir *run);
-
-/*
- * Between turns, moves the growing files into a new segment, whose path it gives, and starts them again with
- * their headers. alerts.jsonl, run.json and the topology stay. A segment is never touched again: each of its
- * files may be replaced by NAME.gz, and the oldest segments may be removed whole.
- */
-bool rundir_rotate(struct rundir *run, char *segment, size_t size, struct problem *problem);
+/* Between turns, after the per-turn files were moved away: starts them again, with their headers. */
+bool rundir_reopen(struct rundir *run, struct mon_error *err);
 
 #endif

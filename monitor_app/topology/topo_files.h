@@ -30,32 +30,31 @@ void topo_l2_flows(const struct topology *topo, struct flow_list *flows);
  * @keep_partial.
  */
 bool topo_write_tree(const char *path, const struct topology *topo, const struct path_set *ring,
-                     bool keep_partial, struct problem *problem);
-bool topo_write_lldp(const char *path, const struct topology *topo, bool keep_partial,
-                     struct problem *problem);
+                     bool keep_partial, struct mon_error *err);
+bool topo_write_lldp(const char *path, const struct topology *topo, bool keep_partial, struct mon_error *err);
 bool topo_write_allpath(const char *path, const struct topology *topo, const struct path_set *paths,
-                        uint16_t sport_begin, uint32_t sport_count, struct problem *problem);
+                        uint16_t sport_begin, uint32_t sport_count, struct mon_error *err);
 bool topo_write_l2(const char *path, const struct topology *topo, const struct path_set *paths,
-                   struct problem *problem);
+                   struct mon_error *err);
 
 /*
  * Reads probe_topo_lldp.json, ours or upstream's, or a legacy probe_topo.json. Upstream's does not name the
  * hosts: they come from the "scope" of the path file @scope_path if that is given and exists, and are
  * inferred otherwise. Returns NULL on failure. An incomplete topology is no failure: see ->complete.
  */
-struct topology *topo_read(const char *path, const char *scope_path, struct problem *problem);
-struct topology *topo_parse(const char *text, size_t size, struct problem *problem);
+struct topology *topo_read(const char *path, const char *scope_path, struct mon_error *err);
+struct topology *topo_parse(const char *text, size_t size, struct mon_error *err);
 
 /*
  * Gives @configured, which holds the hosts and devices of the configuration, the addresses and neighbours
  * of @stored, and groups it. Fails if they do not describe the same devices.
  */
-bool topo_apply_stored(struct topology *configured, const struct topology *stored, struct problem *problem);
+bool topo_apply_stored(struct topology *configured, const struct topology *stored, struct mon_error *err);
 
 /* Adds the paths of allpath.json or l2_fullmesh_path.json. Those of unknown devices are skipped. */
 bool topo_read_paths(const char *path, const struct topology *topo, struct path_set *paths,
-                     struct problem *problem);
+                     struct mon_error *err);
 bool topo_parse_paths(const char *text, size_t size, const struct topology *topo, struct path_set *paths,
-                      struct problem *problem);
+                      struct mon_error *err);
 
 #endif

@@ -11,7 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "problem.h"
+#include "mon_base.h"
 
 #define TOPO_NONE UINT32_MAX
 
@@ -76,7 +76,7 @@ uint32_t topo_add_device(struct topology *topo, const char *id);
 bool topo_address_is_valid(const char *text);
 
 /* Fails for an address that is not valid, or that another device has. */
-bool topo_set_address(struct topology *topo, uint32_t device, const char *ip, struct problem *problem);
+bool topo_set_address(struct topology *topo, uint32_t device, const char *ip, struct mon_error *err);
 
 /* NULL or "" is unknown, and so is a @tor that is not a valid address. Long names are cut. */
 void topo_set_neighbour(struct topology *topo, uint32_t device, const char *tor, const char *switch_name,
