@@ -1,0 +1,154 @@
+/* Rotation between turns, and the thread that tidies up behind it. */
+#include "retention.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "mon_file.h"
+#include "retention_layout.h"
+
+enum {
+    LEAST_PARTS_PER_LIMIT = 4
+};
+
+struct retention {
+    char *run_dir;
+    struct retention_options options;
+    uint64_t first_live_turn;
+    int lock_fd; /* tells other controllers that this run is not finished */
+    pthread_t thread;
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    bool pending;
+    bool finishing;
+};
+
+static void *tidy(void *arg)
+{
+    struct retention *retention = arg;
+    const struct retention_options *options = &retention->options;
+    for (;;) {
+        pthread_mutex_lock(&retention->mutex);
+        while (!retention->pending && !retention->finishing)
+            pthread_cond_wait(&retention->changed, &retention->mutex);
+        bool last = retention->finishing;
+        retention->pending = false;
+        pthread_mutex_unlock(&retention->mutex);
+
+        retention_compress_parts(retention->run_dir);
+        /* Room is left for the live files to grow until the next rotation. */
+        if (options->limit_bytes != 0)
+            retention_prune(retention->run_dir, options->limit_bytes - (last ? 0 : options->rotate_bytes));
+        if (last)
+            return NULL;
+    }
+}
+
+static void raise_flag(struct retention *retention, bool *flag)
+{
+    pthread_mutex_lock(&retention->mutex);
+    *flag = true;
+    pthread_cond_signal(&retention->changed);
+    pthread_mutex_unlock(&retention->mutex);
+}
+
+static bool start_thread(struct retention *retention, struct mon_error *err)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int cause = pthread_create(&retention->thread, NULL, tidy, retention);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return cause == 0 || mon_fail(err, "cannot start the retention thread: %s", strerror(cause));
+}
+
+static void destroy(struct retention *retention)
+{
+    if (retention->lock_fd >= 0)
+        close(retention->lock_fd);
+    pthread_cond_destroy(&retention->changed);
+    pthread_mutex_destroy(&retention->mutex);
+    free(retention->run_dir);
+    free(retention);
+}
+
+struct retention *retention_start(const char *run_dir, const struct retention_options *options,
+                                  struct mon_error *err)
+{
+    struct retention *retention = mon_calloc(1, sizeof(*retention));
+    retention->run_dir = mon_strdup(run_dir);
+    retention->options = *options;
+    retention->pending = true;
+    pthread_mutex_init(&retention->mutex, NULL);
+    pthread_cond_init(&retention->changed, NULL);
+
+    /* Only rotated files of a live run can go, so a limit needs rotation well below it. */
+    uint64_t most_bytes = options->limit_bytes / LEAST_PARTS_PER_LIMIT;
+    if (most_bytes != 0 && (options->rotate_bytes == 0 || options->rotate_bytes > most_bytes))
+        retention->options.rotate_bytes = most_bytes;
+
+    retention->lock_fd = open(run_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (retention->lock_fd < 0) {
+        mon_error_set(err, "cannot open %s: %s", run_dir, strerror(errno));
+    } else if (flock(retention->lock_fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        mon_error_set(err, "%s is being removed by another controller", run_dir);
+    } else if (retention_write_mark(run_dir, 0, err) && start_thread(retention, err)) {
+        return retention;
+    }
+    destroy(retention);
+    return NULL;
+}
+
+static bool move_file(const char *run_dir, const char *part_dir, const char *name, struct mon_error *err)
+{
+    char *from = mon_format("%s/%s", run_dir, name);
+    char *to = mon_format("%s/%s", part_dir, name);
+    bool ok = true;
+    if (access(from, F_OK) == 0) {
+        char *slash = strrchr(to, '/');
+        *slash = '\0';
+        ok = mon_make_directories(to, 0755, err);
+        *slash = '/';
+        if (ok && rename(from, to) != 0)
+            ok = mon_fail(err, "cannot move %s to %s: %s", from, to, strerror(errno));
+    }
+    free(to);
+    free(from);
+    return ok;
+}
+
+bool retention_after_turn(struct retention *retention, uint64_t turn, bool *rotated, struct mon_error *err)
+{
+    const char *run_dir = retention->run_dir;
+    uint64_t rotate_bytes = retention->options.rotate_bytes;
+    *rotated = rotate_bytes != 0 && retention_turn_file_bytes(run_dir) >= rotate_bytes;
+    if (!*rotated)
+        return true;
+
+    char *part_dir = retention_part_path(run_dir, (struct retention_part){retention->first_live_turn, turn});
+    bool ok = true;
+    for (size_t i = 0; ok && i < RETENTION_FILE_COUNT; i++)
+        ok = move_file(run_dir, part_dir, retention_files[i].name, err);
+    free(part_dir);
+    retention->first_live_turn = turn + 1;
+    if (!ok || !retention_write_mark(run_dir, retention->first_live_turn, err))
+        return false;
+    raise_flag(retention, &retention->pending);
+    return true;
+}
+
+void retention_finish(struct retention *retention)
+{
+    if (retention == NULL)
+        return;
+    raise_flag(retention, &retention->finishing);
+    pthread_join(retention->thread, NULL);
+    destroy(retention);
+}

@@ -1,0 +1,55 @@
+/* Where rotation keeps things in a run directory. Internal. */
+#ifndef RETENTION_LAYOUT_H
+#define RETENTION_LAYOUT_H
+
+#include "mon_base.h"
+
+/* Retention touches only run directories that hold this file. */
+#define RETENTION_MARK "retention.txt"
+
+struct retention_file {
+    const char *name;
+    bool has_header;
+};
+
+/* The files that grow every turn, and the folders that some of them are in. */
+enum {
+    RETENTION_FILE_COUNT = 13,
+    RETENTION_FOLDER_COUNT = 2,
+};
+extern const struct retention_file retention_files[RETENTION_FILE_COUNT];
+extern const char *const retention_folders[RETENTION_FOLDER_COUNT];
+
+/* The folder rotated/FIRST-LAST. */
+struct retention_part {
+    uint64_t first_turn;
+    uint64_t last_turn;
+};
+
+char *retention_part_path(const char *run_dir, struct retention_part part) MON_ALLOCATES;
+
+/* The parts of a run, oldest first; free the array. */
+struct retention_part *retention_list_parts(const char *run_dir, size_t *count);
+
+enum retention_mark {
+    RETENTION_MARK_ABSENT,
+    RETENTION_MARK_READ,
+    RETENTION_MARK_OTHER_FORMAT,
+};
+
+enum retention_mark retention_read_mark(const char *run_dir, uint64_t *first_live_turn);
+bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, struct mon_error *err);
+
+/* The size of the per-turn files in a run directory or a part, compressed or not. */
+uint64_t retention_turn_file_bytes(const char *folder);
+
+/* The size of a regular file; 0 for a link or anything else. */
+uint64_t retention_file_bytes(const char *folder, const char *name, const char *suffix);
+
+/* Compresses the parts of `run_dir`. A file that cannot be compressed stays as it is. */
+void retention_compress_parts(const char *run_dir);
+
+/* Removes the oldest finished files of `run_dir` and the runs beside it until `limit_bytes` are left. */
+void retention_prune(const char *run_dir, uint64_t limit_bytes);
+
+#endif

@@ -1,0 +1,188 @@
+/*
+ * The retention limit. Files go by their known names, in directories that carry our mark, and never through
+ * a link, so nothing that a person or another program put there is lost.
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "retention_layout.h"
+
+/* These go with the last turns of a finished run. alerts.jsonl and run.json, its record, always stay. */
+static const char *const whole_run_files[] = {"paths.tsv", "probe_topo.json", "probe_topo_lldp.json",
+                                              "allpath.json", "l2_fullmesh_path.json"};
+
+struct finished_run {
+    char *path;
+    struct timespec marked;
+};
+
+static bool is_real_directory(const char *folder, const char *name)
+{
+    char *path = mon_format("%s/%s", folder, name);
+    struct stat status;
+    bool real = lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    free(path);
+    return real;
+}
+
+static void remove_file(const char *folder, const char *name, const char *suffix)
+{
+    char *path = mon_format("%s/%s%s", folder, name, suffix);
+    struct stat status;
+    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && unlink(path) != 0)
+        mon_log_warning("retention cannot remove %s: %s", path, strerror(errno));
+    free(path);
+}
+
+static void remove_if_empty(const char *folder, const char *name)
+{
+    char *path = mon_format("%s/%s", folder, name);
+    rmdir(path);
+    free(path);
+}
+
+static void remove_turn_files(const char *folder, bool rotated)
+{
+    for (size_t i = 0; i < RETENTION_FILE_COUNT; i++) {
+        const char *name = retention_files[i].name;
+        char *parent = mon_strdup(name);
+        char *slash = strchr(parent, '/');
+        if (slash != NULL)
+            *slash = '\0';
+        if (slash == NULL || is_real_directory(folder, parent)) {
+            remove_file(folder, name, "");
+            if (rotated) {
+                remove_file(folder, name, ".gz");
+                remove_file(folder, name, ".gz.tmp");
+            }
+        }
+        free(parent);
+    }
+    for (size_t i = 0; i < RETENTION_FOLDER_COUNT; i++)
+        remove_if_empty(folder, retention_folders[i]);
+}
+
+/* Returns the size of the run's parts, after removing the oldest until `*excess_bytes` is used up. */
+static uint64_t trim_parts(const char *run_dir, uint64_t *excess_bytes, size_t spared_count)
+{
+    if (!is_real_directory(run_dir, "rotated"))
+        return 0;
+    size_t count = 0;
+    uint64_t kept_bytes = 0;
+    struct retention_part *parts = retention_list_parts(run_dir, &count);
+    for (size_t i = 0; i < count; i++) {
+        char *part_dir = retention_part_path(run_dir, parts[i]);
+        uint64_t bytes = retention_turn_file_bytes(part_dir);
+        if (*excess_bytes == 0 || i + spared_count >= count) {
+            kept_bytes += bytes;
+        } else {
+            remove_turn_files(part_dir, true);
+            rmdir(part_dir);
+            *excess_bytes -= bytes < *excess_bytes ? bytes : *excess_bytes;
+        }
+        free(part_dir);
+    }
+    free(parts);
+    return kept_bytes;
+}
+
+static uint64_t unrotated_bytes(const char *run_dir)
+{
+    uint64_t bytes = retention_turn_file_bytes(run_dir);
+    for (size_t i = 0; i < MON_COUNT(whole_run_files); i++)
+        bytes += retention_file_bytes(run_dir, whole_run_files[i], "");
+    return bytes;
+}
+
+static uint64_t run_bytes(const char *run_dir)
+{
+    uint64_t no_excess = 0;
+    return trim_parts(run_dir, &no_excess, 0) + unrotated_bytes(run_dir);
+}
+
+static void trim_finished_run(const char *run_dir, uint64_t *excess_bytes)
+{
+    trim_parts(run_dir, excess_bytes, 0);
+    if (*excess_bytes == 0)
+        return;
+    uint64_t bytes = unrotated_bytes(run_dir);
+    *excess_bytes -= bytes < *excess_bytes ? bytes : *excess_bytes;
+    remove_turn_files(run_dir, false);
+    for (size_t i = 0; i < MON_COUNT(whole_run_files); i++)
+        remove_file(run_dir, whole_run_files[i], "");
+    remove_if_empty(run_dir, "rotated");
+    remove_file(run_dir, RETENTION_MARK, "");
+    mon_log_info("retention: removed the measurements of %s; its alerts stay", run_dir);
+}
+
+/* A controller holds a lock on its run directory for as long as it lives. */
+static bool is_finished_run(const char *path, struct timespec *marked)
+{
+    uint64_t turn = 0;
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    bool finished = fd >= 0 && fstatat(fd, RETENTION_MARK, &status, 0) == 0 &&
+                    retention_read_mark(path, &turn) == RETENTION_MARK_READ &&
+                    flock(fd, LOCK_EX | LOCK_NB) == 0;
+    if (finished)
+        *marked = status.st_mtim;
+    if (fd >= 0)
+        close(fd);
+    return finished;
+}
+
+static int compare_age(const void *left, const void *right)
+{
+    const struct finished_run *a = left;
+    const struct finished_run *b = right;
+    if (a->marked.tv_sec != b->marked.tv_sec)
+        return a->marked.tv_sec < b->marked.tv_sec ? -1 : 1;
+    return strcmp(a->path, b->path);
+}
+
+static struct finished_run *list_finished_runs(const char *run_dir, size_t *count)
+{
+    char *beside = mon_format("%s/..", run_dir);
+    char *output_dir = realpath(beside, NULL);
+    struct dirent **entries = NULL;
+    int entry_count = output_dir != NULL ? scandir(output_dir, &entries, NULL, NULL) : 0;
+    struct finished_run *runs = mon_calloc(entry_count > 0 ? (size_t)entry_count : 0, sizeof(*runs));
+    *count = 0;
+    for (int i = 0; i < entry_count; i++) {
+        char *path = mon_format("%s/%s", output_dir, entries[i]->d_name);
+        if (entries[i]->d_name[0] != '.' && is_finished_run(path, &runs[*count].marked))
+            runs[(*count)++].path = path;
+        else
+            free(path);
+        free(entries[i]);
+    }
+    qsort(runs, *count, sizeof(*runs), compare_age);
+    free(entries);
+    free(output_dir);
+    free(beside);
+    return runs;
+}
+
+void retention_prune(const char *run_dir, uint64_t limit_bytes)
+{
+    size_t count = 0;
+    struct finished_run *runs = list_finished_runs(run_dir, &count);
+    uint64_t total_bytes = run_bytes(run_dir);
+    for (size_t i = 0; i < count; i++)
+        total_bytes += run_bytes(runs[i].path);
+    uint64_t excess_bytes = total_bytes > limit_bytes ? total_bytes - limit_bytes : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (excess_bytes != 0)
+            trim_finished_run(runs[i].path, &excess_bytes);
+        free(runs[i].path);
+    }
+    free(runs);
+    /* The newest part stays: the live files may be empty, and the next rotation may be filling it. */
+    trim_parts(run_dir, &excess_bytes, 1);
+}
