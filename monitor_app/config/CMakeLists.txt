@@ -1,3 +1,3 @@
-add_library(monitor_config INTERFACE)
-target_include_directories(monitor_config INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(monitor_config INTERFACE monitor_common PkgConfig::JANSSON)
+hcomm_add_library(monitor_config
+    SOURCES config.c config_export.c config_hosts.c config_json.c config_keys.c config_scope.c migrate.c
+    LIBS monitor_common PkgConfig::JANSSON)

@@ -15,8 +15,10 @@ enum {
     CONFIG_MAX_HOSTS = 16384,
     CONFIG_MAX_HOST_DEVICES = 64,
     CONFIG_MAX_DEVICE_ID = 4095,
+    CONFIG_MAX_TIMES = 100000,
     CONFIG_MAX_NESTING = 32,
     CONFIG_MAX_NAME_BYTES = 255,
+    CONFIG_MAX_DOMAIN_BYTES = 45,
 };
 
 #define CONFIG_NO_HOST SIZE_MAX
@@ -71,6 +73,7 @@ struct config_topology {
     uint32_t trace_retries;
     double max_empty_path_rate;
     uint32_t retrace_interval_s; /* every path is traced again about this often; 0 for never */
+    uint32_t lldp_wait_s;
 };
 
 struct config_pingpong {
@@ -82,8 +85,9 @@ struct config_pingpong {
 };
 
 struct config_budget {
-    double link_gbps;       /* the line rate of a port */
-    double max_utilization; /* of one port, as a fraction */
+    double link_gbps;   /* the line rate of a port */
+    double device_mbps; /* 0 is no limit */
+    double cluster_mbps;
 };
 
 /* A device that probe.domains places under a switch, in place of LLDP. */
@@ -115,6 +119,7 @@ struct config {
     uint32_t tc;
     uint32_t sl;
     uint32_t timeout_ms;
+    uint32_t responder_port; /* 0 is the back end's default */
     uint32_t rpc_timeout_ms; /* allowed for a call, beyond the work that it asks for */
     const char *key_file;    /* as written, or CONFIG_DEFAULT_KEY_FILE; see mon_expand_home() */
     bool key_file_given;
@@ -131,6 +136,9 @@ bool config_parse(const char *name, const char *bytes, size_t size, struct confi
                   struct mon_error *err);
 void config_free(struct config *config);
 
+/* What -f defaults to: $CONFIG, else $DISP_PROBE_CONFIG, else CONFIG_DEFAULT_PATH. */
+const char *config_default_path(void);
+
 /* The index of the host with this id or address, or CONFIG_NO_HOST. */
 size_t config_find_host(const struct config *config, const char *name);
 
@@ -138,7 +146,13 @@ size_t config_find_host(const struct config *config, const char *name);
 char *config_for_agent(const struct config *config, size_t host) MON_ALLOCATES;
 
 /*
- * Sections that other parts of the monitor own: probe.thresholds, probe.sparse, probe.maintenance,
+ * The same settings as a schema 2 file; free it. Passwords become the names of variables, and a warning says
+ * which to set and what else could not be carried over. A schema 2 file comes back as it is.
+ */
+char *config_migrate(const char *name, const char *bytes, size_t size, struct mon_error *err);
+
+/*
+ * Sections that other parts of the monitor own: probe.thresholds, probe.maintenance,
  * probe.check, retention and prometheus. Each declares its keys in a table and reads them into its own
  * struct.
  */

@@ -1,0 +1,55 @@
+/* hcomm-monitor migrate-config. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "commands.h"
+#include "config.h"
+#include "mon_file.h"
+#include "mon_options.h"
+
+static const char usage[] =
+    "Usage: hcomm-monitor migrate-config [OLD.json [NEW.json]]\n"
+    "\n"
+    "Rewrites a schema 1 or legacy configuration as schema 2, to NEW.json or standard output.\n"
+    "Passwords are replaced by the names of environment variables, which are listed on standard error.\n";
+
+static bool same_file(const char *a, const char *b)
+{
+    struct stat first;
+    struct stat second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+int migrate_command(int argc, char **argv)
+{
+    struct mon_command_line line = {.usage = usage, .max_operands = 2};
+    int status = MON_EXIT_GOOD;
+    if (!mon_parse_options(argc, argv, &line, &status))
+        return status;
+    const char *from = line.operand_count > 0 ? line.operands[0] : config_default_path();
+    const char *to = line.operand_count > 1 ? line.operands[1] : NULL;
+    if (to != NULL && same_file(from, to)) {
+        mon_log_error("%s may be the only copy of its passwords; name another file for the result", from);
+        return MON_EXIT_MISUSE;
+    }
+
+    struct mon_error err;
+    char *bytes = NULL;
+    size_t size = 0;
+    char *text = mon_read_file(from, CONFIG_MAX_BYTES, &bytes, &size, &err)
+                     ? config_migrate(from, bytes, size, &err)
+                     : NULL;
+    bool ok = text != NULL;
+    if (ok && to != NULL)
+        ok = mon_write_file(to, text, strlen(text), 0600, &err);
+    else if (ok && (fputs(text, stdout) < 0 || fflush(stdout) != 0))
+        ok = mon_fail(&err, "cannot write to standard output");
+    if (!ok)
+        mon_log_error("%s", err.text);
+    free(text);
+    free(bytes);
+    return ok ? MON_EXIT_GOOD : MON_EXIT_BAD;
+}
