@@ -1,0 +1,91 @@
+/* The part of a channel that every transport shares: its state, its waits and the watch on its peer. */
+#ifndef KIT_CHANNEL_H
+#define KIT_CHANNEL_H
+
+#include "kit_clock.h"
+#include "kit_endpoint.h"
+#include "kit_notify.h"
+
+/* A held write, or an arrival that nobody polls for, waits no longer than this. */
+#define KIT_TICK_NS (900 * KIT_NS_PER_US)
+
+struct kit_link;
+struct kit_peer;
+
+struct kit_channel {
+    const struct kit_transport *transport;
+    struct kit_endpoint *endpoint;
+    const struct kit_regions *remote_regions; /* the peer's, offered or imported; set before accept */
+    _Atomic int32_t error;                    /* 0 while READY; else what calls return */
+    _Atomic int32_t status;
+    uint32_t notify_num;
+    uint32_t peer_notify_num; /* known before offer and accept */
+    bool is_server;
+    bool peer_swaps_bytes; /* its byte order differs, so reduce is refused */
+    /* On the heap. channel_init may point `posted` and `bell` at memory of its own. */
+    struct kit_notify notify;
+    struct kit_watch socket; /* the handshake's, from channel_start on; the kit closes it */
+    struct kit_address peer_address;
+    char label[272]; /* for log lines */
+
+    /* The kit's own. */
+    _Atomic bool caller_driven;
+    _Atomic bool caller_seen;
+    _Atomic uint32_t waiters;
+    _Atomic uint64_t asked_ns; /* when the unanswered ping left, or 0 */
+    _Atomic uint64_t answered_ns;
+    _Atomic bool cause_logged;
+    pthread_mutex_t state_lock;
+    char cause[256];
+    struct kit_timer tick;
+    struct kit_list node;
+    struct kit_link *link;
+    struct kit_peer *peer;
+    struct kit_region **offered; /* the peer's regions that this channel holds */
+    size_t offered_count;
+    struct kit_bell own_bell;
+    bool started;
+    bool opened;
+};
+
+/*
+ * Fails the channel and wakes its waiters. The first cause stands. It is logged when a call first returns
+ * `code`, since a peer that leaves after its work is done is no error. Any thread.
+ */
+void kit_channel_fail(struct kit_channel *channel, int32_t code, const char *format, ...)
+    __attribute__((format(printf, 3, 4), cold));
+
+/* What a call should return now: 0 while READY. Logs the cause once. */
+int32_t kit_channel_result(struct kit_channel *channel);
+
+/*
+ * Drives `poll` until `done` holds: spinning, then yielding, then asleep with the reactor armed. Whoever
+ * makes `done` true calls kit_channel_wake(). Returns 0, the channel's error, or TIMEOUT (not logged).
+ * A limit of 0 polls once. Hold no lock. `done` may have an effect when it returns true.
+ */
+int32_t kit_channel_wait(struct kit_channel *channel, bool (*done)(void *), void *argument,
+                         uint64_t limit_ns);
+
+/* The same, for a transport's own waits: the limit is the default one, and passing it fails the channel. */
+int32_t kit_channel_await(struct kit_channel *channel, bool (*done)(void *), void *argument);
+
+/* Has the reactor call `poll` within KIT_TICK_NS, for a write that is being held. Any thread. */
+void kit_channel_poll_soon(struct kit_channel *channel);
+
+static inline void kit_channel_wake(struct kit_channel *channel)
+{
+    kit_bell_ring(channel->notify.bell);
+}
+
+static inline void kit_channel_heard(struct kit_channel *channel)
+{
+    if (atomic_load_explicit(&channel->asked_ns, memory_order_relaxed) != 0) {
+        atomic_store_explicit(&channel->answered_ns, kit_now_ns(), memory_order_relaxed);
+        atomic_store_explicit(&channel->asked_ns, 0, memory_order_relaxed);
+    }
+}
+
+/* The kit's slots. A transport may copy the table and put a faster path in front of some. */
+extern const HcommNicChannelOps kit_channel_ops;
+
+#endif

@@ -1,0 +1,36 @@
+/* The part of an endpoint that every transport shares. */
+#ifndef KIT_ENDPOINT_H
+#define KIT_ENDPOINT_H
+
+#include <pthread.h>
+
+#include "kit_reactor.h"
+#include "kit_transport.h"
+
+struct kit_listener;
+struct kit_registration;
+
+struct kit_endpoint {
+    const struct kit_transport *transport;
+    EndpointDesc desc;
+    struct kit_address address; /* of the rendezvous */
+    uint64_t id;                /* random; tells peers apart whose virtual addresses coincide */
+    uint64_t connect_timeout_ns;
+    uint64_t peer_timeout_ns;
+    struct kit_reactor *reactor;
+    struct kit_regions regions;  /* registered here */
+    pthread_mutex_t reduce_lock; /* hold it to reduce into those, so that channels lose no update */
+
+    /* The kit's own, under the reactor's lock. */
+    struct kit_registration **registrations; /* by rising id */
+    size_t registration_count;
+    size_t registration_capacity;
+    struct kit_list peers;
+    struct kit_list channels;
+    struct kit_list dialling;      /* handshakes as a client, oldest first */
+    struct kit_listener *listener; /* behind getListenPort */
+    size_t references;             /* the host's handle, and each channel */
+    bool started;
+};
+
+#endif

@@ -1,0 +1,101 @@
+#include "kit_log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "kit_list.h"
+
+enum {
+    LINE_BYTES = 1536,
+    LEVEL_UNREAD = -2,
+    LEVEL_OFF = -1
+};
+
+static const char *const level_names[] = {"error", "warning", "info", "debug"};
+static _Atomic int log_level = LEVEL_UNREAD;
+static _Atomic(const char *) log_source = "plugin";
+static _Atomic(const HcommNicHost *) log_host;
+
+static void write_line(HcommNicLogLevel level, const char *source, const char *message)
+{
+    char line[LINE_BYTES];
+    snprintf(line, sizeof line, "hcomm-nic %s: [%s] %s", level_names[level], source, message);
+    for (char *at = line; *at != '\0'; at++) {
+        if ((unsigned char)*at < 0x20 || *at == 0x7f)
+            *at = '?';
+    }
+    fprintf(stderr, "%s\n", line);
+}
+
+static int read_level(void)
+{
+    const char *text = getenv("HCOMM_NIC_LOG_LEVEL");
+    if (text == NULL || *text == '\0' || strcasecmp(text, "warn") == 0)
+        return HCOMM_NIC_LOG_WARNING;
+    if (strcasecmp(text, "off") == 0)
+        return LEVEL_OFF;
+    for (size_t level = 0; level < KIT_COUNT(level_names); level++) {
+        if (strcasecmp(text, level_names[level]) == 0)
+            return (int)level;
+    }
+    write_line(HCOMM_NIC_LOG_WARNING, "log",
+               "HCOMM_NIC_LOG_LEVEL must be off, error, warning, info or debug; using warning");
+    return HCOMM_NIC_LOG_WARNING;
+}
+
+void kit_log_write(HcommNicLogLevel level, const char *source, const char *message)
+{
+    int wanted = atomic_load(&log_level);
+    if (wanted == LEVEL_UNREAD) {
+        wanted = read_level();
+        atomic_store(&log_level, wanted);
+    }
+    if ((uint32_t)level < KIT_COUNT(level_names) && (int)level <= wanted && message != NULL)
+        write_line(level, source != NULL ? source : "plugin", message);
+}
+
+void kit_log(HcommNicLogLevel level, const char *format, ...)
+{
+    const int saved_errno = errno;
+    const HcommNicHost *host = atomic_load(&log_host);
+    char message[LINE_BYTES];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    (host != NULL && host->log != NULL ? host->log : kit_log_write)(level, atomic_load(&log_source), message);
+    errno = saved_errno;
+}
+
+void kit_log_set_source(const char *name)
+{
+    atomic_store(&log_source, name);
+}
+
+void kit_set_host(const HcommNicHost *host)
+{
+    if (host != NULL && host->header.magicWord == HCOMM_NIC_HOST_MAGIC_WORD &&
+        host->header.size >= sizeof *host)
+        atomic_store(&log_host, host);
+}
+
+uint32_t kit_default_timeout_s(void)
+{
+    const HcommNicHost *host = atomic_load(&log_host);
+    return host != NULL && host->getDefaultTimeout != NULL ? host->getDefaultTimeout()
+                                                           : HCOMM_NIC_DEFAULT_TIMEOUT_S;
+}
+
+const char *kit_strerror(int error)
+{
+    /* glibc returns static text for every known code, so the buffer is needed only to tell. */
+    char unknown[32];
+    const char *text = strerror_r(error, unknown, sizeof unknown);
+    return text == unknown ? "Unknown error" : text;
+}

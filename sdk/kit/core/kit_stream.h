@@ -1,0 +1,99 @@
+/*
+ * One-sided transfers over any reliable, ordered byte stream. The target's side is run by whichever
+ * thread polls, so a transport supplies only the carrier and fills its hooks with the functions below.
+ */
+#ifndef KIT_STREAM_H
+#define KIT_STREAM_H
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "kit_channel.h"
+
+enum {
+    KIT_FRAME_BYTES = 24,
+    KIT_STREAM_REQUESTS = 256, /* reads and fences in flight, each way */
+};
+
+struct kit_stream;
+
+/* None of these waits. Counts are bytes; 0 is "not now"; a negative one is -errno, and -EPIPE the end. */
+struct kit_carrier {
+    size_t hold_bytes; /* plain writes are gathered up to this size; 0 sends each at once */
+    /* Under the send lock. */
+    ssize_t (*send)(struct kit_stream *stream, const struct iovec *parts, size_t count);
+    void (*want_room)(struct kit_stream *stream, bool wanted); /* poll again when send can go on */
+    /* Under the receive lock. What peek shows is always consumed whole, once it has been applied. */
+    ssize_t (*peek)(struct kit_stream *stream, const uint8_t **data);
+    void (*consume)(struct kit_stream *stream);
+    /* Optional: receives a large payload in place. */
+    ssize_t (*receive)(struct kit_stream *stream, uint8_t *destination, size_t bytes);
+};
+
+/* Copied bytes, then a payload that stays in the user's memory. */
+struct kit_segment {
+    size_t copied_bytes;
+    const uint8_t *payload;
+    uint64_t payload_bytes;
+    uint32_t answers; /* replies among these bytes */
+};
+
+/* Where arriving payload goes. */
+struct kit_sink {
+    uint8_t *address;
+    uint64_t bytes;
+    HcommDataType data_type;
+    HcommReduceOp reduce_op;
+    bool reduce;
+};
+
+struct kit_sender {
+    pthread_mutex_t lock;
+    _Atomic bool pending; /* something is queued */
+    _Atomic bool full;    /* callers must wait before they queue more */
+    _Atomic uint64_t issued;
+    bool blocked;
+    bool broken;
+    bool unfenced; /* a write follows the last request */
+    uint32_t answers;
+    uint64_t queued_bytes;
+    uint8_t *buffer;
+    size_t buffer_head, buffer_tail, buffer_capacity;
+    struct kit_segment *segments;
+    size_t segment_head, segment_tail, segment_capacity;
+};
+
+struct kit_receiver {
+    pthread_mutex_t lock;
+    _Atomic uint64_t answered;
+    _Atomic bool closed;
+    struct kit_sink sink; /* what is left of the frame's payload */
+    bool is_answer;
+    bool notify;
+    uint32_t notify_index;
+    size_t partial_bytes; /* of a header, or of an element to reduce */
+    uint8_t partial[KIT_FRAME_BYTES];
+};
+
+/* The first member of the transport's channel. */
+struct kit_stream {
+    struct kit_channel channel;
+    const struct kit_carrier *carrier;
+    struct kit_sink *requests; /* a ring, from `answered` to `issued` */
+    _Alignas(64) struct kit_sender tx;
+    _Alignas(64) struct kit_receiver rx;
+};
+
+int32_t kit_stream_init(struct kit_stream *stream, const struct kit_carrier *carrier);
+void kit_stream_fini(struct kit_channel *channel);
+int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op);
+int32_t kit_stream_fence(struct kit_channel *channel);
+bool kit_stream_poll(struct kit_channel *channel);
+void kit_stream_ping(struct kit_channel *channel);
+void kit_stream_quiesce(struct kit_channel *channel);
+void kit_stream_linger(struct kit_channel *channel);
+
+/* True in the middle of a large transfer, when more polling is about to pay. */
+bool kit_stream_busy(struct kit_stream *stream);
+
+#endif
