@@ -54,8 +54,7 @@ static void check_top(struct mock_config *config)
     if (number != MOCK_CONFIG_VERSION)
         mock_fail(version, "format version %u is not supported; this release reads version %d",
                   (unsigned)number, MOCK_CONFIG_VERSION);
-    mock_keys(top, MOCK_WORDS("version", "seed", "devices", "faults", "topology", "noise", "link_faults",
-                              "stages", "hccn"));
+    mock_keys(top, MOCK_WORDS("version", "seed", "devices", "faults", "network", "hccn"));
     if (version.json == NULL)
         mock_fail(top, "the format version is missing; add \"version\": %d", MOCK_CONFIG_VERSION);
     config->seed = mock_uint(mock_member(top, "seed"), 0, INT64_MAX, 1);

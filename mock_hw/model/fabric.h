@@ -31,7 +31,7 @@ enum {
 };
 
 struct fabric;
-struct json_t;
+struct mock_config;
 
 /* Names the key at fault and what it should hold. */
 struct fabric_error {
@@ -40,13 +40,20 @@ struct fabric_error {
 
 /* ---- Making one. Each returns NULL and fills @error on failure. ---- */
 
-/* From a parsed fabric file. Without a "network" it is 4 hosts of 4 devices, 4 leaves and 2 spines. */
-struct fabric *fabric_from_json(struct json_t *root, struct fabric_error *error);
+/*
+ * From a loaded fabric file, which takes the error. Without a "network" it is 4 hosts of 4 devices,
+ * 4 leaves and 2 spines.
+ */
+struct fabric *fabric_from_config(struct mock_config *config);
 /* From the text of a fabric file. */
 struct fabric *fabric_parse(const char *text, size_t length, struct fabric_error *error);
 /* From a file. NULL means the one in HCOMM_MOCK_FABRIC, or else the default network. */
 struct fabric *fabric_open(const char *path, struct fabric_error *error);
 void fabric_free(struct fabric *fabric);
+/* Records in @config the first error of its "network", if there is one. */
+void fabric_check_config(struct mock_config *config);
+/* The file behind the fabric, for the sections that others read. NULL after fabric_from_config(). */
+struct mock_config *fabric_config(struct fabric *fabric);
 
 /*
  * Takes the faults and the epoch anew if the file of fabric_open() has changed; otherwise it costs one
@@ -163,7 +170,7 @@ struct fabric_conditions fabric_round_trip(const struct fabric *fabric, struct f
 /* Draws one packet's fate, noise included: its delay, or -1 if it is lost. @random is any seed. */
 int64_t fabric_sample_ns(const struct fabric *fabric, const struct fabric_conditions *conditions,
                          uint64_t *random);
-/* One probe's round trip, or -1 if it is lost: a function of the seed and these arguments. */
+/* One probe's round trip, or -1 if it is lost: @sequence picks the draw, and @time_ns the faults. */
 int64_t fabric_probe_ns(const struct fabric *fabric, struct fabric_flow flow, int64_t time_ns, uint32_t bytes,
                         uint64_t sequence);
 
