@@ -17,6 +17,12 @@ struct flow {
     uint16_t sport;
 };
 
+/* A number that only this flow has. */
+static inline uint64_t flow_key(struct flow flow)
+{
+    return (uint64_t)flow.from << 40 | (uint64_t)flow.to << 16 | flow.sport;
+}
+
 /* A list that grows. Start it as {0}. */
 struct flow_list {
     struct flow *items;

@@ -9,9 +9,16 @@
 #define TOPO_LLDP_FILE "probe_topo_lldp.json"
 #define TOPO_ALLPATH_FILE "allpath.json"
 #define TOPO_L2_FILE "l2_fullmesh_path.json"
+#define TOPO_ALLPATH_SCHEMA "disp_probe.allpath.v1"
+#define TOPO_L2_SCHEMA "disp_probe.l2_ring_fullmesh_paths.v1"
+
+/* Our addition to probe_topo_lldp.json: each device's host and LLDP names. */
+#define TOPO_INVENTORY_KEY "inventory"
 
 enum {
-    TOPO_DEFAULT_SPORT = 49152
+    TOPO_DEFAULT_SPORT = 49152,
+    TOPO_INVENTORY_VERSION = 1,
+    TOPO_MAX_FILE_BYTES = 1 << 30,
 };
 
 /*
@@ -23,6 +30,9 @@ void topo_ring_flows(const struct topology *topo, uint16_t sport_begin, uint32_t
 void topo_allpath_flows(const struct topology *topo, bool optimized, uint16_t sport_begin,
                         uint32_t sport_count, struct flow_list *flows);
 void topo_l2_flows(const struct topology *topo, struct flow_list *flows);
+
+/* A domain's devices in the order of L2 tasks: by numeric id, then address. Free it. */
+uint32_t *topo_l2_order(const struct topology *topo, uint32_t domain);
 
 /*
  * Each writer replaces its file atomically; the folder must exist. Give each the traces of its own batch,

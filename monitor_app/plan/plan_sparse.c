@@ -1,0 +1,371 @@
+/*
+ * The sparse plan. Inside a domain each device probes its next two neighbours, which makes a strip of
+ * triangles: it stays solvable when a task, a device or a whole host drops out. Its other tasks cross the
+ * fabric, chosen from traced candidates to cover the links that have the fewest paths so far.
+ */
+#include <stdlib.h>
+
+#include "fabric_graph.h"
+#include "lookup.h"
+#include "planners.h"
+#include "topo_files.h"
+
+enum {
+    MAX_ROUNDS = 6,
+    PORTS_PER_ROUND = 12,
+    FLOWS_PER_LATER_ROUND = 3, /* from a device, and as many to it */
+    WANTED_CANDIDATES = 4,     /* for each link; fewer suggests that other links are still unseen */
+    MAX_INCOMING = 12,         /* cross-domain tasks that one device answers */
+    DESTINATION_DRAWS = 6,
+    IMPROVEMENT_PASSES = 2,
+};
+
+static uint32_t least(uint32_t a, uint32_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool crosses_domains(const struct topology *topo, const struct plan_options *options)
+{
+    return !options->l1_only && topo->domain_count > 1;
+}
+
+static uint32_t task_limit(const struct plan_options *options)
+{
+    uint32_t limit = options->max_tasks_per_device;
+    return limit == 0 ? PLAN_SPARSE_TASKS_PER_DEVICE : least(limit, PLAN_SPARSE_TASKS_PER_DEVICE);
+}
+
+static uint32_t inner_tasks(const struct topology *topo, const struct plan_options *options, uint32_t domain)
+{
+    uint32_t size = topo->domains[domain].device_count;
+    uint32_t limit = task_limit(options);
+    if (!crosses_domains(topo, options))
+        return least(least(4, limit), size - 1);
+    return least(least(2, limit > 2 ? limit - 1 : limit), size - 1);
+}
+
+static uint32_t cross_tasks(const struct topology *topo, const struct plan_options *options, uint32_t device)
+{
+    uint32_t domain = topo->devices[device].domain;
+    if (domain == TOPO_NONE || !crosses_domains(topo, options))
+        return 0;
+    return least(task_limit(options) - inner_tasks(topo, options, domain),
+                 topo->discovered_count - topo->domains[domain].device_count);
+}
+
+static uint16_t port_at(const struct plan_options *options, uint32_t offset)
+{
+    uint32_t begin = options->sport_begin != 0 ? options->sport_begin : TOPO_DEFAULT_SPORT;
+    return (uint16_t)(begin + offset <= UINT16_MAX ? begin + offset : UINT16_MAX - offset);
+}
+
+static void add_inner_tasks(struct plan *plan, const struct topology *topo)
+{
+    for (uint32_t d = 0; d < topo->domain_count; d++) {
+        const struct topo_domain *domain = &topo->domains[d];
+        uint32_t size = domain->device_count;
+        /* The long steps reach other hosts. */
+        const uint32_t steps[] = {1, 2, size > 9 ? size / 3 : 3, size > 9 ? size / 2 : 4};
+        uint32_t count = least(inner_tasks(topo, &plan->options, d), MON_COUNT(steps));
+        for (uint32_t i = 0; i < size; i++) {
+            for (uint32_t k = 0; k < count; k++)
+                flow_list_add(&plan->tasks,
+                              (struct flow){domain->devices[i], domain->devices[(i + steps[k]) % size],
+                                            port_at(&plan->options, 0)});
+        }
+    }
+    plan->l1_count = plan->tasks.count;
+}
+
+/* Draws partners in other domains, repeatably, and spreads them over the devices. */
+struct partner_draw {
+    const struct topology *topo;
+    uint32_t *load;
+    uint32_t chosen[PLAN_SPARSE_TASKS_PER_DEVICE];
+    uint32_t chosen_count;
+};
+
+static uint32_t partner_cost(const struct partner_draw *draw, uint32_t partner)
+{
+    uint32_t cost = 2 * draw->load[partner];
+    for (uint32_t i = 0; i < draw->chosen_count; i++) {
+        if (draw->chosen[i] == partner)
+            return UINT32_MAX;
+        cost += draw->topo->devices[draw->chosen[i]].domain == draw->topo->devices[partner].domain ? 3 : 0;
+    }
+    return cost;
+}
+
+/* The caller asks for no more partners than there are devices outside the domain. */
+static uint32_t draw_partner(struct partner_draw *draw, uint32_t device, uint32_t round)
+{
+    const struct topology *topo = draw->topo;
+    const struct topo_domain *own = &topo->domains[topo->devices[device].domain];
+    const uint32_t *by_domain = topo->domains[0].devices; /* all domains share one array */
+    uint32_t after = (uint32_t)(own->devices - by_domain) + own->device_count;
+    uint32_t outside = topo->discovered_count - own->device_count;
+    uint32_t best = TOPO_NONE;
+    uint32_t best_cost = UINT32_MAX;
+    for (uint32_t i = 0; i < DESTINATION_DRAWS || best == TOPO_NONE; i++) {
+        uint64_t seed = (uint64_t)device << 40 | (uint64_t)round << 32 | draw->chosen_count << 24 | i;
+        uint32_t partner = by_domain[(after + lookup_mix(seed) % outside) % topo->discovered_count];
+        uint32_t cost = partner_cost(draw, partner);
+        if (cost < best_cost) {
+            best = partner;
+            best_cost = cost;
+        }
+    }
+    draw->load[best]++;
+    draw->chosen[draw->chosen_count++] = best;
+    return best;
+}
+
+static void add_first_candidates(const struct topology *topo, const struct plan_options *options,
+                                 struct flow_list *flows)
+{
+    struct partner_draw draw = {.topo = topo, .load = mon_calloc(topo->device_count, sizeof(uint32_t))};
+    for (uint32_t device = 0; device < topo->device_count; device++) {
+        draw.chosen_count = 0;
+        for (uint32_t slot = 0; slot < cross_tasks(topo, options, device); slot++) {
+            uint32_t partner = draw_partner(&draw, device, 0);
+            flow_list_add(flows, (struct flow){device, partner, port_at(options, 2 * slot)});
+            flow_list_add(flows, (struct flow){device, partner, port_at(options, 2 * slot + 1)});
+        }
+    }
+    free(draw.load);
+}
+
+/* Marks the domains beside links that few candidates cross. Free the result. */
+static bool *find_thin_domains(const struct fabric_graph *graph)
+{
+    const struct topology *topo = graph->topo;
+    bool *thin = mon_calloc(topo->domain_count, sizeof(*thin));
+    uint32_t *crossings = mon_calloc(graph->link_limit, sizeof(*crossings));
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t i = 0; i < path_set_count(graph->paths); i++) {
+            const struct path *path = path_set_at(graph->paths, i);
+            struct fabric_route route = fabric_graph_route(graph, path->flow, path->direction);
+            for (uint32_t k = 0; k < route.count; k++) {
+                uint32_t link = route.links[k];
+                crossings[link] += pass == 0;
+                if (pass == 0 || link == PATH_SILENT || crossings[link] >= WANTED_CANDIDATES)
+                    continue;
+                uint32_t domain = fabric_graph_leaf(graph, link);
+                domain = domain != TOPO_NONE ? domain : topo->devices[path->flow.from].domain;
+                if (domain != TOPO_NONE)
+                    thin[domain] = true;
+            }
+        }
+    }
+    free(crossings);
+    return thin;
+}
+
+static void add_later_candidates(const struct topology *topo, const struct plan_options *options,
+                                 const struct path_set *traced, uint32_t round, struct flow_list *flows)
+{
+    struct fabric_graph graph;
+    fabric_graph_build(&graph, topo, traced);
+    bool *thin = find_thin_domains(&graph);
+    struct partner_draw draw = {.topo = topo, .load = mon_calloc(topo->device_count, sizeof(uint32_t))};
+    for (uint32_t device = 0; device < topo->device_count; device++) {
+        uint32_t count = least(cross_tasks(topo, options, device), FLOWS_PER_LATER_ROUND);
+        draw.chosen_count = 0;
+        for (uint32_t slot = 0; slot < count && thin[topo->devices[device].domain]; slot++) {
+            uint32_t partner = draw_partner(&draw, device, round);
+            uint32_t offset = round * PORTS_PER_ROUND + 2 * slot;
+            flow_list_add(flows, (struct flow){device, partner, port_at(options, offset)});
+            flow_list_add(flows, (struct flow){partner, device, port_at(options, offset + 1)});
+        }
+    }
+    free(draw.load);
+    free(thin);
+    fabric_graph_free(&graph);
+}
+
+void plan_candidates(const struct topology *topo, const struct plan_options *options,
+                     const struct path_set *traced, uint32_t round, struct flow_list *flows)
+{
+    if (options->kind != PLAN_SPARSE || round >= MAX_ROUNDS)
+        return;
+    if (round == 0)
+        add_first_candidates(topo, options, flows);
+    else if (traced != NULL)
+        add_later_candidates(topo, options, traced, round, flows);
+}
+
+struct candidate {
+    struct flow flow;
+    struct fabric_route routes[2];
+    bool in_force; /* in the previous plan */
+    bool chosen;
+};
+
+struct selection {
+    const struct topology *topo;
+    struct candidate *candidates; /* sorted by source */
+    uint32_t count;
+    uint32_t capacity;
+    struct index_map by_flow;
+    uint32_t *first;     /* by device, and one more */
+    uint32_t *crossings; /* by link: chosen tasks */
+    uint32_t *incoming;  /* by device */
+};
+
+static void offer(struct selection *selection, const struct fabric_graph *graph, struct flow flow,
+                  bool in_force)
+{
+    uint32_t from = selection->topo->devices[flow.from].domain;
+    uint32_t to = selection->topo->devices[flow.to].domain;
+    if (from == to || from == TOPO_NONE || to == TOPO_NONE ||
+        index_map_get(&selection->by_flow, flow_key(flow)) != LOOKUP_NONE)
+        return;
+    index_map_put(&selection->by_flow, flow_key(flow), 0);
+    LOOKUP_GROW(selection->candidates, selection->capacity, selection->count + 1);
+    selection->candidates[selection->count++] = (struct candidate){
+        .flow = flow,
+        .routes = {fabric_graph_route(graph, flow, PATH_REQUEST),
+                   fabric_graph_route(graph, flow, PATH_REPLY)},
+        .in_force = in_force,
+    };
+}
+
+static int compare_by_flow(const void *left, const void *right)
+{
+    uint64_t a = flow_key(((const struct candidate *)left)->flow);
+    uint64_t b = flow_key(((const struct candidate *)right)->flow);
+    return (a > b) - (a < b);
+}
+
+static void gather(struct selection *selection, const struct fabric_graph *graph,
+                   const struct plan_options *options, const struct plan *previous)
+{
+    for (uint32_t i = 0; previous != NULL && i < previous->tasks.count; i++)
+        offer(selection, graph, previous->tasks.items[i], true);
+    for (uint32_t i = 0; i < path_set_count(graph->paths); i++)
+        offer(selection, graph, path_set_at(graph->paths, i)->flow, false);
+    struct flow_list untraced = {0};
+    add_first_candidates(selection->topo, options, &untraced);
+    for (uint32_t i = 0; i < untraced.count; i++)
+        offer(selection, graph, untraced.items[i], false);
+    flow_list_free(&untraced);
+
+    LOOKUP_GROW(selection->candidates, selection->capacity, 1);
+    qsort(selection->candidates, selection->count, sizeof(*selection->candidates), compare_by_flow);
+    for (uint32_t i = 0; i < selection->count; i++)
+        selection->first[selection->candidates[i].flow.from + 1]++;
+    for (uint32_t device = 0; device < selection->topo->device_count; device++)
+        selection->first[device + 1] += selection->first[device];
+}
+
+static void set_chosen(struct selection *selection, struct candidate *candidate, bool chosen)
+{
+    uint32_t step = chosen ? 1 : UINT32_MAX;
+    candidate->chosen = chosen;
+    selection->incoming[candidate->flow.to] += step;
+    for (size_t r = 0; r < MON_COUNT(candidate->routes); r++) {
+        for (uint32_t k = 0; k < candidate->routes[r].count; k++)
+            selection->crossings[candidate->routes[r].links[k]] += step;
+    }
+}
+
+/* What choosing @candidate would add. Returns false if its source cannot take it. */
+static bool appraise(const struct selection *selection, const struct candidate *candidate, double *gain)
+{
+    static const double link_gain[] = {1000, 250, 60, 15};
+    const struct topo_device *devices = selection->topo->devices;
+    struct flow flow = candidate->flow;
+    *gain = (candidate->in_force ? 30.0 : 0.0) - 2.0 * selection->incoming[flow.to];
+    for (uint32_t i = selection->first[flow.from]; i < selection->first[flow.from + 1]; i++) {
+        const struct candidate *other = &selection->candidates[i];
+        if (other->chosen && other->flow.to == flow.to)
+            return false;
+        /* Links are told apart by paths that go on to different places. */
+        if (other->chosen && devices[other->flow.to].domain == devices[flow.to].domain)
+            *gain -= 4;
+    }
+    for (size_t r = 0; r < MON_COUNT(candidate->routes); r++) {
+        const struct fabric_route *route = &candidate->routes[r];
+        *gain += route->whole ? 20 : 0;
+        for (uint32_t k = 0; k < route->count; k++) {
+            uint32_t crossings = selection->crossings[route->links[k]];
+            if (route->links[k] != PATH_SILENT)
+                *gain += crossings < MON_COUNT(link_gain) ? link_gain[crossings] : 24.0 / crossings;
+        }
+    }
+    return selection->incoming[flow.to] < MAX_INCOMING;
+}
+
+static void choose_one(struct selection *selection, uint32_t device)
+{
+    struct candidate *best = NULL;
+    double best_gain = 0;
+    for (uint32_t i = selection->first[device]; i < selection->first[device + 1]; i++) {
+        double gain;
+        if (appraise(selection, &selection->candidates[i], &gain) && (best == NULL || gain > best_gain)) {
+            best = &selection->candidates[i];
+            best_gain = gain;
+        }
+    }
+    if (best != NULL)
+        set_chosen(selection, best, true);
+}
+
+static void choose_all(struct selection *selection, const struct plan_options *options)
+{
+    const struct topology *topo = selection->topo;
+    uint32_t *kept = mon_calloc(topo->device_count, sizeof(*kept));
+    for (uint32_t i = 0; i < selection->count; i++) {
+        struct candidate *candidate = &selection->candidates[i];
+        uint32_t from = candidate->flow.from;
+        if (candidate->in_force && kept[from] < cross_tasks(topo, options, from)) {
+            set_chosen(selection, candidate, true);
+            kept[from]++;
+        }
+    }
+    for (uint32_t slot = 0; slot < PLAN_SPARSE_TASKS_PER_DEVICE; slot++) {
+        for (uint32_t device = 0; device < topo->device_count; device++) {
+            if (slot >= kept[device] && slot < cross_tasks(topo, options, device))
+                choose_one(selection, device);
+        }
+    }
+    free(kept);
+    /* Early choices were made blind to later ones, so each is made again. */
+    for (int pass = 0; pass < IMPROVEMENT_PASSES; pass++) {
+        for (uint32_t i = 0; i < selection->count; i++) {
+            if (selection->candidates[i].chosen) {
+                set_chosen(selection, &selection->candidates[i], false);
+                choose_one(selection, selection->candidates[i].flow.from);
+            }
+        }
+    }
+}
+
+void plan_fill_sparse(struct plan *plan, const struct topology *topo, const struct path_set *traced,
+                      const struct plan *previous)
+{
+    add_inner_tasks(plan, topo);
+    if (!crosses_domains(topo, &plan->options))
+        return;
+    struct fabric_graph graph;
+    fabric_graph_build(&graph, topo, traced);
+    struct selection selection = {
+        .topo = topo,
+        .first = mon_calloc((size_t)topo->device_count + 1, sizeof(uint32_t)),
+        .crossings = mon_calloc(graph.link_limit, sizeof(uint32_t)),
+        .incoming = mon_calloc(topo->device_count, sizeof(uint32_t)),
+    };
+    gather(&selection, &graph, &plan->options, previous);
+    choose_all(&selection, &plan->options);
+    for (uint32_t i = 0; i < selection.count; i++) {
+        if (selection.candidates[i].chosen)
+            flow_list_add(&plan->tasks, selection.candidates[i].flow);
+    }
+    free(selection.candidates);
+    free(selection.first);
+    free(selection.crossings);
+    free(selection.incoming);
+    index_map_free(&selection.by_flow);
+    fabric_graph_free(&graph);
+}
