@@ -1,0 +1,12 @@
+/* The socket plugin's `diag` extension: UDP probes and traces on any Linux interface. */
+#ifndef SOCKET_DIAG_H
+#define SOCKET_DIAG_H
+
+#include "hcomm_nic_diag.h"
+
+const HcommNicDiagOps *socket_diag_extension(void);
+
+/* Frees what the extension keeps for an endpoint. Call it when the endpoint ends. */
+void socket_diag_release(void *endpoint_ctx);
+
+#endif

@@ -1,0 +1,123 @@
+#include "diag_batch.h"
+
+#include <stdlib.h>
+
+struct diag_batch *diag_batch_new(const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
+                                  uint32_t flow_count, HcommNicDiagFlowResult *results)
+{
+    struct diag_batch *batch = calloc(1, sizeof *batch);
+    if (batch == NULL)
+        return NULL;
+    batch->flights = calloc((size_t)flow_count * params->count, sizeof *batch->flights);
+    if (batch->flights == NULL) {
+        free(batch);
+        return NULL;
+    }
+    batch->params = *params;
+    if (params->intervalUs < DIAG_BATCH_MIN_INTERVAL_US)
+        batch->params.intervalUs = DIAG_BATCH_MIN_INTERVAL_US;
+    batch->flows = flows;
+    batch->results = results;
+    batch->flow_count = flow_count;
+    batch->token = diag_packet_token();
+    for (uint32_t f = 0; f < flow_count; f++)
+        diag_ip_from_address(&flows[f].peer, &batch->peers[f]);
+    return batch;
+}
+
+bool diag_batch_next(const struct diag_batch *batch, uint8_t header[DIAG_PACKET_HEADER_BYTES])
+{
+    const uint32_t flow = diag_batch_flow(batch, batch->attempted);
+    const struct diag_packet packet = {.kind = DIAG_PACKET_PROBE,
+                                       .traffic_class = batch->flows[flow].trafficClass,
+                                       .token = batch->token,
+                                       .index = batch->attempted,
+                                       .value = batch->flows[flow].srcPort};
+    diag_packet_write(&packet, header);
+    return batch->results[flow].status == HCCL_SUCCESS;
+}
+
+void diag_batch_attempted(struct diag_batch *batch, bool sent, int64_t before_ns, int64_t after_ns)
+{
+    batch->awaited[diag_batch_flow(batch, batch->attempted)] += sent;
+    batch->flights[batch->attempted++] =
+        (struct diag_flight){.sent_ns = before_ns, .returned_ns = after_ns, .sent = sent};
+}
+
+void diag_batch_stamp(struct diag_batch *batch, uint16_t src_port, int64_t stamp_ns)
+{
+    uint32_t low = 0, high = batch->attempted;
+    while (low < high) {
+        const uint32_t middle = low + (high - low) / 2;
+        if (batch->flights[middle].returned_ns < stamp_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == batch->attempted || batch->flows[diag_batch_flow(batch, low)].srcPort != src_port)
+        return;
+    struct diag_flight *flight = &batch->flights[low];
+    if (!flight->stamped && flight->sent_ns <= stamp_ns) {
+        flight->sent_ns = stamp_ns;
+        flight->stamped = true;
+    }
+}
+
+void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet, const struct diag_ip *from,
+                      int64_t reply_ns)
+{
+    if (packet->kind != DIAG_PACKET_PROBE_REPLY || packet->token != batch->token ||
+        packet->index >= batch->attempted)
+        return;
+    const uint32_t flow = diag_batch_flow(batch, packet->index);
+    struct diag_flight *flight = &batch->flights[packet->index];
+    if (!flight->sent || flight->answered || !diag_ip_equal(from, &batch->peers[flow]))
+        return;
+    flight->answered = true;
+    flight->reply_ns = reply_ns;
+    flight->delay_ns = packet->value;
+    batch->awaited[flow]--;
+}
+
+bool diag_batch_settled(const struct diag_batch *batch)
+{
+    for (uint32_t f = 0; f < batch->flow_count; f++) {
+        if (batch->awaited[f] > 0 && batch->results[f].status == HCCL_SUCCESS)
+            return false;
+    }
+    return true;
+}
+
+int64_t diag_batch_patience_ns(const struct diag_batch *batch)
+{
+    return batch->params.timeoutUs * DIAG_NS_PER_US + DIAG_BATCH_GRACE_MS * DIAG_NS_PER_MS;
+}
+
+static HcommNicDiagSample judge(const struct diag_flight *flight, int64_t timeout_ns, bool overflowed)
+{
+    if (!flight->answered)
+        return (HcommNicDiagSample){.outcome = flight->sent && !overflowed ? HCOMM_NIC_DIAG_LOST
+                                                                           : HCOMM_NIC_DIAG_NOT_SENT};
+    const int64_t rtt_ns = flight->reply_ns - flight->sent_ns - flight->delay_ns;
+    /* A stepped clock or a stopped responder leaves no time to report, and the packet was not lost. */
+    if (rtt_ns < 0 || flight->delay_ns == UINT32_MAX)
+        return (HcommNicDiagSample){.outcome = HCOMM_NIC_DIAG_NOT_SENT};
+    return (HcommNicDiagSample){.rttNs = (uint64_t)rtt_ns,
+                                .responderDelayNs = flight->delay_ns,
+                                .outcome =
+                                    rtt_ns > timeout_ns ? HCOMM_NIC_DIAG_LATE : HCOMM_NIC_DIAG_ANSWERED};
+}
+
+void diag_batch_finish(struct diag_batch *batch, HcommNicDiagSample *samples)
+{
+    const uint32_t count = batch->params.count;
+    for (uint32_t index = 0; index < count * batch->flow_count; index++) {
+        const uint32_t f = diag_batch_flow(batch, index);
+        samples[(size_t)f * count + index / batch->flow_count] =
+            judge(&batch->flights[index], batch->params.timeoutUs * DIAG_NS_PER_US, batch->overflowed[f]);
+    }
+    for (uint32_t f = 0; f < batch->flow_count; f++)
+        diag_tally(&batch->results[f], &samples[(size_t)f * count], count);
+    free(batch->flights);
+    free(batch);
+}

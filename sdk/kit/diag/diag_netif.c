@@ -1,0 +1,141 @@
+#include "diag_netif.h"
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static bool read_entry(const struct ifaddrs *entry, struct diag_netif *netif)
+{
+    /* An alias such as eth0:1 is an address of eth0. */
+    snprintf(netif->name, sizeof netif->name, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+    netif->loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0;
+    if (!diag_ip_from_sockaddr(entry->ifa_addr, &netif->ip, NULL))
+        return false;
+    const bool link_local =
+        netif->ip.family == AF_INET6 && netif->ip.bytes[0] == 0xfe && (netif->ip.bytes[1] & 0xc0) == 0x80;
+    return !link_local;
+}
+
+static int32_t list_addresses(struct ifaddrs **list)
+{
+    if (getifaddrs(list) != 0)
+        return DIAG_FAIL(HCCL_E_SYSCALL, "cannot list the interfaces: %s", diag_errno_text(errno));
+    return HCCL_SUCCESS;
+}
+
+static bool find_owner(const struct ifaddrs *list, const struct diag_ip *ip, struct diag_netif *netif)
+{
+    for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
+        if (read_entry(entry, netif) &&
+            (diag_ip_equal(&netif->ip, ip) ||
+             (netif->loopback && ip->family == AF_INET && ip->bytes[0] == IN_LOOPBACKNET))) {
+            netif->ip = *ip;
+            return true;
+        }
+    }
+    return false;
+}
+
+int32_t diag_netif_by_ip(const struct diag_ip *ip, struct diag_netif *netif)
+{
+    struct ifaddrs *list;
+    if (list_addresses(&list) != HCCL_SUCCESS)
+        return HCCL_E_SYSCALL;
+    const bool found = find_owner(list, ip, netif);
+    freeifaddrs(list);
+    if (!found)
+        return DIAG_FAIL(HCCL_E_NOT_FOUND, "no interface has the address %s; see `ip address`",
+                         diag_ip_text(ip).text);
+    return HCCL_SUCCESS;
+}
+
+bool diag_netif_sibling(const struct diag_netif *netif, const struct diag_ip *peer, struct diag_netif *other)
+{
+    struct ifaddrs *list;
+    if (netif->loopback || getifaddrs(&list) != 0)
+        return false;
+    const bool found = find_owner(list, peer, other);
+    freeifaddrs(list);
+    return found && strcmp(other->name, netif->name) != 0;
+}
+
+static bool accept_local_is_off(const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/sys/net/ipv4/conf/%s/accept_local", name);
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return false;
+    const bool off = fgetc(file) == '0';
+    fclose(file);
+    return off;
+}
+
+bool diag_netif_accepts_local(const struct diag_netif *netif)
+{
+    return netif->ip.family != AF_INET || !accept_local_is_off("all") || !accept_local_is_off(netif->name);
+}
+
+/* The C library lists IPv4 addresses before IPv6 ones. */
+static bool first_address(const struct ifaddrs *list, const char *name, struct diag_netif *netif)
+{
+    for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
+        if (strcmp(entry->ifa_name, name) == 0 && read_entry(entry, netif))
+            return true;
+    }
+    return false;
+}
+
+int32_t diag_netif_by_name(const char *name, struct diag_netif *netif)
+{
+    struct diag_ip ip;
+    if (diag_ip_parse(name, strlen(name), &ip))
+        return diag_netif_by_ip(&ip, netif);
+    struct ifaddrs *list;
+    if (list_addresses(&list) != HCCL_SUCCESS)
+        return HCCL_E_SYSCALL;
+    const bool found = first_address(list, name, netif);
+    freeifaddrs(list);
+    if (found)
+        return HCCL_SUCCESS;
+    if (strlen(name) < IF_NAMESIZE && if_nametoindex(name) != 0)
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "the interface %s has no IP address; see `ip address`", name);
+    return DIAG_FAIL(HCCL_E_NOT_FOUND, "there is no interface named \"%s\"; see `ip link`", name);
+}
+
+int32_t diag_netif_by_position(uint32_t position, struct diag_netif *netif)
+{
+    struct ifaddrs *list;
+    if (list_addresses(&list) != HCCL_SUCCESS)
+        return HCCL_E_SYSCALL;
+    uint32_t seen = 0;
+    bool found = false;
+    for (const struct ifaddrs *link = list; link != NULL && !found; link = link->ifa_next) {
+        const bool is_link = link->ifa_addr == NULL || link->ifa_addr->sa_family == AF_PACKET;
+        if (is_link && first_address(list, link->ifa_name, netif) && !netif->loopback)
+            found = seen++ == position;
+    }
+    freeifaddrs(list);
+    if (!found)
+        return DIAG_FAIL(
+            HCCL_E_NOT_FOUND,
+            "there is no device %u: %u interfaces besides loopback have an address; name one instead",
+            position, seen);
+    return HCCL_SUCCESS;
+}
+
+size_t diag_netif_datagram_bytes(const struct diag_netif *netif)
+{
+    const int headers = netif->ip.family == AF_INET ? 20 + 8 : 40 + 8;
+    struct ifreq request = {0};
+    memcpy(request.ifr_name, netif->name, sizeof request.ifr_name);
+    const int fd = socket(netif->ip.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return 0;
+    const bool known = ioctl(fd, SIOCGIFMTU, &request) == 0 && request.ifr_mtu > headers;
+    close(fd);
+    return known ? (size_t)(request.ifr_mtu - headers) : 0;
+}

@@ -1,0 +1,60 @@
+#include "diag_packet.h"
+
+#include <endian.h>
+#include <string.h>
+#include <sys/random.h>
+
+/* The magic word and the format's version. */
+static const uint8_t prefix[5] = {'H', 'N', 'D', 'P', 1};
+
+void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACKET_HEADER_BYTES])
+{
+    const uint64_t token = htobe64(packet->token);
+    const uint32_t index = htobe32(packet->index), value = htobe32(packet->value);
+    memcpy(bytes, prefix, sizeof prefix);
+    bytes[5] = (uint8_t)packet->kind;
+    bytes[6] = packet->traffic_class;
+    bytes[7] = 0;
+    memcpy(bytes + 8, &token, 8);
+    memcpy(bytes + 16, &index, 4);
+    memcpy(bytes + 20, &value, 4);
+}
+
+bool diag_packet_read(const uint8_t *bytes, size_t length, struct diag_packet *packet)
+{
+    if (length < DIAG_PACKET_HEADER_BYTES || length > DIAG_PACKET_MAX_BYTES ||
+        memcmp(bytes, prefix, sizeof prefix) != 0 || bytes[5] < DIAG_PACKET_PROBE ||
+        bytes[5] > DIAG_PACKET_LOOKUP_REPLY)
+        return false;
+    packet->kind = (enum diag_packet_kind)bytes[5];
+    packet->traffic_class = bytes[6];
+    memcpy(&packet->token, bytes + 8, 8);
+    memcpy(&packet->index, bytes + 16, 4);
+    memcpy(&packet->value, bytes + 20, 4);
+    packet->token = be64toh(packet->token);
+    packet->index = be32toh(packet->index);
+    packet->value = be32toh(packet->value);
+    return true;
+}
+
+bool diag_packet_answer(uint8_t *bytes, size_t length, int64_t delay_ns, uint32_t offer)
+{
+    struct diag_packet packet;
+    if (!diag_packet_read(bytes, length, &packet) || packet.kind % 2 == 0)
+        return false;
+    if (packet.kind == DIAG_PACKET_LOOKUP)
+        packet.value = offer;
+    else
+        packet.value = delay_ns < 0 || delay_ns > UINT32_MAX ? UINT32_MAX : (uint32_t)delay_ns;
+    packet.kind++;
+    diag_packet_write(&packet, bytes);
+    return true;
+}
+
+uint64_t diag_packet_token(void)
+{
+    uint64_t token;
+    if (getrandom(&token, sizeof token, GRND_NONBLOCK) != sizeof token)
+        token = (uint64_t)diag_wall_ns();
+    return token;
+}

@@ -1,0 +1,370 @@
+#include "diag_udp_private.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <linux/errqueue.h>
+#include <linux/net_tstamp.h>
+
+enum {
+    READ_BATCH = 16,
+    /* Bounds the time under the lock, whatever floods the port. */
+    MAX_BATCHES_PER_DRAIN = 64,
+    RECEIVE_BUFFER_BYTES = 1 << 20,
+    SEND_ATTEMPTS = 8,
+    AWAIT_SLICE_MS = 5,
+    ICMP4_TIME_EXCEEDED = 11,
+    ICMP6_TIME_EXCEEDED_TYPE = 3,
+};
+
+struct diag_inbox {
+    struct mmsghdr messages[READ_BATCH];
+    struct {
+        union diag_sockaddr address;
+        struct iovec part;
+        _Alignas(struct cmsghdr) char control[192];
+        uint8_t bytes[DIAG_PACKET_MAX_BYTES + 1]; /* one more, so that an oversized packet shows */
+    } slots[READ_BATCH];
+};
+
+struct diag_udp *diag_udp_new(const struct diag_netif *netif)
+{
+    struct diag_udp *udp = calloc(1, sizeof *udp);
+    if (udp == NULL)
+        return NULL;
+    udp->inbox = calloc(1, sizeof *udp->inbox);
+    if (udp->inbox == NULL) {
+        free(udp);
+        return NULL;
+    }
+    udp->netif = *netif;
+    pthread_mutex_init(&udp->lock, NULL);
+    pthread_mutex_init(&udp->trace_lock, NULL);
+    pthread_mutex_init(&udp->responder_lock, NULL);
+    return udp;
+}
+
+void diag_udp_free(struct diag_udp *udp)
+{
+    if (udp == NULL)
+        return;
+    diag_udp_stop(udp);
+    pthread_mutex_destroy(&udp->lock);
+    pthread_mutex_destroy(&udp->trace_lock);
+    pthread_mutex_destroy(&udp->responder_lock);
+    free(udp->inbox);
+    free(udp);
+}
+
+int32_t diag_udp_check_peer(const struct diag_udp *udp, const struct diag_ip *peer)
+{
+    if (peer->family != udp->netif.ip.family)
+        return DIAG_FAIL(HCCL_E_PARA, "%s cannot reach %s: one is IPv4 and the other IPv6",
+                         diag_ip_text(&udp->netif.ip).text, diag_ip_text(peer).text);
+    return HCCL_SUCCESS;
+}
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+static bool configure(int fd, int family)
+{
+    if (!set_option(fd, SOL_SOCKET, SO_RCVBUFFORCE, RECEIVE_BUFFER_BYTES))
+        set_option(fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER_BYTES);
+    if (!set_option(fd, SOL_SOCKET, SO_TIMESTAMPING,
+                    SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE | SOF_TIMESTAMPING_OPT_TSONLY))
+        return false;
+    /* Fragments have no ports, so switches would hash them to another path. */
+    if (family == AF_INET)
+        return set_option(fd, SOL_IP, IP_RECVERR, 1) &&
+               set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+    return set_option(fd, SOL_IPV6, IPV6_RECVERR, 1) &&
+           set_option(fd, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+}
+
+static int32_t bind_port(const struct diag_netif *netif, int fd, uint16_t *port)
+{
+    /* Without this, two ports of one host would talk over loopback and never meet their switch. */
+    if (!netif->loopback && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, netif->name, IF_NAMESIZE) != 0)
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name,
+                         diag_errno_text(errno),
+                         errno == EPERM ? "; before Linux 5.7 it needs CAP_NET_RAW" : "");
+    union diag_sockaddr address;
+    socklen_t length = diag_ip_to_sockaddr(&netif->ip, *port, &address);
+    if (bind(fd, &address.any, length) != 0 || getsockname(fd, &address.any, &length) != 0)
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot use UDP port %u of %s: %s%s", *port,
+                         diag_ip_text(&netif->ip).text, diag_errno_text(errno),
+                         errno == EADDRINUSE ? "; see `ss -uap`, or choose another port" : "");
+    struct diag_ip bound;
+    diag_ip_from_sockaddr(&address.any, &bound, port);
+    return HCCL_SUCCESS;
+}
+
+int32_t diag_socket_get(struct diag_udp *udp, uint16_t port, struct diag_socket **out)
+{
+    for (struct diag_socket *open = udp->sockets; open != NULL; open = open->next) {
+        if (open->port == port) {
+            open->users++;
+            *out = open;
+            return HCCL_SUCCESS;
+        }
+    }
+    struct diag_socket *made = malloc(sizeof *made);
+    if (made == NULL)
+        return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
+    const int fd = socket(udp->netif.ip.family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int32_t result =
+        fd >= 0 && configure(fd, udp->netif.ip.family)
+            ? bind_port(&udp->netif, fd, &port)
+            : DIAG_FAIL(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", diag_errno_text(errno));
+    if (result != HCCL_SUCCESS) {
+        if (fd >= 0)
+            close(fd);
+        free(made);
+        return result;
+    }
+    *made = (struct diag_socket){.next = udp->sockets, .fd = fd, .port = port, .users = 1};
+    udp->sockets = *out = made;
+    return HCCL_SUCCESS;
+}
+
+void diag_socket_put(struct diag_udp *udp, struct diag_socket *socket)
+{
+    if (--socket->users > 0)
+        return;
+    struct diag_socket **link = &udp->sockets;
+    while (*link != socket)
+        link = &(*link)->next;
+    *link = socket->next;
+    close(socket->fd);
+    free(socket);
+}
+
+void diag_listener_add(struct diag_udp *udp, struct diag_listener *listener)
+{
+    listener->next = udp->listeners;
+    udp->listeners = listener;
+}
+
+void diag_listener_remove(struct diag_udp *udp, const struct diag_listener *listener)
+{
+    struct diag_listener **link = &udp->listeners;
+    while (*link != listener)
+        link = &(*link)->next;
+    *link = listener->next;
+}
+
+static void add_control(struct msghdr *message, int level, int type, int value)
+{
+    struct cmsghdr *header = (struct cmsghdr *)((char *)message->msg_control + message->msg_controllen);
+    header->cmsg_len = CMSG_LEN(sizeof value);
+    header->cmsg_level = level;
+    header->cmsg_type = type;
+    memcpy(CMSG_DATA(header), &value, sizeof value);
+    message->msg_controllen += CMSG_SPACE(sizeof value);
+}
+
+int diag_socket_send(const struct diag_socket *socket, const struct diag_send *send, uint8_t *bytes,
+                     size_t length)
+{
+    const bool v4 = send->to->family == AF_INET;
+    union diag_sockaddr address;
+    _Alignas(struct cmsghdr) char control[3 * CMSG_SPACE(sizeof(int))] = {0};
+    struct iovec part = {bytes, length};
+    struct msghdr message = {.msg_name = &address,
+                             .msg_namelen = diag_ip_to_sockaddr(send->to, send->port, &address),
+                             .msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = control};
+    add_control(&message, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_TOS : IPV6_TCLASS, send->traffic_class);
+    if (send->hop_limit != 0)
+        add_control(&message, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_TTL : IPV6_HOPLIMIT, send->hop_limit);
+    /* Taken before the queueing discipline, so that a backlog at this port counts as its delay. */
+    if (send->stamp)
+        add_control(&message, SOL_SOCKET, SO_TIMESTAMPING, SOF_TIMESTAMPING_TX_SCHED);
+    for (int attempt = 1;; attempt++) {
+        if (sendmsg(socket->fd, &message, 0) >= 0)
+            return 0;
+        /* An ICMP error about an earlier packet fails the next send, once. Drops are final. */
+        if (errno == ENOBUFS || errno == EPERM || errno == EAGAIN || attempt == SEND_ATTEMPTS)
+            return errno;
+    }
+}
+
+static void read_control(struct msghdr *message, struct diag_event *event, struct sock_extended_err *error)
+{
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part != NULL; part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_TIMESTAMPING) {
+            struct timespec stamp;
+            memcpy(&stamp, CMSG_DATA(part), sizeof stamp);
+            event->wall_ns = stamp.tv_sec * DIAG_NS_PER_S + stamp.tv_nsec;
+        } else if ((part->cmsg_level == SOL_IP && part->cmsg_type == IP_RECVERR) ||
+                   (part->cmsg_level == SOL_IPV6 && part->cmsg_type == IPV6_RECVERR)) {
+            memcpy(error, CMSG_DATA(part), sizeof *error);
+            diag_ip_from_sockaddr((struct sockaddr *)(CMSG_DATA(part) + sizeof *error), &event->reporter,
+                                  NULL);
+        }
+    }
+}
+
+static void answer(const struct diag_udp *udp, const struct diag_event *event, uint8_t *bytes, size_t length)
+{
+    /* A source port answers only traces, which is how a trace of the reply direction ends. */
+    if (event->socket != udp->responder_socket && event->packet->kind != DIAG_PACKET_TRACE)
+        return;
+    const struct diag_send reply = {
+        .to = &event->remote, .port = event->remote_port, .traffic_class = event->packet->traffic_class};
+    if (diag_packet_answer(bytes, length, diag_wall_ns() - event->wall_ns, udp->offer))
+        diag_socket_send(event->socket, &reply, bytes, length);
+}
+
+static void dispatch(struct diag_udp *udp, const struct diag_socket *socket, struct mmsghdr *received)
+{
+    struct msghdr *message = &received->msg_hdr;
+    struct diag_event event = {.socket = socket};
+    struct sock_extended_err error = {.ee_origin = SO_EE_ORIGIN_NONE};
+    read_control(message, &event, &error);
+    if (error.ee_origin == SO_EE_ORIGIN_TIMESTAMPING) {
+        for (struct diag_listener *listener = udp->listeners; listener != NULL; listener = listener->next) {
+            if (listener->on_stamp != NULL)
+                listener->on_stamp(listener, socket, event.wall_ns);
+        }
+        return;
+    }
+    if (message->msg_namelen == 0 ||
+        !diag_ip_from_sockaddr(message->msg_name, &event.remote, &event.remote_port))
+        return;
+    if (event.wall_ns == 0)
+        event.wall_ns = diag_wall_ns();
+    uint8_t *bytes = message->msg_iov->iov_base;
+    struct diag_packet packet;
+    if (diag_packet_read(bytes, received->msg_len, &packet))
+        event.packet = &packet;
+
+    if (message->msg_flags & MSG_ERRQUEUE) {
+        if (error.ee_origin != SO_EE_ORIGIN_ICMP && error.ee_origin != SO_EE_ORIGIN_ICMP6)
+            return;
+        event.expired = error.ee_type == (error.ee_origin == SO_EE_ORIGIN_ICMP ? ICMP4_TIME_EXCEEDED
+                                                                               : ICMP6_TIME_EXCEEDED_TYPE);
+        event.refused = error.ee_errno == ECONNREFUSED && diag_ip_equal(&event.reporter, &event.remote);
+    } else if (event.packet == NULL) {
+        return;
+    } else if (packet.kind % 2 == 1) {
+        answer(udp, &event, bytes, received->msg_len);
+        return;
+    }
+    for (struct diag_listener *listener = udp->listeners; listener != NULL; listener = listener->next)
+        listener->on_event(listener, &event);
+}
+
+static void drain_queue(struct diag_udp *udp, const struct diag_socket *socket, int flags)
+{
+    struct diag_inbox *inbox = udp->inbox;
+    for (int batch = 0; batch < MAX_BATCHES_PER_DRAIN; batch++) {
+        for (int i = 0; i < READ_BATCH; i++) {
+            inbox->slots[i].part = (struct iovec){inbox->slots[i].bytes, sizeof inbox->slots[i].bytes};
+            inbox->messages[i].msg_hdr = (struct msghdr){.msg_name = &inbox->slots[i].address,
+                                                         .msg_namelen = sizeof inbox->slots[i].address,
+                                                         .msg_iov = &inbox->slots[i].part,
+                                                         .msg_iovlen = 1,
+                                                         .msg_control = inbox->slots[i].control,
+                                                         .msg_controllen = sizeof inbox->slots[i].control};
+        }
+        const int count = recvmmsg(socket->fd, inbox->messages, READ_BATCH, flags, NULL);
+        for (int i = 0; i < count; i++)
+            dispatch(udp, socket, &inbox->messages[i]);
+        /* Any other failure is an ICMP error's shadow, which reading has now cleared. */
+        if (count < 0 ? errno == EAGAIN : count < READ_BATCH)
+            return;
+    }
+}
+
+void diag_socket_drain(struct diag_udp *udp, const struct diag_socket *socket)
+{
+    drain_queue(udp, socket, MSG_ERRQUEUE);
+    drain_queue(udp, socket, 0);
+}
+
+void diag_socket_await(struct diag_udp *udp, const struct diag_socket *socket, int64_t deadline_ns)
+{
+    struct pollfd ready = {.fd = socket->fd, .events = POLLIN};
+    pthread_mutex_unlock(&udp->lock);
+    poll(&ready, 1, diag_ms_until(deadline_ns, AWAIT_SLICE_MS));
+    pthread_mutex_lock(&udp->lock);
+    diag_socket_drain(udp, socket);
+}
+
+static void *respond(void *argument)
+{
+    struct diag_udp *udp = argument;
+    const struct diag_socket *socket = udp->responder_socket;
+    struct pollfd ready[2] = {{.fd = socket->fd, .events = POLLIN}, {.fd = udp->stop_fd, .events = POLLIN}};
+    while (ready[1].revents == 0) {
+        if (poll(ready, 2, -1) <= 0)
+            continue;
+        pthread_mutex_lock(&udp->lock);
+        drain_queue(udp, socket, 0);
+        if (ready[0].revents & POLLERR)
+            drain_queue(udp, socket, MSG_ERRQUEUE);
+        pthread_mutex_unlock(&udp->lock);
+    }
+    return NULL;
+}
+
+static void release_responder_socket(struct diag_udp *udp)
+{
+    pthread_mutex_lock(&udp->lock);
+    diag_socket_put(udp, udp->responder_socket);
+    udp->responder_socket = NULL;
+    pthread_mutex_unlock(&udp->lock);
+}
+
+static int32_t start_responder(struct diag_udp *udp, uint16_t port, uint32_t offer)
+{
+    pthread_mutex_lock(&udp->lock);
+    udp->offer = offer;
+    const int32_t result = diag_socket_get(udp, port, &udp->responder_socket);
+    pthread_mutex_unlock(&udp->lock);
+    if (result != HCCL_SUCCESS)
+        return result;
+    udp->stop_fd = eventfd(0, EFD_CLOEXEC);
+    const int error = udp->stop_fd < 0 ? errno : diag_start_thread(&udp->responder, respond, udp);
+    if (error == 0)
+        return HCCL_SUCCESS;
+    if (udp->stop_fd >= 0)
+        close(udp->stop_fd);
+    release_responder_socket(udp);
+    return DIAG_FAIL(HCCL_E_SYSCALL, "cannot start the responder: %s", diag_errno_text(error));
+}
+
+int32_t diag_udp_respond(struct diag_udp *udp, uint16_t port, uint32_t offer)
+{
+    int32_t result = HCCL_SUCCESS;
+    pthread_mutex_lock(&udp->responder_lock);
+    if (udp->responder_socket == NULL)
+        result = start_responder(udp, port, offer);
+    else if (udp->responder_socket->port != port)
+        result = DIAG_FAIL(HCCL_E_PARA, "the responder is on port %u; stop it before moving it to %u",
+                           udp->responder_socket->port, port);
+    pthread_mutex_unlock(&udp->responder_lock);
+    return result;
+}
+
+void diag_udp_stop(struct diag_udp *udp)
+{
+    pthread_mutex_lock(&udp->responder_lock);
+    if (udp->responder_socket != NULL) {
+        eventfd_write(udp->stop_fd, 1);
+        pthread_join(udp->responder, NULL);
+        close(udp->stop_fd);
+        release_responder_socket(udp);
+    }
+    pthread_mutex_unlock(&udp->responder_lock);
+}

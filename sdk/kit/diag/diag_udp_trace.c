@@ -1,0 +1,120 @@
+#include "diag_udp_private.h"
+
+/* Each packet is awaited for this fraction of the hop timeout before the next one goes out. */
+enum {
+    STEPS_PER_TIMEOUT = 10,
+};
+
+struct trace {
+    struct diag_listener listener;
+    struct diag_udp *udp;
+    const struct diag_route *route;
+    struct diag_socket *socket;
+    uint64_t token;
+    uint32_t current; /* the hop limit of the latest packet */
+    uint32_t last;    /* nothing lies beyond this hop */
+    int64_t progress_ns;
+    struct diag_ip hops[HCOMM_NIC_DIAG_MAX_HOPS + 1]; /* by hop limit */
+};
+
+/* Which hop an event speaks for, or 0. */
+static uint32_t hop_of(const struct trace *trace, const struct diag_event *event)
+{
+    if (event->packet != NULL) {
+        const bool ours = event->packet->token == trace->token && event->packet->index <= trace->last;
+        return ours ? event->packet->index : 0;
+    }
+    /* Some switches quote only the UDP header. The answer is then the latest packet's, unless it repeats. */
+    for (uint32_t hop = 1; hop < trace->current; hop++) {
+        if (diag_ip_equal(&trace->hops[hop], &event->reporter))
+            return 0;
+    }
+    return trace->current <= trace->last ? trace->current : 0;
+}
+
+static void on_event(struct diag_listener *listener, const struct diag_event *event)
+{
+    struct trace *trace = (struct trace *)listener;
+    const struct diag_route *route = trace->route;
+    if (event->socket != trace->socket || !diag_ip_equal(&event->remote, &route->peer))
+        return;
+    const bool arrived = event->reporter.family == 0 || event->refused;
+    if (event->remote_port != route->dst_port && !(arrived && event->remote_port == route->witness_port))
+        return;
+    const uint32_t hop = hop_of(trace, event);
+    if (hop == 0 || trace->hops[hop].family != 0)
+        return;
+    if (arrived || event->expired) {
+        trace->hops[hop] = arrived ? route->peer : event->reporter;
+        trace->progress_ns = diag_now_ns();
+    }
+    /* "Unreachable" comes from a router that has been listed already, or from this host. */
+    if (!event->expired)
+        trace->last = arrived ? hop : hop - 1;
+}
+
+static void ask(struct trace *trace, uint32_t hop, int64_t step_ns)
+{
+    const struct diag_route *route = trace->route;
+    const struct diag_packet packet = {.kind = DIAG_PACKET_TRACE,
+                                       .traffic_class = route->traffic_class,
+                                       .token = trace->token,
+                                       .index = hop};
+    uint8_t bytes[DIAG_PACKET_HEADER_BYTES];
+    diag_packet_write(&packet, bytes);
+    struct diag_send send = {
+        .to = &route->peer, .traffic_class = route->traffic_class, .hop_limit = (uint8_t)hop};
+    const uint16_t ports[] = {route->dst_port, route->witness_port};
+    trace->current = hop;
+    for (size_t i = 0; i < 2 && ports[i] != 0 && hop <= trace->last && trace->hops[hop].family == 0; i++) {
+        send.port = ports[i];
+        diag_socket_send(trace->socket, &send, bytes, sizeof bytes);
+        const int64_t deadline_ns = diag_now_ns() + step_ns;
+        while (hop <= trace->last && trace->hops[hop].family == 0 && diag_now_ns() < deadline_ns)
+            diag_socket_await(trace->udp, trace->socket, deadline_ns);
+    }
+}
+
+/* A silent hop is asked again and again, the last time a whole timeout after the latest answer. That outlasts
+ * a switch which allows one ICMP message a second. */
+static void walk(struct trace *trace, int64_t timeout_ns)
+{
+    trace->progress_ns = diag_now_ns();
+    for (bool again = true; again;) {
+        const int64_t start_ns = diag_now_ns();
+        bool complete = true;
+        for (uint32_t hop = 1; hop <= trace->last; hop++) {
+            ask(trace, hop, timeout_ns / STEPS_PER_TIMEOUT);
+            complete = complete && (hop > trace->last || trace->hops[hop].family != 0);
+        }
+        again = !complete && start_ns < trace->progress_ns + timeout_ns;
+    }
+}
+
+int32_t diag_udp_trace(struct diag_udp *udp, const struct diag_route *route,
+                       const HcommNicDiagTraceParams *params, HcommNicDiagPath *path)
+{
+    struct trace trace = {.listener = {.on_event = on_event},
+                          .udp = udp,
+                          .route = route,
+                          .token = diag_packet_token(),
+                          .last = params->maxHops};
+    int32_t result = diag_udp_check_peer(udp, &route->peer);
+    if (result != HCCL_SUCCESS)
+        return result;
+    pthread_mutex_lock(&udp->trace_lock);
+    pthread_mutex_lock(&udp->lock);
+    result = diag_socket_get(udp, route->src_port, &trace.socket);
+    if (result == HCCL_SUCCESS) {
+        diag_listener_add(udp, &trace.listener);
+        walk(&trace, params->hopTimeoutMs * DIAG_NS_PER_MS);
+        diag_listener_remove(udp, &trace.listener);
+        diag_socket_put(udp, trace.socket);
+    }
+    pthread_mutex_unlock(&udp->lock);
+    pthread_mutex_unlock(&udp->trace_lock);
+    for (uint32_t hop = 1; hop <= params->maxHops; hop++)
+        path->hops[hop - 1] = diag_ip_text(&trace.hops[hop]);
+    diag_finish_path(path, &route->peer);
+    return result;
+}
