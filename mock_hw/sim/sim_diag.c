@@ -1,0 +1,319 @@
+/* The `diag` extension. Answers come from the fabric model; probes put no load on its queues. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "diag_common.h"
+#include "sim_plugin.h"
+
+enum {
+    PROBE_HEADER_BYTES = 90
+};
+
+static const HcommNicDiagLimits limits = {
+    .features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE |
+                HCOMM_NIC_DIAG_HAS_REPLY_TRACE | HCOMM_NIC_DIAG_HAS_PROBE,
+    .maxTargets = 256,
+    .maxCount = 10000,
+    .maxPayloadBytes = DIAG_MAX_PAYLOAD_BYTES,
+    .maxIntervalUs = 10000000,
+    .minSrcPort = 1,
+    .maxSrcPort = UINT16_MAX,
+};
+
+static struct diag_ip ip_of(uint32_t address)
+{
+    struct diag_ip ip = {.family = AF_INET};
+    const uint32_t network_order = htonl(address);
+    memcpy(ip.bytes, &network_order, sizeof network_order);
+    return ip;
+}
+
+static HcommNicDiagAddress text_of(uint32_t address)
+{
+    HcommNicDiagAddress text = {""};
+    if (address != 0)
+        fabric_address_text(address, text.text);
+    return text;
+}
+
+static int32_t get_limits(HcommNicDiagLimits *out)
+{
+    if (out == NULL)
+        return DIAG_FAIL_NULL();
+    *out = limits;
+    return HCCL_SUCCESS;
+}
+
+static int32_t find_device(const struct fabric *fabric, const HcommNicDiagDevice *wanted, uint32_t *device)
+{
+    const uint32_t ports = fabric_devices_per_host(fabric);
+    const bool anywhere =
+        wanted->host == NULL || wanted->host[0] == '\0' || strcmp(wanted->host, "127.0.0.1") == 0;
+    const char *name = anywhere ? kit_option_text(&sim_options[SIM_OPTION_HOST]) : wanted->host;
+    const uint32_t host = fabric_find_host(fabric, name);
+    char last[FABRIC_ADDRESS_SIZE];
+
+    if (wanted->name != NULL && wanted->name[0] != '\0') {
+        *device = fabric_find_device(fabric, wanted->name);
+        if (*device == FABRIC_NONE)
+            return DIAG_FAIL(HCCL_E_NOT_FOUND,
+                             "the fabric has no device \"%.60s\"; they run from host0/0 to host%u/%u",
+                             wanted->name, fabric_host_count(fabric) - 1, ports - 1);
+        return HCCL_SUCCESS;
+    }
+    if (host == FABRIC_NONE)
+        return DIAG_FAIL(HCCL_E_NOT_FOUND, "the fabric has no host \"%.60s\"; they run from 127.1.0.1 to %s",
+                         name, fabric_address_text(fabric_host_address(fabric_host_count(fabric) - 1), last));
+    if (wanted->id >= ports)
+        return DIAG_FAIL(HCCL_E_NOT_FOUND, "host%u has no device %u; its devices are 0 to %u", host,
+                         wanted->id, ports - 1);
+    *device = host * ports + wanted->id;
+    return HCCL_SUCCESS;
+}
+
+static int32_t resolve_device(const HcommNicDiagDevice *wanted, EndpointDesc *desc)
+{
+    struct fabric_error error;
+    uint32_t device = 0;
+
+    if (wanted == NULL || desc == NULL)
+        return DIAG_FAIL_NULL();
+    struct sim_world *world = sim_world_acquire(&error);
+    if (world == NULL)
+        return DIAG_FAIL(HCCL_E_PARA, "%s", error.text);
+    const int32_t result = find_device(world->fabric, wanted, &device);
+    if (result == HCCL_SUCCESS) {
+        const struct diag_ip ip = ip_of(fabric_device_address(world->fabric, device));
+        diag_describe(SIM_PROTOCOL, wanted->id, &ip, desc);
+    }
+    sim_world_release(world);
+    return result;
+}
+
+static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
+{
+    const struct sim_endpoint *endpoint = ctx;
+
+    if (ctx == NULL || address == NULL)
+        return DIAG_FAIL_NULL();
+    *address = text_of(fabric_device_address(endpoint->world->fabric, endpoint->device));
+    return HCCL_SUCCESS;
+}
+
+/* Locks the world. Each query looks at the file, so it sees every change made before it. */
+static int64_t enter(struct sim_world *world)
+{
+    pthread_mutex_lock(&world->lock);
+    world->refreshed_ns = 0;
+    return sim_world_time_ns(world);
+}
+
+static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *out)
+{
+    const struct sim_endpoint *endpoint = ctx;
+    struct fabric_neighbour neighbour;
+
+    (void)wait_ms;
+    if (ctx == NULL || out == NULL)
+        return DIAG_FAIL_NULL();
+    const int64_t time_ns = enter(endpoint->world);
+    const bool heard = fabric_neighbour(endpoint->world->fabric, endpoint->device, time_ns, &neighbour);
+    pthread_mutex_unlock(&endpoint->world->lock);
+    memset(out, 0, sizeof *out);
+    if (heard) {
+        out->management = text_of(neighbour.management_address);
+        snprintf(out->chassis, sizeof out->chassis, "%s", neighbour.chassis);
+        snprintf(out->port, sizeof out->port, "%s", neighbour.port);
+        snprintf(out->name, sizeof out->name, "%s", neighbour.name);
+    }
+    return HCCL_SUCCESS;
+}
+
+static int32_t get_counters(void *ctx, HcommNicDiagCounters *out)
+{
+    const struct sim_endpoint *endpoint = ctx;
+
+    if (ctx == NULL || out == NULL)
+        return DIAG_FAIL_NULL();
+    const int64_t time_ns = enter(endpoint->world);
+    const struct fabric_counters counters =
+        fabric_counters(endpoint->world->fabric, endpoint->device, time_ns);
+    pthread_mutex_unlock(&endpoint->world->lock);
+    memset(out, 0, sizeof *out);
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_PFC, counters.tx_pfc);
+    diag_set_counter(out, HCOMM_NIC_DIAG_RX_PFC, counters.rx_pfc);
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_CNP, counters.tx_cnp);
+    diag_set_counter(out, HCOMM_NIC_DIAG_RX_CNP, counters.rx_cnp);
+    return HCCL_SUCCESS;
+}
+
+/* Replies keep the request's ports, so one 5-tuple serves both directions. */
+static struct fabric_flow flow_of(const struct sim_endpoint *endpoint, const HcommNicDiagFlow *flow)
+{
+    return (struct fabric_flow){endpoint->device,
+                                fabric_find_device(endpoint->world->fabric, flow->peer.text), flow->srcPort,
+                                FABRIC_ROCE_PORT};
+}
+
+static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiagTraceParams *params,
+                     HcommNicDiagPath *path)
+{
+    const struct sim_endpoint *endpoint = ctx;
+    HcommNicDiagTraceParams settled;
+    uint32_t hops[FABRIC_MAX_HOPS];
+
+    if (ctx == NULL)
+        return DIAG_FAIL_NULL();
+    const int32_t result = diag_begin_trace(&limits, flow, params, &settled, path);
+    if (result != HCCL_SUCCESS)
+        return result;
+    const struct fabric_flow tuple = flow_of(endpoint, flow);
+    if (tuple.destination == FABRIC_NONE)
+        return HCCL_SUCCESS;
+    const int64_t time_ns = enter(endpoint->world);
+    const uint32_t count = fabric_trace(endpoint->world->fabric, tuple, time_ns, hops);
+    pthread_mutex_unlock(&endpoint->world->lock);
+    for (uint32_t i = 0; i < count && i < settled.maxHops; i++)
+        path->hops[i] = text_of(hops[i]);
+    const struct diag_ip peer = ip_of(fabric_device_address(endpoint->world->fabric, tuple.destination));
+    diag_finish_path(path, &peer);
+    return HCCL_SUCCESS;
+}
+
+static uint16_t responder_port(uint16_t port)
+{
+    return port != 0 ? port : DIAG_DEFAULT_RESPONDER_PORT;
+}
+
+static socklen_t responder_name(const struct sim_world *world, uint32_t device, uint16_t port,
+                                struct sockaddr_un *name)
+{
+    return sim_world_socket(world, "responder", (uint64_t)device << 16 | responder_port(port), name);
+}
+
+static int32_t open_responder(struct sim_endpoint *endpoint, uint16_t port)
+{
+    struct sockaddr_un name;
+    const socklen_t length = responder_name(endpoint->world, endpoint->device, port, &name);
+    const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd >= 0 && bind(fd, (const struct sockaddr *)&name, length) == 0) {
+        endpoint->responder_fd = fd;
+        endpoint->responder_port = port;
+        return HCCL_SUCCESS;
+    }
+    const int error = errno;
+    if (fd >= 0)
+        close(fd);
+    return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot answer on port %u: %s%s", port, diag_errno_text(error),
+                     error == EADDRINUSE ? "; give each simulation its own hcomm-mock run" : "");
+}
+
+static int32_t start_responder(void *ctx, uint16_t port)
+{
+    struct sim_endpoint *endpoint = ctx;
+    int32_t result = HCCL_SUCCESS;
+
+    if (ctx == NULL)
+        return DIAG_FAIL_NULL();
+    pthread_mutex_lock(&endpoint->world->lock);
+    if (endpoint->responder_fd < 0)
+        result = open_responder(endpoint, responder_port(port));
+    else if (endpoint->responder_port != responder_port(port))
+        result =
+            DIAG_FAIL(HCCL_E_PARA, "the responder is on port %u; stop it first", endpoint->responder_port);
+    pthread_mutex_unlock(&endpoint->world->lock);
+    return result;
+}
+
+static int32_t stop_responder(void *ctx)
+{
+    struct sim_endpoint *endpoint = ctx;
+
+    if (ctx == NULL)
+        return DIAG_FAIL_NULL();
+    pthread_mutex_lock(&endpoint->world->lock);
+    if (endpoint->responder_fd >= 0)
+        close(endpoint->responder_fd);
+    endpoint->responder_fd = -1;
+    pthread_mutex_unlock(&endpoint->world->lock);
+    return HCCL_SUCCESS;
+}
+
+static bool answers(const struct sim_world *world, int fd, uint32_t device, uint16_t port)
+{
+    struct sockaddr_un name;
+
+    if (device == FABRIC_NONE)
+        return false;
+    const socklen_t length = responder_name(world, device, port, &name);
+    return connect(fd, (const struct sockaddr *)&name, length) == 0;
+}
+
+static void probe_flow(const struct fabric *fabric, struct fabric_flow flow,
+                       const HcommNicDiagProbeParams *params, int64_t time_ns, uint64_t call,
+                       HcommNicDiagSample *samples)
+{
+    for (uint32_t i = 0; i < params->count; i++) {
+        const int64_t rtt_ns =
+            fabric_probe_ns(fabric, flow, time_ns + DIAG_NS_PER_US * i * params->intervalUs,
+                            params->payloadBytes + PROBE_HEADER_BYTES, call << 16 | i);
+        samples[i].rttNs = rtt_ns < 0 ? 0 : (uint64_t)rtt_ns;
+        samples[i].outcome = rtt_ns < 0                                    ? HCOMM_NIC_DIAG_LOST
+                             : rtt_ns > params->timeoutUs * DIAG_NS_PER_US ? HCOMM_NIC_DIAG_LATE
+                                                                           : HCOMM_NIC_DIAG_ANSWERED;
+    }
+}
+
+static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
+                     uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
+{
+    struct sim_endpoint *endpoint = ctx;
+    const int64_t start_ns = diag_now_ns();
+
+    if (ctx == NULL)
+        return DIAG_FAIL_NULL();
+    const int32_t result = diag_begin_probe(&limits, params, flows, flow_count, results, samples);
+    if (result != HCCL_SUCCESS || flow_count == 0)
+        return result;
+    const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot open a socket: %s", diag_errno_text(errno));
+
+    struct sim_world *world = endpoint->world;
+    const int64_t time_ns = enter(world);
+    const uint64_t call = endpoint->probe_calls++;
+    pthread_mutex_unlock(&world->lock);
+    for (uint32_t f = 0; f < flow_count; f++) {
+        const struct fabric_flow tuple = flow_of(endpoint, &flows[f]);
+        HcommNicDiagSample *own = samples + (size_t)f * params->count;
+        if (answers(world, fd, tuple.destination, flows[f].responderPort)) {
+            pthread_mutex_lock(&world->lock);
+            probe_flow(world->fabric, tuple, params, time_ns, call, own);
+            pthread_mutex_unlock(&world->lock);
+        } else {
+            results[f].status = HCCL_E_TCP_CONNECT;
+        }
+        diag_tally(&results[f], own, params->count);
+    }
+    close(fd);
+    if (endpoint->paces_probes)
+        diag_sleep_until(start_ns + DIAG_NS_PER_US * (params->count - 1) * params->intervalUs);
+    return HCCL_SUCCESS;
+}
+
+const HcommNicDiagOps sim_diag_ops = {
+    .header = HCOMM_NIC_DIAG_HEADER,
+    .lastError = diag_last_error,
+    .getLimits = get_limits,
+    .resolveDevice = resolve_device,
+    .getAddress = get_address,
+    .getNeighbor = get_neighbor,
+    .getCounters = get_counters,
+    .trace = trace,
+    .startResponder = start_responder,
+    .stopResponder = stop_responder,
+    .probe = probe,
+};
