@@ -68,7 +68,7 @@ void mon_log_redirect(mon_log_sink *sink, void *arg)
     log_sink_arg = arg;
 }
 
-static void *allocated(void *memory)
+void *mon_allocated(void *memory)
 {
     if (memory == NULL) {
         fputs("error: out of memory\n", stderr);
@@ -79,17 +79,17 @@ static void *allocated(void *memory)
 
 void *mon_calloc(size_t count, size_t size)
 {
-    return allocated(calloc(count != 0 ? count : 1, size != 0 ? size : 1));
+    return mon_allocated(calloc(count != 0 ? count : 1, size != 0 ? size : 1));
 }
 
 void *mon_realloc(void *memory, size_t count, size_t size)
 {
-    return allocated(reallocarray(memory, count != 0 ? count : 1, size != 0 ? size : 1));
+    return mon_allocated(reallocarray(memory, count != 0 ? count : 1, size != 0 ? size : 1));
 }
 
 char *mon_strdup(const char *text)
 {
-    return allocated(strdup(text));
+    return mon_allocated(strdup(text));
 }
 
 char *mon_format(const char *format, ...)
@@ -99,7 +99,7 @@ char *mon_format(const char *format, ...)
     va_start(args, format);
     int length = vasprintf(&text, format, args);
     va_end(args);
-    return allocated(length < 0 ? NULL : text);
+    return mon_allocated(length < 0 ? NULL : text);
 }
 
 uint64_t mon_monotonic_ns(void)
