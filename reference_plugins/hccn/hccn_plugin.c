@@ -1,0 +1,355 @@
+/* The hccn plugin: diagnostics of Ascend NPU ports. It has no data plane. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "diag_udp.h"
+#include "hccn_probe.h"
+#include "hccn_tool.h"
+#include "kit_log.h"
+#include "kit_option.h"
+
+#define OPTION_PREFIX "HCOMM_NIC_HCCN_"
+
+enum {
+    HCCN_PROTOCOL = 1102,
+    PHYSICAL_IDS = 16,
+    TRACE_MS = 1000, /* the tool looks for the device's answer once a second */
+};
+
+enum {
+    OPTION_TOOL_TIMEOUT,
+    OPTION_BUSY,
+    OPTION_TRACE_GAP,
+    OPTION_CONNECT_TIMEOUT,
+    OPTION_REPLY_TC,
+    OPTION_REPLY_SL,
+    OPTION_DEVICES, /* the integers come before it */
+    OPTION_COUNT,
+};
+
+static const HcommNicOptionInfo options[OPTION_COUNT] = {
+    KIT_OPTION_INT(OPTION_PREFIX "TOOL_TIMEOUT_MS", "8000", 1, 600000,
+                   "How long hccn_tool may run, beyond a trace's waits for its hops."),
+    KIT_OPTION_INT(OPTION_PREFIX "BUSY_MS", "3000", 0, 600000, "How long a busy hccn_tool is tried again."),
+    KIT_OPTION_INT(OPTION_PREFIX "TRACE_GAP_MS", "3000", 0, 600000,
+                   "The rest between two traces of a device."),
+    KIT_OPTION_INT(OPTION_PREFIX "CONNECT_TIMEOUT_MS", "1000", 10, 3600000,
+                   "How long RPing may take to connect to a peer."),
+    KIT_OPTION_INT(OPTION_PREFIX "REPLY_TC", "132", 0, 255, "The traffic class of the responder."),
+    KIT_OPTION_INT(OPTION_PREFIX "REPLY_SL", "4", 0, 7, "The service level of the responder."),
+    KIT_OPTION_TEXT(OPTION_PREFIX "DEVICES", "",
+                    "Physical ids in CANN's logical order, such as 4,5,6,7; by default CANN is asked."),
+};
+
+struct hccn_endpoint {
+    struct hccn_tool tool;
+    struct hccn_prober prober;
+};
+
+static const HcommNicDiagLimits hccn_limits = {
+    .features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE |
+                HCOMM_NIC_DIAG_HAS_PROBE | HCOMM_NIC_DIAG_HAS_RESPONDER_DELAY |
+                HCOMM_NIC_DIAG_INTERVAL_PER_TARGET,
+    .maxTargets = RPING_MAX_TARGETS,
+    .maxFlowsPerPeer = 1,
+    .maxCount = DIAG_BATCH_MAX_COUNT,
+    .maxPayloadBytes = RPING_MAX_PAYLOAD_BYTES,
+    .minIntervalUs = 1000,
+    .maxIntervalUs = RPING_MAX_INTERVAL_MS * 1000,
+    .minSrcPort = 1024,
+    .maxSrcPort = UINT16_MAX,
+};
+
+static int32_t get_limits(HcommNicDiagLimits *limits)
+{
+    int64_t gap_ms;
+    if (limits == NULL)
+        return DIAG_FAIL_NULL();
+    if (kit_option_int(&options[OPTION_TRACE_GAP], &gap_ms) != HCCL_SUCCESS)
+        return DIAG_FAIL(HCCL_E_PARA, "%s is not valid", options[OPTION_TRACE_GAP].name);
+    *limits = hccn_limits;
+    limits->traceCostMs = TRACE_MS + (uint32_t)gap_ms;
+    return HCCL_SUCCESS;
+}
+
+/* The device's place in the list that the user gave, or -1 without one. */
+static int32_t read_logical_id(uint32_t device, int32_t *logical_id)
+{
+    const char *list = kit_option_text(&options[OPTION_DEVICES]);
+    *logical_id = -1;
+    int32_t place = 0;
+    for (const char *at = list; *at != '\0'; place++) {
+        const size_t length = strcspn(at, ", ");
+        uint64_t id;
+        if (!diag_parse_u64(at, length, &id))
+            return KIT_ERROR(HCCL_E_PARA, "%s is \"%s\"; expected ids and commas, such as 4,5,6,7",
+                             options[OPTION_DEVICES].name, list);
+        if (id == device)
+            *logical_id = place;
+        at += length + strspn(at + length, ", ");
+    }
+    if (place > 0 && *logical_id < 0)
+        return KIT_ERROR(HCCL_E_NOT_FOUND, "device %u is not in %s=%s", device, options[OPTION_DEVICES].name,
+                         list);
+    return HCCL_SUCCESS;
+}
+
+static int32_t make_tool(uint32_t device, struct hccn_tool *tool, int64_t values[OPTION_DEVICES])
+{
+    for (int i = 0; i < OPTION_DEVICES; i++) {
+        if (kit_option_int(&options[i], &values[i]) != HCCL_SUCCESS)
+            return DIAG_FAIL(HCCL_E_PARA, "%s is not valid", options[i].name);
+    }
+    *tool = (struct hccn_tool){.device = device,
+                               .timeout_ms = values[OPTION_TOOL_TIMEOUT],
+                               .busy_ms = values[OPTION_BUSY],
+                               .trace_gap_ms = values[OPTION_TRACE_GAP],
+                               .query_lock = PTHREAD_MUTEX_INITIALIZER,
+                               .trace_lock = PTHREAD_MUTEX_INITIALIZER};
+    return HCCL_SUCCESS;
+}
+
+static int32_t address_of(uint32_t device, struct diag_ip *ip)
+{
+    struct hccn_tool tool;
+    int64_t values[OPTION_DEVICES];
+    const int32_t result = make_tool(device, &tool, values);
+    return result != HCCL_SUCCESS ? result : hccn_tool_address(&tool, ip);
+}
+
+/* Whether asking about further devices is pointless. */
+static bool tool_is_unusable(int32_t result)
+{
+    return result == HCCL_E_OPEN_FILE_FAILURE || result == HCCL_E_TIMEOUT || result == HCCL_E_PARA;
+}
+
+static int32_t find_device(const struct diag_ip *wanted, uint32_t *device)
+{
+    for (*device = 0; *device < PHYSICAL_IDS; ++*device) {
+        struct diag_ip ip;
+        const int32_t result = address_of(*device, &ip);
+        if (tool_is_unusable(result) || (result == HCCL_SUCCESS && diag_ip_equal(&ip, wanted)))
+            return result;
+    }
+    return DIAG_FAIL(HCCL_E_NOT_FOUND, "no NPU port has the address %s; see `hccn_tool -i N -ip -g`",
+                     diag_ip_text(wanted).text);
+}
+
+static int32_t resolve_device(const HcommNicDiagDevice *device, EndpointDesc *desc)
+{
+    if (device == NULL || desc == NULL)
+        return DIAG_FAIL_NULL();
+    uint32_t id = device->id;
+    if (device->name != NULL) {
+        struct diag_ip ip;
+        if (!diag_ip_parse(device->name, strlen(device->name), &ip))
+            return DIAG_FAIL(HCCL_E_NOT_FOUND,
+                             "an NPU port has no name such as \"%s\"; give its id or its address",
+                             device->name);
+        const int32_t result = find_device(&ip, &id);
+        if (result != HCCL_SUCCESS)
+            return result;
+    }
+    diag_describe(HCCN_PROTOCOL, id, NULL, desc);
+    return HCCL_SUCCESS;
+}
+
+static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    struct diag_ip ip;
+    if (endpoint == NULL || address == NULL)
+        return DIAG_FAIL_NULL();
+    const int32_t result = hccn_tool_address(&endpoint->tool, &ip);
+    if (result == HCCL_SUCCESS)
+        *address = diag_ip_text(&ip);
+    return result;
+}
+
+static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    (void)wait_ms;
+    return endpoint == NULL || neighbor == NULL ? DIAG_FAIL_NULL()
+                                                : hccn_tool_neighbor(&endpoint->tool, neighbor);
+}
+
+static int32_t get_counters(void *ctx, HcommNicDiagCounters *counters)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    return endpoint == NULL || counters == NULL ? DIAG_FAIL_NULL()
+                                                : hccn_tool_counters(&endpoint->tool, counters);
+}
+
+static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiagTraceParams *params,
+                     HcommNicDiagPath *path)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    HcommNicDiagTraceParams settled;
+    if (endpoint == NULL)
+        return DIAG_FAIL_NULL();
+    const int32_t result = diag_begin_trace(&hccn_limits, flow, params, &settled, path);
+    return result != HCCL_SUCCESS ? result : hccn_tool_trace(&endpoint->tool, flow, &settled, path);
+}
+
+static int32_t start_responder(void *ctx, uint16_t port)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    struct diag_ip own = {0};
+    if (endpoint == NULL)
+        return DIAG_FAIL_NULL();
+    const int32_t result = hccn_tool_address(&endpoint->tool, &own);
+    return result != HCCL_SUCCESS ? result
+                                  : hccn_prober_start(&endpoint->prober, &own, diag_responder_port(port));
+}
+
+static int32_t stop_responder(void *ctx)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    if (endpoint == NULL)
+        return DIAG_FAIL_NULL();
+    hccn_prober_stop(&endpoint->prober);
+    return HCCL_SUCCESS;
+}
+
+static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
+                     uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    if (endpoint == NULL)
+        return DIAG_FAIL_NULL();
+    const int32_t result = diag_begin_probe(&hccn_limits, params, flows, flow_count, results, samples);
+    return result != HCCL_SUCCESS
+               ? result
+               : hccn_prober_probe(&endpoint->prober, params, flows, flow_count, results, samples);
+}
+
+static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
+                           uint32_t *count)
+{
+    (void)protocol;
+    if (count == NULL || (devices == NULL && capacity > 0))
+        return HCCL_E_PTR;
+    *count = 0;
+    for (uint32_t id = 0; id < PHYSICAL_IDS; id++) {
+        struct diag_ip ip;
+        const int32_t result = address_of(id, &ip);
+        if (tool_is_unusable(result))
+            break;
+        if (result == HCCL_E_NOT_FOUND || ++*count > capacity)
+            continue;
+        HcommNicDeviceInfo *device = &devices[*count - 1];
+        *device =
+            (HcommNicDeviceInfo){.addr = {.type = COMM_ADDR_TYPE_ID, .id = id}, .up = result == HCCL_SUCCESS};
+        snprintf(device->name, sizeof device->name, "npu%u", id);
+    }
+    return HCCL_SUCCESS;
+}
+
+static int32_t destroy(void *ctx)
+{
+    struct hccn_endpoint *endpoint = ctx;
+    if (endpoint != NULL)
+        hccn_prober_stop(&endpoint->prober);
+    free(endpoint);
+    return HCCL_SUCCESS;
+}
+
+static int32_t device_of(const EndpointDesc *desc, uint32_t *device)
+{
+    struct diag_ip ip;
+    if (desc->loc.locType != ENDPOINT_LOC_TYPE_HOST)
+        return KIT_ERROR(HCCL_E_NOT_SUPPORT, "only HOST endpoints are served");
+    if (desc->commAddr.type == COMM_ADDR_TYPE_ID) {
+        *device = desc->commAddr.id;
+        return HCCL_SUCCESS;
+    }
+    if (!diag_ip_from_comm(&desc->commAddr, &ip))
+        return KIT_ERROR(HCCL_E_NOT_SUPPORT, "an endpoint's address is a device id or a port's IP address");
+    const int32_t result = find_device(&ip, device);
+    return result == HCCL_SUCCESS ? result : KIT_ERROR(result, "%s", diag_last_error());
+}
+
+int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
+{
+    static HcommNicEndpointOps ops = {
+        .header = {HCOMM_NIC_ENDPOINT_OPS_VERSION, HCOMM_NIC_ENDPOINT_OPS_MAGIC_WORD, sizeof ops, 0},
+        .destroy = destroy,
+    };
+    if (desc == NULL || outCtx == NULL || outOps == NULL)
+        return HCCL_E_PTR;
+    kit_options_check(OPTION_PREFIX, options, OPTION_COUNT);
+    struct hccn_endpoint *endpoint = calloc(1, sizeof *endpoint);
+    if (endpoint == NULL)
+        return HCCL_E_MEMORY;
+    struct hccn_prober *prober = &endpoint->prober;
+    int64_t values[OPTION_DEVICES];
+    int32_t result = device_of(desc, &prober->device);
+    if (result == HCCL_SUCCESS)
+        result = read_logical_id(prober->device, &prober->fixed_logical_id);
+    if (result == HCCL_SUCCESS)
+        result = make_tool(prober->device, &endpoint->tool, values);
+    if (result != HCCL_SUCCESS) {
+        free(endpoint);
+        return result;
+    }
+    prober->connect_timeout_ms = (uint32_t)values[OPTION_CONNECT_TIMEOUT];
+    prober->reply_tc = (uint32_t)values[OPTION_REPLY_TC];
+    prober->reply_sl = (uint32_t)values[OPTION_REPLY_SL];
+    pthread_mutex_init(&prober->lock, NULL);
+    *outCtx = endpoint;
+    *outOps = &ops;
+    return HCCL_SUCCESS;
+}
+
+int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
+                                    HcommNicChannelOps **outOps)
+{
+    if (epCtx == NULL || desc == NULL || outCtx == NULL || outOps == NULL)
+        return HCCL_E_PTR;
+    return KIT_ERROR(HCCL_E_NOT_SUPPORT, "this plugin only diagnoses ports; CANN moves an NPU's data");
+}
+
+const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
+{
+    static const HcommNicPluginInfo info = {
+        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
+        .name = "hccn",
+        .protocolCount = 1,
+        .protocols = {(CommProtocol)HCCN_PROTOCOL},
+    };
+    kit_log_set_source(info.name);
+    return &info;
+}
+
+const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
+{
+    static const HcommNicCaps caps = {
+        .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
+        .description = "Diagnostics of Ascend NPU ports, through hccn_tool and RPing",
+        .version = HCOMM_NIC_VERSION_STRING,
+        .optionCount = OPTION_COUNT,
+        .options = options,
+        .getDevices = get_devices,
+        .setHost = kit_set_host,
+    };
+    static const HcommNicDiagOps diag = {
+        .header = HCOMM_NIC_DIAG_HEADER,
+        .lastError = diag_last_error,
+        .getLimits = get_limits,
+        .resolveDevice = resolve_device,
+        .getAddress = get_address,
+        .getNeighbor = get_neighbor,
+        .getCounters = get_counters,
+        .trace = trace,
+        .startResponder = start_responder,
+        .stopResponder = stop_responder,
+        .probe = probe,
+    };
+    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+        return &caps;
+    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+        return &diag;
+    return NULL;
+}
