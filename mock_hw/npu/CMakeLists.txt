@@ -15,8 +15,9 @@ set_target_properties(mock_rping PROPERTIES OUTPUT_NAME hccl_plf INSTALL_RPATH "
 
 foreach(target mock_hccn_tool mock_ascendcl mock_rping)
     target_link_libraries(${target} PRIVATE hcomm_mock_npu)
-    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_LIB_DIR}/hcomm_mock"
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_LIB_DIR}/hcomm_mock/bin"
                           LIBRARY_OUTPUT_DIRECTORY "${HCOMM_LIB_DIR}/hcomm_mock")
     hcomm_strict(${target})
-    install(TARGETS ${target} DESTINATION lib/hcomm_mock COMPONENT runtime)
+    install(TARGETS ${target} RUNTIME DESTINATION lib/hcomm_mock/bin COMPONENT runtime
+            LIBRARY DESTINATION lib/hcomm_mock COMPONENT runtime)
 endforeach()
