@@ -102,6 +102,17 @@ char *mon_format(const char *format, ...)
     return mon_allocated(length < 0 ? NULL : text);
 }
 
+FILE *mon_open_text(char **text, size_t *size)
+{
+    return allocated(open_memstream(text, size));
+}
+
+void mon_close_text(FILE *stream)
+{
+    if (ferror(stream) || fclose(stream) != 0)
+        allocated(NULL);
+}
+
 uint64_t mon_monotonic_ns(void)
 {
     struct timespec now;

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define MON_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define MON_COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -59,6 +60,9 @@ void *mon_calloc(size_t count, size_t size) MON_ALLOCATES;
 void *mon_realloc(void *memory, size_t count, size_t size) MON_ALLOCATES;
 char *mon_strdup(const char *text) MON_ALLOCATES;
 char *mon_format(const char *format, ...) MON_PRINTF(1) MON_ALLOCATES;
+/* A stream into memory. After mon_close_text(), `*text` holds all that was written; free it. */
+FILE *mon_open_text(char **text, size_t *size) MON_ALLOCATES;
+void mon_close_text(FILE *stream);
 
 uint64_t mon_monotonic_ms(void);
 uint64_t mon_monotonic_ns(void);

@@ -1,0 +1,10 @@
+# monitor_embed(OUTPUT_VARIABLE SYMBOL FILE): a C source that defines `const char SYMBOL[]` as the file's text.
+function(monitor_embed output symbol file)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+    file(READ "${CMAKE_CURRENT_SOURCE_DIR}/${file}" hex HEX)
+    string(REGEX REPLACE "(................................................)" "\\1\"\n\"" hex "${hex}")
+    string(REGEX REPLACE "([0-9a-f][0-9a-f])" "\\\\x\\1" hex "${hex}")
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "const char @symbol@[] =\n\"@hex@\";\n" @ONLY)
+    set(${output} "${source}" PARENT_SCOPE)
+endfunction()
