@@ -32,6 +32,7 @@ enum {
 
 struct fabric;
 struct mock_config;
+struct mock_node;
 
 /* Names the key at fault and what it should hold. */
 struct fabric_error {
@@ -102,6 +103,8 @@ struct fabric_link fabric_link(const struct fabric *fabric, uint32_t link);
 uint32_t fabric_find_host(const struct fabric *fabric, const char *name);   /* "3", "host3" or its address */
 uint32_t fabric_find_device(const struct fabric *fabric, const char *name); /* "host3/0" or its address */
 uint32_t fabric_find_switch(const struct fabric *fabric, const char *name); /* "leaf0" or its address */
+/* As fabric_find_device(), or its number, from a place in the file, which takes the error. */
+uint32_t fabric_read_device(const struct fabric *fabric, struct mock_node node);
 uint32_t fabric_device_at(const struct fabric *fabric, uint32_t address);
 uint32_t fabric_link_at(const struct fabric *fabric, uint32_t hop_address);
 uint32_t fabric_link_between(const struct fabric *fabric, uint32_t from_switch, uint32_t to_switch);

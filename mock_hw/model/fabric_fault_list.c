@@ -6,8 +6,10 @@
 #define COMMON_KEYS "kind", "device", "link", "switch", "host", "all", "one_way", "start_s", "end_s"
 #define LATEST_S 4e9
 
-static uint32_t read_device(const struct fabric *fabric, struct mock_node node)
+uint32_t fabric_read_device(const struct fabric *fabric, struct mock_node node)
 {
+    if (json_is_number(node.json))
+        return (uint32_t)mock_uint(node, 0, fabric->devices - 1, 0);
     const char *name = mock_string(node, "");
     const uint32_t device = fabric_find_device(fabric, name);
     if (device == FABRIC_NONE)
@@ -66,7 +68,7 @@ static void read_target(const struct fabric *fabric, struct mock_node node, stru
         mock_fail(node, "expected exactly one of \"device\", \"link\", \"switch\", \"host\" and \"all\"");
     fault->target = FABRIC_TARGET_LINK;
     if (device.json != NULL) {
-        fault->index = 2 * read_device(fabric, device);
+        fault->index = 2 * fabric_read_device(fabric, device);
     } else if (link.json != NULL) {
         fault->index = read_link(fabric, link);
     } else if (switch_name.json != NULL) {

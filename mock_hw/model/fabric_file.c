@@ -62,8 +62,8 @@ struct fabric *fabric_from_config(struct mock_config *config)
         mock_fail(network, "out of memory");
         return NULL;
     }
-    mock_keys(network,
-              MOCK_WORDS("topology", "links", "noise", "faults", "epoch", "no_lldp", "silent", "stages"));
+    mock_keys(network, MOCK_WORDS("topology", "links", "noise", "faults", "epoch", "no_lldp", "silent", "nic",
+                                  "stages", "traffic"));
     fabric->seed = config->seed;
     fabric->epoch_ns = read_epoch_ns(network);
     read_links(fabric, mock_member(network, "links"));
