@@ -6,4 +6,4 @@ if(NOT MOCK_JANSSON_FOUND)
     return()
 endif()
 
-hcomm_add_library(hcomm_mock_config SOURCES mock_config.c mock_node.c LIBS PkgConfig::MOCK_JANSSON)
+hcomm_add_library(hcomm_mock_config SOURCES mock_config.c mock_devices.c mock_node.c LIBS PkgConfig::MOCK_JANSSON)

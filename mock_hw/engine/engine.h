@@ -1,0 +1,339 @@
+/*
+ * The RDMA NIC behind the mock libibverbs and liburma. Each library holds its own copy.
+ *
+ * A thread in every process plays the hardware: it packs posted work into frames, sends them over a Unix
+ * socket to the process that owns the target queue, and carries out the frames that arrive. One lock guards
+ * everything; unless a function says otherwise, its caller holds it.
+ */
+#ifndef ENGINE_H
+#define ENGINE_H
+
+#include "mock_devices.h"
+
+enum {
+    ENGINE_QUEUE_BITS = 13,
+    ENGINE_MAX_QUEUES = 1 << ENGINE_QUEUE_BITS,
+    ENGINE_MAX_REGIONS = 1 << 18,
+    ENGINE_FRAME_BYTES = 65536,
+    ENGINE_FRAME_SEGMENTS = 32,
+    ENGINE_GRH_BYTES = 40,
+    ENGINE_RETRY_FOREVER = 7,
+};
+
+/* The lock. */
+
+int engine_lock(void);
+void engine_unlock(const int *held);
+
+/* Holds the lock until the end of the block. */
+#define ENGINE_LOCKED() const int engine_held __attribute__((cleanup(engine_unlock), unused)) = engine_lock()
+
+/* Objects. Handles are looked up before use, so a stale or foreign one is reported rather than followed. */
+
+void *engine_new(size_t size, int type);
+void engine_delete(void *object);
+/* If it is not a live object of that type, reports misuse of `call` and sets errno. */
+bool engine_is(const void *object, int type, const char *call);
+
+/* Says on stderr why `call` is refused. Sets errno to `error`, and returns it. */
+int engine_refuse(int error, const char *call, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+/* Exported by both libraries, for tests. They take the lock. */
+size_t hcomm_mock_live_objects(void);
+size_t hcomm_mock_refusals(void);
+
+/* Devices and faults. */
+
+struct engine_device {
+    const struct mock_device *config;
+    uint32_t index;
+    bool port_up;
+    uint64_t up_again_ns;
+};
+
+/* Reads the fabric file, unless that was done already. Returns 0 or an errno value. */
+int engine_load(enum mock_kind kind);
+/* NULL past the last. Includes the devices of the other kind. */
+struct engine_device *engine_device_at(uint32_t index);
+void engine_link_local(const struct engine_device *device, uint8_t address[16]);
+bool engine_is_ipv4(const uint8_t address[16]);
+/* 1 for 256 bytes up to 5 for 4096, as both libraries count. */
+uint32_t engine_mtu_code(uint32_t mtu_bytes);
+/* The errno value with which the fabric file fails this call, also put in errno; or 0. */
+int engine_call_fault(const char *call);
+/* Seeded, and apart from the faults' own numbers. */
+uint64_t engine_random(void);
+
+/* Events, behind a descriptor that is readable while any is waiting. */
+
+enum engine_event_type {
+    ENGINE_EVENT_COMPLETION,
+    ENGINE_EVENT_CQ_OVERFLOW,
+    ENGINE_EVENT_QUEUE_ACCESS,
+    ENGINE_EVENT_QUEUE_REQUEST,
+    ENGINE_EVENT_PORT_DOWN,
+    ENGINE_EVENT_PORT_UP,
+};
+
+struct engine_source {
+    void *owner;
+    uint32_t unacknowledged;
+};
+
+struct engine_event {
+    struct engine_event *next;
+    enum engine_event_type type;
+    struct engine_source *source; /* NULL for a port */
+};
+
+struct engine_events {
+    int fd;
+    struct engine_event *head;
+};
+
+int engine_events_init(struct engine_events *events);
+void engine_events_fini(struct engine_events *events);
+/* Called without the lock. Blocks unless the descriptor is non-blocking. Returns 0 or an errno value. */
+int engine_events_get(struct engine_events *events, struct engine_event *event);
+void engine_acknowledge(struct engine_source *source, uint32_t count, const char *call);
+/* Gives up the lock while other threads acknowledge. EBUSY where hardware would wait for ever. */
+int engine_await_acknowledgement(const struct engine_source *source, const char *call);
+
+/* An open device. The first starts the thread and the last stops it. Both are called without the lock. */
+
+struct engine_context {
+    struct engine_context *next;
+    struct engine_device *device;
+    struct engine_events events;
+    uint32_t children;
+};
+
+int engine_open(struct engine_context *context, struct engine_device *device);
+void engine_close(struct engine_context *context);
+
+/* Registered memory. */
+
+enum engine_access {
+    ENGINE_LOCAL_WRITE = 1,
+    ENGINE_REMOTE_WRITE = 2,
+    ENGINE_REMOTE_READ = 4,
+    ENGINE_REMOTE_ATOMIC = 8,
+};
+
+struct engine_region {
+    const void *domain;
+    uint8_t *memory;
+    uint64_t address; /* what work requests call its first byte */
+    uint64_t length;
+    uint32_t access;
+    bool has_token;
+    uint32_t token;
+    uint32_t local_key; /* set by engine_region_add(), as is the next */
+    uint32_t remote_key;
+};
+
+int engine_region_add(struct engine_region *region, const char *call);
+void engine_region_remove(struct engine_region *region);
+bool engine_region_in_use(const struct engine_region *region);
+
+/* Work and its completion. */
+
+enum engine_op {
+    ENGINE_WRITE,
+    ENGINE_SEND,
+    ENGINE_READ,
+    ENGINE_COMPARE_SWAP,
+    ENGINE_FETCH_ADD,
+    ENGINE_NOP,
+};
+
+enum engine_order {
+    ENGINE_UNORDERED,
+    ENGINE_RELAXED,
+    ENGINE_STRONG,
+};
+
+struct engine_sge {
+    uint64_t address;
+    uint32_t length;
+    uint32_t key;
+};
+
+struct engine_route {
+    uint8_t source[16];
+    uint8_t target[16];
+    uint32_t number; /* of the target queue */
+    uint32_t token;  /* its Q_Key or jetty token */
+    uint32_t flow_label;
+    uint8_t traffic_class;
+    uint8_t hop_limit;
+    uint8_t service_level;
+    bool paired; /* whether the target must hold the mirror image of the next four */
+    uint32_t psn;
+    uint32_t peer_psn;
+    uint64_t path;
+    uint64_t peer_path;
+};
+
+/* What the target needs to know of a work request. */
+struct engine_request {
+    enum engine_op op;
+    bool has_immediate;
+    bool solicited;
+    uint64_t length;
+    uint64_t address;
+    uint32_t key;
+    uint32_t token;
+    uint64_t operand; /* the immediate, the addend or the value swapped in */
+    uint64_t compare;
+};
+
+struct engine_work {
+    struct engine_work *next;
+    uint64_t id;
+    struct engine_request request;
+    struct engine_route route;
+    enum engine_order order;
+    bool signalled;
+    bool fenced;
+    bool is_inline;
+    uint32_t sge_count;
+    struct engine_sge sges[MOCK_MAX_SGE];
+    /* The engine's own; a status other than MOCK_OK at posting is reported in its turn. */
+    enum mock_status status;
+    bool done;
+    uint32_t in_flight_bytes;
+    bool in_flight;
+    uint64_t serial;
+    uint64_t progress;
+    uint8_t inline_data[];
+};
+
+struct engine_queue;
+
+struct engine_completion {
+    struct engine_queue *queue;
+    uint64_t id;
+    uint64_t serial;
+    uint64_t immediate;
+    enum mock_status status;
+    enum engine_op op;
+    uint32_t length;
+    uint32_t source_number;
+    uint8_t source[16];
+    uint8_t service_level;
+    bool received;
+    bool has_immediate;
+    bool solicited;
+    bool marker; /* stands for no work request: the flush has ended */
+};
+
+enum engine_arming {
+    ENGINE_UNARMED,
+    ENGINE_ARMED_SOLICITED,
+    ENGINE_ARMED,
+};
+
+struct engine_cq {
+    struct engine_source source;
+    struct engine_context *context;
+    struct engine_events *channel;
+    enum engine_arming arming;
+    uint32_t depth;
+    uint32_t users;
+    uint32_t count;
+    bool overflowed;
+    struct engine_cq_entry *head;
+    struct engine_cq_entry *tail;
+};
+
+void engine_cq_fini(struct engine_cq *cq);
+bool engine_cq_take(struct engine_cq *cq, struct engine_completion *completion);
+/* Called without the lock after an empty poll, so that pollers cannot starve the hardware's thread. */
+void engine_idle(void);
+
+/* Queues. */
+
+struct engine_rq {
+    struct engine_work *head;
+    struct engine_work *tail;
+    uint32_t depth;
+    uint32_t held; /* posted, and not yet polled */
+};
+
+enum engine_service {
+    ENGINE_CONNECTED, /* one peer, in order; an error ends both queues */
+    ENGINE_DATAGRAM,
+    ENGINE_MESSAGE, /* reliable, any peer, in the order that each request asks for */
+};
+
+enum engine_state {
+    ENGINE_CLOSED,
+    ENGINE_RECEIVING,
+    ENGINE_READY,
+    ENGINE_HALTED, /* receives, but holds what was posted */
+    ENGINE_FAILED,
+};
+
+struct engine_queue {
+    /* Set by the library. */
+    struct engine_source source;
+    struct engine_context *context;
+    const void *domain;
+    enum engine_service service;
+    enum engine_state state;
+    struct engine_cq *send_cq;
+    struct engine_cq *receive_cq;
+    struct engine_rq *rq;
+    uint32_t depth;
+    uint32_t access;
+    uint32_t mtu_bytes;
+    uint32_t max_reads;
+    bool has_token;
+    uint32_t token;
+    bool halts_on_error;
+    uint64_t timeout_ns; /* 0 never retries */
+    uint64_t rnr_delay_ns;
+    uint8_t retries;
+    uint8_t rnr_retries;
+    bool (*admits)(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender);
+    /* The engine's own. */
+    uint32_t number;
+    struct engine_work *head;
+    struct engine_work *tail;
+    uint64_t posted;
+    uint64_t reclaimed;
+    uint64_t due_ns;
+    uint8_t losses;
+    uint8_t rnr_naks;
+    bool peer_dead;
+    bool scheduled;
+    struct engine_queue *next_scheduled;
+    struct engine_link *link; /* of the frame in flight; a reliable queue has one at a time */
+    uint64_t frame_serial;
+    uint32_t flight_count;
+    struct engine_work *flight[ENGINE_FRAME_SEGMENTS];
+};
+
+int engine_queue_add(struct engine_queue *queue);
+void engine_queue_remove(struct engine_queue *queue);
+/* Drops posted sends and unread completions. */
+void engine_queue_reset(struct engine_queue *queue);
+/* Flushes. A message queue flushes only what is in flight, adds a marker, and keeps the rest. */
+void engine_queue_fail(struct engine_queue *queue);
+/* Takes back the oldest work request that a failed message queue kept. */
+bool engine_queue_take_back(struct engine_queue *queue, uint64_t *id);
+uint32_t engine_queue_room(const struct engine_queue *queue);
+
+/* A copy to post or free(), with its length summed and inline data read. NULL without memory. */
+struct engine_work *engine_work_copy(const struct engine_work *work);
+void engine_work_free_all(struct engine_work *first);
+/* Takes the copy. The caller has checked for room. */
+void engine_post(struct engine_queue *queue, struct engine_work *work);
+/* Copies `work`. Returns ENOMEM when full. */
+int engine_post_receive(struct engine_queue *queue, const struct engine_work *work);
+void engine_rq_clear(struct engine_rq *rq);
+/* The delay that InfiniBand's five-bit RNR timer code stands for. */
+uint64_t engine_rnr_delay_ns(uint8_t code);
+
+#endif

@@ -1,0 +1,78 @@
+/* Completion queues. Polling an entry is what frees the slots of the queue that it came from. */
+#include "engine_internal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct engine_cq_entry {
+    struct engine_cq_entry *next;
+    struct engine_completion completion;
+};
+
+void engine_cq_push(struct engine_cq *cq, const struct engine_completion *completion)
+{
+    struct engine_cq_entry *entry;
+
+    if (cq->overflowed)
+        return;
+    entry = cq->count < cq->depth ? malloc(sizeof(*entry)) : NULL;
+    if (entry == NULL) {
+        cq->overflowed = true;
+        engine_refuse(EOVERFLOW, "completion queue", "overflow at %u entries; make it deeper or poll sooner",
+                      cq->count);
+        engine_events_push(&cq->context->events, ENGINE_EVENT_CQ_OVERFLOW, &cq->source);
+        return;
+    }
+    *entry = (struct engine_cq_entry){.completion = *completion};
+    *(cq->head != NULL ? &cq->tail->next : &cq->head) = entry;
+    cq->tail = entry;
+    cq->count++;
+    if (cq->channel != NULL &&
+        (cq->arming == ENGINE_ARMED || (cq->arming == ENGINE_ARMED_SOLICITED &&
+                                        (completion->solicited || completion->status != MOCK_OK)))) {
+        cq->arming = ENGINE_UNARMED;
+        engine_events_push(cq->channel, ENGINE_EVENT_COMPLETION, &cq->source);
+    }
+}
+
+static void remove_entry(struct engine_cq *cq, struct engine_cq_entry **at)
+{
+    struct engine_cq_entry *entry = *at;
+    struct engine_queue *queue = entry->completion.queue;
+
+    if (entry->completion.received)
+        queue->rq->held--;
+    else if (entry->completion.serial > queue->reclaimed)
+        queue->reclaimed = entry->completion.serial;
+    *at = entry->next;
+    cq->count--;
+    free(entry);
+}
+
+bool engine_cq_take(struct engine_cq *cq, struct engine_completion *completion)
+{
+    if (cq->head == NULL)
+        return false;
+    *completion = cq->head->completion;
+    remove_entry(cq, &cq->head);
+    return true;
+}
+
+void engine_cq_purge(struct engine_cq *cq, const struct engine_queue *queue)
+{
+    for (struct engine_cq_entry **at = &cq->head; *at != NULL;) {
+        if ((*at)->completion.queue == queue) {
+            remove_entry(cq, at);
+        } else {
+            cq->tail = *at;
+            at = &(*at)->next;
+        }
+    }
+}
+
+void engine_cq_fini(struct engine_cq *cq)
+{
+    engine_events_forget(&cq->context->events, &cq->source);
+    if (cq->channel != NULL)
+        engine_events_forget(cq->channel, &cq->source);
+}

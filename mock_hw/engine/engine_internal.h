@@ -1,0 +1,119 @@
+/* What the engine's files share. */
+#ifndef ENGINE_INTERNAL_H
+#define ENGINE_INTERNAL_H
+
+#include "engine.h"
+
+#include <poll.h>
+
+enum {
+    ENGINE_MAX_PROCESSES = 1 << (24 - ENGINE_QUEUE_BITS),
+    ENGINE_MAX_LINKS = 2 * ENGINE_MAX_PROCESSES,
+};
+
+#define ENGINE_NEVER UINT64_MAX
+
+enum engine_frame_type {
+    ENGINE_FRAME_REQUEST,
+    ENGINE_FRAME_REPLY,
+    /* Hardware would stay silent. Saying so lets a busy machine be slow without causing timeouts. */
+    ENGINE_FRAME_DROPPED,
+};
+
+struct engine_segment {
+    struct engine_request request;
+    uint64_t offset;
+    uint32_t length;
+    bool late; /* a read that later requests of the frame overtake */
+};
+
+/* The payload holds `count` segments in a request, and then the bytes that travel in this direction. */
+struct engine_frame_header {
+    enum engine_frame_type type;
+    enum engine_service service;
+    enum mock_status status; /* of the segment after the last one done */
+    uint32_t count;          /* segments sent, or done */
+    uint32_t data_bytes;
+    uint32_t sender;
+    uint32_t mtu_bytes;
+    uint64_t serial;
+    uint64_t rnr_delay_ns;
+    struct engine_route route;
+};
+
+struct engine_frame {
+    struct engine_frame_header header;
+    struct engine_segment segments[ENGINE_FRAME_SEGMENTS];
+    uint8_t data[ENGINE_FRAME_BYTES];
+};
+
+static inline bool engine_op_fetches(enum engine_op op)
+{
+    return op == ENGINE_READ || op == ENGINE_COMPARE_SWAP || op == ENGINE_FETCH_ADD;
+}
+
+/* engine_thread.c */
+uint64_t engine_now_ns(void);
+void engine_wake(void);
+struct engine_context *engine_contexts(void);
+
+/* engine_fabric.c */
+const struct mock_hardware *engine_hardware(void);
+enum mock_kind engine_kind(void);
+bool engine_device_owns(const struct engine_device *device, const uint8_t address[16]);
+void engine_faults_start_clock(void);
+/* Fires what is due, and returns when to call again. */
+uint64_t engine_faults_tick(uint64_t now_ns);
+void engine_faults_on_post(struct engine_queue *queue, struct engine_work *work);
+bool engine_faults_lose(const struct engine_device *device, uint32_t flow_label);
+
+/* engine_events.c */
+void engine_events_push(struct engine_events *events, enum engine_event_type type,
+                        struct engine_source *source);
+void engine_events_forget(struct engine_events *events, const struct engine_source *source);
+
+/* engine_memory.c */
+void engine_dma(void *to, const void *from, size_t length);
+uint8_t *engine_remote_memory(const void *domain, const struct engine_request *request, uint32_t access);
+bool engine_sges_valid(const void *domain, const struct engine_work *work, uint32_t access);
+/* Copy to or from `offset` within the work's valid list. */
+void engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length);
+void engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length);
+
+/* engine_queue.c */
+struct engine_queue *engine_queue_find(uint32_t number);
+/* Iterates: start `cursor` at 0, and stop at NULL. */
+struct engine_queue *engine_queue_next(uint32_t *cursor);
+void engine_queue_schedule(struct engine_queue *queue, uint64_t delay_ns);
+/* Completes finished work in order, and schedules the rest. */
+void engine_queue_retire(struct engine_queue *queue);
+void engine_queue_land(struct engine_queue *queue);
+void engine_queue_complete_receive(struct engine_queue *queue, struct engine_completion completion);
+/* Transmits for the queues that are due, and returns when the next is. */
+uint64_t engine_queues_run(uint64_t now_ns);
+void engine_queues_abandon(void);
+
+/* engine_cq.c */
+void engine_cq_push(struct engine_cq *cq, const struct engine_completion *completion);
+void engine_cq_purge(struct engine_cq *cq, const struct engine_queue *queue);
+
+/* engine_requester.c */
+void engine_transmit(struct engine_queue *queue);
+void engine_on_reply(const struct engine_frame *reply);
+void engine_on_loss(struct engine_queue *queue);
+
+/* engine_responder.c */
+void engine_on_request(struct engine_link *link, const struct engine_frame *frame);
+
+/* engine_link.c */
+int engine_links_open(void);
+void engine_links_close(void);
+uint32_t engine_process_number(void);
+/* NULL if no process owns that queue number. */
+struct engine_link *engine_link_to(uint32_t queue_number);
+bool engine_link_send(struct engine_link *link, const struct engine_frame *frame);
+/* Fills up to ENGINE_MAX_LINKS + 1 entries, to be passed to engine_links_serve() after polling. */
+size_t engine_links_watch(struct pollfd *fds);
+void engine_links_serve(const struct pollfd *fds, size_t count);
+
+#endif

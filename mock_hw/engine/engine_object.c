@@ -1,0 +1,83 @@
+/* The register of live handles, and reports of refused calls. */
+#include "engine.h"
+
+#include <errno.h>
+#include <search.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+union header {
+    int type;
+    max_align_t alignment;
+};
+
+static void *live_tree;
+static size_t live_count;
+static size_t refusal_count;
+
+static int by_address(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+/* Disguised, so that a leak checker does not take the register for a user of the object. */
+static const void *key_of(const void *object)
+{
+    return (const void *)~(uintptr_t)object;
+}
+
+void *engine_new(size_t size, int type)
+{
+    union header *header = calloc(1, sizeof(*header) + size);
+    if (header == NULL || tsearch(key_of(header + 1), &live_tree, by_address) == NULL) {
+        free(header);
+        errno = ENOMEM;
+        return NULL;
+    }
+    header->type = type;
+    live_count++;
+    return header + 1;
+}
+
+void engine_delete(void *object)
+{
+    tdelete(key_of(object), &live_tree, by_address);
+    live_count--;
+    free((union header *)object - 1);
+}
+
+bool engine_is(const void *object, int type, const char *call)
+{
+    if (tfind(key_of(object), &live_tree, by_address) != NULL &&
+        ((const union header *)object)[-1].type == type)
+        return true;
+    engine_refuse(EINVAL, call, "handle %p is null, destroyed or of another type", object);
+    return false;
+}
+
+int engine_refuse(int error, const char *call, const char *format, ...)
+{
+    char reason[1100];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof(reason), format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "hcomm-mock: %s: %s\n", call, reason);
+    refusal_count++;
+    errno = error;
+    return error;
+}
+
+__attribute__((visibility("default"))) size_t hcomm_mock_live_objects(void)
+{
+    ENGINE_LOCKED();
+    return live_count;
+}
+
+__attribute__((visibility("default"))) size_t hcomm_mock_refusals(void)
+{
+    ENGINE_LOCKED();
+    return refusal_count;
+}

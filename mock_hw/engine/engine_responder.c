@@ -1,0 +1,274 @@
+/* The receiving half: checks the frames that arrive, and carries them out in order. */
+#include "engine_internal.h"
+
+#include <string.h>
+
+/* A frame being carried out. */
+struct execution {
+    struct engine_queue *queue;
+    const struct engine_frame_header *header;
+    const uint8_t *input;
+    struct engine_frame *reply;
+    uint32_t late_count;
+    struct {
+        uint8_t *to;
+        const uint8_t *from;
+        uint32_t length;
+    } late[ENGINE_FRAME_SEGMENTS];
+};
+
+static bool well_formed(const struct engine_frame *frame)
+{
+    uint64_t sent = 0;
+    uint64_t all = 0;
+
+    for (uint32_t i = 0; i < frame->header.count; i++) {
+        const struct engine_segment *segment = &frame->segments[i];
+        if (segment->offset > segment->request.length ||
+            segment->length > segment->request.length - segment->offset)
+            return false;
+        sent += engine_op_fetches(segment->request.op) ? 0 : segment->length;
+        all += segment->length;
+    }
+    return frame->header.count > 0 && sent == frame->header.data_bytes && all <= ENGINE_FRAME_BYTES;
+}
+
+static bool reachable(const struct engine_queue *queue, const struct engine_frame_header *header)
+{
+    return queue != NULL && queue->service == header->service && queue->state != ENGINE_CLOSED &&
+           queue->state != ENGINE_FAILED && !queue->peer_dead && queue->context->device->port_up &&
+           engine_device_owns(queue->context->device, header->route.target) &&
+           engine_is_ipv4(header->route.source) == engine_is_ipv4(header->route.target) &&
+           (queue->admits == NULL || queue->admits(queue, &header->route, header->sender));
+}
+
+static void complete_receive(const struct execution *run, const struct engine_request *request,
+                             enum mock_status status, uint64_t length)
+{
+    struct engine_completion completion = {
+        .status = status,
+        .op = request->op,
+        .length = (uint32_t)length,
+        .immediate = request->operand,
+        .has_immediate = request->has_immediate,
+        .solicited = request->solicited,
+        .source_number = run->header->sender,
+        .service_level = run->header->route.service_level,
+    };
+    memcpy(completion.source, run->header->route.source, sizeof(completion.source));
+    engine_queue_complete_receive(run->queue, completion);
+}
+
+/* Puts part of a message into the oldest receive, after `skip` bytes. */
+static enum mock_status deliver(const struct execution *run, const struct engine_segment *segment,
+                                uint32_t skip)
+{
+    const struct engine_work *receive = run->queue->rq->head;
+    const uint64_t length = skip + segment->request.length;
+
+    if (length > receive->request.length) {
+        complete_receive(run, &segment->request, MOCK_LOCAL_LENGTH, 0);
+        return MOCK_REMOTE_INVALID;
+    }
+    if (!engine_sges_valid(run->queue->domain, receive, ENGINE_LOCAL_WRITE)) {
+        complete_receive(run, &segment->request, MOCK_LOCAL_ACCESS, 0);
+        return MOCK_REMOTE_OPERATION;
+    }
+    engine_scatter(receive, skip + segment->offset, run->input, segment->length);
+    return MOCK_OK;
+}
+
+__attribute__((no_sanitize("thread"), noinline)) static void
+apply_atomic(const struct engine_request *request, void *memory, uint8_t *old)
+{
+    const bool adds = request->op == ENGINE_FETCH_ADD;
+
+    if (request->length == sizeof(uint32_t)) {
+        const uint32_t operand = (uint32_t)request->operand;
+        const uint32_t value =
+            adds ? __sync_fetch_and_add((uint32_t *)memory, operand)
+                 : __sync_val_compare_and_swap((uint32_t *)memory, (uint32_t)request->compare, operand);
+        memcpy(old, &value, sizeof(value));
+    } else {
+        const uint64_t value =
+            adds ? __sync_fetch_and_add((uint64_t *)memory, request->operand)
+                 : __sync_val_compare_and_swap((uint64_t *)memory, request->compare, request->operand);
+        memcpy(old, &value, sizeof(value));
+    }
+}
+
+static enum mock_status access_memory(struct execution *run, const struct engine_segment *segment)
+{
+    const struct engine_request *request = &segment->request;
+    const uint32_t access = request->op == ENGINE_WRITE  ? ENGINE_REMOTE_WRITE
+                            : request->op == ENGINE_READ ? ENGINE_REMOTE_READ
+                                                         : ENGINE_REMOTE_ATOMIC;
+    uint8_t *output = run->reply->data + run->reply->header.data_bytes;
+    uint8_t *memory;
+
+    if ((run->queue->access & access) == 0)
+        return MOCK_REMOTE_INVALID;
+    if (request->length == 0)
+        return MOCK_OK;
+    memory = engine_remote_memory(run->queue->domain, request, access);
+    if (memory == NULL)
+        return MOCK_REMOTE_ACCESS;
+    memory += segment->offset;
+    if (access == ENGINE_REMOTE_WRITE) {
+        engine_dma(memory, run->input, segment->length);
+        return MOCK_OK;
+    }
+    if (access == ENGINE_REMOTE_ATOMIC) {
+        if ((request->length != 4 && request->length != 8) || segment->length != request->length ||
+            (uintptr_t)memory % request->length != 0)
+            return MOCK_REMOTE_INVALID;
+        apply_atomic(request, memory, output);
+    } else if (segment->late) {
+        run->late[run->late_count].to = output;
+        run->late[run->late_count].from = memory;
+        run->late[run->late_count++].length = segment->length;
+    } else {
+        engine_dma(output, memory, segment->length);
+    }
+    run->reply->header.data_bytes += segment->length;
+    return MOCK_OK;
+}
+
+static enum mock_status execute(struct execution *run, const struct engine_segment *segment)
+{
+    const struct engine_queue *queue = run->queue;
+    const struct engine_request *request = &segment->request;
+    const bool last = segment->offset + segment->length == request->length;
+    const bool takes_receive = request->op == ENGINE_SEND || (request->has_immediate && last);
+    const uint32_t mtu_bytes =
+        queue->mtu_bytes < run->header->mtu_bytes ? queue->mtu_bytes : run->header->mtu_bytes;
+    enum mock_status status;
+
+    if (request->op == ENGINE_NOP)
+        return MOCK_OK;
+    /* Ends that disagree about the MTU find out with the first message of several packets. */
+    if (queue->mtu_bytes != run->header->mtu_bytes && request->length > mtu_bytes)
+        return MOCK_REMOTE_INVALID;
+    if (takes_receive && queue->has_token && queue->token != run->header->route.token)
+        return MOCK_REMOTE_ACCESS;
+    if (takes_receive && queue->rq->head == NULL)
+        return MOCK_RNR_EXCEEDED;
+    status = request->op == ENGINE_SEND ? deliver(run, segment, 0) : access_memory(run, segment);
+    if (status == MOCK_OK && takes_receive && last)
+        complete_receive(run, request, MOCK_OK, request->length);
+    return status;
+}
+
+static void execute_frame(struct execution *run, const struct engine_frame *frame)
+{
+    struct engine_frame_header *result = &run->reply->header;
+    struct engine_queue *queue = run->queue;
+
+    result->type = ENGINE_FRAME_REPLY;
+    result->rnr_delay_ns = queue->rnr_delay_ns;
+    for (; result->count < frame->header.count; result->count++) {
+        const struct engine_segment *segment = &frame->segments[result->count];
+        result->status = execute(run, segment);
+        if (result->status != MOCK_OK)
+            break;
+        run->input += engine_op_fetches(segment->request.op) ? 0 : segment->length;
+    }
+    for (uint32_t i = 0; i < run->late_count; i++)
+        engine_dma(run->late[i].to, run->late[i].from, run->late[i].length);
+    if (queue->service == ENGINE_CONNECTED && result->status != MOCK_OK &&
+        result->status != MOCK_RNR_EXCEEDED) {
+        engine_queue_fail(queue);
+        engine_events_push(&queue->context->events,
+                           result->status == MOCK_REMOTE_ACCESS ? ENGINE_EVENT_QUEUE_ACCESS
+                                                                : ENGINE_EVENT_QUEUE_REQUEST,
+                           &queue->source);
+    }
+}
+
+/* RoCE v2 puts the IP header where InfiniBand has its GRH; an IPv4 one fills the last 20 bytes. */
+static void make_grh(const struct engine_route *route, uint32_t payload_bytes, uint8_t grh[ENGINE_GRH_BYTES])
+{
+    const uint32_t udp_bytes = 8 + 12 + 8 + (payload_bytes + 3) / 4 * 4 + 4; /* UDP, BTH, DETH and ICRC */
+
+    if (engine_is_ipv4(route->target)) {
+        uint8_t ip[20] = {0x45,
+                          route->traffic_class,
+                          (uint8_t)((udp_bytes + 20) >> 8),
+                          (uint8_t)(udp_bytes + 20),
+                          0,
+                          0,
+                          0x40,
+                          0,
+                          route->hop_limit,
+                          17};
+        uint32_t sum = 0;
+        memcpy(ip + 12, route->source + 12, 4);
+        memcpy(ip + 16, route->target + 12, 4);
+        for (size_t i = 0; i < sizeof(ip); i += 2)
+            sum += (uint32_t)ip[i] << 8 | ip[i + 1];
+        sum = (sum & 0xffff) + (sum >> 16);
+        sum = ~(sum + (sum >> 16));
+        ip[10] = (uint8_t)(sum >> 8);
+        ip[11] = (uint8_t)sum;
+        memset(grh, 0, 20);
+        memcpy(grh + 20, ip, sizeof(ip));
+    } else {
+        const uint32_t word = 6U << 28 | (uint32_t)route->traffic_class << 20 | route->flow_label;
+        const uint8_t ip[8] = {(uint8_t)(word >> 24),
+                               (uint8_t)(word >> 16),
+                               (uint8_t)(word >> 8),
+                               (uint8_t)word,
+                               (uint8_t)(udp_bytes >> 8),
+                               (uint8_t)udp_bytes,
+                               17,
+                               route->hop_limit};
+        memcpy(grh, ip, sizeof(ip));
+        memcpy(grh + 8, route->source, 16);
+        memcpy(grh + 24, route->target, 16);
+    }
+}
+
+static void receive_datagram(const struct execution *run, const struct engine_segment *segment)
+{
+    struct engine_queue *queue = run->queue;
+    uint8_t grh[ENGINE_GRH_BYTES];
+
+    if (queue->rq->head == NULL || queue->token != run->header->route.token ||
+        segment->length > queue->context->device->config->mtu_bytes)
+        return;
+    if (deliver(run, segment, ENGINE_GRH_BYTES) != MOCK_OK) {
+        engine_queue_fail(queue);
+        return;
+    }
+    make_grh(&run->header->route, segment->length, grh);
+    engine_scatter(queue->rq->head, 0, grh, sizeof(grh));
+    complete_receive(run, &segment->request, MOCK_OK, ENGINE_GRH_BYTES + segment->request.length);
+}
+
+void engine_on_request(struct engine_link *link, const struct engine_frame *frame)
+{
+    static struct engine_frame reply;
+    const struct engine_frame_header *header = &frame->header;
+    struct execution run = {
+        .queue = engine_queue_find(header->route.number),
+        .header = header,
+        .input = frame->data,
+        .reply = &reply,
+    };
+    const bool arrives = well_formed(frame) && reachable(run.queue, header);
+
+    if (header->service == ENGINE_DATAGRAM) {
+        if (arrives)
+            receive_datagram(&run, &frame->segments[0]);
+        return;
+    }
+    reply.header = (struct engine_frame_header){
+        .type = ENGINE_FRAME_DROPPED,
+        .service = header->service,
+        .sender = header->sender,
+        .serial = header->serial,
+    };
+    if (arrives)
+        execute_frame(&run, frame);
+    engine_link_send(link, &reply);
+}

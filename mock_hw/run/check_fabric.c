@@ -1,0 +1,9 @@
+#include "check_fabric.h"
+
+#include "fabric.h"
+
+void mock_check_fabric(struct mock_config *config, struct mock_hardware *hardware)
+{
+    mock_hardware_read(config, hardware);
+    fabric_check_config(config);
+}

@@ -1,0 +1,10 @@
+/* Checks every section of a fabric file, so that a mistake is reported before any program meets it. */
+#ifndef CHECK_FABRIC_H
+#define CHECK_FABRIC_H
+
+#include "mock_devices.h"
+
+/* The first error goes to `config`. */
+void mock_check_fabric(struct mock_config *config, struct mock_hardware *hardware);
+
+#endif

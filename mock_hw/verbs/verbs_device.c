@@ -1,0 +1,324 @@
+/* Devices, their one port, and asynchronous events. */
+#include "verbs_mock.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    PHYSICAL_DISABLED = 3,
+    PHYSICAL_LINK_UP = 5,
+    WIDTH_4X = 2,
+    SPEED_25_GBPS = 32,
+    DEFAULT_PKEY = 0xffff,
+};
+
+static struct ibv_device devices[MOCK_MAX_DEVICES];
+
+static struct verbs_open_device *open_device_of(const struct ibv_context *context)
+{
+    return (struct verbs_open_device *)((uintptr_t)context - offsetof(struct verbs_context, context));
+}
+
+struct engine_context *verbs_engine(struct ibv_context *context)
+{
+    return &open_device_of(context)->engine;
+}
+
+int verbs_enter(const void *handle, enum verbs_type type, const char *call)
+{
+    if (!engine_is(type == VERBS_CONTEXT ? open_device_of(handle) : handle, (int)type, call))
+        return EINVAL;
+    return engine_call_fault(call);
+}
+
+int verbs_check_port(uint32_t port, const char *call)
+{
+    return port == VERBS_PORT ? 0
+                              : engine_refuse(EINVAL, call, "there is no port %u; the only port is 1", port);
+}
+
+static void describe(const struct engine_device *device)
+{
+    const struct mock_device *config = device->config;
+    struct ibv_device made = {.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB};
+
+    snprintf(made.name, sizeof(made.name), "%s", config->name);
+    snprintf(made.dev_name, sizeof(made.dev_name), "uverbs_mock%u", device->index);
+    if (config->sysfs_path[0] != '\0')
+        snprintf(made.ibdev_path, sizeof(made.ibdev_path), "%s", config->sysfs_path);
+    else
+        snprintf(made.ibdev_path, sizeof(made.ibdev_path), "/sys/class/infiniband_mock/%s", config->name);
+    /* Other threads read an unchanged device without the lock. */
+    if (strcmp(devices[device->index].name, made.name) != 0 ||
+        strcmp(devices[device->index].ibdev_path, made.ibdev_path) != 0)
+        devices[device->index] = made;
+}
+
+struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+    ENGINE_LOCKED();
+    const struct engine_device *device;
+    struct ibv_device **list;
+    int count = 0;
+
+    if (num_devices != NULL)
+        *num_devices = 0;
+    if (engine_load(MOCK_VERBS) != 0 || engine_call_fault(__func__) != 0)
+        return NULL;
+    list = calloc(MOCK_MAX_DEVICES + 1, sizeof(struct ibv_device *));
+    for (uint32_t i = 0; list != NULL && (device = engine_device_at(i)) != NULL; i++) {
+        if (device->config->kind != MOCK_VERBS)
+            continue;
+        describe(device);
+        list[count++] = &devices[i];
+    }
+    if (num_devices != NULL)
+        *num_devices = count;
+    return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+    free(list);
+}
+
+const char *ibv_get_device_name(struct ibv_device *device)
+{
+    return device->name;
+}
+
+int ibv_get_device_index(struct ibv_device *device)
+{
+    return (int)(device - devices);
+}
+
+__be64 ibv_get_device_guid(struct ibv_device *device)
+{
+    return htobe64(UINT64_C(0x020000fffe000001) + (uint64_t)(device - devices));
+}
+
+static struct verbs_open_device *new_open_device(const struct ibv_device *device,
+                                                 struct engine_device **found)
+{
+    ENGINE_LOCKED();
+    const uintptr_t index = ((uintptr_t)device - (uintptr_t)devices) / sizeof(*device);
+
+    *found = index < MOCK_MAX_DEVICES ? engine_device_at((uint32_t)index) : NULL;
+    if (*found == NULL || (*found)->config->kind != MOCK_VERBS) {
+        engine_refuse(ENODEV, "ibv_open_device", "the device did not come from ibv_get_device_list");
+        return NULL;
+    }
+    if (engine_call_fault("ibv_open_device") != 0)
+        return NULL;
+    return engine_new(sizeof(struct verbs_open_device), VERBS_CONTEXT);
+}
+
+static void delete_open_device(struct verbs_open_device *opened)
+{
+    ENGINE_LOCKED();
+    engine_delete(opened);
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    struct engine_device *found;
+    struct verbs_open_device *opened = new_open_device(device, &found);
+    int error;
+
+    if (opened == NULL)
+        return NULL;
+    error = engine_open(&opened->engine, found);
+    if (error != 0) {
+        delete_open_device(opened);
+        errno = error;
+        return NULL;
+    }
+    opened->extended.sz = sizeof(opened->extended);
+    opened->extended.create_qp_ex = verbs_create_qp_ex;
+    opened->extended.context = (struct ibv_context){
+        .device = device,
+        .ops = {.poll_cq = verbs_poll_cq,
+                .req_notify_cq = verbs_req_notify_cq,
+                .post_send = verbs_post_send,
+                .post_recv = verbs_post_recv},
+        .cmd_fd = -1,
+        .async_fd = opened->engine.events.fd,
+        .num_comp_vectors = 1,
+        .abi_compat = __VERBS_ABI_IS_EXTENDED,
+    };
+    return &opened->extended.context;
+}
+
+static int check_closable(struct ibv_context *context, const char *call)
+{
+    ENGINE_LOCKED();
+    if (verbs_enter(context, VERBS_CONTEXT, call) != 0)
+        return EINVAL;
+    if (verbs_engine(context)->children > 0)
+        return engine_refuse(EBUSY, call,
+                             "%u domains, completion queues or channels are left; destroy them first",
+                             verbs_engine(context)->children);
+    return 0;
+}
+
+int ibv_close_device(struct ibv_context *context)
+{
+    if (check_closable(context, __func__) != 0)
+        return -1;
+    engine_close(verbs_engine(context));
+    delete_open_device(open_device_of(context));
+    return 0;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+    ENGINE_LOCKED();
+    const int error = verbs_enter(context, VERBS_CONTEXT, __func__);
+    const struct mock_device *config;
+
+    if (error != 0)
+        return error;
+    config = verbs_engine(context)->device->config;
+    *device_attr = (struct ibv_device_attr){
+        .fw_ver = HCOMM_NIC_VERSION_STRING,
+        .node_guid = ibv_get_device_guid(context->device),
+        .sys_image_guid = ibv_get_device_guid(context->device),
+        .max_mr_size = INT64_MAX,
+        .page_size_cap = ~UINT64_C(0xfff),
+        .vendor_id = VERBS_24_BITS,
+        .max_qp = ENGINE_MAX_QUEUES,
+        .max_qp_wr = (int)config->max_queue_depth,
+        .device_cap_flags =
+            IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN,
+        .max_sge = (int)config->max_sge,
+        .max_sge_rd = (int)config->max_sge,
+        .max_cq = INT_MAX,
+        .max_cqe = (int)config->max_cq_depth,
+        .max_mr = ENGINE_MAX_REGIONS,
+        .max_pd = INT_MAX,
+        .max_qp_rd_atom = VERBS_MAX_READS,
+        .max_res_rd_atom = VERBS_MAX_READS * ENGINE_MAX_QUEUES,
+        .max_qp_init_rd_atom = VERBS_MAX_READS,
+        .atomic_cap = config->atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
+        .max_ah = INT_MAX,
+        .max_pkeys = 1,
+        .phys_port_cnt = 1,
+    };
+    return 0;
+}
+
+int ibv_query_port(struct ibv_context *context, uint8_t port_num, struct _compat_ibv_port_attr *port_attr)
+{
+    ENGINE_LOCKED();
+    const struct engine_device *device;
+    struct ibv_port_attr attr;
+
+    if (verbs_enter(context, VERBS_CONTEXT, __func__) != 0 || verbs_check_port(port_num, __func__) != 0)
+        return errno;
+    device = verbs_engine(context)->device;
+    attr = (struct ibv_port_attr){
+        .state = device->port_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+        .max_mtu = IBV_MTU_4096,
+        .active_mtu = (enum ibv_mtu)engine_mtu_code(device->config->mtu_bytes),
+        .gid_tbl_len = VERBS_GID_TABLE_LENGTH,
+        .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+        .max_msg_sz = device->config->max_transfer_bytes,
+        .pkey_tbl_len = 1,
+        .max_vl_num = 1,
+        .active_width = WIDTH_4X,
+        .active_speed = SPEED_25_GBPS,
+        .phys_state = device->port_up ? PHYSICAL_LINK_UP : PHYSICAL_DISABLED,
+        .link_layer = IBV_LINK_LAYER_ETHERNET,
+        .flags = IBV_QPF_GRH_REQUIRED,
+    };
+    /* The exported function fills only the members that its first version had. */
+    memcpy(port_attr, &attr, offsetof(struct ibv_port_attr, port_cap_flags2));
+    return 0;
+}
+
+int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
+{
+    ENGINE_LOCKED();
+    if (verbs_enter(context, VERBS_CONTEXT, __func__) != 0 || verbs_check_port(port_num, __func__) != 0 ||
+        index != 0)
+        return -1;
+    *pkey = DEFAULT_PKEY;
+    return 0;
+}
+
+int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __be16 pkey)
+{
+    __be16 only;
+    return ibv_query_pkey(context, port_num, 0, &only) == 0 && only == pkey ? 0 : -1;
+}
+
+int ibv_read_sysfs_file(const char *dir, const char *file, char *buf, size_t size)
+{
+    char path[PATH_MAX];
+    ssize_t length;
+    int fd;
+
+    snprintf(path, sizeof(path), "%s/%s", dir, file);
+    fd = size > 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return -1;
+    length = read(fd, buf, size - 1);
+    close(fd);
+    if (length < 0)
+        return -1;
+    length -= length > 0 && buf[length - 1] == '\n';
+    buf[length] = '\0';
+    return (int)length;
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    static const enum ibv_event_type types[] = {
+        [ENGINE_EVENT_CQ_OVERFLOW] = IBV_EVENT_CQ_ERR,
+        [ENGINE_EVENT_QUEUE_ACCESS] = IBV_EVENT_QP_ACCESS_ERR,
+        [ENGINE_EVENT_QUEUE_REQUEST] = IBV_EVENT_QP_REQ_ERR,
+        [ENGINE_EVENT_PORT_DOWN] = IBV_EVENT_PORT_ERR,
+        [ENGINE_EVENT_PORT_UP] = IBV_EVENT_PORT_ACTIVE,
+    };
+    struct engine_event taken;
+
+    errno = engine_events_get(&verbs_engine(context)->events, &taken);
+    if (errno != 0)
+        return -1;
+    *event = (struct ibv_async_event){.event_type = types[taken.type]};
+    if (taken.source == NULL)
+        event->element.port_num = VERBS_PORT;
+    else if (taken.type == ENGINE_EVENT_CQ_OVERFLOW)
+        event->element.cq = taken.source->owner;
+    else
+        event->element.qp = taken.source->owner;
+    return 0;
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+    ENGINE_LOCKED();
+    const bool of_qp =
+        event->event_type == IBV_EVENT_QP_ACCESS_ERR || event->event_type == IBV_EVENT_QP_REQ_ERR;
+
+    if (event->event_type == IBV_EVENT_CQ_ERR && engine_is(event->element.cq, VERBS_CQ, __func__))
+        engine_acknowledge(&((struct verbs_cq *)event->element.cq)->engine.source, 1, __func__);
+    else if (of_qp && engine_is(event->element.qp, VERBS_QP, __func__))
+        engine_acknowledge(&((struct verbs_qp *)event->element.qp)->engine.source, 1, __func__);
+}
+
+/* As with a recent kernel, which copies pinned pages at a fork. */
+int ibv_fork_init(void)
+{
+    return 0;
+}
+
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+    return IBV_FORK_UNNEEDED;
+}

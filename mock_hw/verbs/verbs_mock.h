@@ -1,0 +1,105 @@
+/* The objects of the mock libibverbs. Each starts with the structure that the caller sees. */
+#ifndef VERBS_MOCK_H
+#define VERBS_MOCK_H
+
+#include "engine.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+
+/* The header hides these functions behind macros of the same name. */
+#undef ibv_query_port
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+enum verbs_type {
+    VERBS_CONTEXT = 1,
+    VERBS_PD,
+    VERBS_MR,
+    VERBS_CHANNEL,
+    VERBS_CQ,
+    VERBS_QP,
+    VERBS_AH,
+};
+
+enum {
+    VERBS_PORT = 1,
+    VERBS_GID_TABLE_LENGTH = 256,
+    VERBS_MAX_READS = 16,
+    VERBS_24_BITS = 0xffffff,
+    VERBS_ACCESS_BITS = 0xf,
+};
+
+_Static_assert((int)ENGINE_LOCAL_WRITE == IBV_ACCESS_LOCAL_WRITE &&
+                   (int)ENGINE_REMOTE_WRITE == IBV_ACCESS_REMOTE_WRITE &&
+                   (int)ENGINE_REMOTE_READ == IBV_ACCESS_REMOTE_READ &&
+                   (int)ENGINE_REMOTE_ATOMIC == IBV_ACCESS_REMOTE_ATOMIC,
+               "access flags pass to the engine unchanged");
+
+struct verbs_open_device {
+    struct verbs_context extended; /* ends with the caller's ibv_context */
+    struct engine_context engine;
+};
+
+struct verbs_pd {
+    struct ibv_pd public;
+    uint32_t children;
+};
+
+struct verbs_cq {
+    struct ibv_cq public;
+    struct engine_cq engine;
+};
+
+struct verbs_ah {
+    struct ibv_ah public;
+    struct engine_route route;
+};
+
+struct verbs_qp {
+    struct ibv_qp_ex public;
+    struct engine_queue engine;
+    struct engine_rq rq;
+    struct ibv_qp_attr attr;
+    struct engine_route route;
+    bool signals_all;
+    bool mismatch_reported;
+    struct verbs_builder *builder; /* NULL unless created for the ibv_wr_* calls */
+};
+
+/* verbs_device.c */
+struct engine_context *verbs_engine(struct ibv_context *context);
+/* Checks the handle, then asks the fabric file. Returns 0 or an errno value, which is also in errno. */
+int verbs_enter(const void *handle, enum verbs_type type, const char *call);
+int verbs_check_port(uint32_t port, const char *call);
+
+/* verbs_address.c. The route's `path` is the RoCE version. */
+int verbs_route(struct ibv_context *context, const struct ibv_ah_attr *attr, struct engine_route *route,
+                const char *call);
+
+/* verbs_cq.c */
+int verbs_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions);
+int verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only);
+
+/* verbs_qp.c */
+struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+
+/* verbs_state.c */
+enum ibv_qp_state verbs_state(const struct verbs_qp *qp);
+
+/* verbs_post.c */
+int verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+int verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+/* Checks a request that has `ahead` unposted ones before it, and copies it for engine_post(). */
+int verbs_prepare(struct verbs_qp *qp, const struct ibv_send_wr *wr, uint32_t ahead,
+                  struct engine_work **copy);
+
+/* verbs_builder.c */
+int verbs_builder_create(struct verbs_qp *qp, uint64_t operations);
+void verbs_builder_destroy(struct verbs_qp *qp);
+
+/* Part of rdma-core's private interface, which ibv_devinfo uses. */
+int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index, int *type);
+int ibv_read_sysfs_file(const char *dir, const char *file, char *buf, size_t size);
+
+#endif

@@ -1,0 +1,145 @@
+/* Posting work requests. Keys, ranges and rights are left to the engine, which reports them in completions.
+ */
+#include "verbs_mock.h"
+
+#include <inttypes.h>
+
+#define QKEY_OF_THE_SENDER (UINT32_C(1) << 31)
+
+static const char send_call[] = "ibv_post_send";
+static const char receive_call[] = "ibv_post_recv";
+
+static int copy_list(struct engine_work *work, const struct ibv_sge *list, int count, uint32_t most,
+                     const char *call)
+{
+    if (count < 0 || (uint32_t)count > most)
+        return engine_refuse(EINVAL, call, "%d scatter entries; the queue pair was created for %u", count,
+                             most);
+    for (int i = 0; i < count; i++) {
+        work->sges[work->sge_count++] = (struct engine_sge){list[i].addr, list[i].length, list[i].lkey};
+        work->request.length += list[i].length;
+    }
+    return 0;
+}
+
+static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *wr,
+                          struct engine_request *request)
+{
+    request->has_immediate = wr->opcode == IBV_WR_SEND_WITH_IMM || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+    request->operand = request->has_immediate ? wr->imm_data : 0;
+    request->solicited = (wr->send_flags & IBV_SEND_SOLICITED) != 0;
+    switch (wr->opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM:
+        request->op = ENGINE_SEND;
+        return 0;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+    case IBV_WR_RDMA_READ:
+        request->op = wr->opcode == IBV_WR_RDMA_READ ? ENGINE_READ : ENGINE_WRITE;
+        request->address = wr->wr.rdma.remote_addr;
+        request->key = wr->wr.rdma.rkey;
+        break;
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+        if (!qp->engine.context->device->config->atomics || request->length != sizeof(uint64_t))
+            return engine_refuse(EINVAL, send_call,
+                                 "an atomic needs a device with atomics, and 8 local bytes");
+        request->op = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? ENGINE_COMPARE_SWAP : ENGINE_FETCH_ADD;
+        request->address = wr->wr.atomic.remote_addr;
+        request->key = wr->wr.atomic.rkey;
+        request->compare = wr->wr.atomic.compare_add;
+        request->operand = request->op == ENGINE_FETCH_ADD ? wr->wr.atomic.compare_add : wr->wr.atomic.swap;
+        break;
+    default:
+        return engine_refuse(EINVAL, send_call, "opcode %u is not supported", wr->opcode);
+    }
+    if (qp->engine.service == ENGINE_DATAGRAM)
+        return engine_refuse(EINVAL, send_call, "a UD queue pair can only send");
+    return 0;
+}
+
+static int read_route(const struct verbs_qp *qp, const struct ibv_send_wr *wr, struct engine_route *route)
+{
+    if (qp->engine.service == ENGINE_CONNECTED) {
+        *route = qp->route;
+        return 0;
+    }
+    if (!engine_is(wr->wr.ud.ah, VERBS_AH, send_call))
+        return EINVAL;
+    if (wr->wr.ud.ah->pd != qp->public.qp_base.pd)
+        return engine_refuse(EINVAL, send_call, "the address handle is of another protection domain");
+    *route = ((const struct verbs_ah *)wr->wr.ud.ah)->route;
+    route->number = wr->wr.ud.remote_qpn & VERBS_24_BITS;
+    route->token = (wr->wr.ud.remote_qkey & QKEY_OF_THE_SENDER) != 0 ? qp->attr.qkey : wr->wr.ud.remote_qkey;
+    return 0;
+}
+
+int verbs_prepare(struct verbs_qp *qp, const struct ibv_send_wr *wr, uint32_t ahead,
+                  struct engine_work **copy)
+{
+    const struct ibv_qp_cap *cap = &qp->attr.cap;
+    const enum ibv_qp_state state = verbs_state(qp);
+    struct engine_work work = {
+        .id = wr->wr_id,
+        .signalled = qp->signals_all || (wr->send_flags & IBV_SEND_SIGNALED) != 0,
+        .fenced = (wr->send_flags & IBV_SEND_FENCE) != 0,
+        .is_inline = (wr->send_flags & IBV_SEND_INLINE) != 0,
+    };
+
+    if (state != IBV_QPS_RTS && state != IBV_QPS_ERR)
+        return engine_refuse(EINVAL, send_call, "the queue pair has not reached RTS");
+    if (copy_list(&work, wr->sg_list, wr->num_sge, cap->max_send_sge, send_call) != 0 ||
+        read_operation(qp, wr, &work.request) != 0 || read_route(qp, wr, &work.route) != 0)
+        return EINVAL;
+    if (work.is_inline && work.request.op != ENGINE_WRITE && work.request.op != ENGINE_SEND)
+        return engine_refuse(EINVAL, send_call, "only writes and sends can be inline");
+    if (work.is_inline && work.request.length > cap->max_inline_data)
+        return engine_refuse(EINVAL, send_call, "%" PRIu64 " inline bytes; the queue pair was created for %u",
+                             work.request.length, cap->max_inline_data);
+    if (engine_queue_room(&qp->engine) <= ahead)
+        return engine_refuse(ENOMEM, send_call,
+                             "all %u slots are taken; polling a signalled request frees those up to it",
+                             cap->max_send_wr);
+    *copy = engine_work_copy(&work);
+    return *copy != NULL ? 0 : ENOMEM;
+}
+
+int verbs_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+    ENGINE_LOCKED();
+    struct verbs_qp *mock = (struct verbs_qp *)qp;
+    int error = verbs_enter(qp, VERBS_QP, send_call);
+    struct engine_work *work = NULL;
+
+    for (; error == 0 && wr != NULL && (error = verbs_prepare(mock, wr, 0, &work)) == 0; wr = wr->next)
+        engine_post(&mock->engine, work);
+    if (error != 0)
+        *bad_wr = wr;
+    return error;
+}
+
+static int post_one_receive(struct verbs_qp *qp, const struct ibv_recv_wr *wr)
+{
+    struct engine_work work = {.id = wr->wr_id};
+
+    if (verbs_state(qp) == IBV_QPS_RESET)
+        return engine_refuse(EINVAL, receive_call, "the queue pair has not reached INIT");
+    if (copy_list(&work, wr->sg_list, wr->num_sge, qp->attr.cap.max_recv_sge, receive_call) != 0)
+        return EINVAL;
+    if (engine_post_receive(&qp->engine, &work) != 0)
+        return engine_refuse(ENOMEM, receive_call, "all %u slots are taken", qp->rq.depth);
+    return 0;
+}
+
+int verbs_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+    ENGINE_LOCKED();
+    int error = verbs_enter(qp, VERBS_QP, receive_call);
+
+    while (error == 0 && wr != NULL && (error = post_one_receive((struct verbs_qp *)qp, wr)) == 0)
+        wr = wr->next;
+    if (error != 0)
+        *bad_wr = wr;
+    return error;
+}

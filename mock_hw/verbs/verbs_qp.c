@@ -1,0 +1,157 @@
+/* Creating and destroying queue pairs. */
+#include "verbs_mock.h"
+
+#include <string.h>
+
+static const char create_call[] = "ibv_create_qp";
+
+/* A connected queue pair hears only the peer that it was connected to, and only in sequence. */
+static bool admits(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender)
+{
+    struct verbs_qp *qp = queue->source.owner;
+    const char *mismatch = NULL;
+
+    if (sender != qp->route.number)
+        return false;
+    if (memcmp(route->source, qp->route.target, sizeof(route->source)) != 0)
+        mismatch = "its source GID is not this end's dgid";
+    else if (route->path != qp->route.path)
+        mismatch = "one end uses a RoCE v1 GID and the other a v2 one";
+    else if (route->psn != qp->attr.rq_psn)
+        mismatch = "its sq_psn is not this end's rq_psn";
+    if (mismatch != NULL && !qp->mismatch_reported)
+        engine_refuse(EPROTO, "receive", "queue pair %#x drops what %#x sends: %s", queue->number, sender,
+                      mismatch);
+    qp->mismatch_reported |= mismatch != NULL;
+    return mismatch == NULL;
+}
+
+static int check_cap(const char *name, uint32_t wanted, uint32_t most)
+{
+    return wanted <= most
+               ? 0
+               : engine_refuse(EINVAL, create_call, "%s is %u; the device allows %u", name, wanted, most);
+}
+
+static int check(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
+{
+    const uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    const struct mock_device *device;
+
+    if (verbs_enter(attr->pd, VERBS_PD, create_call) != 0 ||
+        !engine_is(attr->send_cq, VERBS_CQ, create_call) || !engine_is(attr->recv_cq, VERBS_CQ, create_call))
+        return errno;
+    if ((attr->qp_type != IBV_QPT_RC && attr->qp_type != IBV_QPT_UD) || attr->srq != NULL ||
+        (attr->comp_mask & ~known) != 0)
+        return engine_refuse(EOPNOTSUPP, create_call, "only plain RC and UD queue pairs are supported");
+    if (attr->pd->context != context || attr->send_cq->context != context ||
+        attr->recv_cq->context != context)
+        return engine_refuse(EINVAL, create_call,
+                             "the domain and the completion queues are of different contexts");
+    device = verbs_engine(context)->device->config;
+    if (check_cap("max_send_wr", attr->cap.max_send_wr, device->max_queue_depth) != 0 ||
+        check_cap("max_recv_wr", attr->cap.max_recv_wr, device->max_queue_depth) != 0 ||
+        check_cap("max_send_sge", attr->cap.max_send_sge, device->max_sge) != 0 ||
+        check_cap("max_recv_sge", attr->cap.max_recv_sge, device->max_sge) != 0)
+        return EINVAL;
+    /* No query gives this limit, so callers find it by trying: that is no misuse, and is not reported. */
+    return attr->cap.max_inline_data <= device->max_inline_bytes ? 0 : (errno = EINVAL);
+}
+
+static struct ibv_qp *create(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
+{
+    const bool connected = attr->qp_type == IBV_QPT_RC;
+    struct verbs_qp *qp = check(context, attr) == 0 ? engine_new(sizeof(*qp), VERBS_QP) : NULL;
+
+    if (qp == NULL)
+        return NULL;
+    qp->public.qp_base = (struct ibv_qp){.context = context,
+                                         .qp_context = attr->qp_context,
+                                         .pd = attr->pd,
+                                         .send_cq = attr->send_cq,
+                                         .recv_cq = attr->recv_cq,
+                                         .qp_type = attr->qp_type};
+    qp->attr.cap = attr->cap;
+    qp->signals_all = attr->sq_sig_all != 0;
+    qp->rq.depth = attr->cap.max_recv_wr;
+    qp->engine = (struct engine_queue){
+        .source.owner = qp,
+        .context = verbs_engine(context),
+        .domain = attr->pd,
+        .service = connected ? ENGINE_CONNECTED : ENGINE_DATAGRAM,
+        .send_cq = &((struct verbs_cq *)attr->send_cq)->engine,
+        .receive_cq = &((struct verbs_cq *)attr->recv_cq)->engine,
+        .rq = &qp->rq,
+        .depth = attr->cap.max_send_wr,
+        .admits = connected ? admits : NULL,
+    };
+    if (((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0 &&
+         verbs_builder_create(qp, attr->send_ops_flags) != 0) ||
+        engine_queue_add(&qp->engine) != 0) {
+        verbs_builder_destroy(qp);
+        engine_delete(qp);
+        return NULL;
+    }
+    qp->public.qp_base.qp_num = qp->engine.number;
+    ((struct verbs_pd *)attr->pd)->children++;
+    return &qp->public.qp_base;
+}
+
+struct ibv_qp *verbs_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+    ENGINE_LOCKED();
+    return create(context, attr);
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+    ENGINE_LOCKED();
+    struct ibv_qp_init_attr_ex attr = {0};
+
+    memcpy(&attr, qp_init_attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+    attr.pd = pd;
+    return engine_is(pd, VERBS_PD, __func__) ? create(pd->context, &attr) : NULL;
+}
+
+struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
+{
+    struct verbs_qp *mock = (struct verbs_qp *)qp;
+    return mock->builder != NULL ? &mock->public : NULL;
+}
+
+int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
+                 struct ibv_qp_init_attr *init_attr)
+{
+    ENGINE_LOCKED();
+    const struct verbs_qp *mock = (struct verbs_qp *)qp;
+
+    if (!engine_is(qp, VERBS_QP, __func__))
+        return EINVAL;
+    *attr = mock->attr;
+    attr->qp_state = attr->cur_qp_state = verbs_state(mock);
+    if ((attr_mask & IBV_QP_STATE) != 0)
+        qp->state = attr->qp_state;
+    *init_attr = (struct ibv_qp_init_attr){.qp_context = qp->qp_context,
+                                           .send_cq = qp->send_cq,
+                                           .recv_cq = qp->recv_cq,
+                                           .cap = attr->cap,
+                                           .qp_type = qp->qp_type,
+                                           .sq_sig_all = mock->signals_all};
+    return 0;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+    ENGINE_LOCKED();
+    struct verbs_qp *mock = (struct verbs_qp *)qp;
+
+    if (!engine_is(qp, VERBS_QP, __func__) ||
+        engine_await_acknowledgement(&mock->engine.source, __func__) != 0)
+        return errno;
+    engine_queue_remove(&mock->engine);
+    engine_rq_clear(&mock->rq);
+    verbs_builder_destroy(mock);
+    ((struct verbs_pd *)qp->pd)->children--;
+    engine_delete(qp);
+    return 0;
+}

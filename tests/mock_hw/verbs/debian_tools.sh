@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# Runs rdma-core's own programs, unmodified, on the mock.
+set -euo pipefail
+
+mock=$HCOMM_BUILD_DIR/hcomm-mock
+work=$(mktemp -d)
+server=
+trap '[[ -z $server ]] || kill "$server" 2>/dev/null; rm -rf "$work"' EXIT
+
+fail() {
+    echo "FAILED: $*" >&2
+    tail -n 40 "$work"/*.out >&2
+    exit 1
+}
+
+expect() { grep -Eq "$2" "$work/$1.out" || fail "no '$2' in the output of $1"; }
+
+server_listens() {
+    local inode
+    while read -r inode; do
+        [[ -z $(find "/proc/$server/fd" -lname "socket:\[$inode\]" 2>/dev/null) ]] || return 0
+    done < <(cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { print $10 }')
+    return 1
+}
+
+# The programs cannot choose a free port, so ports are tried until the server holds one.
+start_server() {
+    for _ in {1..20}; do
+        port=$((10000 + RANDOM % 20000))
+        "$mock" run -- "$@" -p "$port" >"$work/server.out" 2>&1 &
+        server=$!
+        while kill -0 "$server" 2>/dev/null; do
+            if server_listens; then return; fi
+            sleep 0.02
+        done
+    done
+    fail "$* did not start"
+}
+
+pingpong() {
+    echo "$*"
+    start_server "$@" -n 50 -c
+    timeout 60 "$mock" run -- "$@" -n 50 -c -p "$port" 127.0.0.1 >"$work/client.out" 2>&1 || fail "the client of $*"
+    wait "$server" || fail "the server of $*"
+    server=
+    expect client '^50 iters in'
+    expect server '^50 iters in'
+    if grep -Eq 'invalid data|hcomm-mock:' "$work/server.out" "$work/client.out"; then fail "$*"; fi
+}
+
+"$mock" run -- ibv_devinfo -v >"$work/devinfo.out"
+expect devinfo 'hca_id:\s+mock_roce0'
+expect devinfo 'state:\s+PORT_ACTIVE'
+expect devinfo 'active_mtu:\s+4096'
+expect devinfo 'link_layer:\s+Ethernet'
+expect devinfo 'GID\[ *3\]:\s+::ffff:127.0.0.1, RoCE v2'
+
+echo '{"version": 1, "devices": [{"name": "six", "kind": "verbs", "addresses": ["fd00::7"], "index_shift": 5,
+       "mtu": 1024, "port_up": false}]}' >"$work/fabric.json"
+"$mock" run --fabric "$work/fabric.json" -- ibv_devinfo -v >"$work/devinfo.out"
+expect devinfo 'hca_id:\s+six'
+expect devinfo 'state:\s+PORT_DOWN'
+expect devinfo 'active_mtu:\s+1024'
+expect devinfo 'GID\[ *8\]:\s+fd00::7, RoCE v2'
+
+pingpong ibv_rc_pingpong -g 3
+pingpong ibv_rc_pingpong -g 5 -e -s 200000
+pingpong ibv_rc_pingpong -g 0 -e -N
+pingpong ibv_ud_pingpong -g 3 -s 1024
+pingpong ibv_ud_pingpong -g 5 -e -s 4096
+
+# A program linked with the real library finds each of the mock's symbols under the version that it expects.
+symbols() { nm -D --defined-only --with-symbol-versions "$1" | awk '$3 ~ /ibv_.*@@/ { print $3 }' | sort; }
+symbols "$(ldd "$(command -v ibv_devinfo)" | awk '/libibverbs/ { print $3 }')" >"$work/real"
+symbols "$HCOMM_BUILD_DIR/lib/hcomm_mock/libibverbs.so.1" >"$work/mock"
+grep -q ibv_create_qp "$work/mock" || fail "the mock's symbols could not be listed"
+strangers=$(comm -13 "$work/real" "$work/mock" | grep -v PRIVATE || true)
+[[ -z $strangers ]] || fail "the real library has no $strangers"
