@@ -9,7 +9,7 @@
 /* A held write, or an arrival that nobody polls for, waits no longer than this. */
 #define KIT_TICK_NS (900 * KIT_NS_PER_US)
 
-struct kit_link;
+struct kit_handshake;
 struct kit_peer;
 
 struct kit_channel {
@@ -35,17 +35,21 @@ struct kit_channel {
     _Atomic uint64_t asked_ns; /* when the unanswered ping left, or 0 */
     _Atomic uint64_t answered_ns;
     _Atomic bool cause_logged;
+    _Atomic bool tick_set;
+    _Atomic bool ready_unseen; /* getStatus has yet to report READY */
     pthread_mutex_t state_lock;
     char cause[256];
     struct kit_timer tick;
     struct kit_list node;
-    struct kit_link *link;
+    struct kit_handshake *handshake;
+    struct kit_listener *listener;
     struct kit_peer *peer;
     struct kit_region **offered; /* the peer's regions that this channel holds */
     size_t offered_count;
+    _Atomic uint64_t *counters;
     struct kit_bell own_bell;
-    bool started;
-    bool opened;
+    bool started;        /* channel_init succeeded */
+    _Atomic bool opened; /* it has been READY */
 };
 
 /*

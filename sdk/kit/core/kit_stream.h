@@ -53,7 +53,7 @@ struct kit_sender {
     _Atomic bool full;    /* callers must wait before they queue more */
     _Atomic uint64_t issued;
     bool blocked;
-    bool broken;
+    bool broken;   /* nothing more can be sent; the receiver reports why, after what had arrived */
     bool unfenced; /* a write follows the last request */
     uint32_t answers;
     uint64_t queued_bytes;
@@ -66,7 +66,7 @@ struct kit_sender {
 struct kit_receiver {
     pthread_mutex_t lock;
     _Atomic uint64_t answered;
-    _Atomic bool closed;
+    bool closed;
     struct kit_sink sink; /* what is left of the frame's payload */
     bool is_answer;
     bool notify;
@@ -93,7 +93,7 @@ void kit_stream_ping(struct kit_channel *channel);
 void kit_stream_quiesce(struct kit_channel *channel);
 void kit_stream_linger(struct kit_channel *channel);
 
-/* True in the middle of a large transfer, when more polling is about to pay. */
-bool kit_stream_busy(struct kit_stream *stream);
+/* For the reactor: polls, within a time budget, until nothing moves. True if the budget ran out first. */
+bool kit_stream_serve(struct kit_stream *stream);
 
 #endif

@@ -1,0 +1,166 @@
+#include "kit_endpoint.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "kit_lifecycle.h"
+#include "kit_listener.h"
+#include "kit_log.h"
+#include "kit_memory.h"
+
+enum {
+    CACHE_LINE_BYTES = 64
+};
+
+void *kit_allocate_object(size_t bytes)
+{
+    const size_t rounded = (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+    void *object = aligned_alloc(CACHE_LINE_BYTES, rounded);
+    return object != NULL ? memset(object, 0, rounded) : NULL;
+}
+
+int32_t kit_rendezvous_of(const struct kit_transport *transport, const CommAddr *comm,
+                          struct kit_address *address)
+{
+    if (transport->rendezvous_address != NULL)
+        return transport->rendezvous_address(comm, address);
+    if (!kit_address_from_comm(comm, address))
+        return KIT_ERROR(HCCL_E_NOT_SUPPORT, "address type %d is not supported: give an IPv4 or IPv6 address",
+                         (int)comm->type);
+    return HCCL_SUCCESS;
+}
+
+static void free_endpoint(struct kit_endpoint *endpoint)
+{
+    if (endpoint->started && endpoint->transport->endpoint_fini != NULL)
+        endpoint->transport->endpoint_fini(endpoint);
+    if (endpoint->reactor != NULL)
+        kit_reactor_release(endpoint->reactor);
+    pthread_mutex_destroy(&endpoint->reduce_lock);
+    free(endpoint);
+}
+
+void kit_endpoint_release(struct kit_endpoint *endpoint)
+{
+    kit_reactor_lock(endpoint->reactor);
+    const bool last = --endpoint->references == 0;
+    kit_reactor_unlock(endpoint->reactor);
+    if (last) {
+        kit_memory_fini(endpoint);
+        free_endpoint(endpoint);
+    }
+}
+
+static int32_t init(void *ctx)
+{
+    (void)ctx; /* create did the work, so that a failure leaves the host nothing to undo */
+    return HCCL_SUCCESS;
+}
+
+/* Channels that outlive their endpoint fail, and keep it allocated until they are destroyed. */
+static int32_t destroy(void *ctx)
+{
+    struct kit_endpoint *endpoint = ctx;
+
+    kit_reactor_lock(endpoint->reactor);
+    KIT_LIST_EACH (node, &endpoint->channels) {
+        struct kit_channel *channel = KIT_CONTAINER(node, struct kit_channel, node);
+        kit_handshake_stop(channel);
+        kit_channel_fail(channel, HCCL_E_UNAVAIL, "its endpoint was destroyed");
+    }
+    kit_listener_release(endpoint->listener);
+    endpoint->listener = NULL;
+    kit_reactor_unlock(endpoint->reactor);
+    kit_memory_unregister_all(endpoint);
+    kit_endpoint_release(endpoint);
+    return HCCL_SUCCESS;
+}
+
+static int32_t get_listen_port(void *ctx, uint32_t *port)
+{
+    struct kit_endpoint *endpoint = ctx;
+
+    if (port == NULL)
+        return KIT_ERROR(HCCL_E_PTR, "getListenPort: the output is NULL");
+    kit_reactor_lock(endpoint->reactor);
+    const int error = endpoint->listener == NULL ? kit_listener_acquire(endpoint, 0, &endpoint->listener) : 0;
+    if (error == 0)
+        *port = endpoint->listener->port;
+    kit_reactor_unlock(endpoint->reactor);
+    return error == 0 ? HCCL_SUCCESS : kit_listener_error(endpoint, 0, error);
+}
+
+static const HcommNicEndpointOps endpoint_ops = {
+    .header = {HCOMM_NIC_ENDPOINT_OPS_VERSION, HCOMM_NIC_ENDPOINT_OPS_MAGIC_WORD, sizeof endpoint_ops, 0},
+    .init = init,
+    .destroy = destroy,
+    .registerMemory = kit_memory_register,
+    .unregisterMemory = kit_memory_unregister,
+    .memoryExport = kit_memory_export,
+    .memoryImport = kit_memory_import,
+    .memoryUnimport = kit_memory_unimport,
+    .getListenPort = get_listen_port,
+};
+
+static int32_t read_timeout(const struct kit_transport *transport, size_t row, uint64_t *timeout_ns)
+{
+    int64_t timeout_ms = 0;
+    const int32_t result = kit_option_int(&transport->options[row], &timeout_ms);
+    *timeout_ns = (uint64_t)timeout_ms * KIT_NS_PER_MS;
+    return result;
+}
+
+static int32_t start(struct kit_endpoint *endpoint)
+{
+    static atomic_flag options_checked = ATOMIC_FLAG_INIT;
+    const struct kit_transport *transport = endpoint->transport;
+
+    if (!atomic_flag_test_and_set(&options_checked) && transport->option_prefix != NULL)
+        kit_options_check(transport->option_prefix, transport->options, transport->option_count);
+    int32_t result = kit_rendezvous_of(transport, &endpoint->desc.commAddr, &endpoint->address);
+    if (result == HCCL_SUCCESS)
+        result = read_timeout(transport, KIT_OPTION_CONNECT_TIMEOUT, &endpoint->connect_timeout_ns);
+    if (result == HCCL_SUCCESS)
+        result = read_timeout(transport, KIT_OPTION_PEER_TIMEOUT, &endpoint->peer_timeout_ns);
+    if (result == HCCL_SUCCESS && getrandom(&endpoint->id, sizeof endpoint->id, 0) != sizeof endpoint->id)
+        result = KIT_ERROR(HCCL_E_SYSCALL, "getrandom failed: %s", kit_strerror(errno));
+    if (result == HCCL_SUCCESS)
+        result = kit_reactor_acquire(&endpoint->reactor);
+    if (result == HCCL_SUCCESS && transport->endpoint_init != NULL)
+        result = transport->endpoint_init(endpoint);
+    endpoint->started = result == HCCL_SUCCESS;
+    return result;
+}
+
+int32_t kit_create_endpoint(const struct kit_transport *transport, const EndpointDesc *desc, void **ctx,
+                            HcommNicEndpointOps **ops)
+{
+    kit_log_set_source(transport->name);
+    if (desc == NULL || ctx == NULL || ops == NULL)
+        return KIT_ERROR(HCCL_E_PTR, "the endpoint's descriptor or an output is NULL");
+    if (desc->loc.locType == ENDPOINT_LOC_TYPE_DEVICE)
+        return KIT_ERROR(HCCL_E_NOT_SUPPORT,
+                         "device endpoints are not supported: use ENDPOINT_LOC_TYPE_HOST");
+    const size_t bytes = transport->endpoint_bytes;
+    struct kit_endpoint *endpoint = kit_allocate_object(bytes > sizeof *endpoint ? bytes : sizeof *endpoint);
+    if (endpoint == NULL)
+        return KIT_ERROR(HCCL_E_MEMORY, "no memory for an endpoint");
+
+    endpoint->transport = transport;
+    endpoint->desc = *desc;
+    endpoint->references = 1;
+    pthread_mutex_init(&endpoint->reduce_lock, NULL);
+    kit_list_init(&endpoint->peers);
+    kit_list_init(&endpoint->channels);
+    kit_list_init(&endpoint->dialling);
+    const int32_t result = start(endpoint);
+    if (result != HCCL_SUCCESS) {
+        free_endpoint(endpoint);
+        return result;
+    }
+    *ctx = endpoint;
+    *ops = (HcommNicEndpointOps *)&endpoint_ops;
+    return HCCL_SUCCESS;
+}

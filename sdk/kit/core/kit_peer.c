@@ -1,0 +1,192 @@
+/* The regions of other endpoints, which arrive by import or in a handshake. */
+#include <stdlib.h>
+
+#include "kit_log.h"
+#include "kit_memory.h"
+
+struct remote_region {
+    struct kit_region region;
+    struct kit_peer *peer;
+    size_t imports;
+    size_t holds; /* the imports, and each channel to which it was offered */
+};
+
+static struct kit_peer *find_peer(struct kit_endpoint *endpoint, uint64_t id)
+{
+    KIT_LIST_EACH (node, &endpoint->peers) {
+        struct kit_peer *peer = KIT_CONTAINER(node, struct kit_peer, node);
+        if (peer->id == id)
+            return peer;
+    }
+    return NULL;
+}
+
+struct kit_peer *kit_peer_acquire(struct kit_endpoint *endpoint, uint64_t id)
+{
+    struct kit_peer *peer = find_peer(endpoint, id);
+    if (peer == NULL) {
+        peer = calloc(1, sizeof *peer);
+        if (peer == NULL)
+            return NULL;
+        peer->id = id;
+        kit_list_append(&endpoint->peers, &peer->node);
+    }
+    peer->references++;
+    return peer;
+}
+
+void kit_peer_release(struct kit_peer *peer)
+{
+    if (--peer->references != 0)
+        return;
+    kit_list_remove(&peer->node);
+    kit_regions_fini(&peer->regions);
+    free(peer);
+}
+
+static int32_t decode(const struct kit_endpoint *endpoint, const void *desc, size_t desc_bytes,
+                      struct kit_descriptor *descriptor)
+{
+    const char *problem = kit_descriptor_decode(desc, desc_bytes, descriptor);
+    if (problem != NULL)
+        return KIT_ERROR(HCCL_E_PARA, "a memory descriptor of %zu bytes is refused: %s", desc_bytes, problem);
+    if (descriptor->protocol != (uint32_t)endpoint->desc.protocol ||
+        descriptor->wire_version != endpoint->transport->wire_version)
+        return KIT_ERROR(HCCL_E_PARA, "a memory descriptor is for protocol %u version %u, not %d version %u",
+                         descriptor->protocol, descriptor->wire_version, (int)endpoint->desc.protocol,
+                         endpoint->transport->wire_version);
+    return HCCL_SUCCESS;
+}
+
+static struct remote_region *find_region(struct kit_endpoint *endpoint,
+                                         const struct kit_descriptor *descriptor)
+{
+    const struct kit_peer *peer = find_peer(endpoint, descriptor->owner_id);
+    const struct kit_region *wanted = &descriptor->region;
+    return peer == NULL
+               ? NULL
+               : (struct remote_region *)kit_regions_exact(&peer->regions, wanted->start, wanted->id);
+}
+
+static int32_t admit(struct kit_endpoint *endpoint, struct remote_region *remote)
+{
+    const struct kit_transport *transport = endpoint->transport;
+    const int32_t result =
+        transport->region_import != NULL ? transport->region_import(endpoint, &remote->region) : HCCL_SUCCESS;
+    if (result != HCCL_SUCCESS || kit_regions_insert(&remote->peer->regions, &remote->region))
+        return result;
+    if (transport->region_unimport != NULL)
+        transport->region_unimport(endpoint, &remote->region);
+    return KIT_ERROR(HCCL_E_MEMORY, "no memory for a peer's region");
+}
+
+static int32_t hold(struct kit_endpoint *endpoint, const struct kit_descriptor *descriptor,
+                    struct remote_region **held)
+{
+    struct remote_region *remote = find_region(endpoint, descriptor);
+    if (remote == NULL) {
+        remote = calloc(1, sizeof *remote);
+        if (remote == NULL || (remote->peer = kit_peer_acquire(endpoint, descriptor->owner_id)) == NULL) {
+            free(remote);
+            return KIT_ERROR(HCCL_E_MEMORY, "no memory for a peer's region");
+        }
+        remote->region = descriptor->region;
+        const int32_t result = admit(endpoint, remote);
+        if (result != HCCL_SUCCESS) {
+            kit_peer_release(remote->peer);
+            free(remote);
+            return result;
+        }
+    }
+    remote->holds++;
+    *held = remote;
+    return HCCL_SUCCESS;
+}
+
+int32_t kit_peer_hold(struct kit_endpoint *endpoint, const struct kit_peer *peer, const uint8_t *desc,
+                      size_t desc_bytes, struct kit_region **region)
+{
+    struct kit_descriptor descriptor;
+    struct remote_region *remote = NULL;
+
+    int32_t result = decode(endpoint, desc, desc_bytes, &descriptor);
+    if (result == HCCL_SUCCESS && descriptor.owner_id != peer->id)
+        result = KIT_ERROR(HCCL_E_PARA, "the peer offered memory of another endpoint");
+    if (result == HCCL_SUCCESS)
+        result = hold(endpoint, &descriptor, &remote);
+    if (result == HCCL_SUCCESS)
+        *region = &remote->region;
+    return result;
+}
+
+void kit_peer_drop(struct kit_endpoint *endpoint, struct kit_region *region)
+{
+    struct remote_region *remote = (struct remote_region *)region;
+    if (--remote->holds != 0)
+        return;
+    kit_regions_remove(&remote->peer->regions, region);
+    if (endpoint->transport->region_unimport != NULL)
+        endpoint->transport->region_unimport(endpoint, region);
+    kit_peer_release(remote->peer);
+    free(remote);
+}
+
+int32_t kit_memory_import(void *ctx, const void *desc, uint32_t desc_bytes, CommMem *out)
+{
+    struct kit_endpoint *endpoint = ctx;
+    struct kit_descriptor descriptor;
+    struct remote_region *remote = NULL;
+
+    if (desc == NULL || out == NULL)
+        return KIT_ERROR(HCCL_E_PTR, "memoryImport: the descriptor or the output is NULL");
+    int32_t result = decode(endpoint, desc, desc_bytes, &descriptor);
+    if (result != HCCL_SUCCESS)
+        return result;
+    kit_reactor_lock(endpoint->reactor);
+    result = hold(endpoint, &descriptor, &remote);
+    if (result == HCCL_SUCCESS) {
+        remote->imports++;
+        *out = (CommMem){COMM_MEM_TYPE_HOST, (void *)(uintptr_t)remote->region.start, remote->region.bytes};
+    }
+    kit_reactor_unlock(endpoint->reactor);
+    return result;
+}
+
+int32_t kit_memory_unimport(void *ctx, const void *desc, uint32_t desc_bytes)
+{
+    struct kit_endpoint *endpoint = ctx;
+    struct kit_descriptor descriptor;
+
+    if (desc == NULL)
+        return KIT_ERROR(HCCL_E_PTR, "memoryUnimport: the descriptor is NULL");
+    const int32_t result = decode(endpoint, desc, desc_bytes, &descriptor);
+    if (result != HCCL_SUCCESS)
+        return result;
+    kit_reactor_lock(endpoint->reactor);
+    struct remote_region *remote = find_region(endpoint, &descriptor);
+    const bool imported = remote != NULL && remote->imports > 0;
+    if (imported) {
+        remote->imports--;
+        kit_peer_drop(endpoint, &remote->region);
+    }
+    kit_reactor_unlock(endpoint->reactor);
+    return imported ? HCCL_SUCCESS : KIT_ERROR(HCCL_E_NOT_FOUND, "this memory descriptor is not imported");
+}
+
+void kit_memory_fini(struct kit_endpoint *endpoint)
+{
+    kit_reactor_lock(endpoint->reactor);
+    KIT_LIST_EACH (node, &endpoint->peers) {
+        struct kit_peer *peer = KIT_CONTAINER(node, struct kit_peer, node);
+        peer->references++;
+        for (size_t left = kit_regions_count(&peer->regions); left > 0; left--) {
+            struct remote_region *remote = (struct remote_region *)kit_regions_at(&peer->regions, left - 1);
+            remote->holds = 1;
+            kit_peer_drop(endpoint, &remote->region);
+        }
+        kit_peer_release(peer); // NOLINT(clang-analyzer-unix.Malloc): held by the reference above
+    }
+    kit_reactor_unlock(endpoint->reactor);
+    kit_regions_fini(&endpoint->regions);
+    free(endpoint->registrations);
+}

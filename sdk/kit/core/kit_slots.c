@@ -1,0 +1,317 @@
+/* The data-plane slots: each checks its arguments, then posts one kit_op. */
+#include <inttypes.h>
+
+#include "kit_lifecycle.h"
+#include "kit_log.h"
+#include "kit_reduce.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNLIKELY(condition) __builtin_expect((condition), 0)
+
+__attribute__((cold)) static int32_t bad_range(const struct kit_channel *channel, bool local, uint64_t start,
+                                               uint64_t bytes)
+{
+    return KIT_ERROR(
+        HCCL_E_PARA, "%s: the %" PRIu64 " bytes at 0x%" PRIx64 " are not inside one region that %s",
+        channel->label, bytes, start,
+        local ? "is registered with this endpoint" : "was imported from this peer or offered by it");
+}
+
+__attribute__((cold)) static int32_t bad_index(const struct kit_channel *channel, uint32_t index,
+                                               const char *whose, uint32_t count)
+{
+    return KIT_ERROR(HCCL_E_PARA, "%s: notify index %u is out of range, as %s notifyNum is %u",
+                     channel->label, index, whose, count);
+}
+
+/* Turns a count of elements, in op->bytes, into bytes. */
+static int32_t check_reduce(const struct kit_channel *channel, struct kit_op *op)
+{
+    if (!kit_reduce_supported(op->data_type, op->reduce_op))
+        return KIT_ERROR(HCCL_E_NOT_SUPPORT, "%s: reduce does not support data type %d with operator %d",
+                         channel->label, (int)op->data_type, (int)op->reduce_op);
+    if (channel->peer_swaps_bytes)
+        return KIT_ERROR(HCCL_E_NOT_SUPPORT, "%s: reduce needs one byte order at both ends", channel->label);
+    const uint64_t count = op->bytes;
+    if (__builtin_mul_overflow(count, kit_reduce_element_bytes(op->data_type), &op->bytes))
+        return KIT_ERROR(HCCL_E_PARA, "%s: %" PRIu64 " elements overflow a length", channel->label, count);
+    return HCCL_SUCCESS;
+}
+
+/* `has_memory` is false for a bare notify. */
+INLINE int32_t check(struct kit_channel *channel, struct kit_op *op, bool has_memory)
+{
+    if (UNLIKELY(atomic_load_explicit(&channel->error, memory_order_acquire) != HCCL_SUCCESS)) {
+        const int32_t result = kit_channel_result(channel);
+        if (result != HCCL_SUCCESS)
+            return result;
+    }
+    if (UNLIKELY(has_memory && (op->local == NULL || op->remote == 0)))
+        return KIT_ERROR(HCCL_E_PTR, "%s: the source or the destination is NULL", channel->label);
+    if (UNLIKELY(op->notify && op->notify_index >= channel->peer_notify_num))
+        return bad_index(channel, op->notify_index, "the peer's", channel->peer_notify_num);
+    if (op->reduce) {
+        const int32_t result = check_reduce(channel, op);
+        if (result != HCCL_SUCCESS)
+            return result;
+    }
+    if (op->bytes == 0) {
+        op->reduce = false;
+        return HCCL_SUCCESS;
+    }
+    op->local_region = kit_regions_find(&channel->endpoint->regions, (uintptr_t)op->local, op->bytes);
+    if (UNLIKELY(op->local_region == NULL))
+        return bad_range(channel, true, (uintptr_t)op->local, op->bytes);
+    op->remote_region = kit_regions_find(channel->remote_regions, op->remote, op->bytes);
+    if (UNLIKELY(op->remote_region == NULL))
+        return bad_range(channel, false, op->remote, op->bytes);
+    return HCCL_SUCCESS;
+}
+
+INLINE bool does_nothing(const struct kit_op *op)
+{
+    return op->bytes == 0 && !op->notify;
+}
+
+INLINE int32_t submit(struct kit_channel *channel, struct kit_op op, bool has_memory)
+{
+    const int32_t result = check(channel, &op, has_memory);
+    if (UNLIKELY(result != HCCL_SUCCESS || does_nothing(&op)))
+        return result;
+    return channel->transport->post(channel, &op);
+}
+
+INLINE struct kit_op write_op(void *dst, const void *src, uint64_t length)
+{
+    return (struct kit_op){
+        .kind = KIT_OP_WRITE, .local = (uint8_t *)src, .remote = (uintptr_t)dst, .bytes = length};
+}
+
+INLINE struct kit_op read_op(void *dst, const void *src, uint64_t length)
+{
+    return (struct kit_op){.kind = KIT_OP_READ, .local = dst, .remote = (uintptr_t)src, .bytes = length};
+}
+
+INLINE struct kit_op notifying(struct kit_op op, uint32_t index)
+{
+    op.notify = true;
+    op.notify_index = index;
+    return op;
+}
+
+INLINE struct kit_op reducing(struct kit_op op, HcommDataType data_type, HcommReduceOp reduce_op)
+{
+    op.reduce = true;
+    op.data_type = data_type;
+    op.reduce_op = reduce_op;
+    return op;
+}
+
+static int32_t write_plain(void *ctx, void *dst, const void *src, uint64_t bytes)
+{
+    return submit(ctx, write_op(dst, src, bytes), true);
+}
+
+static int32_t write_notify(void *ctx, void *dst, const void *src, uint64_t bytes, uint32_t index)
+{
+    return submit(ctx, notifying(write_op(dst, src, bytes), index), true);
+}
+
+static int32_t read_plain(void *ctx, void *dst, const void *src, uint64_t bytes)
+{
+    return submit(ctx, read_op(dst, src, bytes), true);
+}
+
+static int32_t record(void *ctx, uint32_t index)
+{
+    return submit(ctx, notifying(write_op(NULL, NULL, 0), index), false);
+}
+
+static int32_t write_reduce(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t count,
+                            HcommDataType data_type, HcommReduceOp reduce_op)
+{
+    (void)thread;
+    return submit(ctx, reducing(write_op(dst, src, count), data_type, reduce_op), true);
+}
+
+static int32_t write_reduce_notify(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t count,
+                                   HcommDataType data_type, HcommReduceOp reduce_op, uint32_t index)
+{
+    (void)thread;
+    return submit(ctx, notifying(reducing(write_op(dst, src, count), data_type, reduce_op), index), true);
+}
+
+static int32_t read_reduce(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t count,
+                           HcommDataType data_type, HcommReduceOp reduce_op)
+{
+    (void)thread;
+    return submit(ctx, reducing(read_op(dst, src, count), data_type, reduce_op), true);
+}
+
+struct wanted_notify {
+    const struct kit_notify *notify;
+    uint32_t index;
+};
+
+static bool take_notify(void *argument)
+{
+    const struct wanted_notify *wanted = argument;
+    return kit_notify_take(wanted->notify, wanted->index);
+}
+
+static int32_t wait_notify(void *ctx, uint32_t index, uint32_t timeout_s)
+{
+    struct kit_channel *channel = ctx;
+    struct wanted_notify wanted = {&channel->notify, index};
+
+    if (UNLIKELY(index >= channel->notify_num))
+        return bad_index(channel, index, "this end's", channel->notify_num);
+    const int32_t result = kit_channel_wait(channel, take_notify, &wanted, timeout_s * KIT_NS_PER_S);
+    if (UNLIKELY(result == HCCL_E_TIMEOUT && timeout_s != 0))
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: no notify came on index %u in %u s", channel->label, index,
+                timeout_s);
+    return result;
+}
+
+static int32_t fence(void *ctx)
+{
+    struct kit_channel *channel = ctx;
+    const int32_t result = kit_channel_result(channel);
+    return result != HCCL_SUCCESS ? result : channel->transport->fence(channel);
+}
+
+static int32_t check_entry(struct kit_channel *channel, const HcommBatchTransferDesc *entry,
+                           struct kit_op *op)
+{
+#define INFO entry->transferInfo
+    switch (entry->transType) {
+    case HCOMM_TRANSFER_TYPE_WRITE:
+        *op = write_op(INFO.write.dst, INFO.write.src, INFO.write.len);
+        break;
+    case HCOMM_TRANSFER_TYPE_WRITE_WITH_NOTIFY:
+        *op =
+            notifying(write_op(INFO.writeWithNotify.dst, INFO.writeWithNotify.src, INFO.writeWithNotify.len),
+                      INFO.writeWithNotify.notifyIdx);
+        break;
+    case HCOMM_TRANSFER_TYPE_WRITE_REDUCE:
+    case HCOMM_TRANSFER_TYPE_WRITE_REDUCE_WITH_NOTIFY: /* the two members begin alike */
+        *op = reducing(write_op(INFO.reduce.dst, INFO.reduce.src, INFO.reduce.count), INFO.reduce.dataType,
+                       INFO.reduce.reduceOp);
+        if (entry->transType == HCOMM_TRANSFER_TYPE_WRITE_REDUCE_WITH_NOTIFY)
+            *op = notifying(*op, INFO.writeReduceWithNotify.notifyIdx);
+        break;
+    case HCOMM_TRANSFER_TYPE_READ:
+        *op = read_op(INFO.read.dst, INFO.read.src, INFO.read.len);
+        break;
+    case HCOMM_TRANSFER_TYPE_READ_REDUCE:
+        *op = reducing(read_op(INFO.reduce.dst, INFO.reduce.src, INFO.reduce.count), INFO.reduce.dataType,
+                       INFO.reduce.reduceOp);
+        break;
+    case HCOMM_TRANSFER_TYPE_NOTIFY_RECORD:
+        *op = notifying(write_op(NULL, NULL, 0), INFO.notifyRecord.notifyIdx);
+        break;
+    default:
+        return KIT_ERROR(HCCL_E_PARA, "%s: batch transfer type %d is unknown", channel->label,
+                         (int)entry->transType);
+    }
+#undef INFO
+    return check(channel, op, entry->transType != HCOMM_TRANSFER_TYPE_NOTIFY_RECORD);
+}
+
+/* Checks the whole batch first, so that a bad entry leaves nothing half done. */
+static int32_t batch(void *ctx, ThreadHandle thread, const HcommBatchTransferDesc *entries, uint32_t count)
+{
+    struct kit_channel *channel = ctx;
+    struct kit_op op = {0};
+    uint32_t end = 0;
+    int32_t result = HCCL_SUCCESS;
+    (void)thread;
+
+    if (entries == NULL)
+        return KIT_ERROR(HCCL_E_PTR, "%s: the batch is NULL", channel->label);
+    if (count == 0)
+        return KIT_ERROR(HCCL_E_PARA, "%s: the batch is empty", channel->label);
+    for (uint32_t i = 0; i < count && result == HCCL_SUCCESS; i++) {
+        result = check_entry(channel, &entries[i], &op);
+        end = does_nothing(&op) ? end : i + 1;
+    }
+    for (uint32_t i = 0; i < end && result == HCCL_SUCCESS; i++) {
+        result = check_entry(channel, &entries[i], &op);
+        op.more = i + 1 < end;
+        if (result == HCCL_SUCCESS && !does_nothing(&op))
+            result = channel->transport->post(channel, &op);
+    }
+    return result;
+}
+
+/* A host channel has no use for the thread handle. */
+static int32_t write_on(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t bytes)
+{
+    (void)thread;
+    return write_plain(ctx, dst, src, bytes);
+}
+
+static int32_t write_notify_on(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t bytes,
+                               uint32_t index)
+{
+    (void)thread;
+    return write_notify(ctx, dst, src, bytes, index);
+}
+
+static int32_t read_on(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t bytes)
+{
+    (void)thread;
+    return read_plain(ctx, dst, src, bytes);
+}
+
+static int32_t record_on(void *ctx, ThreadHandle thread, uint32_t index)
+{
+    (void)thread;
+    return record(ctx, index);
+}
+
+static int32_t wait_on(void *ctx, ThreadHandle thread, uint32_t index, uint32_t timeout_s)
+{
+    (void)thread;
+    return wait_notify(ctx, index, timeout_s);
+}
+
+static int32_t wait_default_on(void *ctx, ThreadHandle thread, uint32_t index)
+{
+    (void)thread;
+    return wait_notify(ctx, index, kit_default_timeout_s());
+}
+
+static int32_t fence_on(void *ctx, ThreadHandle thread)
+{
+    (void)thread;
+    return fence(ctx);
+}
+
+const HcommNicChannelOps kit_channel_ops = {
+    .header = {HCOMM_NIC_CHANNEL_OPS_VERSION, HCOMM_NIC_CHANNEL_OPS_MAGIC_WORD, sizeof kit_channel_ops, 0},
+    .init = kit_channel_init,
+    .destroy = kit_channel_destroy,
+    .getStatus = kit_channel_status,
+    .writeNbi = write_plain,
+    .writeNbiOnThread = write_on,
+    .writeOnThread = write_on,
+    .writeWithNotifyNbi = write_notify,
+    .writeWithNotifyNbiOnThread = write_notify_on,
+    .writeWithNotifyOnThread = write_notify_on,
+    .writeReduceOnThread = write_reduce,
+    .writeReduceWithNotifyOnThread = write_reduce_notify,
+    .readNbi = read_plain,
+    .readNbiOnThread = read_on,
+    .readOnThread = read_on,
+    .readReduceOnThread = read_reduce,
+    .notifyRecord = record,
+    .notifyRecordOnThread = record_on,
+    .notifyWait = wait_notify,
+    .notifyWaitOnThread = wait_on,
+    .notifyWaitOnThreadWithDefaultTimeout = wait_default_on,
+    .batchTransferOnThread = batch,
+    .fence = fence,
+    .fenceOnThread = fence_on,
+    .drainOnThread = fence_on,
+};

@@ -1,0 +1,382 @@
+/* A stream's sending side: one queue, in which nothing overtakes. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "kit_dma.h"
+#include "kit_frame.h"
+#include "kit_log.h"
+
+enum {
+    COPY_BYTES = 1024, /* a larger payload is sent from where it is */
+    BATCH_BYTES = 64 << 10,
+    FULL_BUFFER_BYTES = 256 << 10,
+    FULL_SEGMENTS = 256,
+    SEND_PARTS = 64,
+    SEND_BYTES = 4 << 20, /* in one flush, so that the lock is not held for long */
+};
+#define LINGER_NS (250 * KIT_NS_PER_MS)
+
+#define LOAD(word) atomic_load_explicit(&(word), memory_order_acquire)
+#define STORE(word, value) atomic_store_explicit(&(word), value, memory_order_release)
+
+struct ticket {
+    struct kit_stream *stream;
+    uint64_t request;
+};
+
+int32_t kit_stream_init(struct kit_stream *stream, const struct kit_carrier *carrier)
+{
+    stream->requests = malloc(KIT_STREAM_REQUESTS * sizeof stream->requests[0]);
+    if (stream->requests == NULL)
+        return KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
+    stream->carrier = carrier;
+    pthread_mutex_init(&stream->tx.lock, NULL);
+    pthread_mutex_init(&stream->rx.lock, NULL);
+    return HCCL_SUCCESS;
+}
+
+void kit_stream_fini(struct kit_channel *channel)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+    pthread_mutex_destroy(&stream->tx.lock);
+    pthread_mutex_destroy(&stream->rx.lock);
+    free(stream->tx.buffer);
+    free(stream->tx.segments);
+    free(stream->requests);
+}
+
+/* Makes room for `more` items after `tail`, in an array whose items before `head` are spent. */
+static void *make_room(void *array, size_t item_bytes, size_t *head, size_t *tail, size_t *capacity,
+                       size_t more)
+{
+    if (*head > 0) {
+        memmove(array, (uint8_t *)array + *head * item_bytes, (*tail - *head) * item_bytes);
+        *tail -= *head;
+        *head = 0;
+    }
+    const size_t wanted = 2 * (*tail + more);
+    if (wanted <= *capacity)
+        return array;
+    void *grown = realloc(array, wanted * item_bytes);
+    if (grown != NULL)
+        *capacity = wanted;
+    return grown;
+}
+
+static bool reserve(struct kit_sender *tx, size_t bytes)
+{
+    if (tx->buffer_tail + bytes > tx->buffer_capacity) {
+        void *buffer =
+            make_room(tx->buffer, 1, &tx->buffer_head, &tx->buffer_tail, &tx->buffer_capacity, bytes);
+        if (buffer == NULL)
+            return false;
+        tx->buffer = buffer;
+    }
+    if (tx->segment_tail == tx->segment_capacity) {
+        void *segments = make_room(tx->segments, sizeof tx->segments[0], &tx->segment_head, &tx->segment_tail,
+                                   &tx->segment_capacity, 1);
+        if (segments == NULL)
+            return false;
+        tx->segments = segments;
+    }
+    return true;
+}
+
+static void publish(struct kit_sender *tx)
+{
+    STORE(tx->pending, tx->queued_bytes != 0);
+    STORE(tx->full, tx->buffer_tail - tx->buffer_head >= FULL_BUFFER_BYTES ||
+                        tx->segment_tail - tx->segment_head >= FULL_SEGMENTS);
+}
+
+static void break_off(struct kit_sender *tx)
+{
+    tx->broken = true;
+    tx->queued_bytes = 0;
+    tx->answers = 0;
+    tx->buffer_head = tx->buffer_tail = tx->segment_head = tx->segment_tail = 0;
+}
+
+/* `payload` is NULL for a frame without one. */
+static void enqueue(struct kit_stream *stream, const struct kit_frame *frame, const uint8_t *payload)
+{
+    struct kit_sender *tx = &stream->tx;
+    const uint64_t payload_bytes = payload != NULL ? frame->bytes : 0;
+    const size_t copied_bytes = KIT_FRAME_BYTES + (payload_bytes <= COPY_BYTES ? payload_bytes : 0);
+
+    if (tx->broken)
+        return;
+    if (!reserve(tx, copied_bytes)) {
+        break_off(tx);
+        kit_channel_fail(&stream->channel, HCCL_E_MEMORY, "no memory to queue a transfer");
+        return;
+    }
+    if (tx->segment_head == tx->segment_tail || tx->segments[tx->segment_tail - 1].payload_bytes != 0)
+        tx->segments[tx->segment_tail++] = (struct kit_segment){0};
+    struct kit_segment *segment = &tx->segments[tx->segment_tail - 1];
+    kit_frame_encode(frame, tx->buffer + tx->buffer_tail);
+    if (payload_bytes > COPY_BYTES) {
+        segment->payload = payload;
+        segment->payload_bytes = payload_bytes;
+    } else if (payload != NULL) {
+        kit_dma_begin();
+        memcpy(tx->buffer + tx->buffer_tail + KIT_FRAME_BYTES, payload, payload_bytes);
+        kit_dma_end();
+    }
+    segment->copied_bytes += copied_bytes;
+    tx->buffer_tail += copied_bytes;
+    tx->queued_bytes += KIT_FRAME_BYTES + payload_bytes;
+    if (frame->type == KIT_FRAME_ANSWER) {
+        segment->answers++;
+        tx->answers++;
+    }
+}
+
+/* Returns the number of parts, or 0 if the next payload is no longer registered. */
+static size_t gather(const struct kit_stream *stream, struct iovec parts[SEND_PARTS])
+{
+    const struct kit_sender *tx = &stream->tx;
+    uint8_t *copied = tx->buffer + tx->buffer_head;
+    size_t count = 0;
+    size_t bytes = 0;
+
+    for (size_t i = tx->segment_head; i < tx->segment_tail && count + 2 <= SEND_PARTS && bytes < SEND_BYTES;
+         i++) {
+        const struct kit_segment *segment = &tx->segments[i];
+        if (segment->copied_bytes != 0)
+            parts[count++] = (struct iovec){copied, segment->copied_bytes};
+        copied += segment->copied_bytes;
+        bytes += segment->copied_bytes;
+        if (segment->payload_bytes == 0)
+            continue;
+        const size_t part_bytes = segment->payload_bytes < SEND_BYTES ? segment->payload_bytes : SEND_BYTES;
+        if (kit_regions_find(&stream->channel.endpoint->regions, (uintptr_t)segment->payload, part_bytes) ==
+            NULL)
+            break;
+        parts[count++] = (struct iovec){(void *)segment->payload, part_bytes};
+        bytes += part_bytes;
+    }
+    return count;
+}
+
+static void retire(struct kit_sender *tx, size_t bytes)
+{
+    tx->queued_bytes -= bytes;
+    while (bytes > 0) {
+        struct kit_segment *segment = &tx->segments[tx->segment_head];
+        const size_t copied = bytes < segment->copied_bytes ? bytes : segment->copied_bytes;
+        const size_t payload =
+            bytes - copied < segment->payload_bytes ? bytes - copied : segment->payload_bytes;
+
+        /* Counted as gone from the first byte, since the peer may reuse each one's place on arrival. */
+        tx->answers -= segment->answers;
+        segment->answers = 0;
+        segment->copied_bytes -= copied;
+        tx->buffer_head += copied;
+        if (payload != 0) {
+            segment->payload += payload;
+            segment->payload_bytes -= payload;
+        }
+        bytes -= copied + payload;
+        if (segment->copied_bytes == 0 && segment->payload_bytes == 0)
+            tx->segment_head++;
+    }
+    if (tx->queued_bytes == 0)
+        tx->buffer_head = tx->buffer_tail = tx->segment_head = tx->segment_tail = 0;
+}
+
+static bool send_some(struct kit_stream *stream)
+{
+    struct kit_sender *tx = &stream->tx;
+    struct iovec parts[SEND_PARTS];
+
+    const size_t count = gather(stream, parts);
+    if (count == 0) {
+        break_off(tx);
+        kit_channel_fail(&stream->channel, HCCL_E_PARA,
+                         "memory was unregistered while a transfer used it: fence first");
+        return false;
+    }
+    kit_dma_begin();
+    const ssize_t sent = stream->carrier->send(stream, parts, count);
+    kit_dma_end();
+    if (sent == -EFAULT)
+        kit_channel_fail(&stream->channel, HCCL_E_MEMORY, "registered memory is no longer mapped");
+    if (sent < 0)
+        break_off(tx);
+    if (sent <= 0)
+        return false;
+    retire(tx, (size_t)sent);
+    if (tx->blocked)
+        kit_channel_heard(&stream->channel); /* only the peer makes room */
+    return true;
+}
+
+static bool flush(struct kit_stream *stream)
+{
+    struct kit_sender *tx = &stream->tx;
+    const bool was_blocked = tx->blocked || tx->full;
+    const bool moved = tx->queued_bytes != 0 && send_some(stream);
+
+    publish(tx);
+    if (tx->blocked != (tx->queued_bytes != 0)) {
+        tx->blocked = !tx->blocked;
+        stream->carrier->want_room(stream, tx->blocked);
+    }
+    if (was_blocked && !tx->full) {
+        tx->full = false; /* again, in the total order that the bell needs */
+        kit_channel_wake(&stream->channel);
+    }
+    return moved;
+}
+
+bool kit_stream_flush(struct kit_stream *stream)
+{
+    pthread_mutex_lock(&stream->tx.lock);
+    const bool moved = flush(stream);
+    pthread_mutex_unlock(&stream->tx.lock);
+    return moved;
+}
+
+bool kit_stream_reply(struct kit_stream *stream, const struct kit_frame *frame, const uint8_t *payload)
+{
+    struct kit_sender *tx = &stream->tx;
+
+    pthread_mutex_lock(&tx->lock);
+    const bool allowed = frame->type != KIT_FRAME_ANSWER || tx->answers < KIT_STREAM_REQUESTS;
+    /* Whatever is queued will show life as well as a PONG. */
+    if (allowed && (frame->type != KIT_FRAME_PONG || tx->queued_bytes == 0))
+        enqueue(stream, frame, payload);
+    publish(tx);
+    pthread_mutex_unlock(&tx->lock);
+    return allowed;
+}
+
+static bool has_room(void *argument)
+{
+    const struct kit_stream *stream = argument;
+    return !stream->tx.full;
+}
+
+static bool has_request_room(void *argument)
+{
+    const struct kit_stream *stream = argument;
+    const uint64_t answered = stream->rx.answered;
+    return !stream->tx.full && stream->tx.issued - answered < KIT_STREAM_REQUESTS;
+}
+
+/* Returns with the send lock held, unless it fails. */
+static inline int32_t lock_with(struct kit_stream *stream, bool (*room)(void *))
+{
+    for (;;) {
+        pthread_mutex_lock(&stream->tx.lock);
+        if (room(stream))
+            return HCCL_SUCCESS;
+        pthread_mutex_unlock(&stream->tx.lock);
+        const int32_t result = kit_channel_await(&stream->channel, room, stream);
+        if (result != HCCL_SUCCESS)
+            return result;
+    }
+}
+
+static void request(struct kit_stream *stream, uint64_t remote, const struct kit_sink *sink)
+{
+    const struct kit_frame frame = {.type = KIT_FRAME_READ, .address = remote, .bytes = sink->bytes};
+    const uint64_t issued = LOAD(stream->tx.issued);
+
+    stream->requests[issued % KIT_STREAM_REQUESTS] = *sink;
+    STORE(stream->tx.issued, issued + 1);
+    stream->tx.unfenced = false;
+    enqueue(stream, &frame, NULL);
+}
+
+int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+    struct kit_sender *tx = &stream->tx;
+    const bool is_read = op->kind == KIT_OP_READ;
+
+    const int32_t result = is_read ? lock_with(stream, has_request_room) : lock_with(stream, has_room);
+    if (result != HCCL_SUCCESS)
+        return result;
+    if (is_read) {
+        request(stream, op->remote,
+                &(struct kit_sink){op->local, op->bytes, op->data_type, op->reduce_op, op->reduce});
+    } else {
+        const struct kit_frame frame = {
+            KIT_FRAME_WRITE,
+            (uint8_t)((op->notify ? KIT_FRAME_NOTIFY : 0) | (op->reduce ? KIT_FRAME_REDUCE : 0)),
+            (uint8_t)op->data_type,
+            (uint8_t)op->reduce_op,
+            op->notify_index,
+            op->remote,
+            op->bytes};
+        enqueue(stream, &frame, op->bytes != 0 ? op->local : NULL);
+        tx->unfenced = true;
+    }
+    const size_t hold_bytes = op->more                ? BATCH_BYTES
+                              : is_read || op->notify ? 0
+                                                      : stream->carrier->hold_bytes;
+    const bool held = tx->queued_bytes < hold_bytes;
+    if (held)
+        publish(tx);
+    else
+        flush(stream);
+    pthread_mutex_unlock(&tx->lock);
+    if (held && !op->more)
+        kit_channel_poll_soon(channel);
+    return HCCL_SUCCESS;
+}
+
+static bool is_answered(void *argument)
+{
+    const struct ticket *ticket = argument;
+    return ticket->stream->rx.answered >= ticket->request;
+}
+
+int32_t kit_stream_fence(struct kit_channel *channel)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+
+    const int32_t result = lock_with(stream, has_request_room);
+    if (result != HCCL_SUCCESS)
+        return result;
+    if (stream->tx.unfenced) {
+        request(stream, 0, &(struct kit_sink){0});
+        flush(stream);
+    }
+    struct ticket ticket = {stream, LOAD(stream->tx.issued)};
+    pthread_mutex_unlock(&stream->tx.lock);
+    return kit_channel_await(channel, is_answered, &ticket);
+}
+
+void kit_stream_ping(struct kit_channel *channel)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+    pthread_mutex_lock(&stream->tx.lock);
+    enqueue(stream, &(struct kit_frame){.type = KIT_FRAME_PING}, NULL);
+    flush(stream);
+    pthread_mutex_unlock(&stream->tx.lock);
+}
+
+void kit_stream_quiesce(struct kit_channel *channel)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+    pthread_mutex_lock(&stream->rx.lock);
+    pthread_mutex_lock(&stream->tx.lock);
+    pthread_mutex_unlock(&stream->tx.lock);
+    pthread_mutex_unlock(&stream->rx.lock);
+}
+
+static bool is_sent(void *argument)
+{
+    const struct kit_stream *stream = argument;
+    return !stream->tx.pending;
+}
+
+void kit_stream_linger(struct kit_channel *channel)
+{
+    channel->cause_logged = true; /* a peer that has gone first is no news now */
+    if (!is_sent(channel))
+        kit_channel_wait(channel, is_sent, channel, LINGER_NS);
+}

@@ -1,0 +1,282 @@
+/* A stream's receiving side. It never waits for the sending side, so two busy ends cannot deadlock. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "kit_dma.h"
+#include "kit_frame.h"
+#include "kit_log.h"
+#include "kit_reduce.h"
+
+enum {
+    IN_PLACE_BYTES = 8 << 10, /* a payload with this much left skips the carrier's buffer */
+    RECEIVE_BYTES = 4 << 20,
+};
+#define SERVE_NS (500 * KIT_NS_PER_US)
+#define STALL_NS (20 * KIT_NS_PER_US)
+
+static void violation(struct kit_stream *stream, const char *what)
+{
+    stream->rx.closed = true;
+    kit_channel_fail(&stream->channel, HCCL_E_REMOTE, "the peer broke the protocol: %s", what);
+}
+
+/* Checked at every touch, since the owner may unregister in the middle of a transfer. */
+static bool may_touch(struct kit_stream *stream, uint64_t address, uint64_t bytes)
+{
+    if (bytes == 0 || kit_regions_find(&stream->channel.endpoint->regions, address, bytes) != NULL)
+        return true;
+    stream->rx.closed = true;
+    kit_stream_reply(
+        stream, &(struct kit_frame){.type = KIT_FRAME_REFUSAL, .address = address, .bytes = bytes}, NULL);
+    kit_stream_flush(stream);
+    kit_channel_fail(&stream->channel, HCCL_E_REMOTE,
+                     "a transfer reached for %" PRIu64 " bytes at 0x%" PRIx64
+                     ", which are not registered here",
+                     bytes, address);
+    return false;
+}
+
+static void complete(struct kit_stream *stream)
+{
+    if (stream->rx.is_answer) {
+        atomic_fetch_add(&stream->rx.answered, 1);
+        kit_channel_wake(&stream->channel);
+    } else if (stream->rx.notify) {
+        kit_notify_post(&stream->channel.notify, stream->rx.notify_index);
+    }
+}
+
+static void expect_payload(struct kit_stream *stream, const struct kit_sink *sink)
+{
+    if (!may_touch(stream, (uintptr_t)sink->address, sink->bytes))
+        return;
+    stream->rx.sink = *sink;
+    if (sink->bytes == 0)
+        complete(stream);
+}
+
+static void begin_write(struct kit_stream *stream, const struct kit_frame *frame)
+{
+    struct kit_receiver *rx = &stream->rx;
+    const struct kit_sink sink = {(uint8_t *)(uintptr_t)frame->address, frame->bytes,
+                                  (HcommDataType)frame->data_type, (HcommReduceOp)frame->reduce_op,
+                                  (frame->flags & KIT_FRAME_REDUCE) != 0};
+
+    rx->is_answer = false;
+    rx->notify = (frame->flags & KIT_FRAME_NOTIFY) != 0;
+    rx->notify_index = frame->notify_index;
+    if (frame->flags > (KIT_FRAME_NOTIFY | KIT_FRAME_REDUCE))
+        violation(stream, "unknown flags");
+    else if (rx->notify && rx->notify_index >= stream->channel.notify_num)
+        violation(stream, "a notify index out of range");
+    else if (sink.reduce && (!kit_reduce_supported(sink.data_type, sink.reduce_op) ||
+                             sink.bytes % kit_reduce_element_bytes(sink.data_type) != 0))
+        violation(stream, "an impossible reduction");
+    else
+        expect_payload(stream, &sink);
+}
+
+static void begin_answer(struct kit_stream *stream, const struct kit_frame *frame)
+{
+    const uint64_t answered = atomic_load_explicit(&stream->rx.answered, memory_order_relaxed);
+    const struct kit_sink *sink = &stream->requests[answered % KIT_STREAM_REQUESTS];
+
+    stream->rx.is_answer = true;
+    if (answered == stream->tx.issued || frame->bytes != sink->bytes)
+        violation(stream, "an answer that matches no read");
+    else
+        expect_payload(stream, sink);
+}
+
+static void begin_frame(struct kit_stream *stream, const uint8_t *header)
+{
+    const struct kit_frame frame = kit_frame_decode(header);
+
+    switch (frame.type) {
+    case KIT_FRAME_WRITE:
+        begin_write(stream, &frame);
+        break;
+    case KIT_FRAME_ANSWER:
+        begin_answer(stream, &frame);
+        break;
+    case KIT_FRAME_READ:
+        if (may_touch(stream, frame.address, frame.bytes) &&
+            !kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_ANSWER, .bytes = frame.bytes},
+                              frame.bytes != 0 ? (const uint8_t *)(uintptr_t)frame.address : NULL))
+            violation(stream, "too many reads at once");
+        break;
+    case KIT_FRAME_PING:
+        kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_PONG}, NULL);
+        break;
+    case KIT_FRAME_PONG:
+        break;
+    case KIT_FRAME_REFUSAL:
+        stream->rx.closed = true;
+        kit_channel_fail(&stream->channel, HCCL_E_REMOTE,
+                         "the peer no longer has %" PRIu64 " bytes at 0x%" PRIx64 " registered", frame.bytes,
+                         frame.address);
+        break;
+    default:
+        violation(stream, "an unknown frame");
+    }
+}
+
+static size_t least(uint64_t a, size_t b)
+{
+    return a < b ? (size_t)a : b;
+}
+
+/* Collects a header or an element that is split between arrivals. True once it is whole. */
+static bool collect(struct kit_receiver *rx, size_t whole_bytes, const uint8_t *data, size_t *bytes)
+{
+    *bytes = least(whole_bytes - rx->partial_bytes, *bytes);
+    memcpy(rx->partial + rx->partial_bytes, data, *bytes);
+    rx->partial_bytes = (rx->partial_bytes + *bytes) % whole_bytes;
+    return rx->partial_bytes == 0;
+}
+
+static void advance(struct kit_stream *stream, size_t bytes)
+{
+    stream->rx.sink.address += bytes;
+    stream->rx.sink.bytes -= bytes;
+    if (stream->rx.sink.bytes == 0)
+        complete(stream);
+}
+
+/* The take_ functions return how many of the bytes they used. */
+static size_t take_header(struct kit_stream *stream, const uint8_t *data, size_t bytes)
+{
+    if (stream->rx.partial_bytes == 0 && bytes >= KIT_FRAME_BYTES) {
+        begin_frame(stream, data);
+        return KIT_FRAME_BYTES;
+    }
+    if (collect(&stream->rx, KIT_FRAME_BYTES, data, &bytes))
+        begin_frame(stream, stream->rx.partial);
+    return bytes;
+}
+
+static size_t take_elements(struct kit_stream *stream, const uint8_t *data, size_t bytes)
+{
+    struct kit_receiver *rx = &stream->rx;
+    const size_t element_bytes = kit_reduce_element_bytes(rx->sink.data_type);
+    size_t count = least(rx->sink.bytes, bytes) / element_bytes;
+
+    if (rx->partial_bytes != 0 || count == 0) {
+        if (!collect(rx, element_bytes, data, &bytes))
+            return bytes;
+        data = rx->partial;
+        count = 1;
+    } else {
+        bytes = count * element_bytes;
+    }
+    pthread_mutex_lock(&stream->channel.endpoint->reduce_lock);
+    kit_dma_begin();
+    kit_reduce(rx->sink.address, data, count, rx->sink.data_type, rx->sink.reduce_op);
+    kit_dma_end();
+    pthread_mutex_unlock(&stream->channel.endpoint->reduce_lock);
+    advance(stream, count * element_bytes);
+    return bytes;
+}
+
+static size_t take_bytes(struct kit_stream *stream, const uint8_t *data, size_t bytes)
+{
+    bytes = least(stream->rx.sink.bytes, bytes);
+    kit_dma_begin();
+    memcpy(stream->rx.sink.address, data, bytes);
+    kit_dma_end();
+    advance(stream, bytes);
+    return bytes;
+}
+
+static ssize_t receive_buffered(struct kit_stream *stream)
+{
+    struct kit_receiver *rx = &stream->rx;
+    const uint8_t *data = NULL;
+
+    const ssize_t shown = stream->carrier->peek(stream, &data);
+    if (shown <= 0)
+        return shown;
+    for (size_t left = (size_t)shown; left > 0 && !rx->closed;) {
+        const size_t used = rx->sink.bytes == 0 ? take_header(stream, data, left)
+                            : rx->sink.reduce   ? take_elements(stream, data, left)
+                                                : take_bytes(stream, data, left);
+        data += used;
+        left -= used;
+    }
+    stream->carrier->consume(stream);
+    return shown;
+}
+
+static ssize_t receive_in_place(struct kit_stream *stream)
+{
+    const struct kit_sink *sink = &stream->rx.sink;
+
+    kit_dma_begin();
+    const ssize_t received =
+        stream->carrier->receive(stream, sink->address, least(sink->bytes, RECEIVE_BYTES));
+    kit_dma_end();
+    if (received > 0)
+        advance(stream, (size_t)received);
+    return received;
+}
+
+/* Under the receive lock. */
+static bool receive(struct kit_stream *stream)
+{
+    struct kit_receiver *rx = &stream->rx;
+
+    if (rx->closed || !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes))
+        return false;
+    const bool in_place =
+        rx->sink.bytes >= IN_PLACE_BYTES && !rx->sink.reduce && stream->carrier->receive != NULL;
+    const ssize_t received = in_place ? receive_in_place(stream) : receive_buffered(stream);
+    if (received > 0) {
+        kit_channel_heard(&stream->channel);
+    } else if (received < 0) {
+        rx->closed = true;
+        kit_channel_fail(&stream->channel, HCCL_E_NETWORK, "%s",
+                         received == -EPIPE || received == -ECONNRESET
+                             ? "the peer closed the channel, or its process ended"
+                             : kit_strerror((int)-received));
+    }
+    return received > 0;
+}
+
+static bool send_pending(struct kit_stream *stream)
+{
+    return stream->tx.pending && kit_stream_flush(stream);
+}
+
+bool kit_stream_poll(struct kit_channel *channel)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+    bool moved = false;
+
+    /* If another thread is receiving, it wakes whoever needs what it finds. */
+    if (pthread_mutex_trylock(&stream->rx.lock) == 0) {
+        moved = receive(stream);
+        pthread_mutex_unlock(&stream->rx.lock);
+    }
+    return send_pending(stream) || moved;
+}
+
+bool kit_stream_serve(struct kit_stream *stream)
+{
+    const uint64_t start_ns = kit_now_ns();
+
+    for (uint64_t active_ns = start_ns;;) {
+        pthread_mutex_lock(&stream->rx.lock);
+        const bool received = receive(stream);
+        const bool mid_payload = stream->rx.sink.bytes != 0;
+        pthread_mutex_unlock(&stream->rx.lock);
+        const bool moved = send_pending(stream) || received;
+
+        /* In the middle of a transfer more is about to come, and that is cheaper than a wake-up. */
+        const uint64_t now_ns = kit_now_ns();
+        active_ns = moved ? now_ns : active_ns;
+        if (!moved && (!(mid_payload || stream->tx.pending) || now_ns - active_ns > STALL_NS))
+            return false;
+        if (now_ns - start_ns > SERVE_NS || stream->channel.caller_driven)
+            return true;
+    }
+}
