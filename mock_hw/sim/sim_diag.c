@@ -131,17 +131,32 @@ static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *o
     return HCCL_SUCCESS;
 }
 
+/* Of this process's channels. Errors are packets sent again. */
+static void count_packets(const struct sim_port *port, HcommNicDiagCounters *out)
+{
+    uint64_t retransmits = port->retransmits;
+
+    KIT_LIST_EACH (node, &port->nic.flows)
+        retransmits += KIT_CONTAINER(node, struct sim_flow, node)->retransmits;
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_PACKETS, port->nic.tx_packets);
+    diag_set_counter(out, HCOMM_NIC_DIAG_RX_PACKETS, port->nic.rx_packets);
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_ERRORS, retransmits);
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_DROPS, port->lost_packets + port->nic.tx_refused);
+    diag_set_counter(out, HCOMM_NIC_DIAG_RX_DROPS, port->nic.rx_refused);
+}
+
 static int32_t get_counters(void *ctx, HcommNicDiagCounters *out)
 {
     const struct sim_endpoint *endpoint = ctx;
 
     if (ctx == NULL || out == NULL)
         return DIAG_FAIL_NULL();
+    memset(out, 0, sizeof *out);
     const int64_t time_ns = enter(endpoint->world);
     const struct fabric_counters counters =
         fabric_counters(endpoint->world->fabric, endpoint->device, time_ns);
+    count_packets(endpoint->port, out);
     pthread_mutex_unlock(&endpoint->world->lock);
-    memset(out, 0, sizeof *out);
     diag_set_counter(out, HCOMM_NIC_DIAG_TX_PFC, counters.tx_pfc);
     diag_set_counter(out, HCOMM_NIC_DIAG_RX_PFC, counters.rx_pfc);
     diag_set_counter(out, HCOMM_NIC_DIAG_TX_CNP, counters.tx_cnp);

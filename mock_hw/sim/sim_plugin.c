@@ -1,52 +1,96 @@
 /* The sim plugin's entry points, endpoints and `caps` extension. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "kit_log.h"
+#include "kit_reduce.h"
 #include "sim_plugin.h"
 
-#define OPTION_PREFIX "HCOMM_NIC_SIM_"
-
 const HcommNicOptionInfo sim_options[SIM_OPTION_COUNT] = {
-    KIT_COMMON_OPTIONS(OPTION_PREFIX),
-    KIT_OPTION_TEXT(OPTION_PREFIX "HOST", "host0", "The simulated host that a bare device id refers to."),
-    KIT_OPTION_INT(OPTION_PREFIX "PACE_PROBES", "1", 0, 1,
+    KIT_COMMON_OPTIONS(SIM_OPTION_PREFIX),
+    KIT_OPTION_TEXT(SIM_OPTION_PREFIX "HOST", "host0", "The simulated host that a bare device id refers to."),
+    KIT_OPTION_INT(SIM_OPTION_PREFIX "PACE_PROBES", "1", 0, 1,
                    "1 makes a batch of probes last as long as its intervals add up to; 0 returns at once."),
 };
 
-static int32_t endpoint_init(struct kit_endpoint *base)
+static int32_t find_device(const struct sim_world *world, const CommAddr *comm, uint32_t *device)
+{
+    const uint32_t last = fabric_device_count(world->fabric) - 1;
+    char text[FABRIC_ADDRESS_SIZE];
+
+    *device = sim_world_device(world, comm);
+    if (*device != FABRIC_NONE)
+        return HCCL_SUCCESS;
+    return KIT_ERROR(
+        HCCL_E_NOT_FOUND,
+        "the fabric has no device at this address; use 127.0.0.1, 10.1.0.1 to %s, or an id up to %u",
+        fabric_address_text(fabric_device_address(world->fabric, last), text), last);
+}
+
+int32_t sim_rendezvous_address(const CommAddr *comm, struct kit_address *address)
+{
+    struct fabric_error error;
+    CommAddr ip = {.type = COMM_ADDR_TYPE_IP_V4};
+    uint32_t device = 0;
+
+    if (kit_address_from_comm(comm, address))
+        return HCCL_SUCCESS;
+    struct sim_world *world = sim_world_acquire(&error);
+    if (world == NULL)
+        return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
+    const int32_t result = find_device(world, comm, &device);
+    ip.addr.s_addr = htonl(fabric_device_address(world->fabric, device));
+    kit_address_from_comm(&ip, address);
+    sim_world_release(world);
+    return result;
+}
+
+static int32_t plug_in(struct sim_endpoint *endpoint)
+{
+    struct sim_world *world = endpoint->world;
+    const CommAddr *address = &endpoint->kit.desc.commAddr;
+    const int32_t result = find_device(world, address, &endpoint->device);
+    struct fabric_error error;
+
+    if (result != HCCL_SUCCESS)
+        return result;
+    endpoint->port = sim_port_acquire(world, endpoint->device, &error);
+    if (endpoint->port == NULL)
+        return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
+    endpoint->client_port = sim_port_acquire(
+        world, sim_is_loopback(address) ? fabric_device_count(world->fabric) - 1 : endpoint->device, &error);
+    if (endpoint->client_port != NULL)
+        return HCCL_SUCCESS;
+    sim_port_release(endpoint->port);
+    return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
+}
+
+int32_t sim_endpoint_init(struct kit_endpoint *base)
 {
     struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
     struct fabric_error error;
-    char last[FABRIC_ADDRESS_SIZE];
     int64_t paces = 0;
 
     if (kit_option_int(&sim_options[SIM_OPTION_PACE_PROBES], &paces) != HCCL_SUCCESS)
         return HCCL_E_PARA;
-    struct sim_world *world = sim_world_acquire(&error);
-    if (world == NULL)
-        return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
-    endpoint->device = sim_world_device(world, &base->desc.commAddr);
-    if (endpoint->device == FABRIC_NONE) {
-        fabric_address_text(fabric_device_address(world->fabric, fabric_device_count(world->fabric) - 1),
-                            last);
-        sim_world_release(world);
-        return KIT_ERROR(
-            HCCL_E_NOT_FOUND,
-            "the fabric has no device at this address; use 127.0.0.1, or one from 10.1.0.1 to %s", last);
-    }
-    endpoint->world = world;
     endpoint->paces_probes = paces != 0;
     endpoint->responder_fd = -1;
-    return HCCL_SUCCESS;
+    endpoint->world = sim_world_acquire(&error);
+    if (endpoint->world == NULL)
+        return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
+    const int32_t result = plug_in(endpoint);
+    if (result != HCCL_SUCCESS)
+        sim_world_release(endpoint->world);
+    return result;
 }
 
-static void endpoint_fini(struct kit_endpoint *base)
+void sim_endpoint_fini(struct kit_endpoint *base)
 {
     struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
 
     sim_diag_ops.stopResponder(endpoint);
+    sim_port_release(endpoint->client_port);
+    sim_port_release(endpoint->port);
     sim_world_release(endpoint->world);
 }
 
@@ -72,6 +116,7 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
     for (uint32_t i = 0; i < *count && i < capacity; i++) {
         devices[i] = (HcommNicDeviceInfo){.addr.type = COMM_ADDR_TYPE_IP_V4,
                                           .up = fabric_device_up(fabric, i, time_ns),
+                                          .mtuBytes = world->settings.mtu_bytes,
                                           .rateMbps = fabric_link(fabric, 2 * i).bits_per_s / 1000000};
         devices[i].addr.addr.s_addr = htonl(fabric_device_address(fabric, i));
         snprintf(devices[i].name, sizeof devices[i].name, "host%u/%u", i / ports, i % ports);
@@ -99,6 +144,11 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
         .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
         .description = "A simulated NIC on the fabric model",
         .version = HCOMM_NIC_VERSION_STRING,
+        .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT,
+        .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS,
+        .reduceTypes = KIT_REDUCE_TYPE_MASK,
+        .reduceOps = KIT_REDUCE_OP_MASK,
+        .maxNotifyNum = KIT_MAX_NOTIFY_NUM,
         .optionCount = SIM_OPTION_COUNT,
         .options = sim_options,
         .getDevices = get_devices,
@@ -112,39 +162,13 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
     return NULL;
 }
 
-static int32_t destroy_endpoint(void *ctx)
-{
-    endpoint_fini(ctx);
-    free(ctx);
-    return HCCL_SUCCESS;
-}
-
 int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
 {
-    static HcommNicEndpointOps ops = {
-        .header = {HCOMM_NIC_ENDPOINT_OPS_VERSION, HCOMM_NIC_ENDPOINT_OPS_MAGIC_WORD, sizeof ops, 0},
-        .destroy = destroy_endpoint,
-    };
-
-    if (desc == NULL || outCtx == NULL || outOps == NULL)
-        return HCCL_E_PTR;
-    struct sim_endpoint *endpoint = calloc(1, sizeof *endpoint);
-    if (endpoint == NULL)
-        return HCCL_E_MEMORY;
-    endpoint->kit.desc = *desc;
-    const int32_t result = endpoint_init(&endpoint->kit);
-    if (result != HCCL_SUCCESS) {
-        free(endpoint);
-        return result;
-    }
-    *outCtx = endpoint;
-    *outOps = &ops;
-    return HCCL_SUCCESS;
+    return kit_create_endpoint(&sim_transport, desc, outCtx, outOps);
 }
 
 int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
                                     HcommNicChannelOps **outOps)
 {
-    (void)epCtx, (void)desc, (void)outCtx, (void)outOps;
-    return HCCL_E_NOT_SUPPORT;
+    return kit_create_channel(epCtx, desc, outCtx, outOps);
 }

@@ -3,8 +3,9 @@
 #define SIM_PLUGIN_H
 
 #include "hcomm_nic_diag.h"
-#include "kit_endpoint.h"
-#include "sim_world.h"
+#include "sim_port.h"
+
+#define SIM_OPTION_PREFIX "HCOMM_NIC_SIM_"
 
 enum sim_option {
     SIM_OPTION_HOST = KIT_COMMON_OPTION_COUNT,
@@ -14,16 +15,23 @@ enum sim_option {
 
 extern const HcommNicOptionInfo sim_options[SIM_OPTION_COUNT];
 extern const HcommNicDiagOps sim_diag_ops;
+extern const struct kit_transport sim_transport;
 
 struct sim_endpoint {
     struct kit_endpoint kit;
     struct sim_world *world;
     uint32_t device;
+    struct sim_port *port;
+    struct sim_port *client_port; /* the same, but at 127.0.0.1 the last device: channels cross the fabric */
     bool paces_probes;
     /* Under the world's lock. */
     uint64_t probe_calls;
     int responder_fd; /* -1, or a socket whose name tells other processes that this device answers */
     uint16_t responder_port;
 };
+
+int32_t sim_rendezvous_address(const CommAddr *comm, struct kit_address *address);
+int32_t sim_endpoint_init(struct kit_endpoint *base);
+void sim_endpoint_fini(struct kit_endpoint *base);
 
 #endif

@@ -37,6 +37,14 @@ static uint64_t name_run(void)
     return hash;
 }
 
+static void destroy(struct sim_world *world)
+{
+    sim_settings_free(&world->settings);
+    fabric_free(world->fabric);
+    pthread_mutex_destroy(&world->lock);
+    free(world);
+}
+
 static struct sim_world *create(struct fabric_error *error)
 {
     if (!fork_handled)
@@ -47,11 +55,12 @@ static struct sim_world *create(struct fabric_error *error)
         return NULL;
     }
     world->fabric = fabric_open(NULL, error);
-    if (world->fabric == NULL) {
-        free(world);
+    pthread_mutex_init(&world->lock, NULL);
+    if (world->fabric == NULL || !sim_settings_read(&world->settings, world->fabric, error)) {
+        destroy(world);
         return NULL;
     }
-    pthread_mutex_init(&world->lock, NULL);
+    kit_list_init(&world->ports);
     world->run = name_run();
     return world;
 }
@@ -75,11 +84,8 @@ void sim_world_release(struct sim_world *world)
     if (last)
         instance = NULL;
     pthread_mutex_unlock(&instance_lock);
-    if (!last)
-        return;
-    fabric_free(world->fabric);
-    pthread_mutex_destroy(&world->lock);
-    free(world);
+    if (last)
+        destroy(world);
 }
 
 int64_t sim_world_time_ns(struct sim_world *world)

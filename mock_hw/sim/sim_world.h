@@ -6,16 +6,21 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "fabric.h"
 #include "hcomm_nic_caps.h"
+#include "sim_settings.h"
+#include "sim_sharing.h"
 
 enum {
     SIM_PROTOCOL = 1101
 };
 
 struct sim_world {
-    pthread_mutex_t lock; /* over the fabric's faults and clock; its shape never changes */
+    /* Over the fabric's faults and clock, and all packets. Take it after the reactor's and a stream's. */
+    pthread_mutex_t lock;
     struct fabric *fabric;
+    struct sim_settings settings;
+    struct sim_sharing sharing;
+    struct kit_list ports;
     uint64_t run; /* the same in every process of one simulation */
     uint64_t refreshed_ns;
     size_t references;

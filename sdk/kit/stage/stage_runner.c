@@ -226,6 +226,7 @@ void kit_pipeline_close_flow(struct kit_pipeline *pipeline, uint64_t flow, uint6
 void kit_pipeline_tick(struct kit_pipeline *pipeline, uint64_t now_ns)
 {
     pipeline->config.now_ns = now_ns;
+    drain(pipeline);
     for (uint32_t i = 0; i < pipeline->count; i++) {
         struct instance *instance = &pipeline->instances[i];
         if (instance->due_ns > now_ns)

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 const HcommNicDiagOps *diag;
@@ -10,7 +12,8 @@ const HcommNicCaps *caps;
 HcommNicPluginCreateEndpointFunc fixture_create_endpoint;
 HcommNicPluginCreateChannelFunc fixture_create_channel;
 char fixture_file[64];
-char fixture_logged[1024];
+char fixture_logged[4096];
+uint16_t fixture_port;
 static char folder[] = "/tmp/hcomm-sim-XXXXXX";
 
 static void keep_line(HcommNicLogLevel level, const char *source, const char *message)
@@ -18,8 +21,22 @@ static void keep_line(HcommNicLogLevel level, const char *source, const char *me
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     if (level <= HCOMM_NIC_LOG_WARNING)
-        snprintf(fixture_logged, sizeof fixture_logged, "%s: %s", source, message);
+        snprintf(fixture_logged + strlen(fixture_logged), sizeof fixture_logged - strlen(fixture_logged),
+                 "%s: %s\n", source, message);
     pthread_mutex_unlock(&lock);
+}
+
+/* The kernel picks a port, and the socket keeps it from other runs until this one ends. */
+static uint16_t reserve_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t length = sizeof address;
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+    if (bind(fd, (struct sockaddr *)&address, length) != 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &length) != 0)
+        return 0;
+    return ntohs(address.sin_port);
 }
 
 int fixture_setup(void **state)
@@ -28,7 +45,8 @@ int fixture_setup(void **state)
     void *library = dlopen(HCOMM_BUILD_DIR "/lib/hcomm_plugin/libhcomm_nic_sim.so", RTLD_NOW);
 
     (void)state;
-    if (library == NULL || mkdtemp(folder) == NULL)
+    fixture_port = reserve_port();
+    if (library == NULL || fixture_port == 0 || mkdtemp(folder) == NULL)
         return -1;
     const HcommNicPluginGetExtensionFunc extension =
         (HcommNicPluginGetExtensionFunc)dlsym(library, "HcommNicPluginGetExtension");
@@ -53,6 +71,7 @@ int fixture_teardown(void **state)
 void fixture_write(const char *network)
 {
     char draft[80];
+    fixture_logged[0] = '\0';
     snprintf(draft, sizeof draft, "%s.new", fixture_file);
     FILE *file = fopen(draft, "w");
     assert_non_null(file);

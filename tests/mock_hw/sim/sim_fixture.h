@@ -17,7 +17,8 @@ extern const HcommNicCaps *caps;
 extern HcommNicPluginCreateEndpointFunc fixture_create_endpoint;
 extern HcommNicPluginCreateChannelFunc fixture_create_channel;
 extern char fixture_file[];
-extern char fixture_logged[]; /* the plugin's latest error or warning */
+extern char fixture_logged[]; /* the plugin's errors and warnings since the file was written */
+extern uint16_t fixture_port; /* no other run of the tests has it */
 
 int fixture_setup(void **state);
 int fixture_teardown(void **state);

@@ -1,0 +1,1 @@
+hcomm_add_test(test_stage_runner SOURCES test_stage_runner.c LIBS hcomm_kit_stage)
