@@ -1,0 +1,20 @@
+set(mocks "${HCOMM_LIB_DIR}/hcomm_mock")
+
+# hcomm_add_diag_test(PLUGIN [LIBS ...] [NEEDS TARGET...] [ENV ...])
+function(hcomm_add_diag_test plugin)
+    cmake_parse_arguments(ARG "" "" "LIBS;NEEDS;ENV" ${ARGN})
+    foreach(target hcomm_nic_${plugin} ${ARG_NEEDS})
+        if(NOT TARGET ${target})
+            return()
+        endif()
+    endforeach()
+    hcomm_add_test(test_${plugin}_diag SOURCES test_${plugin}_diag.c diag_device.c
+                   LIBS ${CMAKE_DL_LIBS} ${ARG_LIBS} ENV ${ARG_ENV})
+    add_dependencies(test_${plugin}_diag hcomm_nic_${plugin} ${ARG_NEEDS})
+endfunction()
+
+if(TARGET hcomm_hccn_parse)
+    hcomm_add_test(test_hccn_parse SOURCES test_hccn_parse.c LIBS hcomm_hccn_parse)
+endif()
+hcomm_add_diag_test(hccn LIBS hcomm_mock_npu NEEDS mock_hccn_tool mock_rping ENV "LD_LIBRARY_PATH=${mocks}")
+hcomm_add_diag_test(socket LIBS hcomm_kit_diag)

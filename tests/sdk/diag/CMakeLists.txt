@@ -1,0 +1,1 @@
+hcomm_add_test(test_kit_diag SOURCES test_kit_diag.c LIBS hcomm_kit_diag)
