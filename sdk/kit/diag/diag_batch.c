@@ -79,6 +79,13 @@ void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet
     batch->awaited[flow]--;
 }
 
+int64_t diag_batch_next_round_ns(const struct diag_batch *batch, int64_t start_ns)
+{
+    /* All devices keep one beat, so that a processor wakes once for them all. */
+    const int64_t interval_ns = batch->params.intervalUs * DIAG_NS_PER_US;
+    return (start_ns + interval_ns * 3 / 2) / interval_ns * interval_ns;
+}
+
 bool diag_batch_settled(const struct diag_batch *batch)
 {
     for (uint32_t f = 0; f < batch->flow_count; f++) {

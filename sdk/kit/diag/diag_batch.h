@@ -60,6 +60,8 @@ void diag_batch_stamp(struct diag_batch *batch, uint16_t src_port, int64_t stamp
 void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet, const struct diag_ip *from,
                       int64_t reply_ns);
 
+/* When to send the round after the one that began at `start_ns`. */
+int64_t diag_batch_next_round_ns(const struct diag_batch *batch, int64_t start_ns);
 bool diag_batch_settled(const struct diag_batch *batch);
 /* How long to wait for replies after the last round. */
 int64_t diag_batch_patience_ns(const struct diag_batch *batch);

@@ -89,10 +89,19 @@ static bool configure(int fd, int family)
            set_option(fd, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
 }
 
-static int32_t bind_port(const struct diag_netif *netif, int fd, uint16_t *port)
+static bool tie(const struct diag_netif *netif, int fd, bool sends_only)
+{
+    if (!sends_only)
+        return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, netif->name, IF_NAMESIZE) == 0;
+    const bool v4 = netif->ip.family == AF_INET;
+    return set_option(fd, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF,
+                      (int)htonl(if_nametoindex(netif->name)));
+}
+
+static int32_t bind_port(const struct diag_netif *netif, int fd, bool sends_only, uint16_t *port)
 {
     /* Without this, two ports of one host would talk over loopback and never meet their switch. */
-    if (!netif->loopback && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, netif->name, IF_NAMESIZE) != 0)
+    if (!netif->loopback && !tie(netif, fd, sends_only))
         return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name,
                          diag_errno_text(errno),
                          errno == EPERM ? "; before Linux 5.7 it needs CAP_NET_RAW" : "");
@@ -107,22 +116,15 @@ static int32_t bind_port(const struct diag_netif *netif, int fd, uint16_t *port)
     return HCCL_SUCCESS;
 }
 
-int32_t diag_socket_get(struct diag_udp *udp, uint16_t port, struct diag_socket **out)
+static int32_t open_socket(struct diag_udp *udp, uint16_t port, bool sends_only, struct diag_socket **out)
 {
-    for (struct diag_socket *open = udp->sockets; open != NULL; open = open->next) {
-        if (open->port == port) {
-            open->users++;
-            *out = open;
-            return HCCL_SUCCESS;
-        }
-    }
     struct diag_socket *made = malloc(sizeof *made);
     if (made == NULL)
         return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
     const int fd = socket(udp->netif.ip.family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     const int32_t result =
         fd >= 0 && configure(fd, udp->netif.ip.family)
-            ? bind_port(&udp->netif, fd, &port)
+            ? bind_port(&udp->netif, fd, sends_only, &port)
             : DIAG_FAIL(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", diag_errno_text(errno));
     if (result != HCCL_SUCCESS) {
         if (fd >= 0)
@@ -133,6 +135,23 @@ int32_t diag_socket_get(struct diag_udp *udp, uint16_t port, struct diag_socket 
     *made = (struct diag_socket){.next = udp->sockets, .fd = fd, .port = port, .users = 1};
     udp->sockets = *out = made;
     return HCCL_SUCCESS;
+}
+
+int32_t diag_socket_get(struct diag_udp *udp, uint16_t port, struct diag_socket **out)
+{
+    for (struct diag_socket *open = udp->sockets; open != NULL; open = open->next) {
+        if (open->port == port) {
+            open->users++;
+            *out = open;
+            return HCCL_SUCCESS;
+        }
+    }
+    return open_socket(udp, port, false, out);
+}
+
+int32_t diag_socket_get_loose(struct diag_udp *udp, struct diag_socket **out)
+{
+    return open_socket(udp, 0, true, out);
 }
 
 void diag_socket_put(struct diag_udp *udp, struct diag_socket *socket)

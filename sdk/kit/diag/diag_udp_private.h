@@ -59,7 +59,9 @@ struct diag_send {
 };
 
 /* All of these need the lock. Port 0 is any free one. */
-int32_t diag_socket_get(struct diag_udp *udp, uint16_t port, struct diag_socket **socket);
+int32_t diag_socket_get(struct diag_udp *udp, uint16_t port, struct diag_socket **out);
+/* One on a free port that sends through the interface, but also hears what comes over loopback. */
+int32_t diag_socket_get_loose(struct diag_udp *udp, struct diag_socket **out);
 void diag_socket_put(struct diag_udp *udp, struct diag_socket *socket);
 /* Returns 0 or an errno value. */
 int diag_socket_send(const struct diag_socket *socket, const struct diag_send *send, uint8_t *bytes,

@@ -93,7 +93,7 @@ static void send_rounds(struct probe *probe)
         }
         if (round + 1 < batch->params.count) {
             pthread_mutex_unlock(&probe->udp->lock);
-            diag_sleep_until(start_ns + batch->params.intervalUs * DIAG_NS_PER_US);
+            diag_sleep_until(diag_batch_next_round_ns(batch, start_ns));
             pthread_mutex_lock(&probe->udp->lock);
         }
     }

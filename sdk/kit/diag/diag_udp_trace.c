@@ -10,6 +10,8 @@ struct trace {
     struct diag_udp *udp;
     const struct diag_route *route;
     struct diag_socket *socket;
+    struct diag_socket *witness; /* asks only whether a packet arrives; may be `socket`, or NULL */
+    uint16_t witness_port;
     uint64_t token;
     uint32_t current; /* the hop limit of the latest packet */
     uint32_t last;    /* nothing lies beyond this hop */
@@ -36,10 +38,11 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
 {
     struct trace *trace = (struct trace *)listener;
     const struct diag_route *route = trace->route;
-    if (event->socket != trace->socket || !diag_ip_equal(&event->remote, &route->peer))
-        return;
     const bool arrived = event->reporter.family == 0 || event->refused;
-    if (event->remote_port != route->dst_port && !(arrived && event->remote_port == route->witness_port))
+    const bool on_path = event->socket == trace->socket && event->remote_port == route->dst_port;
+    const bool witnessed =
+        arrived && event->socket == trace->witness && event->remote_port == trace->witness_port;
+    if (!diag_ip_equal(&event->remote, &route->peer) || !(on_path || witnessed))
         return;
     const uint32_t hop = hop_of(trace, event);
     if (hop == 0 || trace->hops[hop].family != 0)
@@ -64,14 +67,16 @@ static void ask(struct trace *trace, uint32_t hop, int64_t step_ns)
     diag_packet_write(&packet, bytes);
     struct diag_send send = {
         .to = &route->peer, .traffic_class = route->traffic_class, .hop_limit = (uint8_t)hop};
-    const uint16_t ports[] = {route->dst_port, route->witness_port};
+    const uint16_t ports[] = {route->dst_port, trace->witness_port};
+    const struct diag_socket *sockets[] = {trace->socket, trace->witness};
     trace->current = hop;
-    for (size_t i = 0; i < 2 && ports[i] != 0 && hop <= trace->last && trace->hops[hop].family == 0; i++) {
+    for (size_t i = 0; i < 2 && sockets[i] != NULL && hop <= trace->last && trace->hops[hop].family == 0;
+         i++) {
         send.port = ports[i];
-        diag_socket_send(trace->socket, &send, bytes, sizeof bytes);
+        diag_socket_send(sockets[i], &send, bytes, sizeof bytes);
         const int64_t deadline_ns = diag_now_ns() + step_ns;
         while (hop <= trace->last && trace->hops[hop].family == 0 && diag_now_ns() < deadline_ns)
-            diag_socket_await(trace->udp, trace->socket, deadline_ns);
+            diag_socket_await(trace->udp, sockets[i], deadline_ns);
     }
 }
 
@@ -97,18 +102,27 @@ int32_t diag_udp_trace(struct diag_udp *udp, const struct diag_route *route,
     struct trace trace = {.listener = {.on_event = on_event},
                           .udp = udp,
                           .route = route,
+                          .witness_port = route->witness_port != 0 ? route->witness_port : route->dst_port,
                           .token = diag_packet_token(),
                           .last = params->maxHops};
     int32_t result = diag_udp_check_peer(udp, &route->peer);
     if (result != HCCL_SUCCESS)
         return result;
+    struct diag_netif sibling;
+    const bool is_sibling = diag_netif_sibling(&udp->netif, &route->peer, &sibling);
     pthread_mutex_lock(&udp->trace_lock);
     pthread_mutex_lock(&udp->lock);
     result = diag_socket_get(udp, route->src_port, &trace.socket);
     if (result == HCCL_SUCCESS) {
+        /* Another port of this host says "port unreachable" over loopback, where a tied socket is deaf. */
+        const bool loose = is_sibling && diag_socket_get_loose(udp, &trace.witness) == HCCL_SUCCESS;
+        if (!loose && route->witness_port != 0)
+            trace.witness = trace.socket;
         diag_listener_add(udp, &trace.listener);
         walk(&trace, params->hopTimeoutMs * DIAG_NS_PER_MS);
         diag_listener_remove(udp, &trace.listener);
+        if (loose)
+            diag_socket_put(udp, trace.witness);
         diag_socket_put(udp, trace.socket);
     }
     pthread_mutex_unlock(&udp->lock);

@@ -1,0 +1,242 @@
+/* The socket back end between real routers. socket_fabric.sh builds them; fabric.bash has the addresses. */
+#include "diag_device.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    SRC_PORT = 21000,
+    PORT = 13886,
+    FLOWS = 16,
+    TIMEOUT_US = 200000
+};
+
+static struct device near, sibling, far; /* two ports of host0, and one of host1 */
+
+static void enter(const char *node)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/run/netns/%s", node);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_int_equal(setns(fd, CLONE_NEWNET), 0);
+    close(fd);
+}
+
+/* Runs a shell command on a node, and returns its output. */
+__attribute__((format(printf, 2, 3))) static const char *on(const char *node, const char *format, ...)
+{
+    static char output[1024];
+    char command[512];
+    int ends[2], status;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(command, sizeof command, format, arguments);
+    va_end(arguments);
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        execlp("ip", "ip", "netns", "exec", node, "sh", "-ec", command, NULL);
+        _exit(127);
+    }
+    close(ends[1]);
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+    const ssize_t length = read(ends[0], output, sizeof output - 1);
+    output[length > 0 ? length : 0] = '\0';
+    close(ends[0]);
+    return output;
+}
+
+/* Each hop with a space after it. */
+static const char *trace(const struct device *from, HcommNicDiagFlow flow, uint32_t direction,
+                         uint32_t timeout_ms)
+{
+    static char hops[1024];
+    HcommNicDiagPath path;
+    enter(from == &far ? "host1" : "host0");
+    assert_ok(
+        diag->trace(from->ctx, &flow, &(HcommNicDiagTraceParams){direction, 0, timeout_ms, {0}}, &path));
+    enter("host0");
+    hops[0] = '\0';
+    for (uint32_t i = 0; i < path.hopCount; i++)
+        snprintf(hops + strlen(hops), 64, "%s ", path.hops[i].text);
+    return hops;
+}
+
+static int open_all(void **state)
+{
+    (void)state;
+    enter("host1");
+    far = open_device(1, NULL);
+    assert_string_equal(far.address.text, "198.18.1.6");
+    assert_ok(diag->startResponder(far.ctx, 0));
+    enter("host0");
+    near = open_device(0, "p0");
+    sibling = open_device(0, "p1");
+    assert_ok(diag->startResponder(near.ctx, 0));
+    assert_ok(diag->startResponder(sibling.ctx, 0));
+    return 0;
+}
+
+static int close_all(void **state)
+{
+    (void)state;
+    close_device(&near);
+    close_device(&sibling);
+    close_device(&far);
+    on("leaf0", "nft flush chain ip faults forward");
+    on("leaf1", "nft flush chain ip faults forward");
+    return 0;
+}
+
+static void hears_the_leaf_beside_the_hosts_own_lldpd(void **state)
+{
+    (void)state;
+    HcommNicDiagNeighbor neighbor;
+    assert_ok(diag->getNeighbor(sibling.ctx, 60000, &neighbor));
+    assert_string_equal(neighbor.management.text, "203.0.113.1");
+    assert_string_equal(neighbor.name, "leaf0");
+    assert_string_equal(neighbor.port, "h0p1");
+    on("host0", "for i in $(seq 300); do lldpcli -u /run/host0.socket show neighbors ports p1 | grep -q "
+                "leaf0 && exit; sleep 0.2; done; false");
+    assert_ok(diag->getNeighbor(sibling.ctx, 0, &neighbor));
+    assert_string_equal(neighbor.name, "leaf0");
+}
+
+static void traces_agree_with_traceroute(void **state)
+{
+    (void)state;
+    on("host1", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask");
+    for (int port = SRC_PORT; port < SRC_PORT + 6; port++) {
+        const char *expected =
+            on("host0",
+               "traceroute -n -q1 -N1 -U -p %d --sport=%d -i p0 %s | awk 'NR > 1 { printf \"%%s \", $2 }'",
+               PORT + 1, port, far.address.text);
+        assert_string_equal(trace(&near, flow_to(&far, port, PORT + 1), HCOMM_NIC_DIAG_REQUEST, 0), expected);
+    }
+    on("host1", "echo 6168 >/proc/sys/net/ipv4/icmp_ratemask");
+}
+
+/* A cut in either direction takes exactly the flows whose trace of that direction crossed it. */
+static void traces_show_where_requests_and_replies_go(void **state)
+{
+    (void)state;
+    for (uint32_t direction = 0; direction < 2; direction++) {
+        HcommNicDiagFlow flows[FLOWS];
+        bool crosses[FLOWS];
+        int crossing = 0;
+        /* The kernel's hash has a random key, so look for ports until half of them cross. */
+        for (int f = 0, port = SRC_PORT; f < FLOWS; port++) {
+            assert_true(port < SRC_PORT + 400);
+            flows[f] = flow_to(&far, port, 0);
+            crosses[f] =
+                direction == HCOMM_NIC_DIAG_REQUEST
+                    ? strstr(trace(&near, flows[f], direction, 0), "198.19.0.5 ") != NULL
+                    : strstr(trace(&far, flow_to(&near, port, 0), direction, 0), "198.19.1.5 ") != NULL;
+            if (crosses[f] == (f % 2 == 0))
+                crossing += crosses[f++];
+        }
+        assert_int_equal(crossing, FLOWS / 2);
+        const char *leaf = direction == HCOMM_NIC_DIAG_REQUEST ? "leaf0" : "leaf1";
+        on(leaf, "nft add rule ip faults forward oifname s1 ip dscp 33 drop");
+        const struct outcome out = probe_flows(&near, flows, FLOWS, TIMEOUT_US);
+        on(leaf, "nft flush chain ip faults forward");
+        for (int f = 0; f < FLOWS; f++)
+            assert_true(out.results[f].sent == TEST_COUNT &&
+                        out.results[f].received + out.results[f].late == (crosses[f] ? 0 : TEST_COUNT));
+    }
+}
+
+static void two_ports_of_a_host_meet_at_their_leaf(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&sibling, SRC_PORT, 0);
+    assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0), "198.18.0.1 198.18.0.6 ");
+    assert_string_equal(trace(&sibling, flow_to(&near, SRC_PORT, 0), HCOMM_NIC_DIAG_REPLY, 0),
+                        "198.18.0.5 198.18.0.2 ");
+    on("leaf0", "nft add rule ip faults forward oifname h0p1 numgen inc mod 4 0 drop");
+    struct outcome out = probe_flows(&near, &flow, 1, TIMEOUT_US);
+    assert_int_equal(out.results[0].received + out.results[0].late, TEST_COUNT * 3 / 4);
+    on("leaf0", "nft flush chain ip faults forward");
+
+    on("host0", "echo 0 >/proc/sys/net/ipv4/conf/all/accept_local");
+    out = probe_flows(&near, &flow, 1, 1000);
+    on("host0", "echo 1 >/proc/sys/net/ipv4/conf/all/accept_local");
+    assert_int_equal(out.results[0].status, HCCL_E_UNAVAIL);
+    assert_says("accept_local=1");
+
+    assert_ok(diag->stopResponder(sibling.ctx));
+    assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0), "198.18.0.1 198.18.0.6 ");
+}
+
+static void traces_outlast_rationed_icmp_and_loss(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&far, SRC_PORT, 0);
+    char expected[256];
+    snprintf(expected, sizeof expected, "%s", trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0));
+    on("leaf0", "echo 6168 >/proc/sys/net/ipv4/icmp_ratemask");
+    for (int i = 0; i < 8; i++)
+        assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0), expected);
+    on("leaf0", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask; nft add rule ip faults forward oifname h0p0 "
+                "numgen inc mod 3 != 2 drop");
+    assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0), expected);
+}
+
+static void silent_hops_and_dead_ends(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&far, SRC_PORT, 0);
+    on("leaf0", "nft add rule ip faults forward ip saddr 198.19.0.0/16 drop");
+    assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 200), "198.18.0.1   198.18.1.6 ");
+    on("leaf1", "nft add rule ip faults forward oifname h1p1 drop");
+    assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 200), "198.18.0.1 ");
+}
+
+static void payloads_shrink_to_one_frame(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&far, SRC_PORT, 0);
+    struct outcome out;
+    assert_ok(diag->probe(near.ctx, &(HcommNicDiagProbeParams){1, 0, 10000000, 1500, {0}}, &flow, 1,
+                          out.results, out.samples));
+    assert_int_equal(out.results[0].received, 1);
+}
+
+static void a_port_that_is_down_loses_its_probes(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&far, SRC_PORT, 0);
+    HcommNicDiagCounters before, after;
+    assert_ok(diag->getCounters(sibling.ctx, &before));
+    probe_flows(&sibling, &flow, 1, TIMEOUT_US);
+    assert_ok(diag->getCounters(sibling.ctx, &after));
+    assert_true(after.values[HCOMM_NIC_DIAG_TX_PACKETS] >=
+                before.values[HCOMM_NIC_DIAG_TX_PACKETS] + TEST_COUNT);
+    static const char *const ends[][2] = {{"leaf0", "h0p1"}, {"host0", "p1"}};
+    for (int end = 0; end < 2; end++) {
+        on(ends[end][0], "ip link set dev %s down", ends[end][1]);
+        const struct outcome out = probe_flows(&sibling, &flow, 1, 1000);
+        assert_true(out.results[0].sent == TEST_COUNT && out.results[0].received + out.results[0].late == 0);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(hears_the_leaf_beside_the_hosts_own_lldpd, open_all, close_all),
+        cmocka_unit_test_setup_teardown(traces_agree_with_traceroute, open_all, close_all),
+        cmocka_unit_test_setup_teardown(traces_show_where_requests_and_replies_go, open_all, close_all),
+        cmocka_unit_test_setup_teardown(two_ports_of_a_host_meet_at_their_leaf, open_all, close_all),
+        cmocka_unit_test_setup_teardown(traces_outlast_rationed_icmp_and_loss, open_all, close_all),
+        cmocka_unit_test_setup_teardown(silent_hops_and_dead_ends, open_all, close_all),
+        cmocka_unit_test_setup_teardown(payloads_shrink_to_one_frame, open_all, close_all),
+        cmocka_unit_test_setup_teardown(a_port_that_is_down_loses_its_probes, open_all, close_all),
+    };
+    load_plugin("socket");
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
