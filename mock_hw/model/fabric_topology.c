@@ -96,7 +96,7 @@ static void build_leaf_spine(struct fabric *fabric, struct mock_node node)
     fabric->devices_per_host = read_count(node, "devices_per_host", FABRIC_MAX_DEVICES_PER_HOST, 4);
     if (pods == 1 && mock_member(node, "cores").json != NULL)
         mock_fail(mock_member(node, "cores"), "cores join pods; set \"pods\" to 2 or more");
-    if (leaves % pods != 0)
+    if (pods > 1 && leaves % pods != 0)
         mock_fail(node, "%" PRIu32 " leaves do not divide into %" PRIu32 " pods", leaves, pods);
     if (rail && leaves % fabric->devices_per_host != 0)
         mock_fail(node, "rail wiring needs \"leaves\" to be a multiple of \"devices_per_host\"");

@@ -8,6 +8,11 @@
 #include "sim_nic.h"
 #include "sim_queue.h"
 
+enum {
+    PATTERN_PERIOD = 65521, /* a prime, so that a packet out of place shows */
+    PATTERN_BYTES = PATTERN_PERIOD + SIM_MAX_MTU_BYTES,
+};
+
 struct node {
     struct sim_nic nic;
     uint64_t wake_ns;
@@ -41,6 +46,7 @@ struct run {
     struct sim_outcome *outcome;
     struct node **nodes; /* by device; NULL without traffic */
     struct end *ends;
+    uint8_t *pattern;
     _Atomic uint64_t *idle_ns;
     struct event *events; /* a heap */
     size_t event_count, event_capacity;
@@ -126,23 +132,21 @@ static void cross_link(struct run *run, struct trip *trip)
     schedule(run, run->now_ns + (uint64_t)(wait_ns + delay_ns), trip, NULL);
 }
 
-/* Differs from place to place, so that a packet out of order shows. */
-static uint8_t pattern(const struct sim_transfer *transfer, uint64_t offset)
+/* What a transfer holds from @offset on, for as much as a packet. */
+static uint8_t *pattern(const struct run *run, const struct sim_transfer *transfer, uint64_t offset)
 {
-    return (uint8_t)((offset + transfer->from) * 0x9e3779b97f4a7c15U >> 56);
+    return run->pattern + (offset + transfer->from) % PATTERN_PERIOD;
 }
 
 static void write_more(struct run *run, struct end *end)
 {
     const struct sim_transfer *transfer = end->transfer;
     const uint32_t mtu_bytes = end->flow.settings->mtu_bytes;
-    uint8_t bytes[SIM_MAX_MTU_BYTES];
 
     while (end->written_bytes < transfer->bytes && sim_flow_has_room(&end->flow) && !run->out_of_memory) {
         const uint64_t left = transfer->bytes - end->written_bytes;
-        const struct iovec part = {bytes, left < mtu_bytes ? left : mtu_bytes};
-        for (size_t i = 0; i < part.iov_len; i++)
-            bytes[i] = pattern(transfer, end->written_bytes + i);
+        const struct iovec part = {pattern(run, transfer, end->written_bytes),
+                                   left < mtu_bytes ? left : mtu_bytes};
         run->out_of_memory = sim_flow_write(&end->flow, &part, 1) == 0;
         end->written_bytes += part.iov_len;
     }
@@ -156,9 +160,10 @@ static void read_more(struct run *run, struct end *end)
          kit_packet_free(packet)) {
         if (transfer->corrupt || transfer->delivered_bytes == transfer->bytes)
             continue;
-        bool wrong = packet->length > transfer->bytes - transfer->delivered_bytes;
-        for (uint32_t i = 0; i < packet->length; i++)
-            wrong |= packet->data[i] != pattern(transfer, transfer->delivered_bytes + i);
+        const bool wrong =
+            packet->length > SIM_MAX_MTU_BYTES ||
+            packet->length > transfer->bytes - transfer->delivered_bytes ||
+            memcmp(packet->data, pattern(run, transfer, transfer->delivered_bytes), packet->length) != 0;
         transfer->corrupt = wrong;
         transfer->delivered_bytes += wrong ? 0 : packet->length;
         transfer->end_ns = run->now_ns;
@@ -303,6 +308,7 @@ static void finish(struct run *run)
         end_trip(run->events[i].trip);
     free(run->events);
     free((void *)run->idle_ns);
+    free(run->pattern);
     free(run->ends);
     free(run->nodes);
 }
@@ -322,12 +328,15 @@ bool sim_virtual_run(struct fabric *fabric, const struct sim_settings *settings,
         .nodes = calloc(fabric_device_count(fabric), sizeof(struct node *)),
         .ends = calloc(2 * (size_t)outcome->transfer_count + 1, sizeof *run.ends),
         .idle_ns = calloc(fabric_link_count(fabric), sizeof *run.idle_ns),
+        .pattern = malloc(PATTERN_BYTES),
         .random = fabric_seed(fabric),
         .unfinished = outcome->transfer_count,
     };
 
     run.out_of_memory = outcome->transfers == NULL || outcome->links == NULL || run.nodes == NULL ||
-                        run.ends == NULL || run.idle_ns == NULL;
+                        run.ends == NULL || run.idle_ns == NULL || run.pattern == NULL;
+    for (uint64_t i = 0; !run.out_of_memory && i < PATTERN_BYTES; i++)
+        run.pattern[i] = (uint8_t)(i % PATTERN_PERIOD * (i % PATTERN_PERIOD) * 0x9e3779b97f4a7c15U >> 56);
     const bool started = !run.out_of_memory && connect_ends(&run, settings, error);
     while (started && !run.out_of_memory && run.unfinished > 0 && run.event_count > 0 &&
            run.events[0].time_ns <= limit_ns)

@@ -163,6 +163,8 @@ static void drain(struct kit_pipeline *pipeline)
     pipeline->busy = true;
     while (!kit_list_empty(&pipeline->waiting)) {
         struct envelope *envelope = KIT_CONTAINER(pipeline->waiting.next, struct envelope, node);
+        pipeline->waiting.next =
+            envelope->node.next; /* as the next line does; the analyser cannot see that */
         kit_list_remove(&envelope->node);
         advance(pipeline, envelope);
     }

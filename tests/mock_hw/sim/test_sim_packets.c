@@ -193,35 +193,63 @@ static void a_source_route_steers_real_packets_round_a_dead_spine(void **state)
     }
 }
 
+static void await_connections(uint32_t count)
+{
+    const uint64_t deadline_ns = kit_now_ns() + PATIENCE_S * KIT_NS_PER_S;
+    while (shared->connected < count && kit_now_ns() < deadline_ns)
+        pause_briefly();
+}
+
 static bool send_together(struct side *side)
 {
     shared->connected++;
-    while (shared->connected < 2)
-        pause_briefly();
+    await_connections(4);
     const bool good = send_pattern(side);
     shared->drops += counter(side, HCOMM_NIC_DIAG_TX_DROPS);
     return good;
 }
 
-/* Either window fits the slow link's queue, but not both. The two pairs have no channel in common. */
+static bool stand_by(struct side *side)
+{
+    (void)side;
+    shared->connected++;
+    await_connections(4);
+    return true;
+}
+
+/*
+ * Either window fits the slow link's queue, but not both. The two pairs have no channel in common, and the
+ * process that made the queues is killed before the second pair comes.
+ */
 static void processes_congest_each_other(void **state)
 {
     (void)state;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(shared != MAP_FAILED);
-    for (int pairs = 1; pairs <= 2; pairs++) {
-        fixture_write("'topology': {'spines': 1}, 'links': {'fabric_gbps': 0.02, 'queue_kib': 400},"
-                      "'nic': {'window': 80, 'retransmit_us': 300000}");
-        shared->connected = 2 - pairs;
-        spawn(receive_pattern, "host1/0", "host0/0");
-        spawn(send_together, "host0/0", "host1/0");
-        if (pairs == 2) {
-            spawn(receive_pattern, "host1/1", "host0/1");
-            spawn(send_together, "host0/1", "host1/1");
-        }
-        expect_children_to_succeed();
-        assert_int_equal(shared->drops > 0, pairs == 2);
+    fixture_write("'topology': {'spines': 1}, 'links': {'fabric_gbps': 0.02, 'queue_kib': 400},"
+                  "'nic': {'window': 80, 'retransmit_us': 300000}");
+    shared->connected = 3;
+    spawn(receive_pattern, "host1/0", "host0/0");
+    spawn(send_together, "host0/0", "host1/0");
+    expect_children_to_succeed();
+    assert_int_equal(shared->drops, 0);
+
+    shared->connected = 0;
+    spawn(stand_by, "host2/0", "host3/0");
+    spawn(stand_by, "host3/0", "host2/0");
+    await_connections(2);
+    spawn(receive_pattern, "host1/0", "host0/0");
+    spawn(send_together, "host0/0", "host1/0");
+    await_connections(3);
+    for (size_t i = 0; i < 2; i++) {
+        kill(children[i], SIGKILL);
+        waitpid(children[i], NULL, 0);
+        children[i] = children[--child_count];
     }
+    spawn(receive_pattern, "host1/1", "host0/1");
+    spawn(send_together, "host0/1", "host1/1");
+    expect_children_to_succeed();
+    assert_true(shared->drops > 0);
     munmap(shared, sizeof *shared);
 }
 

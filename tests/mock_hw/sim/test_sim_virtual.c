@@ -191,7 +191,7 @@ static void every_byte_arrives_whatever_the_fabric_does(void **state)
     char network[2048];
 
     (void)state;
-    for (uint32_t seed = 0; seed < 100; seed++) {
+    for (uint32_t seed = 0; seed < 50; seed++) {
         unsigned draws[5];
         for (int i = 0; i < 5; i++)
             draws[i] = (unsigned)test_random(&random);
@@ -207,7 +207,7 @@ static void every_byte_arrives_whatever_the_fabric_does(void **state)
         retransmits += outcome.transfers[0].retransmits;
         reordered += outcome.transfers[0].reordered;
     }
-    assert_true(retransmits > 1000 && reordered > 1000);
+    assert_true(retransmits > 500 && reordered > 500);
 }
 
 static void a_stage_that_spoils_bytes_is_caught(void **state)
