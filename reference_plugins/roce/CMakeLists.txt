@@ -1,0 +1,19 @@
+option(HCOMM_PLUGIN_ROCE "Build the RoCE plugin (needs libibverbs)" ON)
+if(NOT HCOMM_PLUGIN_ROCE)
+    return()
+endif()
+
+# libibverbs 1.11 (rdma-core 32) is the first that tells a GID's RoCE version.
+if(PKG_CONFIG_FOUND)
+    pkg_check_modules(ROCE_VERBS QUIET IMPORTED_TARGET GLOBAL libibverbs>=1.11)
+endif()
+if(NOT ROCE_VERBS_FOUND)
+    message(NOTICE "The roce plugin is left out: it needs pkg-config and the headers of rdma-core 32 or later "
+                   "(Debian: libibverbs-dev).")
+    return()
+endif()
+
+hcomm_add_parts()
+hcomm_add_plugin(roce
+    SOURCES roce_channel.c roce_device.c roce_endpoint.c roce_plugin.c roce_queue.c
+    LIBS hcomm_kit_rdma PkgConfig::ROCE_VERBS)

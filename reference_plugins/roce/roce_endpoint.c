@@ -1,0 +1,137 @@
+/* An endpoint: one protection domain on one port, its memory regions, and the device's events. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "kit_log.h"
+#include "kit_wire.h"
+#include "roce.h"
+
+enum {
+    RKEY_BYTES = 4,
+    EVENTS_PER_TURN = 64,
+};
+
+/* Destroying a queue waits until its events are acknowledged, which keeps its channel alive until then. */
+static void on_completion_event(struct kit_watch *watch, uint32_t events)
+{
+    const struct roce_endpoint *endpoint = KIT_CONTAINER(watch, struct roce_endpoint, completion_watch);
+    struct ibv_cq *cq = NULL;
+    void *channel = NULL;
+
+    (void)events;
+    for (uint32_t i = 0; i < EVENTS_PER_TURN && ibv_get_cq_event(endpoint->events, &cq, &channel) == 0; i++) {
+        kit_rdma_on_event(channel);
+        ibv_ack_cq_events(cq, 1);
+    }
+}
+
+static void on_async_event(struct kit_watch *watch, uint32_t events)
+{
+    const struct roce_endpoint *endpoint = KIT_CONTAINER(watch, struct roce_endpoint, async_watch);
+    struct ibv_async_event event;
+
+    (void)events;
+    if (ibv_get_async_event(endpoint->device.context, &event) != 0)
+        return;
+    const char *name = ibv_get_device_name(endpoint->device.context->device);
+    const char *what = ibv_event_type_str(event.event_type);
+    switch (event.event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+        if (event.element.qp->qp_context != NULL)
+            kit_rdma_on_fault(event.element.qp->qp_context, what);
+        break;
+    case IBV_EVENT_CQ_ERR:
+        if (event.element.cq->channel == endpoint->events)
+            kit_rdma_on_fault(event.element.cq->cq_context, what);
+        break;
+    case IBV_EVENT_DEVICE_FATAL:
+    case IBV_EVENT_PORT_ERR: /* channels ride out a flap that is shorter than their retries */
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);
+        break;
+    default:
+        kit_log(HCOMM_NIC_LOG_INFO, "%s: %s", name, what);
+    }
+    ibv_ack_async_event(&event);
+}
+
+static int32_t create_objects(struct roce_endpoint *endpoint)
+{
+    struct ibv_context *context = endpoint->device.context;
+
+    endpoint->pd = ibv_alloc_pd(context);
+    if (endpoint->pd == NULL)
+        return kit_rdma_error(errno, "cannot allocate a protection domain");
+    endpoint->events = ibv_create_comp_channel(context);
+    if (endpoint->events == NULL)
+        return kit_rdma_error(errno, "cannot create a completion channel");
+    endpoint->completion_watch =
+        (struct kit_watch){.fd = endpoint->events->fd, .on_ready = on_completion_event};
+    endpoint->async_watch = (struct kit_watch){.fd = context->async_fd, .on_ready = on_async_event};
+    const int32_t result = kit_rdma_watch(&endpoint->kit, &endpoint->completion_watch);
+    return result != HCCL_SUCCESS ? result : kit_rdma_watch(&endpoint->kit, &endpoint->async_watch);
+}
+
+int32_t roce_endpoint_init(struct kit_endpoint *base)
+{
+    struct roce_endpoint *endpoint = roce_endpoint_of(base);
+    const HcommNicOptionInfo *options = base->transport->options;
+    struct roce_override override = {.device = kit_option_text(&options[ROCE_OPTION_DEVICE])};
+
+    int32_t result = kit_option_int(&options[ROCE_OPTION_GID_INDEX], &override.gid_index);
+    if (result == HCCL_SUCCESS)
+        result = roce_device_open(&base->address, &override, &endpoint->device);
+    if (result != HCCL_SUCCESS)
+        return result;
+    result = create_objects(endpoint);
+    if (result != HCCL_SUCCESS)
+        roce_endpoint_fini(base);
+    return result;
+}
+
+void roce_endpoint_fini(struct kit_endpoint *base)
+{
+    struct roce_endpoint *endpoint = roce_endpoint_of(base);
+
+    kit_rdma_unwatch(base, &endpoint->async_watch);
+    kit_rdma_unwatch(base, &endpoint->completion_watch);
+    if (endpoint->events != NULL)
+        ibv_destroy_comp_channel(endpoint->events);
+    if (endpoint->pd != NULL)
+        ibv_dealloc_pd(endpoint->pd);
+    ibv_close_device(endpoint->device.context);
+}
+
+/* No relaxed ordering: a notify's completion has to vouch for the writes before it. */
+int32_t roce_region_register(struct kit_endpoint *base, struct kit_region *region)
+{
+    struct ibv_mr *mr =
+        ibv_reg_mr(roce_endpoint_of(base)->pd, (void *)(uintptr_t)region->start, region->bytes,
+                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
+    if (mr == NULL)
+        return kit_rdma_error(errno, "cannot pin %" PRIu64 " bytes", region->bytes);
+    region->aux = mr;
+    region->key = mr->lkey;
+    region->blob_bytes = RKEY_BYTES;
+    kit_put32(region->blob, mr->rkey);
+    return HCCL_SUCCESS;
+}
+
+void roce_region_unregister(struct kit_endpoint *base, struct kit_region *region)
+{
+    const int error = ibv_dereg_mr(region->aux);
+    (void)base;
+    if (error != 0)
+        kit_log(HCOMM_NIC_LOG_WARNING, "%" PRIu64 " bytes stay pinned: %s", region->bytes,
+                kit_strerror(error));
+}
+
+int32_t roce_region_import(struct kit_endpoint *base, struct kit_region *region)
+{
+    (void)base;
+    if (region->blob_bytes != RKEY_BYTES)
+        return KIT_ERROR(HCCL_E_PARA, "the memory descriptor holds no RoCE key: export it with this plugin");
+    region->key = kit_get32(region->blob);
+    return HCCL_SUCCESS;
+}

@@ -1,0 +1,197 @@
+/* The data path: the engine's requests as work requests, and completion records as its completions. */
+#include <errno.h>
+
+#include "kit_log.h"
+#include "kit_rdma_fast.h"
+#include "ub.h"
+
+#define DRAIN_LIMIT_NS (1000 * KIT_NS_PER_MS)
+#define DRAIN_PAUSE_NS (100 * KIT_NS_PER_US)
+
+/*
+ * The engine expects a queue that keeps order, and UB's does only on request. HCOMM too makes each transfer
+ * strong, and relaxes only the pieces of one that passes the device's limit.
+ */
+static inline void translate(const struct ub_channel *channel, const struct kit_rdma_request *request,
+                             urma_jfs_wr_t *wr, urma_sge_t sges[2])
+{
+    const uint32_t flags = request->flags;
+    const bool reads = (flags & KIT_RDMA_READ) != 0;
+
+    sges[reads] = (urma_sge_t){
+        .addr = (uintptr_t)request->local, .len = request->bytes, .tseg = ub_segment_of(request->local_key)};
+    sges[!reads] = (urma_sge_t){
+        .addr = request->remote, .len = request->bytes, .tseg = ub_segment_of(request->remote_key)};
+    *wr = (urma_jfs_wr_t){
+        .opcode = reads                        ? URMA_OPC_READ
+                  : (flags & KIT_RDMA_MESSAGE) ? URMA_OPC_WRITE_IMM
+                                               : URMA_OPC_WRITE,
+        .flag.bs = {.place_order = URMA_STRONG_ORDER,
+                    .comp_order = 1,
+                    .fence = (flags & KIT_RDMA_MESSAGE) != 0,
+                    .complete_enable = (flags & KIT_RDMA_SIGNAL) != 0,
+                    .inline_flag = (flags & KIT_RDMA_INLINE) != 0},
+        .tjetty = channel->peer,
+        .user_ctx = request->id,
+        .rw = {.src = {.sge = &sges[0], .num_sge = 1},
+               .dst = {.sge = &sges[1], .num_sge = 1},
+               .notify_data = request->message},
+    };
+}
+
+static int submit(struct kit_rdma_channel *rdma, uint32_t queue, const struct kit_rdma_request *requests,
+                  uint32_t count)
+{
+    const struct ub_channel *channel = ub_channel_of(rdma);
+    urma_jfs_wr_t wrs[KIT_RDMA_DOORBELL];
+    urma_sge_t sges[KIT_RDMA_DOORBELL][2];
+    urma_jfs_wr_t *refused = NULL;
+
+    (void)queue;
+    for (uint32_t i = 0; i < count; i++) {
+        translate(channel, &requests[i], &wrs[i], sges[i]);
+        wrs[i].next = i + 1 < count ? &wrs[i + 1] : NULL;
+    }
+    return count != 0 ? ub_errno(ub_urma.post_jetty_send_wr(channel->jetty, wrs, &refused)) : 0;
+}
+
+static inline int send_small(struct kit_rdma_channel *rdma, const struct kit_rdma_request *request)
+{
+    const struct ub_channel *channel = ub_channel_of(rdma);
+    urma_jfs_wr_t wr;
+    urma_sge_t sges[2];
+    urma_jfs_wr_t *refused = NULL;
+
+    translate(channel, request, &wr, sges);
+    const urma_status_t status = ub_urma.post_jetty_send_wr(channel->jetty, &wr, &refused);
+    return status == URMA_SUCCESS ? 0 : ub_errno(status);
+}
+
+int32_t ub_write(void *ctx, void *dst, const void *src, uint64_t len)
+{
+    return kit_rdma_write(ctx, dst, src, len, send_small);
+}
+
+int32_t ub_write_on_thread(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t len)
+{
+    (void)thread;
+    return ub_write(ctx, dst, src, len);
+}
+
+/* Nothing is put in these, but an empty receive is not known to be allowed. */
+static int receive(struct kit_rdma_channel *rdma, uint32_t queue, uint64_t id, uint32_t count)
+{
+    urma_sge_t scratch = {.addr = rdma->control.start, .len = 8, .tseg = ub_segment_of(rdma->control.key)};
+    urma_jfr_wr_t wrs[KIT_RDMA_DOORBELL];
+    urma_jfr_wr_t *refused = NULL;
+    urma_status_t status = URMA_SUCCESS;
+
+    (void)queue;
+    while (count != 0 && status == URMA_SUCCESS) {
+        const uint32_t chain = count < KIT_RDMA_DOORBELL ? count : KIT_RDMA_DOORBELL;
+        for (uint32_t i = 0; i < chain; i++)
+            wrs[i] = (urma_jfr_wr_t){.src = {.sge = &scratch, .num_sge = 1},
+                                     .user_ctx = id,
+                                     .next = i + 1 < chain ? &wrs[i + 1] : NULL};
+        status = ub_urma.post_jetty_recv_wr(ub_channel_of(rdma)->jetty, wrs, &refused);
+        count -= chain;
+    }
+    return ub_errno(status);
+}
+
+static struct kit_rdma_completion failure(urma_cr_status_t status)
+{
+    static const char *const causes[] = {
+        [URMA_CR_UNSUPPORTED_OPCODE_ERR] = "unsupported opcode",
+        [URMA_CR_LOC_LEN_ERR] = "local length error",
+        [URMA_CR_LOC_OPERATION_ERR] = "local operation error",
+        [URMA_CR_LOC_ACCESS_ERR] =
+            "local access error: memory was unregistered before a fence ended its transfer",
+        [URMA_CR_REM_RESP_LEN_ERR] = "the peer's response has the wrong length",
+        [URMA_CR_REM_UNSUPPORTED_REQ_ERR] = "the peer does not support the request",
+        [URMA_CR_REM_OPERATION_ERR] = "remote operation error",
+        [URMA_CR_REM_ACCESS_ABORT_ERR] =
+            "remote access error: the peer has unregistered that memory, or it is another endpoint's",
+        [URMA_CR_ACK_TIMEOUT_ERR] = "transport retries exceeded: the peer or the path is down",
+        [URMA_CR_RNR_RETRY_CNT_EXC_ERR] = "RNR retries exceeded: the peer has no receive posted",
+        [URMA_CR_LOC_DATA_POISON] = "local memory is poisoned",
+        [URMA_CR_REM_DATA_POISON] = "the peer's memory is poisoned",
+    };
+    const char *cause = (size_t)status < KIT_COUNT(causes) ? causes[status] : "an unknown completion status";
+
+    return (struct kit_rdma_completion){
+        .error = status == URMA_CR_REM_ACCESS_ABORT_ERR ? HCCL_E_REMOTE : HCCL_E_NETWORK,
+        .cause = cause != NULL ? cause : "requests were flushed: the jetty has failed",
+    };
+}
+
+static int poll_jfc(struct kit_rdma_channel *rdma, struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH],
+                    uint32_t *count)
+{
+    urma_cr_t records[KIT_RDMA_POLL_BATCH];
+    const int polled = ub_urma.poll_jfc(ub_channel_of(rdma)->jfc, KIT_RDMA_POLL_BATCH, records);
+
+    if (polled < 0)
+        return EIO;
+    for (int i = 0; i < polled; i++) {
+        const urma_cr_t *record = &records[i];
+        const bool is_message = record->flag.bs.s_r && record->opcode == URMA_CR_OPC_WRITE_WITH_IMM;
+        if (record->status != URMA_CR_SUCCESS)
+            done[i] = failure(record->status);
+        else
+            done[i] = (struct kit_rdma_completion){.id = record->user_ctx,
+                                                   .message = is_message ? (uint32_t)record->imm_data : 0};
+    }
+    *count = (uint32_t)polled;
+    return 0;
+}
+
+static void halt(struct kit_rdma_channel *rdma)
+{
+    struct ub_channel *channel = ub_channel_of(rdma);
+    urma_jetty_attr_t attr = {.mask = JETTY_STATE, .state = URMA_JETTY_STATE_ERROR};
+    channel->aborted = ub_urma.modify_jetty(channel->jetty, &attr) == URMA_SUCCESS;
+}
+
+static bool await_end_of_flush(const struct ub_channel *channel)
+{
+    const uint64_t deadline_ns = kit_now_ns() + DRAIN_LIMIT_NS;
+    const struct timespec pause = kit_timespec(DRAIN_PAUSE_NS);
+    urma_cr_t records[KIT_RDMA_POLL_BATCH];
+
+    for (;;) {
+        const int polled = ub_urma.poll_jfc(channel->jfc, KIT_RDMA_POLL_BATCH, records);
+        for (int i = 0; i < polled; i++) {
+            if (records[i].status == URMA_CR_WR_FLUSH_ERR_DONE)
+                return true;
+        }
+        if (polled < 0 || (polled == 0 && kit_now_ns() >= deadline_ns))
+            return false;
+        if (polled == 0)
+            nanosleep(&pause, NULL);
+    }
+}
+
+/* Takes back the requests of a halted jetty. Deleting one that still has some can block for over a minute. */
+void ub_drain(struct ub_channel *channel)
+{
+    urma_cr_t records[KIT_RDMA_MIN_DEPTH];
+
+    if (!channel->aborted || !await_end_of_flush(channel)) {
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: the jetty did not flush, so deleting it may be slow",
+                channel->rdma.kit.label);
+        return;
+    }
+    while (ub_urma.flush_jetty(channel->jetty, KIT_RDMA_MIN_DEPTH, records) > 0)
+        continue;
+}
+
+const struct kit_rdma_driver ub_driver = {
+    .bare_bytes = 8,
+    .describe = ub_describe,
+    .connect = ub_connect,
+    .submit = submit,
+    .receive = receive,
+    .poll = poll_jfc,
+    .halt = halt,
+};

@@ -1,0 +1,246 @@
+/*
+ * The queue engine: the kit's data plane for any device with reliable, ordered queues that can write, read
+ * and write with 32 bits of immediate data. A plugin supplies a driver, which only translates.
+ *
+ * The engine splits and stripes transfers, signals selectively, counts queue slots and the peer's receives
+ * so that neither overflows, and stages reductions. docs/roce.md describes the protocol.
+ */
+#ifndef KIT_RDMA_H
+#define KIT_RDMA_H
+
+#include "kit_channel.h"
+#include "kit_log.h"
+#include "kit_rdma_lock.h"
+#include "kit_reduce.h"
+
+enum {
+    KIT_RDMA_MAX_QUEUES = 32,
+    KIT_RDMA_MIN_DEPTH = 4,
+    KIT_RDMA_MAX_DEPTH = 32768,
+    KIT_RDMA_DOORBELL = 64,   /* most requests in one submit */
+    KIT_RDMA_POLL_BATCH = 16, /* most completions in one poll */
+    KIT_RDMA_STEPS = 64,      /* pieces of reductions in flight, each way */
+    KIT_RDMA_DRIVER_BLOB_BYTES = 512,
+};
+
+/* The first rows of the plugin's option table. */
+enum {
+    KIT_RDMA_OPTION_QUEUE_DEPTH = KIT_COMMON_OPTION_COUNT,
+    KIT_RDMA_OPTION_INLINE_BYTES,
+    KIT_RDMA_OPTION_STAGE_KIB,
+    KIT_RDMA_OPTION_COUNT
+};
+#define KIT_RDMA_OPTIONS(prefix)                                                                       \
+    KIT_COMMON_OPTIONS(prefix),                                                                        \
+        KIT_OPTION_INT(prefix "QUEUE_DEPTH", "256", KIT_RDMA_MIN_DEPTH, KIT_RDMA_MAX_DEPTH,            \
+                       "Requests and receives per queue, if the descriptor sets none; capped by the "  \
+                       "device."),                                                                     \
+        KIT_OPTION_INT(prefix "INLINE_BYTES", "128", 0, 1024,                                          \
+                       "Writes up to this size travel inside their request; capped by the device."),   \
+        KIT_OPTION_INT(prefix "STAGE_KIB", "1024", 4, 1048576,                                         \
+                       "Memory that a channel pins at its first read-reduce, and at the peer's first " \
+                       "write-reduce.")
+
+enum kit_rdma_flag {
+    KIT_RDMA_READ = 1 << 0,    /* else a write */
+    KIT_RDMA_MESSAGE = 1 << 1, /* a write that carries `message` and takes one of the peer's receives */
+    KIT_RDMA_SIGNAL = 1 << 2,  /* yields a completion on success too */
+    KIT_RDMA_INLINE = 1 << 3,
+    KIT_RDMA_AFTER_READS = 1 << 4, /* starts only once the queue's earlier reads have finished */
+};
+
+struct kit_rdma_request {
+    uint64_t id;
+    uint8_t *local;
+    uint64_t remote;
+    uint64_t local_key; /* kit_region::key, as the driver set it */
+    uint64_t remote_key;
+    uint32_t bytes;
+    uint32_t message;
+    uint32_t flags;
+};
+
+struct kit_rdma_completion {
+    uint64_t id;       /* the request's or the receive's */
+    uint32_t message;  /* of a receive */
+    int32_t error;     /* an HCCL code; if set, only `cause` means anything */
+    const char *cause; /* static text */
+};
+
+enum kit_rdma_events {
+    KIT_RDMA_NO_EVENTS,
+    KIT_RDMA_MESSAGE_EVENTS, /* messages and errors */
+    KIT_RDMA_ALL_EVENTS,
+};
+
+struct kit_rdma_channel;
+
+struct kit_rdma_driver {
+    /* The size of a write that only carries a message: 0, or 8 where empty transfers are not allowed. */
+    uint32_t bare_bytes;
+
+    /* These two return HCCL codes or a length, and log their own errors. The blob is the peer's: check it. */
+    uint32_t (*describe)(struct kit_rdma_channel *channel, uint8_t blob[KIT_RDMA_DRIVER_BLOB_BYTES]);
+    int32_t (*connect)(struct kit_rdma_channel *channel, const uint8_t *blob, uint32_t bytes);
+
+    /* The rest are serialised by the engine, must not wait, and return 0 or an errno value. */
+    int (*submit)(struct kit_rdma_channel *channel, uint32_t queue, const struct kit_rdma_request *requests,
+                  uint32_t count);
+    int (*receive)(struct kit_rdma_channel *channel, uint32_t queue, uint64_t id, uint32_t count);
+    int (*poll)(struct kit_rdma_channel *channel, struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH],
+                uint32_t *count);
+    /* Asks for one call of kit_rdma_on_event(). If NULL, the engine polls from a timer. */
+    int (*request_event)(struct kit_rdma_channel *channel, enum kit_rdma_events events);
+    /* Stops all transfers, in both directions, for good. */
+    void (*halt)(struct kit_rdma_channel *channel);
+};
+
+/* Requests are numbered from 1 on each queue. */
+struct kit_rdma_queue {
+    uint64_t posted;
+    uint64_t completed;
+    uint64_t signalled;   /* the last request that yields a completion */
+    uint64_t flushed;     /* the last read or message, whose completion vouches for the writes before it */
+    uint64_t last_read;   /* of the caller's */
+    uint64_t last_own;    /* the engine's last message of its own, */
+    uint64_t last_caller; /* and the caller's last request before that */
+    uint64_t unsignalled_bytes;
+    uint32_t marks;          /* arrived, and not yet matched with a message on queue 0 */
+    uint32_t spent_receives; /* not yet replaced */
+};
+
+/* A piece of a reduction. */
+struct kit_rdma_step {
+    uint64_t end; /* of its place in the stage */
+    uint64_t request;
+    uint8_t *local;
+    uint32_t bytes;
+    uint8_t data_type;
+    uint8_t reduce_op;
+};
+
+/* A ring of bytes. Positions only rise. */
+struct kit_rdma_stage {
+    struct kit_region region; /* of 0 bytes until it is needed */
+    uint64_t head;
+    uint64_t tail;
+    uint64_t issued;
+    uint64_t finished;
+    struct kit_rdma_step steps[KIT_RDMA_STEPS];
+};
+
+/* The first member of the plugin's channel. */
+struct kit_rdma_channel {
+    struct kit_channel kit;
+
+    /* Set by kit_rdma_open(). The plugin then fits them to its device, before kit_rdma_prepare(). */
+    uint32_t queue_count;
+    uint32_t depth; /* of each send and receive queue; completions need 2 * queue_count * depth entries */
+    uint32_t inline_bytes;
+    uint32_t max_transfer_bytes;
+    uint32_t stripe_bytes;     /* the least share of a queue */
+    struct kit_region control; /* a registered page, whose first 8 bytes anything may overwrite */
+
+    /* The engine's own, under `lock`. */
+    const struct kit_rdma_driver *driver;
+    struct kit_lock lock;
+    uint64_t fast_until; /* kit_rdma_write() may post on queue 0 up to this request */
+    struct kit_rdma_queue queues[KIT_RDMA_MAX_QUEUES];
+    uint32_t width; /* queues from this one on have had no stripe since the last ordered message */
+    uint32_t batch_count;
+    struct kit_rdma_request batch[KIT_RDMA_DOORBELL];
+    struct kit_region peer_control;
+
+    uint32_t peer_depth;
+    uint32_t credits; /* the peer's free receives */
+    uint32_t owed_credits;
+    uint32_t owed_steps;
+    uint32_t owed_kinds; /* a bit for each kind of message without a value */
+    uint32_t *held;      /* a ring of `depth` messages that wait for their marks */
+    uint32_t held_head;
+    uint32_t held_count;
+
+    uint32_t stage_bytes;
+    bool stage_asked;
+    struct kit_rdma_stage push;  /* the peer's, for our write-reduces */
+    struct kit_rdma_stage fetch; /* ours, for our read-reduces */
+    struct kit_region inbox;     /* ours, for the peer's write-reduces */
+    uint64_t inbox_steps;
+    uint64_t push_low; /* bounds on the peer's memory that unfinished write-reduces change */
+    uint64_t push_high;
+
+    uint32_t stalled; /* callers that wait for a completion */
+    enum kit_rdma_events requested;
+    uint64_t active_ns;
+    uint64_t leave_ns; /* when to stop waiting for the last completions from a peer that has left, or 0 */
+    char peer_cause[200];
+    bool running;
+    bool halted;
+
+    struct kit_timer service;
+    _Atomic bool armed;
+    _Atomic bool ping_wanted;
+};
+
+/*
+ * For channel_init: open, create the queues so that they accept receives, then prepare. `depth` is the
+ * descriptor's, where 0 and all-ones are unset. Only after a successful open, and once the queues are gone,
+ * call close.
+ */
+int32_t kit_rdma_open(struct kit_rdma_channel *channel, const struct kit_rdma_driver *driver, uint32_t depth);
+int32_t kit_rdma_fit(struct kit_rdma_channel *channel, uint64_t max_depth, uint64_t max_completions,
+                     uint64_t max_transfer_bytes);
+int32_t kit_rdma_prepare(struct kit_rdma_channel *channel);
+void kit_rdma_close(struct kit_rdma_channel *channel);
+
+/* Under the reactor's lock. Harmless for a channel that is not running. */
+void kit_rdma_on_event(struct kit_rdma_channel *channel);
+void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause);
+
+/* Logs a device call that failed with `error`, and the memlock limit if it may be why. Returns a code. */
+int32_t kit_rdma_error(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+uint32_t kit_rdma_random(void);
+
+/* Has the reactor watch a device's event descriptor, made non-blocking. Without the reactor's lock. */
+int32_t kit_rdma_watch(struct kit_endpoint *endpoint, struct kit_watch *watch);
+void kit_rdma_unwatch(struct kit_endpoint *endpoint, struct kit_watch *watch);
+
+typedef int32_t (*kit_rdma_write_slot)(void *ctx, void *dst, const void *src, uint64_t len);
+typedef int32_t (*kit_rdma_write_on_thread_slot)(void *ctx, ThreadHandle thread, void *dst, const void *src,
+                                                 uint64_t len);
+
+/* kit_create_channel(), with the plugin's instances of kit_rdma_write() in the plain write slots. */
+int32_t kit_rdma_create_channel(void *endpoint_ctx, const HcommChannelDesc *desc, void **ctx,
+                                HcommNicChannelOps **ops, kit_rdma_write_slot write,
+                                kit_rdma_write_on_thread_slot write_on_thread);
+
+int32_t kit_rdma_offer(struct kit_channel *base, struct kit_offer *mine);
+int32_t kit_rdma_accept(struct kit_channel *base, const struct kit_offer *theirs);
+int32_t kit_rdma_start(struct kit_channel *base);
+void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events);
+void kit_rdma_quiesce(struct kit_channel *base);
+void kit_rdma_linger(struct kit_channel *base);
+void kit_rdma_stop(struct kit_channel *base);
+int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op);
+int32_t kit_rdma_fence(struct kit_channel *base);
+bool kit_rdma_poll(struct kit_channel *base);
+void kit_rdma_arm(struct kit_channel *base, bool on);
+void kit_rdma_ping(struct kit_channel *base);
+
+/* The members of struct kit_transport that the engine fills. */
+#define KIT_RDMA_HOOKS                                                                       \
+    .wire_version = 1, .rendezvous = KIT_RENDEZVOUS_TCP, .channel_offer = kit_rdma_offer,    \
+    .channel_accept = kit_rdma_accept, .channel_start = kit_rdma_start,                      \
+    .socket_ready = kit_rdma_socket_ready, .channel_quiesce = kit_rdma_quiesce,              \
+    .channel_linger = kit_rdma_linger, .channel_stop = kit_rdma_stop, .post = kit_rdma_post, \
+    .fence = kit_rdma_fence, .poll = kit_rdma_poll, .arm = kit_rdma_arm, .ping = kit_rdma_ping
+
+/* The members of HcommNicCaps that follow from it. */
+#define KIT_RDMA_CAPS                                                                       \
+    .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(HcommNicCaps), 0}, \
+    .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT | HCOMM_NIC_CAP_CROSS_HOST,    \
+    .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS, .reduceTypes = KIT_REDUCE_TYPE_MASK,       \
+    .reduceOps = KIT_REDUCE_OP_MASK, .maxNotifyNum = KIT_MAX_NOTIFY_NUM, .setHost = kit_set_host
+
+#endif

@@ -1,0 +1,321 @@
+/* A channel's life: its memory, its offer, and how it ends. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "kit_log.h"
+#include "kit_rdma_private.h"
+#include "kit_wire.h"
+
+enum {
+    OFFER_QUEUES = 0,
+    OFFER_DEPTH = 4,
+    OFFER_MAX_TRANSFER = 8,
+    OFFER_CONTROL = 12,
+    OFFER_DRIVER = OFFER_CONTROL + KIT_RDMA_REGION_WIRE_BYTES,
+
+    REGION_START = 0,
+    REGION_BYTES = 8,
+    REGION_BLOB_BYTES = 16,
+    REGION_BLOB = 18,
+
+    CONTROL_BYTES = 4096,
+    MAX_TRANSFER_BYTES = 1 << 30,
+    DEFAULT_STRIPE_BYTES = 512 << 10,
+};
+
+/* Acknowledgements that a peer's NIC sent before the peer left may arrive after its socket has closed. */
+#define LEAVE_NS (500 * KIT_NS_PER_MS)
+#define LINGER_NS (1000 * KIT_NS_PER_MS)
+
+_Static_assert(sizeof(struct kit_rdma_control) <= CONTROL_BYTES, "the control area is one page");
+_Static_assert(OFFER_DRIVER + KIT_RDMA_DRIVER_BLOB_BYTES <= KIT_OFFER_BLOB_BYTES, "an offer holds it all");
+_Static_assert(KIT_MAX_NOTIFY_NUM - 1 <= KIT_RDMA_VALUE_MASK, "a message holds any index");
+_Static_assert((int)KIT_RDMA_REGION_WIRE_BYTES <= (int)KIT_RDMA_MIN_TRANSFER_BYTES, "one request holds it");
+
+void kit_rdma_halt(struct kit_rdma_channel *channel)
+{
+    if (channel->halted)
+        return;
+    channel->halted = true;
+    channel->driver->halt(channel);
+    if (channel->running)
+        shutdown(channel->kit.socket.fd, SHUT_WR);
+}
+
+/* The handshake's socket outlives the queues, so the cause reaches the peer's log too. */
+void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *format, ...)
+{
+    char cause[sizeof channel->kit.cause];
+    va_list arguments;
+
+    if (channel->halted)
+        return;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    if (channel->running && channel->leave_ns == 0)
+        send(channel->kit.socket.fd, cause, strlen(cause), MSG_DONTWAIT | MSG_NOSIGNAL);
+    kit_rdma_halt(channel);
+    kit_channel_fail(&channel->kit, code, "%s", cause);
+}
+
+void kit_rdma_fail_call(struct kit_rdma_channel *channel, int error, const char *action)
+{
+    kit_rdma_fail(channel, HCCL_E_DRV, "the device refused to %s: %s", action, kit_strerror(error));
+}
+
+void kit_rdma_fail_departed(struct kit_rdma_channel *channel)
+{
+    if (channel->peer_cause[0] != '\0')
+        kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer's end failed: %s", channel->peer_cause);
+    else
+        kit_rdma_fail(channel, HCCL_E_NETWORK, "the peer has closed the channel, or has died");
+}
+
+void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause)
+{
+    kit_lock_take(&channel->lock);
+    if (channel->running) {
+        /* A completion, if there is one, knows more. */
+        while (kit_rdma_progress(channel))
+            continue;
+        kit_rdma_fail(channel, HCCL_E_NETWORK, "%s", cause);
+    }
+    kit_rdma_unlock(channel);
+}
+
+void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    char cause[sizeof channel->peer_cause] = "";
+
+    (void)events;
+    if (recv(base->socket.fd, cause, sizeof cause - 1, MSG_DONTWAIT) < 0 &&
+        (errno == EAGAIN || errno == EINTR))
+        return;
+    kit_watch_remove(base->endpoint->reactor, &base->socket);
+    kit_lock_take(&channel->lock);
+    memcpy(channel->peer_cause, cause, sizeof cause);
+    channel->leave_ns = kit_now_ns() + LEAVE_NS;
+    kit_rdma_unlock(channel);
+    kit_rdma_on_event(channel);
+}
+
+/* Whole pages of its own, so that registering them affects nothing else across a fork. */
+int32_t kit_rdma_pin(struct kit_rdma_channel *channel, struct kit_region *region, uint64_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return KIT_ERROR(HCCL_E_MEMORY, "cannot map %" PRIu64 " bytes: %s", bytes, kit_strerror(errno));
+
+    *region = (struct kit_region){.start = (uintptr_t)memory, .bytes = bytes};
+    const int32_t result = channel->kit.transport->region_register(channel->kit.endpoint, region);
+    if (result != HCCL_SUCCESS) {
+        munmap(memory, bytes);
+        region->bytes = 0;
+    }
+    return result;
+}
+
+static void unpin(struct kit_rdma_channel *channel, struct kit_region *region)
+{
+    if (region->bytes == 0)
+        return;
+    channel->kit.transport->region_unregister(channel->kit.endpoint, region);
+    munmap((void *)(uintptr_t)region->start, region->bytes);
+}
+
+void kit_rdma_encode_region(uint8_t *wire, const struct kit_region *region)
+{
+    kit_put64(wire + REGION_START, region->start);
+    kit_put64(wire + REGION_BYTES, region->bytes);
+    kit_put16(wire + REGION_BLOB_BYTES, region->blob_bytes);
+    memcpy(wire + REGION_BLOB, region->blob, sizeof region->blob);
+}
+
+int32_t kit_rdma_import(struct kit_rdma_channel *channel, struct kit_region *region, const uint8_t *wire,
+                        uint64_t least_bytes)
+{
+    struct kit_region decoded = {
+        .start = kit_get64(wire + REGION_START),
+        .bytes = kit_get64(wire + REGION_BYTES),
+        .blob_bytes = kit_get16(wire + REGION_BLOB_BYTES),
+    };
+
+    if (decoded.bytes < least_bytes || decoded.bytes > MAX_TRANSFER_BYTES || decoded.bytes % 1024 != 0 ||
+        decoded.start > UINT64_MAX - decoded.bytes || decoded.blob_bytes > sizeof decoded.blob)
+        return KIT_ERROR(HCCL_E_PARA, "%s: the peer described its own memory wrongly", channel->kit.label);
+    memcpy(decoded.blob, wire + REGION_BLOB, sizeof decoded.blob);
+    const int32_t result = channel->kit.transport->region_import(channel->kit.endpoint, &decoded);
+    if (result == HCCL_SUCCESS)
+        *region = decoded;
+    return result;
+}
+
+static void unimport(struct kit_rdma_channel *channel, struct kit_region *region)
+{
+    if (region->bytes != 0 && channel->kit.transport->region_unimport != NULL)
+        channel->kit.transport->region_unimport(channel->kit.endpoint, region);
+}
+
+int32_t kit_rdma_open(struct kit_rdma_channel *channel, const struct kit_rdma_driver *driver, uint32_t depth)
+{
+    int64_t values[KIT_RDMA_OPTION_COUNT] = {0};
+
+    for (uint32_t i = KIT_COMMON_OPTION_COUNT; i < KIT_RDMA_OPTION_COUNT; i++) {
+        const int32_t result = kit_option_int(&channel->kit.transport->options[i], &values[i]);
+        if (result != HCCL_SUCCESS)
+            return result;
+    }
+    if (depth == 0 || depth == UINT32_MAX)
+        depth = (uint32_t)values[KIT_RDMA_OPTION_QUEUE_DEPTH];
+    if (depth > KIT_RDMA_MAX_DEPTH)
+        return KIT_ERROR(HCCL_E_PARA, "sqDepth is %" PRIu32 ": give at most %d, or leave it unset", depth,
+                         KIT_RDMA_MAX_DEPTH);
+
+    channel->driver = driver;
+    channel->queue_count = 1;
+    channel->width = 1;
+    channel->depth = depth > KIT_RDMA_MIN_DEPTH ? depth : KIT_RDMA_MIN_DEPTH;
+    channel->inline_bytes = (uint32_t)values[KIT_RDMA_OPTION_INLINE_BYTES];
+    channel->stage_bytes = (uint32_t)values[KIT_RDMA_OPTION_STAGE_KIB] * 1024;
+    channel->stripe_bytes = DEFAULT_STRIPE_BYTES;
+    kit_timer_init(&channel->service, kit_rdma_on_timer);
+    return kit_rdma_pin(channel, &channel->control, CONTROL_BYTES);
+}
+
+int32_t kit_rdma_fit(struct kit_rdma_channel *channel, uint64_t max_depth, uint64_t max_completions,
+                     uint64_t max_transfer_bytes)
+{
+    max_depth = kit_rdma_min(max_depth, max_completions / 2 / channel->queue_count);
+    if (max_depth < KIT_RDMA_MIN_DEPTH || max_transfer_bytes < KIT_RDMA_MIN_TRANSFER_BYTES)
+        return KIT_ERROR(HCCL_E_UNAVAIL,
+                         "the device allows %" PRIu32 " queues a depth of %" PRIu64
+                         ", and transfers of %" PRIu64 " bytes; a channel needs %d and %d",
+                         channel->queue_count, max_depth, max_transfer_bytes, KIT_RDMA_MIN_DEPTH,
+                         KIT_RDMA_MIN_TRANSFER_BYTES);
+    channel->depth = (uint32_t)kit_rdma_min(channel->depth, max_depth);
+    channel->max_transfer_bytes = (uint32_t)kit_rdma_min(max_transfer_bytes, MAX_TRANSFER_BYTES);
+    return HCCL_SUCCESS;
+}
+
+int32_t kit_rdma_prepare(struct kit_rdma_channel *channel)
+{
+    channel->held = calloc(channel->depth, sizeof channel->held[0]);
+    if (channel->held == NULL)
+        return KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
+    for (uint32_t i = 0; i < channel->queue_count; i++) {
+        const int error = channel->driver->receive(channel, i, KIT_RDMA_ID_RECEIVE | i, channel->depth);
+        if (error != 0)
+            return KIT_ERROR(HCCL_E_DRV, "the device refused to post a receive: %s", kit_strerror(error));
+    }
+    return HCCL_SUCCESS;
+}
+
+void kit_rdma_close(struct kit_rdma_channel *channel)
+{
+    unimport(channel, &channel->push.region);
+    unimport(channel, &channel->peer_control);
+    unpin(channel, &channel->inbox);
+    unpin(channel, &channel->fetch.region);
+    unpin(channel, &channel->control);
+    free(channel->held);
+}
+
+int32_t kit_rdma_offer(struct kit_channel *base, struct kit_offer *mine)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_put32(mine->blob + OFFER_QUEUES, channel->queue_count);
+    kit_put32(mine->blob + OFFER_DEPTH, channel->depth);
+    kit_put32(mine->blob + OFFER_MAX_TRANSFER, channel->max_transfer_bytes);
+    kit_rdma_encode_region(mine->blob + OFFER_CONTROL, &channel->control);
+    mine->blob_bytes = OFFER_DRIVER + channel->driver->describe(channel, mine->blob + OFFER_DRIVER);
+    return HCCL_SUCCESS;
+}
+
+int32_t kit_rdma_accept(struct kit_channel *base, const struct kit_offer *theirs)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    const uint32_t queue_count = kit_get32(theirs->blob + OFFER_QUEUES);
+    const uint32_t depth = kit_get32(theirs->blob + OFFER_DEPTH);
+    const uint32_t max_transfer_bytes = kit_get32(theirs->blob + OFFER_MAX_TRANSFER);
+
+    if (theirs->blob_bytes < OFFER_DRIVER || queue_count == 0 || queue_count > KIT_RDMA_MAX_QUEUES ||
+        depth < KIT_RDMA_MIN_DEPTH || depth > KIT_RDMA_MAX_DEPTH ||
+        max_transfer_bytes < KIT_RDMA_MIN_TRANSFER_BYTES)
+        return KIT_ERROR(HCCL_E_PARA, "%s: the peer's offer is malformed", base->label);
+    channel->queue_count = (uint32_t)kit_rdma_min(channel->queue_count, queue_count);
+    channel->max_transfer_bytes = (uint32_t)kit_rdma_min(channel->max_transfer_bytes, max_transfer_bytes);
+    channel->inline_bytes = (uint32_t)kit_rdma_min(channel->inline_bytes, channel->max_transfer_bytes);
+    channel->peer_depth = channel->credits = depth;
+
+    const int32_t result =
+        kit_rdma_import(channel, &channel->peer_control, theirs->blob + OFFER_CONTROL, CONTROL_BYTES);
+    if (result != HCCL_SUCCESS)
+        return result;
+    return channel->driver->connect(channel, theirs->blob + OFFER_DRIVER, theirs->blob_bytes - OFFER_DRIVER);
+}
+
+int32_t kit_rdma_start(struct kit_channel *base)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_lock_take(&channel->lock);
+    channel->running = true;
+    channel->active_ns = kit_now_ns();
+    atomic_store(&channel->armed, true);
+    kit_rdma_unlock(channel);
+    return HCCL_SUCCESS;
+}
+
+/* The CPU touches the caller's memory only under the lock. The device is kept out by its keys. */
+void kit_rdma_quiesce(struct kit_channel *base)
+{
+    kit_lock_take(&kit_rdma_of(base)->lock);
+    kit_lock_give(&kit_rdma_of(base)->lock);
+}
+
+static bool is_idle(void *argument)
+{
+    struct kit_rdma_channel *channel = argument;
+    bool idle = true;
+
+    kit_lock_take(&channel->lock);
+    for (uint32_t i = 0; i < channel->queue_count; i++)
+        idle = idle && channel->queues[i].completed >= channel->queues[i].signalled;
+    idle = idle && channel->owed_steps == 0;
+    kit_lock_give(&channel->lock);
+    return idle;
+}
+
+/* Destroying a queue drops what is on it, such as the last notify of a job. */
+void kit_rdma_linger(struct kit_channel *base)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_lock_take(&channel->lock);
+    for (uint32_t i = 0; i < channel->queue_count; i++) {
+        if (channel->queues[i].posted > channel->queues[i].signalled && kit_rdma_room(channel, i) > 0)
+            kit_rdma_send_flush(channel, i);
+    }
+    kit_rdma_ring(channel);
+    channel->stalled++;
+    kit_rdma_unlock(channel);
+    kit_channel_wait(base, is_idle, channel, LINGER_NS);
+}
+
+void kit_rdma_stop(struct kit_channel *base)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_lock_take(&channel->lock);
+    channel->running = false;
+    kit_rdma_halt(channel);
+    kit_lock_give(&channel->lock);
+    kit_timer_cancel(base->endpoint->reactor, &channel->service);
+}

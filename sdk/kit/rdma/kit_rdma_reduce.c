@@ -1,0 +1,272 @@
+/*
+ * Reductions, which no NIC does for us. A write-reduce is pushed into a stage at the peer, whose CPU applies
+ * it; a read-reduce is fetched into a stage here. Either way the owner of the memory does the arithmetic,
+ * under the endpoint's lock, so reductions from several channels lose no update.
+ */
+#include <inttypes.h>
+
+#include "kit_rdma_private.h"
+#include "kit_reduce.h"
+#include "kit_wire.h"
+
+enum {
+    STEP_ALIGNMENT = 64,
+    STEPS_PER_STAGE = 4, /* of the largest size, so that transfer and arithmetic overlap */
+    LEAST_STAGE_BYTES = 4096,
+
+    /* An order tells the peer what to do with a step. */
+    ORDER_ADDRESS = 0,
+    ORDER_OFFSET = 8,
+    ORDER_BYTES = 16,
+    ORDER_TYPE = 20,
+    ORDER_OP = 21,
+};
+
+static uint64_t aligned(uint64_t bytes)
+{
+    return (bytes + STEP_ALIGNMENT - 1) / STEP_ALIGNMENT * STEP_ALIGNMENT;
+}
+
+static uint64_t step_bytes(const struct kit_rdma_channel *channel, const struct kit_rdma_stage *stage,
+                           uint64_t left_bytes)
+{
+    const uint64_t most = kit_rdma_min(stage->region.bytes / STEPS_PER_STAGE, channel->max_transfer_bytes);
+    return kit_rdma_min(left_bytes, most / STEP_ALIGNMENT * STEP_ALIGNMENT);
+}
+
+/* Where the next step would end. A step never wraps. */
+static uint64_t step_end(const struct kit_rdma_stage *stage, uint64_t bytes)
+{
+    const uint64_t to_edge = stage->region.bytes - stage->tail % stage->region.bytes;
+    return stage->tail + aligned(bytes) + (aligned(bytes) > to_edge ? to_edge : 0);
+}
+
+static bool stage_has_room(const struct kit_rdma_stage *stage, uint64_t bytes)
+{
+    return stage->issued - stage->finished < KIT_RDMA_STEPS &&
+           step_end(stage, bytes) - stage->head <= stage->region.bytes;
+}
+
+static uint64_t offset_of_step(const struct kit_rdma_stage *stage, const struct kit_rdma_step *step)
+{
+    return (step->end - aligned(step->bytes)) % stage->region.bytes;
+}
+
+static struct kit_rdma_step *add_step(struct kit_rdma_stage *stage, uint64_t bytes)
+{
+    struct kit_rdma_step *step = &stage->steps[stage->issued++ % KIT_RDMA_STEPS];
+    stage->tail = step_end(stage, bytes);
+    *step = (struct kit_rdma_step){.end = stage->tail, .bytes = (uint32_t)bytes};
+    return step;
+}
+
+/* The owner may have unregistered the range since the call. kit_rdma_quiesce() waits for this. */
+static bool apply(struct kit_rdma_channel *channel, uint64_t address, uint64_t source, uint32_t bytes,
+                  HcommDataType type, HcommReduceOp op)
+{
+    struct kit_endpoint *endpoint = channel->kit.endpoint;
+
+    if (kit_regions_find(&endpoint->regions, address, bytes) == NULL) {
+        kit_rdma_fail(channel, HCCL_E_NOT_FOUND,
+                      "a reduction names %" PRIu32 " bytes at 0x%" PRIx64 ", which are not registered", bytes,
+                      address);
+        return false;
+    }
+    pthread_mutex_lock(&endpoint->reduce_lock);
+    kit_reduce((void *)(uintptr_t)address, (const void *)(uintptr_t)source,
+               bytes / kit_reduce_element_bytes(type), type, op);
+    pthread_mutex_unlock(&endpoint->reduce_lock);
+    return true;
+}
+
+static bool pin_stage(struct kit_rdma_channel *channel, struct kit_region *region)
+{
+    const int32_t result = kit_rdma_pin(channel, region, channel->stage_bytes);
+    if (result != HCCL_SUCCESS)
+        kit_rdma_fail(channel, result, "cannot pin %" PRIu32 " KiB to stage reductions; lower %s%s",
+                      channel->stage_bytes / 1024,
+                      channel->kit.transport->options[KIT_RDMA_OPTION_STAGE_KIB].name,
+                      result == HCCL_E_MEMORY ? " or raise the memlock limit" : "");
+    return result == HCCL_SUCCESS;
+}
+
+static bool can_fetch(const struct kit_rdma_channel *channel, const void *bytes)
+{
+    return kit_rdma_room(channel, 0) > 0 && stage_has_room(&channel->fetch, *(const uint64_t *)bytes);
+}
+
+bool kit_rdma_fetch(struct kit_rdma_channel *channel, const struct kit_op *op)
+{
+    struct kit_rdma_stage *stage = &channel->fetch;
+
+    if (stage->region.bytes == 0 && !pin_stage(channel, &stage->region))
+        return false;
+    for (uint64_t offset = 0; offset < op->bytes;) {
+        const uint64_t bytes = step_bytes(channel, stage, op->bytes - offset);
+        if (!kit_rdma_wait(channel, can_fetch, &bytes))
+            return false;
+        struct kit_rdma_step *step = add_step(stage, bytes);
+        const struct kit_rdma_request read = {
+            .local = (uint8_t *)(uintptr_t)(stage->region.start + offset_of_step(stage, step)),
+            .remote = op->remote + offset,
+            .local_key = stage->region.key,
+            .remote_key = op->remote_region->key,
+            .bytes = step->bytes,
+            .flags = KIT_RDMA_READ | KIT_RDMA_SIGNAL,
+        };
+        kit_rdma_enqueue(channel, 0, read);
+        step->request = channel->queues[0].last_read = channel->queues[0].posted;
+        step->local = op->local + offset;
+        step->data_type = (uint8_t)op->data_type;
+        step->reduce_op = (uint8_t)op->reduce_op;
+        offset += bytes;
+    }
+    return true;
+}
+
+void kit_rdma_on_fetched(struct kit_rdma_channel *channel)
+{
+    struct kit_rdma_stage *stage = &channel->fetch;
+
+    for (; stage->finished != stage->issued; stage->finished++) {
+        const struct kit_rdma_step *step = &stage->steps[stage->finished % KIT_RDMA_STEPS];
+        if (step->request > channel->queues[0].completed)
+            return;
+        if (!apply(channel, (uintptr_t)step->local, stage->region.start + offset_of_step(stage, step),
+                   step->bytes, (HcommDataType)step->data_type, (HcommReduceOp)step->reduce_op)) {
+            channel->queues[0].completed = step->request - 1; /* so that no fence passes it */
+            return;
+        }
+        stage->head = step->end;
+    }
+}
+
+static bool has_peer_stage(const struct kit_rdma_channel *channel, const void *unused)
+{
+    (void)unused;
+    return channel->push.region.bytes != 0;
+}
+
+static bool can_push(const struct kit_rdma_channel *channel, const void *bytes)
+{
+    return kit_rdma_can_order(channel, 2) && stage_has_room(&channel->push, *(const uint64_t *)bytes);
+}
+
+static void push_step(struct kit_rdma_channel *channel, const struct kit_op *op, uint64_t offset,
+                      uint64_t bytes)
+{
+    struct kit_rdma_stage *stage = &channel->push;
+    const size_t slot = stage->issued % KIT_RDMA_STEPS;
+    const bool first = stage->issued == stage->finished;
+    const uint64_t place = offset_of_step(stage, add_step(stage, bytes));
+    const uint64_t address = op->remote + offset;
+
+    if (first || address < channel->push_low)
+        channel->push_low = address;
+    if (first || address + bytes > channel->push_high)
+        channel->push_high = address + bytes;
+
+    uint8_t *order = kit_rdma_control_of(channel)->orders_out[slot];
+    kit_put64(order + ORDER_ADDRESS, address);
+    kit_put64(order + ORDER_OFFSET, place);
+    kit_put32(order + ORDER_BYTES, (uint32_t)bytes);
+    order[ORDER_TYPE] = (uint8_t)op->data_type;
+    order[ORDER_OP] = (uint8_t)op->reduce_op;
+
+    const struct kit_rdma_request data = {
+        .local = op->local + offset,
+        .remote = stage->region.start + place,
+        .local_key = op->local_region->key,
+        .remote_key = stage->region.key,
+        .bytes = (uint32_t)bytes,
+    };
+    const size_t at = slot * KIT_RDMA_ORDER_BYTES;
+    kit_rdma_enqueue(channel, 0, data);
+    kit_rdma_send_ordered(channel,
+                          kit_rdma_control_write(channel, offsetof(struct kit_rdma_control, orders_in) + at,
+                                                 offsetof(struct kit_rdma_control, orders_out) + at,
+                                                 KIT_RDMA_ORDER_BYTES),
+                          KIT_RDMA_STEP, 0);
+}
+
+bool kit_rdma_push(struct kit_rdma_channel *channel, const struct kit_op *op)
+{
+    if (!channel->stage_asked) {
+        channel->stage_asked = true;
+        channel->owed_kinds |= 1U << KIT_RDMA_STAGE_WANTED;
+        kit_rdma_send_owed(channel);
+    }
+    if (!kit_rdma_wait(channel, has_peer_stage, NULL))
+        return false;
+    for (uint64_t offset = 0; offset < op->bytes;) {
+        const uint64_t bytes = step_bytes(channel, &channel->push, op->bytes - offset);
+        if (!kit_rdma_wait(channel, can_push, &bytes))
+            return false;
+        push_step(channel, op, offset, bytes);
+        offset += bytes;
+    }
+    return true;
+}
+
+static bool pushed(const struct kit_rdma_channel *channel, const void *steps)
+{
+    return channel->push.finished >= *(const uint64_t *)steps;
+}
+
+/* The NIC would carry a later transfer past a step that still waits for the peer's CPU. */
+bool kit_rdma_follow_pushes(struct kit_rdma_channel *channel, const struct kit_op *op)
+{
+    const uint64_t steps = channel->push.issued;
+    return op->remote >= channel->push_high || op->remote + op->bytes <= channel->push_low ||
+           kit_rdma_wait(channel, pushed, &steps);
+}
+
+void kit_rdma_on_step(struct kit_rdma_channel *channel)
+{
+    const uint8_t *order = kit_rdma_control_of(channel)->orders_in[channel->inbox_steps++ % KIT_RDMA_STEPS];
+    const uint64_t offset = kit_get64(order + ORDER_OFFSET);
+    const uint32_t bytes = kit_get32(order + ORDER_BYTES);
+    const HcommDataType type = (HcommDataType)order[ORDER_TYPE];
+    const HcommReduceOp op = (HcommReduceOp)order[ORDER_OP];
+
+    if (!kit_reduce_supported(type, op) || bytes == 0 || bytes % kit_reduce_element_bytes(type) != 0 ||
+        offset > channel->inbox.bytes || bytes > channel->inbox.bytes - offset ||
+        channel->owed_steps == KIT_RDMA_STEPS)
+        kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer broke the protocol with a malformed reduction");
+    else if (apply(channel, kit_get64(order + ORDER_ADDRESS), channel->inbox.start + offset, bytes, type, op))
+        channel->owed_steps++;
+}
+
+void kit_rdma_on_reduced(struct kit_rdma_channel *channel, uint32_t steps)
+{
+    struct kit_rdma_stage *stage = &channel->push;
+
+    if (steps == 0 || steps > stage->issued - stage->finished) {
+        kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer broke the protocol by confirming unsent reductions");
+        return;
+    }
+    stage->finished += steps;
+    stage->head = stage->steps[(stage->finished - 1) % KIT_RDMA_STEPS].end;
+}
+
+void kit_rdma_on_stage_wanted(struct kit_rdma_channel *channel)
+{
+    if (channel->inbox.bytes != 0) {
+        kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer broke the protocol by asking for a second stage");
+    } else if (pin_stage(channel, &channel->inbox)) {
+        kit_rdma_encode_region(kit_rdma_control_of(channel)->stage_out, &channel->inbox);
+        channel->owed_kinds |= 1U << KIT_RDMA_STAGE_READY;
+    }
+}
+
+void kit_rdma_on_stage_ready(struct kit_rdma_channel *channel)
+{
+    if (!channel->stage_asked || channel->push.region.bytes != 0) {
+        kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer broke the protocol by offering an unwanted stage");
+        return;
+    }
+    const int32_t result = kit_rdma_import(channel, &channel->push.region,
+                                           kit_rdma_control_of(channel)->stage_in, LEAST_STAGE_BYTES);
+    if (result != HCCL_SUCCESS)
+        kit_rdma_fail(channel, result, "cannot import the peer's stage for reductions");
+}

@@ -1,0 +1,334 @@
+/* The sending side: requests, stripes, messages and the fence. */
+#include "kit_rdma_fast.h"
+#include "kit_rdma_private.h"
+
+enum {
+    SIGNAL_EVERY = 64,
+    SIGNAL_BYTES = 1 << 20, /* so that a long run of large writes shows its progress */
+    STRIPE_ALIGNMENT = 128, /* no two queues share a cache line of an aligned buffer */
+};
+
+/* At most half a queue is ever unsignalled, so a wait for room always ends. */
+static uint64_t signal_due(const struct kit_rdma_channel *channel, const struct kit_rdma_queue *queue)
+{
+    return queue->signalled + kit_rdma_min(SIGNAL_EVERY, channel->depth / 2);
+}
+
+uint64_t kit_rdma_fast_limit(const struct kit_rdma_channel *channel)
+{
+    const struct kit_rdma_queue *queue = &channel->queues[0];
+    if (channel->halted || channel->leave_ns != 0 || channel->batch_count != 0 ||
+        channel->push.issued != channel->push.finished)
+        return 0;
+    return kit_rdma_min(signal_due(channel, queue) - 1, queue->completed + channel->depth);
+}
+
+int32_t kit_rdma_write_refused(struct kit_rdma_channel *channel, int error)
+{
+    kit_rdma_fail_call(channel, error, "post a request");
+    kit_rdma_unlock(channel);
+    return kit_channel_result(&channel->kit);
+}
+
+static void submit(struct kit_rdma_channel *channel, uint32_t queue, const struct kit_rdma_request *requests,
+                   uint32_t count)
+{
+    const int error = channel->halted ? 0 : channel->driver->submit(channel, queue, requests, count);
+    if (error != 0)
+        kit_rdma_fail_call(channel, error, "post a request");
+}
+
+void kit_rdma_ring(struct kit_rdma_channel *channel)
+{
+    const uint32_t count = channel->batch_count;
+    channel->batch_count = 0;
+    if (count != 0)
+        submit(channel, 0, channel->batch, count);
+}
+
+/* The queue has room. Requests for queue 0 wait for kit_rdma_ring(). */
+void kit_rdma_enqueue(struct kit_rdma_channel *channel, uint32_t index, struct kit_rdma_request request)
+{
+    struct kit_rdma_queue *queue = &channel->queues[index];
+    const uint64_t number = ++queue->posted;
+
+    request.id |= number << KIT_RDMA_ID_SHIFT | index;
+    if ((request.flags & KIT_RDMA_READ) == 0 && request.bytes - 1 < channel->inline_bytes)
+        request.flags |= KIT_RDMA_INLINE;
+    if ((request.flags & (KIT_RDMA_READ | KIT_RDMA_MESSAGE)) != 0)
+        queue->flushed = number;
+    queue->unsignalled_bytes += request.bytes;
+    if ((request.flags & (KIT_RDMA_SIGNAL | KIT_RDMA_MESSAGE)) != 0 || number >= signal_due(channel, queue) ||
+        queue->unsignalled_bytes >= SIGNAL_BYTES) {
+        request.flags |= KIT_RDMA_SIGNAL;
+        queue->signalled = number;
+        queue->unsignalled_bytes = 0;
+    }
+
+    if (index != 0) {
+        submit(channel, index, &request, 1);
+        return;
+    }
+    channel->batch[channel->batch_count++] = request;
+    if (channel->batch_count == KIT_RDMA_DOORBELL)
+        kit_rdma_ring(channel);
+}
+
+struct kit_rdma_request kit_rdma_control_write(const struct kit_rdma_channel *channel, size_t to, size_t from,
+                                               uint32_t bytes)
+{
+    return (struct kit_rdma_request){
+        .local = (uint8_t *)kit_rdma_control_of(channel) + from,
+        .remote = channel->peer_control.start + to,
+        .local_key = channel->control.key,
+        .remote_key = channel->peer_control.key,
+        .bytes = bytes,
+    };
+}
+
+static struct kit_rdma_request bare_write(const struct kit_rdma_channel *channel)
+{
+    return kit_rdma_control_write(channel, offsetof(struct kit_rdma_control, scratch),
+                                  offsetof(struct kit_rdma_control, zero), channel->driver->bare_bytes);
+}
+
+/* The last credit is kept for returning credits, or two busy ends could each wait for the other. */
+bool kit_rdma_can_order(const struct kit_rdma_channel *channel, uint32_t requests)
+{
+    for (uint32_t i = 1; i < channel->width; i++) {
+        if (kit_rdma_room(channel, i) == 0)
+            return false;
+    }
+    return channel->credits > 1 && kit_rdma_room(channel, 0) >= requests;
+}
+
+static void send_after_reads(struct kit_rdma_channel *channel, uint32_t index,
+                             struct kit_rdma_request request, uint32_t message)
+{
+    const struct kit_rdma_queue *queue = &channel->queues[index];
+    request.message = message;
+    request.flags |= KIT_RDMA_MESSAGE | (queue->last_read > queue->completed ? KIT_RDMA_AFTER_READS : 0);
+    kit_rdma_enqueue(channel, index, request);
+}
+
+/* A mark needs no credit of its own: the message's is returned only when its marks' receives are replaced. */
+void kit_rdma_send_ordered(struct kit_rdma_channel *channel, struct kit_rdma_request request,
+                           enum kit_rdma_kind kind, uint32_t value)
+{
+    const uint32_t marks = channel->width - 1;
+    for (uint32_t i = 1; i <= marks; i++)
+        send_after_reads(channel, i, bare_write(channel), (uint32_t)KIT_RDMA_MARK << KIT_RDMA_KIND_SHIFT);
+    channel->width = 1;
+    channel->credits--;
+    send_after_reads(channel, 0, request,
+                     (uint32_t)kind << KIT_RDMA_KIND_SHIFT | marks << KIT_RDMA_WIDTH_SHIFT | value);
+}
+
+static bool can_send_own(const struct kit_rdma_channel *channel, uint32_t credits)
+{
+    return channel->credits >= credits && kit_rdma_room(channel, 0) > 0;
+}
+
+static void send_own(struct kit_rdma_channel *channel, enum kit_rdma_kind kind, uint32_t value)
+{
+    struct kit_rdma_queue *queue = &channel->queues[0];
+    struct kit_rdma_request request = bare_write(channel);
+
+    if (kind == KIT_RDMA_STAGE_READY)
+        request =
+            kit_rdma_control_write(channel, offsetof(struct kit_rdma_control, stage_in),
+                                   offsetof(struct kit_rdma_control, stage_out), KIT_RDMA_REGION_WIRE_BYTES);
+    request.id = KIT_RDMA_ID_OWN;
+    request.flags = KIT_RDMA_MESSAGE;
+    request.message = (uint32_t)kind << KIT_RDMA_KIND_SHIFT | value;
+    queue->last_caller = kit_rdma_last_of_caller(queue);
+    queue->last_own = queue->posted + 1;
+    channel->credits--;
+    kit_rdma_enqueue(channel, 0, request);
+}
+
+static void return_credits(struct kit_rdma_channel *channel)
+{
+    for (uint32_t i = 0; i < channel->queue_count && !channel->halted; i++) {
+        const uint32_t spent = channel->queues[i].spent_receives;
+        const int error =
+            spent != 0 ? channel->driver->receive(channel, i, KIT_RDMA_ID_RECEIVE | i, spent) : 0;
+        channel->queues[i].spent_receives = 0;
+        if (error != 0)
+            kit_rdma_fail_call(channel, error, "post a receive");
+    }
+    send_own(channel, KIT_RDMA_CREDIT, channel->owed_credits);
+    channel->owed_credits = 0;
+}
+
+/* Sends what fits. The completion or the credit that makes room brings progress back here. */
+void kit_rdma_send_owed(struct kit_rdma_channel *channel)
+{
+    if (channel->leave_ns != 0)
+        return;
+    if (channel->owed_credits >= channel->depth / 2 && can_send_own(channel, 1))
+        return_credits(channel);
+    if (channel->owed_steps != 0 && can_send_own(channel, 2)) {
+        send_own(channel, KIT_RDMA_REDUCED, channel->owed_steps);
+        channel->owed_steps = 0;
+    }
+    while (channel->owed_kinds != 0 && can_send_own(channel, 2)) {
+        send_own(channel, (enum kit_rdma_kind)__builtin_ctz(channel->owed_kinds), 0);
+        channel->owed_kinds &= channel->owed_kinds - 1;
+    }
+}
+
+static bool has_room(const struct kit_rdma_channel *channel, const void *queue)
+{
+    return kit_rdma_room(channel, *(const uint32_t *)queue) > 0;
+}
+
+static bool can_notify(const struct kit_rdma_channel *channel, const void *unused)
+{
+    (void)unused;
+    return kit_rdma_can_order(channel, 1);
+}
+
+static bool send_notify(struct kit_rdma_channel *channel, struct kit_rdma_request request, uint32_t index)
+{
+    if (!kit_rdma_wait(channel, can_notify, NULL))
+        return false;
+    kit_rdma_send_ordered(channel, request, KIT_RDMA_NOTIFY, index);
+    return true;
+}
+
+static struct kit_rdma_request piece_of(const struct kit_op *op, uint64_t offset, uint64_t bytes)
+{
+    return (struct kit_rdma_request){
+        .local = op->local + offset,
+        .remote = op->remote + offset,
+        .local_key = op->local_region->key,
+        .remote_key = op->remote_region->key,
+        .bytes = (uint32_t)bytes,
+        .flags = op->kind == KIT_OP_READ ? KIT_RDMA_READ : 0,
+    };
+}
+
+/* Deals the transfer out in equal pieces, round the queues that it is large enough for. */
+static bool transfer(struct kit_rdma_channel *channel, const struct kit_op *op)
+{
+    uint32_t stripes = 1;
+    uint64_t share = op->bytes;
+    if (channel->queue_count > 1 && op->bytes / 2 >= channel->stripe_bytes) {
+        stripes = (uint32_t)kit_rdma_min(channel->queue_count, op->bytes / channel->stripe_bytes);
+        share = ((op->bytes - 1) / stripes / STRIPE_ALIGNMENT + 1) * STRIPE_ALIGNMENT;
+    }
+    share = kit_rdma_min(share, channel->max_transfer_bytes);
+
+    uint32_t queue = 0;
+    for (uint64_t offset = 0; offset < op->bytes; offset += share) {
+        if (!kit_rdma_wait(channel, has_room, &queue))
+            return false;
+        kit_rdma_enqueue(channel, queue, piece_of(op, offset, kit_rdma_min(share, op->bytes - offset)));
+        if (op->kind == KIT_OP_READ)
+            channel->queues[queue].last_read = channel->queues[queue].posted;
+        if (++queue > channel->width)
+            channel->width = queue;
+        if (queue == stripes)
+            queue = 0;
+    }
+    return true;
+}
+
+static bool post(struct kit_rdma_channel *channel, const struct kit_op *op)
+{
+    bool sent = true;
+
+    if (op->bytes != 0 && op->reduce && op->kind == KIT_OP_WRITE) {
+        sent = kit_rdma_push(channel, op);
+    } else if (op->bytes != 0) {
+        if (channel->push.issued != channel->push.finished && !kit_rdma_follow_pushes(channel, op))
+            return false;
+        /* One request carries both, if the data needs no more than one. */
+        if (op->notify && op->bytes <= channel->max_transfer_bytes &&
+            (channel->queue_count == 1 || op->bytes / 2 < channel->stripe_bytes))
+            return send_notify(channel, piece_of(op, 0, op->bytes), op->notify_index);
+        sent = op->reduce ? kit_rdma_fetch(channel, op) : transfer(channel, op);
+    }
+    return sent && (!op->notify || send_notify(channel, bare_write(channel), op->notify_index));
+}
+
+static int32_t finish_call(struct kit_rdma_channel *channel, bool succeeded)
+{
+    kit_rdma_unlock(channel);
+    return succeeded ? HCCL_SUCCESS : kit_channel_result(&channel->kit);
+}
+
+int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_lock_take(&channel->lock);
+    if (channel->leave_ns != 0)
+        kit_rdma_fail_departed(channel);
+    const bool posted = post(channel, op);
+    if (!op->more) {
+        kit_rdma_ring(channel);
+        /* Reaping behind the doorbell adds no latency, and spares a stream of writes from ever stalling. */
+        if (kit_rdma_room(channel, 0) < channel->depth / 2)
+            kit_rdma_progress(channel);
+    }
+    return finish_call(channel, posted && !channel->halted);
+}
+
+struct fence_goal {
+    uint64_t requests[KIT_RDMA_MAX_QUEUES];
+    uint64_t steps;
+};
+
+static bool fence_reached(const struct kit_rdma_channel *channel, const void *argument)
+{
+    const struct fence_goal *goal = argument;
+    for (uint32_t i = 0; i < channel->queue_count; i++) {
+        if (channel->queues[i].completed < goal->requests[i])
+            return false;
+    }
+    return channel->push.finished >= goal->steps;
+}
+
+/* A read is answered only after earlier writes have left the peer's NIC for its memory. */
+void kit_rdma_send_flush(struct kit_rdma_channel *channel, uint32_t index)
+{
+    struct kit_rdma_request read = kit_rdma_control_write(channel, offsetof(struct kit_rdma_control, zero),
+                                                          offsetof(struct kit_rdma_control, scratch), 8);
+    read.flags = KIT_RDMA_READ | KIT_RDMA_SIGNAL;
+    kit_rdma_enqueue(channel, index, read);
+}
+
+static bool flush_queue(struct kit_rdma_channel *channel, uint32_t index, uint64_t *goal)
+{
+    const struct kit_rdma_queue *queue = &channel->queues[index];
+
+    *goal = kit_rdma_last_of_caller(queue);
+    if (*goal <= queue->flushed && *goal <= queue->signalled)
+        return true;
+    if (channel->leave_ns != 0)
+        kit_rdma_fail_departed(channel);
+    if (!kit_rdma_wait(channel, has_room, &index))
+        return false;
+    kit_rdma_send_flush(channel, index);
+    *goal = queue->posted;
+    return true;
+}
+
+int32_t kit_rdma_fence(struct kit_channel *base)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct fence_goal goal;
+    bool good = true;
+
+    kit_lock_take(&channel->lock);
+    goal.steps = channel->push.issued;
+    for (uint32_t i = 0; good && i < channel->queue_count; i++)
+        good = flush_queue(channel, i, &goal.requests[i]);
+    kit_rdma_ring(channel);
+    if (good)
+        kit_rdma_wait(channel, fence_reached, &goal);
+    /* Work that finished is a success, whatever became of the channel afterwards. */
+    return finish_call(channel, good && fence_reached(channel, &goal));
+}
