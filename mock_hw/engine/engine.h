@@ -110,6 +110,8 @@ struct engine_context {
 
 int engine_open(struct engine_context *context, struct engine_device *device);
 void engine_close(struct engine_context *context);
+/* The list of open ones. */
+struct engine_context *engine_contexts(void);
 
 /* Registered memory. */
 

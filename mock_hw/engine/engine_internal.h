@@ -55,7 +55,6 @@ static inline bool engine_op_fetches(enum engine_op op)
 /* engine_thread.c */
 uint64_t engine_now_ns(void);
 void engine_wake(void);
-struct engine_context *engine_contexts(void);
 
 /* engine_fabric.c */
 const struct mock_hardware *engine_hardware(void);

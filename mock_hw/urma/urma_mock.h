@@ -1,0 +1,97 @@
+/* The objects of the mock liburma. Where the caller sees a structure, it is the first member. */
+#ifndef URMA_MOCK_H
+#define URMA_MOCK_H
+
+#include "engine.h"
+
+#include <errno.h>
+#include <urma_api.h>
+
+enum ub_type {
+    UB_CONTEXT = 1,
+    UB_JFC,
+    UB_JFR,
+    UB_JETTY,
+    UB_TARGET,
+    UB_LOCAL_SEGMENT,
+    UB_REMOTE_SEGMENT,
+};
+
+enum {
+    UB_PAGE_BYTES = 4096,
+    UB_MAX_RECEIVE_SGE = 4,
+    UB_MAX_SEND_BYTES = 65536,
+};
+
+struct ub_context {
+    urma_context_t public;
+    struct engine_context engine;
+    urma_eid_t eid;
+    uint32_t salt; /* makes its TP handles its own */
+    uint32_t paths_issued;
+    struct urma_target_jetty *targets;
+};
+
+struct urma_jfc {
+    struct ub_context *context;
+    struct engine_cq engine;
+    uint32_t jfrs;
+};
+
+struct urma_jfr {
+    struct ub_context *context;
+    urma_jfr_cfg_t cfg;
+    struct engine_rq rq;
+    uint32_t jetties;
+};
+
+struct ub_jetty {
+    urma_jetty_t public;
+    struct ub_context *context;
+    urma_jfs_cfg_t cfg;
+    urma_jfr_t *jfr;
+    urma_jetty_state_t state;
+    bool flush_ended; /* the marker has been polled */
+    struct urma_target_jetty *bound;
+    struct engine_queue engine;
+};
+
+struct urma_target_jetty {
+    struct ub_context *context;
+    struct urma_target_jetty *next;
+    urma_rjetty_t remote;
+    struct engine_route route;
+    uint32_t bindings;
+    bool mismatch_reported;
+};
+
+struct ub_segment {
+    urma_target_seg_t public;
+    struct ub_context *context;
+    struct engine_region engine; /* of an import, only the token */
+};
+
+/* urma_device.c */
+/* Checks the handle, then asks the fabric file. Returns 0 or an errno value, which is also in errno. */
+int ub_enter(const void *handle, enum ub_type type, const char *call);
+/* As engine_is(), for an object that must also belong to `context`, which is `offset` bytes into it. */
+bool ub_is_of(const void *object, enum ub_type type, size_t offset, const struct ub_context *context,
+              const char *call);
+#define UB_IS_OF(object, type, structure, owner, call) \
+    ub_is_of(object, type, offsetof(structure, context), owner, call)
+/* Refuses a value outside its range, by name. */
+bool ub_within(uint64_t value, uint64_t least, uint64_t most, const char *name, const char *call);
+bool ub_has_path_type(const struct ub_context *context, urma_tp_type_t type);
+urma_tp_type_t ub_path_type_of(uint32_t priority);
+
+/* urma_jetty.c. Returns the order type that `order` stands for in this mode, or refuses with URMA_DEF_ORDER.
+ */
+urma_order_type_t ub_resolve_order(urma_transport_mode_t mode, uint32_t order, const char *call);
+
+/* urma_target.c */
+bool ub_admits(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender);
+
+/* urma_jfc.c */
+void ub_start_record(urma_cr_t *record, urma_cr_status_t status, uint32_t jetty_id);
+
+#endif

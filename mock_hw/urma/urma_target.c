@@ -1,0 +1,214 @@
+/* Transport paths, imported jetties, and binding. */
+#include "urma_mock.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MAX_PATHS_IN_A_LIST = 128
+};
+
+/* The top half of a TP handle stands for what it was issued for; the bottom half counts them. */
+static uint32_t path_print(const struct ub_context *context, const uint8_t *peer_eid,
+                           urma_transport_mode_t mode, urma_tp_type_t type)
+{
+    uint32_t print = context->salt * 64 + (uint32_t)mode * 4 + (uint32_t)type;
+    for (size_t i = 0; i < URMA_EID_SIZE; i++)
+        print = (print ^ peer_eid[i]) * 16777619; /* FNV-1a */
+    return print;
+}
+
+static bool check_path_type(const struct ub_context *context, urma_tp_type_t type, const char *call)
+{
+    if (ub_has_path_type(context, type))
+        return true;
+    engine_refuse(EINVAL, call, "the device has no TP type %u; see priority_info", type);
+    return false;
+}
+
+urma_status_t urma_get_tp_list(urma_context_t *context, urma_get_tp_cfg_t *cfg, uint32_t *count,
+                               urma_tp_info_t *list)
+{
+    ENGINE_LOCKED();
+    struct ub_context *owner = (struct ub_context *)context;
+    const urma_tp_type_t type = cfg->flag.bs.rtp ? URMA_RTP : URMA_CTP;
+
+    if (ub_enter(context, UB_CONTEXT, __func__) != 0 ||
+        !ub_within(*count, 1, MAX_PATHS_IN_A_LIST, "the count", __func__))
+        return errno;
+    if (cfg->flag.bs.rtp == cfg->flag.bs.ctp || cfg->flag.bs.utp || cfg->flag.bs.uboe)
+        return engine_refuse(URMA_EINVAL, __func__, "set exactly one of the rtp and ctp flags");
+    if (memcmp(cfg->local_eid.raw, owner->eid.raw, URMA_EID_SIZE) != 0)
+        return engine_refuse(URMA_EINVAL, __func__, "local_eid is not the context's EID");
+    if (!check_path_type(owner, type, __func__) ||
+        ub_resolve_order(cfg->trans_mode, URMA_DEF_ORDER, __func__) == URMA_DEF_ORDER)
+        return URMA_EINVAL;
+    list[0].tp_handle =
+        (uint64_t)path_print(owner, cfg->peer_eid.raw, cfg->trans_mode, type) << 32 | ++owner->paths_issued;
+    *count = 1;
+    return URMA_SUCCESS;
+}
+
+/* With no `cfg` the path is set up automatically, and there is nothing to get wrong. */
+static bool activate(urma_target_jetty_t *target, const urma_active_tp_cfg_t *cfg, const char *call)
+{
+    const urma_rjetty_t *remote = &target->remote;
+    struct engine_route *route = &target->route;
+
+    if (cfg == NULL)
+        return true;
+    if (cfg->tp_handle >> 32 !=
+            path_print(target->context, route->target, remote->trans_mode, remote->tp_type) ||
+        (uint32_t)cfg->tp_handle - 1 >= target->context->paths_issued) {
+        engine_refuse(EINVAL, call,
+                      "TP handle %#" PRIx64 " was not issued for these EIDs, this mode and this type",
+                      cfg->tp_handle);
+        return false;
+    }
+    route->paired = remote->tp_type == URMA_RTP;
+    route->path = cfg->tp_handle;
+    route->peer_path = cfg->peer_tp_handle;
+    route->psn = cfg->tp_attr.tx_psn;
+    route->peer_psn = cfg->tp_attr.rx_psn;
+    return true;
+}
+
+bool ub_admits(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender)
+{
+    const struct ub_jetty *jetty = queue->source.owner;
+
+    if (memcmp(route->target, jetty->context->eid.raw, URMA_EID_SIZE) != 0)
+        return false;
+    if (jetty->cfg.trans_mode == URMA_TM_RC && (jetty->bound == NULL || jetty->bound->route.number != sender))
+        return false;
+    if (!route->paired)
+        return true;
+    for (urma_target_jetty_t *own = jetty->context->targets; own != NULL; own = own->next) {
+        if (own->route.path != route->peer_path && own->route.peer_path != route->path)
+            continue;
+        if (own->route.path == route->peer_path && own->route.peer_path == route->path &&
+            own->route.psn == route->peer_psn && own->route.peer_psn == route->psn)
+            return true;
+        if (!own->mismatch_reported)
+            engine_refuse(EPROTO, "receive",
+                          "jetty %#x drops what %#x sends: the ends' TP handles and PSNs are not mirrored",
+                          queue->number, sender);
+        own->mismatch_reported = true;
+    }
+    return false;
+}
+
+static urma_target_jetty_t *import(urma_context_t *context, urma_rjetty_t *remote, const urma_token_t *token,
+                                   const urma_active_tp_cfg_t *cfg)
+{
+    static const char call[] = "urma_import_jetty";
+    struct ub_context *owner = (struct ub_context *)context;
+    urma_target_jetty_t *target;
+    urma_order_type_t order;
+
+    if (ub_enter(context, UB_CONTEXT, call) != 0 ||
+        !ub_within(remote->type, URMA_JETTY, URMA_JETTY, "type", call) ||
+        !ub_within(remote->flag.bs.share_tp, 0, cfg != NULL, "share_tp", call) ||
+        !ub_within(remote->flag.bs.token_policy, URMA_TOKEN_NONE, URMA_TOKEN_PLAIN_TEXT, "token_policy",
+                   call) ||
+        !check_path_type(owner, remote->tp_type, call))
+        return NULL;
+    if (token == NULL) {
+        engine_refuse(EINVAL, call, "the token is NULL, which no policy allows");
+        return NULL;
+    }
+    order = ub_resolve_order(remote->trans_mode, remote->flag.bs.order_type, call);
+    target = order != URMA_DEF_ORDER ? engine_new(sizeof(*target), UB_TARGET) : NULL;
+    if (target == NULL)
+        return NULL;
+    remote->flag.bs.order_type = (uint8_t)order;
+    *target = (urma_target_jetty_t){.context = owner, .next = owner->targets, .remote = *remote};
+    target->route.number = remote->jetty_id.id;
+    target->route.token = remote->flag.bs.token_policy != URMA_TOKEN_NONE ? token->token : 0;
+    memcpy(target->route.source, owner->eid.raw, URMA_EID_SIZE);
+    memcpy(target->route.target, remote->jetty_id.eid.raw, URMA_EID_SIZE);
+    if (!activate(target, cfg, call)) {
+        engine_delete(target);
+        return NULL;
+    }
+    owner->targets = target;
+    owner->engine.children++;
+    return target;
+}
+
+urma_target_jetty_t *urma_import_jetty(urma_context_t *context, urma_rjetty_t *remote, urma_token_t *token)
+{
+    ENGINE_LOCKED();
+    return import(context, remote, token, NULL);
+}
+
+urma_target_jetty_t *urma_import_jetty_ex(urma_context_t *context, urma_rjetty_t *remote, urma_token_t *token,
+                                          urma_active_tp_cfg_t *cfg)
+{
+    ENGINE_LOCKED();
+    if (cfg != NULL)
+        return import(context, remote, token, cfg);
+    engine_refuse(EINVAL, __func__, "the TP configuration is NULL");
+    return NULL;
+}
+
+urma_status_t urma_unimport_jetty(urma_target_jetty_t *target)
+{
+    ENGINE_LOCKED();
+    urma_target_jetty_t **at;
+
+    if (!engine_is(target, UB_TARGET, __func__))
+        return URMA_EINVAL;
+    if (target->bindings > 0) {
+        engine_refuse(EBUSY, __func__, "a jetty is bound to it; call urma_unbind_jetty first");
+        return URMA_FAIL;
+    }
+    for (at = &target->context->targets; *at != target;)
+        at = &(*at)->next;
+    *at = target->next;
+    target->context->engine.children--;
+    engine_delete(target);
+    return URMA_SUCCESS;
+}
+
+urma_status_t urma_bind_jetty_ex(urma_jetty_t *jetty, urma_target_jetty_t *target, urma_active_tp_cfg_t *cfg)
+{
+    static const char call[] = "urma_bind_jetty";
+    ENGINE_LOCKED();
+    struct ub_jetty *mock = (struct ub_jetty *)jetty;
+
+    if (ub_enter(jetty, UB_JETTY, call) != 0 ||
+        !UB_IS_OF(target, UB_TARGET, urma_target_jetty_t, mock->context, call))
+        return errno;
+    if (mock->cfg.trans_mode != URMA_TM_RC || target->remote.trans_mode != URMA_TM_RC ||
+        mock->cfg.flag.bs.order_type != target->remote.flag.bs.order_type)
+        return engine_refuse(URMA_ENOPERM, call, "both ends must be RC, with one order type");
+    if (mock->bound == target)
+        return URMA_SUCCESS;
+    if (mock->bound != NULL)
+        return engine_refuse(URMA_EEXIST, call, "the jetty is bound to another target");
+    if (!activate(target, cfg, call))
+        return URMA_EINVAL;
+    mock->bound = target;
+    target->bindings++;
+    return URMA_SUCCESS;
+}
+
+urma_status_t urma_bind_jetty(urma_jetty_t *jetty, urma_target_jetty_t *target)
+{
+    return urma_bind_jetty_ex(jetty, target, NULL);
+}
+
+urma_status_t urma_unbind_jetty(urma_jetty_t *jetty)
+{
+    ENGINE_LOCKED();
+    struct ub_jetty *mock = (struct ub_jetty *)jetty;
+
+    if (!engine_is(jetty, UB_JETTY, __func__))
+        return URMA_EINVAL;
+    if (mock->bound == NULL)
+        return engine_refuse(URMA_EINVAL, __func__, "the jetty is not bound");
+    mock->bound->bindings--;
+    mock->bound = NULL;
+    return URMA_SUCCESS;
+}
