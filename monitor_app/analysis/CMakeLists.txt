@@ -1,1 +1,13 @@
 hcomm_add_library(monitor_reduce SOURCES counters.c reduce.c LIBS m)
+
+pkg_check_modules(LAPACKE QUIET IMPORTED_TARGET GLOBAL lapacke)
+if(NOT LAPACKE_FOUND)
+    message(NOTICE "The monitor's analysis is left out: it needs LAPACKE")
+    return()
+endif()
+hcomm_add_library(monitor_analysis
+    SOURCES analysis.c causes.c detect_rfc.c detect_robust.c detect_unmeasured.c incident.c incident_log.c
+            link_values.c localise.c maintenance.c peers.c settings.c settings_config.c signal_delay.c
+            signal_loss.c solver.c suspects.c
+    LIBS monitor_config monitor_reduce monitor_topology)
+target_link_libraries(monitor_analysis PRIVATE PkgConfig::LAPACKE)

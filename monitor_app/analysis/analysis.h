@@ -35,7 +35,7 @@ struct link_result {
     double pass_rate;
     bool solvable; /* the tasks determine it when all are measured */
     bool measured; /* a task from or to the device was measured */
-    bool missing;  /* it has no address, or has tasks and none was measured */
+    bool missing;  /* it has no address, or none of the tasks that it starts was measured */
 };
 
 /* A task across domains. */

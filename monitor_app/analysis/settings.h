@@ -9,6 +9,10 @@ enum detector_kind {
     DETECTOR_RFC,
 };
 
+enum {
+    ANALYSIS_MAX_WINDOWS = 4096
+};
+
 /* Tasks that touch the target are left out of detection from start_s until end_s, in Unix seconds. */
 struct maintenance_window {
     double start_s;
@@ -21,7 +25,7 @@ struct thresholds {
     double loss;          /* robust: the least loss rate worth an incident; (0, 1), default 0.003 */
     double delay_ratio;   /* robust: the least added delay, over the healthy round trip; > 0, default 0.25 */
     double delay_us;      /* robust: and in microseconds; >= 0, default 1 */
-    uint32_t clear_turns; /* robust: healthy turns before an incident clears; >= 1, default 10 */
+    uint32_t clear_turns; /* robust: healthy turns before an incident clears; >= 1, default 20 */
 };
 
 struct analysis_settings {

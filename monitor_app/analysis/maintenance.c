@@ -1,0 +1,63 @@
+/* Marks the devices and tasks that maintenance windows cover. */
+#include "turn_view.h"
+
+static bool is_open(const struct maintenance_window *window, double time_s)
+{
+    return time_s >= window->start_s && time_s < window->end_s;
+}
+
+static bool is_target(const struct name_table *targets, const char *name)
+{
+    return name_table_find(targets, name) != LOOKUP_NONE;
+}
+
+static bool path_meets_target(const struct turn_view *view, struct flow flow,
+                              const struct name_table *targets)
+{
+    for (enum path_direction direction = PATH_REQUEST; direction <= PATH_REPLY; direction++) {
+        const struct path *path = path_set_find(view->paths, flow, direction);
+        for (uint32_t i = 0; path != NULL && i < path->hop_count; i++) {
+            if (is_target(targets, path_set_hop_text(view->paths, path->hops[i])))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void mark(struct turn_view *view, const struct name_table *targets)
+{
+    const struct topology *topo = view->topo;
+    bool everything = is_target(targets, "");
+    for (uint32_t d = 0; d < topo->device_count; d++) {
+        const struct topo_device *device = &topo->devices[d];
+        view->devices[d].maintenance =
+            everything || is_target(targets, device->ip) || is_target(targets, device->tor) ||
+            is_target(targets, device->switch_name) || is_target(targets, topo->hosts[device->host].address);
+    }
+    for (uint32_t t = 0; t < view->task_count; t++) {
+        struct task *task = &view->tasks[t];
+        task->maintenance = view->devices[task->flow.from].maintenance ||
+                            view->devices[task->flow.to].maintenance ||
+                            (targets->count > 0 && path_meets_target(view, task->flow, targets));
+    }
+}
+
+void maintenance_apply(struct turn_view *view, double time_s, uint64_t *signature)
+{
+    const struct analysis_settings *settings = &view->settings;
+    uint64_t now = 0;
+    for (uint32_t i = 0; i < settings->window_count; i++) {
+        if (is_open(&settings->windows[i], time_s))
+            now += lookup_mix(view->path_revision * ANALYSIS_MAX_WINDOWS + i);
+    }
+    if (now == *signature)
+        return;
+    *signature = now;
+    struct name_table targets = {0};
+    for (uint32_t i = 0; i < settings->window_count; i++) {
+        if (is_open(&settings->windows[i], time_s))
+            name_table_add(&targets, settings->windows[i].target);
+    }
+    mark(view, &targets);
+    name_table_free(&targets);
+}

@@ -1,0 +1,259 @@
+/* hcomm-monitor replay: analyses a recorded run again. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "commands.h"
+#include "manifest.h"
+#include "mon_options.h"
+#include "run_tables.h"
+#include "settings_config.h"
+#include "topo_files.h"
+
+struct replay {
+    const char *dir;
+    const char *out;
+    const char *config_path;
+    const char *detector;
+    bool l1_only;
+
+    json_t *manifest;
+    struct rundir_options options;
+    struct topology *recorded; /* as it stood at the end of the run */
+    struct topology *topo;     /* as it stood in the current turn */
+    struct run_table tables[3];
+    struct congestion *congestion;
+    uint32_t congestion_capacity;
+    struct rundir *run;
+    uint64_t turns;
+    uint64_t raised;
+    uint32_t open;
+};
+
+static bool check_folders(const struct replay *replay, struct mon_error *err)
+{
+    struct stat from;
+    struct stat to;
+    if (stat(replay->dir, &from) != 0 || !run_has(replay->dir, "samples.tsv"))
+        return mon_fail(
+            err, "%s holds no samples.tsv; name a run directory, such as \"output/2026-01-02 03:04:05\"",
+            replay->dir);
+    if (stat(replay->out, &to) != 0 || !run_has(replay->out, "samples.tsv"))
+        return true;
+    json_t *manifest = run_read_manifest(replay->out, err);
+    bool is_replay = json_is_true(json_object_get(json_object_get(manifest, "settings"), "replay"));
+    json_decref(manifest);
+    if (!is_replay || (from.st_dev == to.st_dev && from.st_ino == to.st_ino))
+        return mon_fail(err, "%s holds a recording, which would be lost; give --out another folder",
+                        replay->out);
+    return true;
+}
+
+static bool choose_settings(struct replay *replay, struct mon_error *err)
+{
+    struct analysis_settings *settings = &replay->options.analysis;
+    replay->manifest = run_read_manifest(replay->dir, err);
+    if (replay->manifest == NULL)
+        return false;
+    if (!manifest_read_options(replay->manifest, &replay->options, err))
+        return mon_fail_in(err, "%s/" MANIFEST_FILE, replay->dir);
+    if (replay->config_path != NULL) {
+        struct config *config;
+        if (!config_load(replay->config_path, &config, err))
+            return false;
+        analysis_free_settings(settings);
+        bool ok = analysis_read_config(config, settings, err);
+        config_free(config);
+        if (!ok)
+            return false;
+    }
+    replay->options.l1_only = replay->options.l1_only || replay->l1_only;
+    if (replay->detector != NULL && !detector_parse(replay->detector, &settings->detector))
+        return mon_fail(err, "--detector: expected robust or rfc, found \"%s\"", replay->detector);
+    return true;
+}
+
+/* Gives an address to each device that had one by @turn. */
+static bool adopt_devices(struct replay *replay, uint64_t turn, struct mon_error *err)
+{
+    struct topology *topo = replay->topo;
+    bool changed = topo->revision == 0;
+    for (uint32_t d = 0;
+         topo->discovered_count < replay->recorded->discovered_count && d < topo->device_count; d++) {
+        const struct topo_device *device = &replay->recorded->devices[d];
+        if (device->ip[0] == '\0' || topo->devices[d].ip[0] != '\0' ||
+            manifest_adoption_turn(replay->manifest, device->ip) > turn)
+            continue;
+        if (!topo_set_address(topo, d, device->ip, err))
+            return false;
+        topo_set_neighbour(topo, d, device->tor, device->switch_name, device->switch_port);
+        changed = true;
+    }
+    if (changed)
+        topo_group(topo);
+    return true;
+}
+
+static bool load_topology(struct replay *replay, struct mon_error *err)
+{
+    const struct topology *recorded = replay->recorded = run_read_topology(replay->dir, err);
+    if (recorded == NULL)
+        return false;
+    if (recorded->discovered_count == 0)
+        return mon_fail(err, "the topology of %s lists no device with an address", replay->dir);
+    replay->topo = topo_create();
+    replay->topo->hosts_known = recorded->hosts_known;
+    for (uint32_t h = 0; h < recorded->host_count; h++) {
+        topo_add_host(replay->topo, recorded->hosts[h].address);
+        for (uint32_t i = 0; i < recorded->hosts[h].device_count; i++)
+            topo_add_device(replay->topo, recorded->devices[recorded->hosts[h].first_device + i].id);
+    }
+    return adopt_devices(replay, 0, err);
+}
+
+static bool create_output(struct replay *replay, struct mon_error *err)
+{
+    char *copies[] = {run_topology_path(replay->dir, TOPO_TREE_FILE),
+                      run_topology_path(replay->dir, TOPO_ALLPATH_FILE),
+                      run_topology_path(replay->dir, TOPO_L2_FILE), NULL};
+    json_t *settings = json_pack("{s:b}", "replay", 1);
+    json_object_update_missing(settings, json_object_get(replay->manifest, "settings"));
+    struct rundir_options options = replay->options;
+    options.settings = settings;
+    options.copy = (const char *const *)copies;
+    replay->run = rundir_create(replay->out, replay->topo, &options, err);
+    json_decref(settings);
+    for (size_t i = 0; i < MON_COUNT(copies); i++)
+        free(copies[i]);
+    return replay->run != NULL;
+}
+
+static bool add_discovered_paths(struct replay *replay, struct mon_error *err)
+{
+    struct path_set *paths = path_set_create();
+    bool ok = run_read_discovered_paths(replay->dir, replay->recorded, paths, err);
+    for (uint32_t i = 0; ok && i < path_set_count(paths); i++) {
+        const char *hops[PATH_MAX_HOPS];
+        const struct path *path = path_set_at(paths, i);
+        rundir_add_path(replay->run, path->flow, path->direction, hops, path_set_texts(paths, path, hops));
+    }
+    path_set_destroy(paths);
+    return ok;
+}
+
+static bool add_paths(struct replay *replay, uint64_t turn, struct mon_error *err)
+{
+    struct run_table *table = &replay->tables[RUN_PATHS];
+    struct run_path_row row;
+    enum read_status status;
+    bool any = false;
+    while ((status = run_next_path(table, turn, &row, err)) == READ_ROW) {
+        rundir_add_path(replay->run, row.flow, row.direction, row.hops, row.hop_count);
+        any = true;
+    }
+    /* Upstream's path files stand in where a run has no traces of its own, unless it is ours and had none. */
+    bool untraced =
+        replay->turns == 0 && !any && !table->holding &&
+        !(json_object_get(replay->manifest, "written_by") != NULL && run_has(replay->dir, "paths.tsv"));
+    return status == READ_END && (!untraced || add_discovered_paths(replay, err));
+}
+
+static bool add_congestion(struct replay *replay, struct turn_input *turn, struct mon_error *err)
+{
+    struct run_table *table = &replay->tables[RUN_CONGESTION];
+    struct congestion row;
+    enum read_status status;
+    while ((status = run_next_congestion(table, turn->turn, &row, err)) == READ_ROW) {
+        if (table->turn != turn->turn || turn->congestion_count == replay->topo->device_count)
+            continue;
+        turn->congestion =
+            LOOKUP_GROW(replay->congestion, replay->congestion_capacity, turn->congestion_count + 1);
+        replay->congestion[turn->congestion_count++] = row;
+    }
+    return status == READ_END;
+}
+
+static bool play_turn(struct replay *replay, struct turn_input *turn, struct mon_error *err)
+{
+    if (!adopt_devices(replay, turn->turn, err) || !add_paths(replay, turn->turn, err) ||
+        !add_congestion(replay, turn, err))
+        return false;
+    const struct turn_result *result = rundir_add_turn(replay->run, turn, err);
+    if (result == NULL)
+        return false;
+    for (uint32_t i = 0; i < result->event_count; i++) {
+        const struct incident *incident = result->events[i];
+        char text[768];
+        incident_describe(incident, text, sizeof(text));
+        printf("turn %llu: %s #%llu %s\n", (unsigned long long)result->turn,
+               incident->cleared ? "cleared" : "raised", (unsigned long long)incident->id, text);
+        replay->raised += !incident->cleared;
+    }
+    replay->turns++;
+    replay->open = result->open_count;
+    return true;
+}
+
+static bool play(struct replay *replay, struct mon_error *err)
+{
+    if (!check_folders(replay, err) || !choose_settings(replay, err) || !load_topology(replay, err))
+        return false;
+    for (enum run_table_kind kind = RUN_SAMPLES; kind <= RUN_CONGESTION; kind++) {
+        if (!run_table_open(&replay->tables[kind], kind, replay->dir, replay->recorded, err))
+            return false;
+    }
+    struct run_table *samples = &replay->tables[RUN_SAMPLES];
+    struct turn_input turn;
+    enum read_status status = run_next_turn(samples, &turn, err);
+    if (status == READ_END && samples->unknown_rows > 0)
+        return mon_fail(err, "%s names no device of " TOPO_LLDP_FILE "; both must come from one cluster",
+                        samples->path);
+    if (status == READ_FAILED || !create_output(replay, err))
+        return false;
+    while (status == READ_ROW)
+        status = play_turn(replay, &turn, err) ? run_next_turn(samples, &turn, err) : READ_FAILED;
+    return status == READ_END;
+}
+
+int replay_command(int argc, char **argv)
+{
+    struct replay replay = {0};
+    const struct mon_option options[] = {
+        {"out", 'o', MON_OPTION_TEXT, &replay.out, "DIR", "the run directory to create", 0},
+        {"detector", 0, MON_OPTION_TEXT, &replay.detector, "NAME", "robust or rfc (default: as recorded)", 0},
+        {"file", 'f', MON_OPTION_TEXT, &replay.config_path, "PATH",
+         "take the detector, thresholds and maintenance windows from this configuration", 0},
+        {"l1-only", 0, MON_OPTION_FLAG, &replay.l1_only, NULL, "write no l2_status/", 0},
+    };
+    struct mon_command_line line = {
+        .usage = "hcomm-monitor replay RUN_DIR --out DIR [OPTION...]\n\n"
+                 "Analyses a recorded run again. It needs samples.tsv and " TOPO_LLDP_FILE ".",
+        .options = options,
+        .option_count = MON_COUNT(options),
+        .max_operands = 1,
+    };
+    int status;
+    if (!mon_parse_options(argc, argv, &line, &status))
+        return status;
+    if (line.operand_count != 1 || replay.out == NULL || replay.out[0] == '\0') {
+        mon_log_error("expected a run directory and --out DIR; see --help");
+        return MON_EXIT_MISUSE;
+    }
+    replay.dir = line.operands[0];
+    struct mon_error err;
+    struct mon_error later;
+    bool ok = play(&replay, &err);
+    ok = rundir_close(replay.run, ok ? &err : &later) && ok;
+    for (size_t i = 0; i < MON_COUNT(replay.tables); i++)
+        run_table_close(&replay.tables[i]);
+    if (ok)
+        printf("turns: %llu, incidents: %llu, still open: %u\n", (unsigned long long)replay.turns,
+               (unsigned long long)replay.raised, replay.open);
+    else
+        mon_log_error("%s", err.text);
+    analysis_free_settings(&replay.options.analysis);
+    json_decref(replay.manifest);
+    topo_destroy(replay.topo);
+    topo_destroy(replay.recorded);
+    free(replay.congestion);
+    return ok ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
+}

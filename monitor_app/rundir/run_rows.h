@@ -1,0 +1,35 @@
+/* The text of the rows of each file in a run directory. Internal. */
+#ifndef MONITOR_RUN_ROWS_H
+#define MONITOR_RUN_ROWS_H
+
+#include "analysis.h"
+#include "lookup.h"
+#include "text_buffer.h"
+
+void rows_samples(struct text_buffer *text, const struct topology *topo, const struct turn_input *input);
+void rows_path(struct text_buffer *text, const struct topology *topo, uint64_t turn,
+               const struct path_set *paths, const struct path *path);
+void rows_congestion(struct text_buffer *text, const struct topology *topo, const struct turn_input *input);
+
+/* @counter_errors is by device. */
+void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct turn_result *result,
+                   const bool *counter_errors);
+
+/* @columns lists devices. */
+void rows_link_header(struct text_buffer *text, const struct topology *topo,
+                      const struct index_list *columns);
+void rows_links(struct text_buffer *latency, struct text_buffer *pass_rate, const struct turn_result *result,
+                const struct index_list *columns);
+void rows_alarms(struct text_buffer *warnings, struct text_buffer *candidates, const struct topology *topo,
+                 const struct turn_result *result);
+void rows_l2(struct text_buffer *latency, struct text_buffer *pass_rate, const struct topology *topo,
+             const struct turn_result *result);
+
+/* @texts is by enum counter_kind. */
+void rows_counters(struct text_buffer *const *texts, const struct topology *topo,
+                   const struct counter_reading *reading);
+
+/* The line of alerts.jsonl for the incident's latest event. */
+void rows_alert(struct text_buffer *text, const struct incident *incident);
+
+#endif

@@ -1,0 +1,393 @@
+/* A turn's text is gathered in memory and then appended, file by file. A failure takes all of it back. */
+#include "rundir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "manifest.h"
+#include "mon_file.h"
+#include "run_rows.h"
+#include "topo_files.h"
+
+/* In the order of writing: a turn that coverage.tsv lists is whole in every file. */
+enum run_file {
+    FILE_PATHS,
+    FILE_CONGESTION,
+    FILE_SAMPLES,
+    FILE_LINK_LATENCY,
+    FILE_LINK_PASS_RATE,
+    FILE_BAD_LINK,
+    FILE_CANDIDATE,
+    FILE_L2_LATENCY,
+    FILE_L2_PASS_RATE,
+    FILE_FIRST_COUNTER,
+    FILE_ALERTS = FILE_FIRST_COUNTER + COUNTER_KINDS,
+    FILE_COVERAGE,
+    RUN_FILES,
+};
+
+#define L2_COLUMNS "turn\ttask_index\ttag\tfrom_label\tfrom_ip\tto_label\tto_ip\tsrc_sport\t"
+#define COUNTER_COLUMNS "time,port,value,valid\n"
+
+static const struct {
+    const char *name;
+    const char *header;
+} layouts[RUN_FILES] = {
+    {"paths.tsv", "turn\tfrom_ip\tto_ip\tsrc_sport\tdirection\thops\n"},
+    {"congestion.tsv", "turn\tip\ttx_pfc\trx_pfc\ttx_cnp\trx_cnp\n"},
+    {"samples.tsv", "turn\ttime\tfrom_ip\tto_ip\tsrc_sport\tsent\treceived\tp50_us\tp90_us\tp99_us\tmean_us\t"
+                    "all_lost\treason\n"},
+    {"link_lat.txt", ""},
+    {"link_pass_rate.txt", ""},
+    {"bad_link.txt", ""},
+    {"bad_link_candidate.txt", ""},
+    {"l2_status/l2_path_lat.txt", L2_COLUMNS "l2_path_lat\n"},
+    {"l2_status/l2_path_passrate.txt", L2_COLUMNS "pass_rate\n"},
+    {"metrics/mac_tx_pfc_pkt_num.txt", COUNTER_COLUMNS},
+    {"metrics/mac_rx_pfc_pkt_num.txt", COUNTER_COLUMNS},
+    {"metrics/roce_tx_cnp_pkt_num.txt", COUNTER_COLUMNS},
+    {"metrics/roce_rx_cnp_pkt_num.txt", COUNTER_COLUMNS},
+    {"alerts.jsonl", ""},
+    {"coverage.tsv", "turn\ttime\ttasks\tmeasured_tasks\tdevices\tmeasured_devices\tmissing_hosts\t"
+                     "missing_devices\tcounter_errors\n"},
+};
+
+struct output {
+    int fd; /* -1 when the run has no such file */
+    off_t size;
+    struct text_buffer pending;
+};
+
+struct device_counters {
+    bool read;
+    uint64_t last[COUNTER_KINDS];
+    uint64_t total[COUNTER_KINDS];
+    uint64_t reported[COUNTER_KINDS];
+};
+
+struct rundir {
+    char *path;
+    const struct topology *topo;
+    uint32_t topo_revision;
+    bool *had_address;
+    bool l1_only;
+    bool metrics;
+    FILE *echo;
+    json_t *manifest;
+    struct analysis *analysis;
+    struct output files[RUN_FILES];
+    struct index_list columns;
+    struct path_set *new_paths;
+    struct device_counters *counters;
+    bool *counter_errors;
+    struct congestion *congestion;
+    struct sample *samples;
+    uint32_t sample_capacity;
+};
+
+bool rundir_make_dated(const char *parent, char *path, size_t size, struct mon_error *err)
+{
+    if (!mon_make_directories(parent, 0755, err))
+        return false;
+    time_t now = time(NULL);
+    for (time_t second = now; second < now + 3600; second++) {
+        struct tm local;
+        char name[32];
+        strftime(name, sizeof(name), "%Y-%m-%d %H:%M:%S", localtime_r(&second, &local));
+        if ((size_t)snprintf(path, size, "%s/%s", parent, name) >= size)
+            return mon_fail(err, "the path %s is too long", parent);
+        if (mkdir(path, 0755) == 0)
+            return true;
+        if (errno != EEXIST)
+            break;
+    }
+    return mon_fail(err, "cannot create %s: %s", path, strerror(errno));
+}
+
+static bool is_wanted(const struct rundir *run, enum run_file file)
+{
+    if (file == FILE_L2_LATENCY || file == FILE_L2_PASS_RATE)
+        return !run->l1_only;
+    return run->metrics || file < FILE_FIRST_COUNTER || file >= FILE_ALERTS;
+}
+
+static bool open_file(struct rundir *run, enum run_file file, int flags, struct mon_error *err)
+{
+    struct output *output = &run->files[file];
+    char *path = mon_format("%s/%s", run->path, layouts[file].name);
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    bool ok = mon_make_directories(path, 0755, err);
+    *slash = '/';
+    if (output->fd >= 0)
+        close(output->fd);
+    output->fd = ok ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | flags, 0644) : -1;
+    output->size = output->fd >= 0 ? lseek(output->fd, 0, SEEK_END) : 0;
+    struct text_buffer header = {0};
+    if (output->size == 0)
+        text_add(&header, layouts[file].header, '\0');
+    if (output->size == 0 && run->columns.count > 0 &&
+        (file == FILE_LINK_LATENCY || file == FILE_LINK_PASS_RATE))
+        rows_link_header(&header, run->topo, &run->columns);
+    if (ok && (output->fd < 0 || !mon_write_all(output->fd, header.bytes, header.size)))
+        ok = mon_fail(err, "cannot write %s: %s", path, strerror(errno));
+    output->size += (off_t)header.size;
+    text_free(&header);
+    free(path);
+    return ok;
+}
+
+static bool open_files(struct rundir *run, int flags, struct mon_error *err)
+{
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        if (is_wanted(run, file) && !open_file(run, file, flags, err))
+            return false;
+    }
+    return true;
+}
+
+bool rundir_reopen(struct rundir *run, struct mon_error *err)
+{
+    return open_files(run, 0, err);
+}
+
+static bool copy_in(const struct rundir *run, const char *source, struct mon_error *err)
+{
+    char *bytes;
+    size_t size;
+    if (access(source, F_OK) != 0)
+        return true;
+    if (!mon_read_file(source, TOPO_MAX_FILE_BYTES, &bytes, &size, err))
+        return false;
+    const char *slash = strrchr(source, '/');
+    char *path = mon_format("%s/%s", run->path, slash != NULL ? slash + 1 : source);
+    bool ok = mon_write_file(path, bytes, size, 0644, err);
+    free(path);
+    free(bytes);
+    return ok;
+}
+
+static bool write_description(struct rundir *run, uint64_t turn, struct mon_error *err)
+{
+    const struct topology *topo = run->topo;
+    for (uint32_t d = 0; d < topo->device_count; d++) {
+        if (turn > 0 && !run->had_address[d] && topo->devices[d].ip[0] != '\0')
+            manifest_add_adoption(run->manifest, topo->devices[d].ip, turn);
+        run->had_address[d] = topo->devices[d].ip[0] != '\0';
+    }
+    run->topo_revision = topo->revision;
+    char *path = mon_format("%s/" TOPO_LLDP_FILE, run->path);
+    bool ok = manifest_write(run->path, run->manifest, err) && topo_write_lldp(path, topo, true, err);
+    free(path);
+    return ok;
+}
+
+struct rundir *rundir_create(const char *path, const struct topology *topo,
+                             const struct rundir_options *options, struct mon_error *err)
+{
+    if (!analysis_check_settings(&options->analysis, err))
+        return NULL;
+    struct rundir *run = mon_calloc(1, sizeof(*run));
+    *run = (struct rundir){
+        .path = mon_strdup(path),
+        .topo = topo,
+        .had_address = mon_calloc(topo->device_count, sizeof(bool)),
+        .l1_only = options->l1_only,
+        .metrics = options->metrics,
+        .echo = options->echo,
+        .manifest = manifest_create(options),
+        .analysis = analysis_create(topo, &options->analysis),
+        .new_paths = path_set_create(),
+        .counters = mon_calloc(topo->device_count, sizeof(struct device_counters)),
+        .counter_errors = mon_calloc(topo->device_count, sizeof(bool)),
+        .congestion = mon_calloc(topo->device_count, sizeof(struct congestion)),
+    };
+    for (enum run_file file = 0; file < RUN_FILES; file++)
+        run->files[file].fd = -1;
+    bool ok = mon_make_directories(path, 0755, err);
+    for (const char *const *source = options->copy; ok && source != NULL && *source != NULL; source++)
+        ok = copy_in(run, *source, err);
+    if (ok && write_description(run, 0, err) && open_files(run, O_TRUNC, err))
+        return run;
+    struct mon_error later;
+    rundir_close(run, &later);
+    return NULL;
+}
+
+bool rundir_close(struct rundir *run, struct mon_error *err)
+{
+    if (run == NULL)
+        return true;
+    bool ok = true;
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        struct output *output = &run->files[file];
+        if (output->fd >= 0 && fdatasync(output->fd) != 0 && errno != EINVAL && ok)
+            ok = mon_fail(err, "cannot write %s/%s: %s", run->path, layouts[file].name, strerror(errno));
+        if (output->fd >= 0)
+            close(output->fd);
+        text_free(&output->pending);
+    }
+    analysis_destroy(run->analysis);
+    path_set_destroy(run->new_paths);
+    json_decref(run->manifest);
+    index_list_free(&run->columns);
+    free(run->had_address);
+    free(run->counters);
+    free(run->counter_errors);
+    free(run->congestion);
+    free(run->samples);
+    free(run->path);
+    free(run);
+    return ok;
+}
+
+bool rundir_add_path(struct rundir *run, struct flow flow, enum path_direction direction,
+                     const char *const *hops, size_t hop_count)
+{
+    if (!analysis_set_path(run->analysis, flow, direction, hops, hop_count))
+        return false;
+    path_set_put(run->new_paths, flow, direction, hops, hop_count);
+    return true;
+}
+
+void rundir_add_counters(struct rundir *run, const struct counter_reading *reading)
+{
+    if (reading->device >= run->topo->device_count)
+        return;
+    struct device_counters *counters = &run->counters[reading->device];
+    struct text_buffer *texts[COUNTER_KINDS];
+    for (size_t kind = 0; kind < COUNTER_KINDS; kind++) {
+        texts[kind] = &run->files[FILE_FIRST_COUNTER + kind].pending;
+        if (reading->valid && counters->read)
+            counters->total[kind] += counter_increase(counters->last[kind], reading->values[kind]);
+        if (reading->valid)
+            counters->last[kind] = reading->values[kind];
+    }
+    counters->read = counters->read || reading->valid;
+    run->counter_errors[reading->device] = run->counter_errors[reading->device] || !reading->valid;
+    if (run->metrics)
+        rows_counters(texts, run->topo, reading);
+}
+
+const uint64_t *rundir_counter_totals(const struct rundir *run, uint32_t device)
+{
+    return run->counters[device].total;
+}
+
+static double as_written(double value)
+{
+    return round(value * 1e3) / 1e3;
+}
+
+/* The analysis gets exactly what the files will say, so that a replay reaches the same conclusions. */
+static struct turn_input prepare(struct rundir *run, const struct turn_input *input)
+{
+    struct turn_input turn = *input;
+    turn.time_s = as_written(input->time_s);
+    turn.samples = LOOKUP_GROW(run->samples, run->sample_capacity, input->sample_count);
+    for (uint32_t i = 0; i < input->sample_count; i++) {
+        struct summary *summary = &run->samples[i].summary;
+        run->samples[i] = input->samples[i];
+        summary->p50_us = as_written(summary->p50_us);
+        summary->p90_us = as_written(summary->p90_us);
+        summary->p99_us = as_written(summary->p99_us);
+        summary->mean_us = as_written(summary->mean_us);
+    }
+    if (input->congestion_count > 0)
+        return turn;
+    turn.congestion = run->congestion;
+    for (uint32_t d = 0; d < run->topo->device_count; d++) {
+        struct device_counters *counters = &run->counters[d];
+        if (memcmp(counters->total, counters->reported, sizeof(counters->total)) == 0 || !run->had_address[d])
+            continue;
+        struct congestion *row = &run->congestion[turn.congestion_count++];
+        row->device = d;
+        for (size_t kind = 0; kind < COUNTER_KINDS; kind++)
+            row->increase[kind] = counters->total[kind] - counters->reported[kind];
+        memcpy(counters->reported, counters->total, sizeof(counters->total));
+    }
+    return turn;
+}
+
+/* The columns are fixed by the first turn whose plan can solve any link. */
+static void gather_links(struct rundir *run, const struct turn_result *result)
+{
+    const struct topology *topo = run->topo;
+    struct text_buffer *latency = &run->files[FILE_LINK_LATENCY].pending;
+    struct text_buffer *pass_rate = &run->files[FILE_LINK_PASS_RATE].pending;
+    if (run->columns.count == 0) {
+        for (uint32_t link = 0; link < topo->link_count; link++) {
+            if (result->links[topo->domains[0].devices[link]].solvable)
+                index_list_add(&run->columns, topo->domains[0].devices[link]);
+        }
+        if (run->columns.count == 0)
+            return;
+        rows_link_header(latency, topo, &run->columns);
+        rows_link_header(pass_rate, topo, &run->columns);
+    }
+    rows_links(latency, pass_rate, result, &run->columns);
+}
+
+static void gather(struct rundir *run, const struct turn_input *turn, const struct turn_result *result)
+{
+    const struct topology *topo = run->topo;
+    struct output *files = run->files;
+    for (uint32_t i = 0; i < path_set_count(run->new_paths); i++)
+        rows_path(&files[FILE_PATHS].pending, topo, turn->turn, run->new_paths,
+                  path_set_at(run->new_paths, i));
+    path_set_destroy(run->new_paths);
+    run->new_paths = path_set_create();
+    rows_congestion(&files[FILE_CONGESTION].pending, topo, turn);
+    rows_samples(&files[FILE_SAMPLES].pending, topo, turn);
+    gather_links(run, result);
+    rows_alarms(&files[FILE_BAD_LINK].pending, &files[FILE_CANDIDATE].pending, topo, result);
+    if (!run->l1_only)
+        rows_l2(&files[FILE_L2_LATENCY].pending, &files[FILE_L2_PASS_RATE].pending, topo, result);
+    for (uint32_t i = 0; i < result->event_count; i++)
+        rows_alert(&files[FILE_ALERTS].pending, result->events[i]);
+    rows_coverage(&files[FILE_COVERAGE].pending, topo, result, run->counter_errors);
+    memset(run->counter_errors, 0, topo->device_count * sizeof(bool));
+}
+
+static bool append_all(struct rundir *run, struct mon_error *err)
+{
+    bool ok = true;
+    for (enum run_file file = 0; ok && file < RUN_FILES; file++) {
+        const struct output *output = &run->files[file];
+        if (output->pending.size > 0 &&
+            !mon_write_all(output->fd, output->pending.bytes, output->pending.size))
+            ok = mon_fail(err, "cannot write %s/%s: %s; free some space, or run from another folder",
+                          run->path, layouts[file].name, strerror(errno));
+    }
+    const struct text_buffer *warnings = &run->files[FILE_BAD_LINK].pending;
+    if (ok && run->echo != NULL && warnings->size > 0) {
+        fwrite(warnings->bytes, 1, warnings->size, run->echo);
+        fflush(run->echo);
+    }
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        struct output *output = &run->files[file];
+        if (ok)
+            output->size += (off_t)output->pending.size;
+        else if (output->pending.size > 0 && ftruncate(output->fd, output->size) != 0)
+            mon_log_warning("%s/%s may end with part of a turn", run->path, layouts[file].name);
+        output->pending.size = 0;
+    }
+    return ok;
+}
+
+const struct turn_result *rundir_add_turn(struct rundir *run, const struct turn_input *input,
+                                          struct mon_error *err)
+{
+    if (run->topo_revision != run->topo->revision && !write_description(run, input->turn, err))
+        return NULL;
+    struct turn_input turn = prepare(run, input);
+    const struct turn_result *result = analysis_add_turn(run->analysis, &turn);
+    gather(run, &turn, result);
+    return append_all(run, err) ? result : NULL;
+}
