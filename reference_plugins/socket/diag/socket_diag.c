@@ -1,33 +1,14 @@
 #include "socket_diag.h"
 
 #include "diag_port.h"
-#include "kit_endpoint.h"
 
 enum {
     SOCKET_PROTOCOL = 1100,
+    MIN_SRC_PORT = 1024,
+    TRACE_COST_MS = 10,
 };
 
-static const HcommNicDiagLimits socket_limits = {
-    .features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE |
-                HCOMM_NIC_DIAG_HAS_REPLY_TRACE | HCOMM_NIC_DIAG_HAS_PROBE |
-                HCOMM_NIC_DIAG_HAS_RESPONDER_DELAY,
-    .maxTargets = DIAG_BATCH_MAX_FLOWS,
-    .maxCount = DIAG_BATCH_MAX_COUNT,
-    .maxPayloadBytes = DIAG_MAX_PAYLOAD_BYTES,
-    .minIntervalUs = DIAG_BATCH_MIN_INTERVAL_US,
-    .maxIntervalUs = DIAG_BATCH_MAX_INTERVAL_US,
-    .traceCostMs = DIAG_UDP_TRACE_COST_MS,
-    .minSrcPort = 1024,
-    .maxSrcPort = UINT16_MAX,
-};
-
-static int32_t port_of(void *ctx, const void *output, struct diag_port **port)
-{
-    const struct kit_endpoint *endpoint = ctx;
-    if (endpoint == NULL || output == NULL)
-        return DIAG_FAIL_NULL();
-    return diag_port_get(endpoint, &endpoint->desc.commAddr, port);
-}
+static const HcommNicDiagLimits socket_limits = DIAG_PORT_LIMITS(MIN_SRC_PORT, TRACE_COST_MS);
 
 static int32_t get_limits(HcommNicDiagLimits *limits)
 {
@@ -49,35 +30,12 @@ static int32_t resolve_device(const HcommNicDiagDevice *device, EndpointDesc *de
     return result;
 }
 
-static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
-{
-    struct diag_port *port;
-    const int32_t result = port_of(ctx, address, &port);
-    if (result == HCCL_SUCCESS)
-        *address = diag_ip_text(&port->netif.ip);
-    return result;
-}
-
-static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor)
-{
-    struct diag_port *port;
-    const int32_t result = port_of(ctx, neighbor, &port);
-    return result != HCCL_SUCCESS ? result : diag_lldp_neighbor(&port->lldp, &port->netif, wait_ms, neighbor);
-}
-
-static int32_t get_counters(void *ctx, HcommNicDiagCounters *counters)
-{
-    struct diag_port *port;
-    const int32_t result = port_of(ctx, counters, &port);
-    return result != HCCL_SUCCESS ? result : diag_netif_counters(&port->netif, counters);
-}
-
 static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiagTraceParams *params,
                      HcommNicDiagPath *path)
 {
     struct diag_port *port;
     HcommNicDiagTraceParams settled;
-    int32_t result = port_of(ctx, path, &port);
+    int32_t result = diag_port_get(ctx, path, &port);
     if (result == HCCL_SUCCESS)
         result = diag_begin_trace(&socket_limits, flow, params, &settled, path);
     if (result != HCCL_SUCCESS)
@@ -96,14 +54,14 @@ static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiag
 static int32_t start_responder(void *ctx, uint16_t udp_port)
 {
     struct diag_port *port;
-    const int32_t result = port_of(ctx, ctx, &port);
+    const int32_t result = diag_port_get(ctx, ctx, &port);
     return result != HCCL_SUCCESS ? result : diag_udp_respond(port->udp, diag_responder_port(udp_port), 0);
 }
 
 static int32_t stop_responder(void *ctx)
 {
     struct diag_port *port;
-    const int32_t result = port_of(ctx, ctx, &port);
+    const int32_t result = diag_port_get(ctx, ctx, &port);
     if (result == HCCL_SUCCESS)
         diag_udp_stop(port->udp);
     return result;
@@ -113,7 +71,7 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
                      uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
 {
     struct diag_port *port;
-    int32_t result = port_of(ctx, params, &port);
+    int32_t result = diag_port_get(ctx, params, &port);
     if (result == HCCL_SUCCESS)
         result = diag_begin_probe(&socket_limits, params, flows, flow_count, results, samples);
     return result != HCCL_SUCCESS ? result
@@ -127,9 +85,9 @@ const HcommNicDiagOps *socket_diag_extension(void)
         .lastError = diag_last_error,
         .getLimits = get_limits,
         .resolveDevice = resolve_device,
-        .getAddress = get_address,
-        .getNeighbor = get_neighbor,
-        .getCounters = get_counters,
+        .getAddress = diag_port_address,
+        .getNeighbor = diag_port_neighbor,
+        .getCounters = diag_port_counters,
         .trace = trace,
         .startResponder = start_responder,
         .stopResponder = stop_responder,

@@ -30,6 +30,7 @@ bool diag_batch_next(const struct diag_batch *batch, uint8_t header[DIAG_PACKET_
     const uint32_t flow = diag_batch_flow(batch, batch->attempted);
     const struct diag_packet packet = {.kind = DIAG_PACKET_PROBE,
                                        .traffic_class = batch->flows[flow].trafficClass,
+                                       .service_level = batch->flows[flow].serviceLevel,
                                        .token = batch->token,
                                        .index = batch->attempted,
                                        .value = batch->flows[flow].srcPort};

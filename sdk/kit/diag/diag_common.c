@@ -150,6 +150,11 @@ HcommNicDiagAddress diag_ip_text(const struct diag_ip *ip)
     return address;
 }
 
+bool diag_ip_is_link_local(const struct diag_ip *ip)
+{
+    return ip->family == AF_INET6 && ip->bytes[0] == 0xfe && (ip->bytes[1] & 0xc0) == 0x80;
+}
+
 bool diag_ip_equal(const struct diag_ip *a, const struct diag_ip *b)
 {
     return a->family == b->family && memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;

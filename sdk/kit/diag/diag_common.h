@@ -65,6 +65,7 @@ bool diag_ip_from_comm(const CommAddr *address, struct diag_ip *ip);
 bool diag_ip_from_sockaddr(const struct sockaddr *address, struct diag_ip *ip, uint16_t *port);
 socklen_t diag_ip_to_sockaddr(const struct diag_ip *ip, uint16_t port, union diag_sockaddr *address);
 HcommNicDiagAddress diag_ip_text(const struct diag_ip *ip);
+bool diag_ip_is_link_local(const struct diag_ip *ip);
 bool diag_ip_equal(const struct diag_ip *a, const struct diag_ip *b);
 
 /* Fills a HOST descriptor; without `ip`, the device id is its address. */

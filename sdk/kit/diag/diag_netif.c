@@ -12,11 +12,7 @@ static bool read_entry(const struct ifaddrs *entry, struct diag_netif *netif)
     /* An alias such as eth0:1 is an address of eth0. */
     snprintf(netif->name, sizeof netif->name, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
     netif->loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0;
-    if (!diag_ip_from_sockaddr(entry->ifa_addr, &netif->ip, NULL))
-        return false;
-    const bool link_local =
-        netif->ip.family == AF_INET6 && netif->ip.bytes[0] == 0xfe && (netif->ip.bytes[1] & 0xc0) == 0x80;
-    return !link_local;
+    return diag_ip_from_sockaddr(entry->ifa_addr, &netif->ip, NULL) && !diag_ip_is_link_local(&netif->ip);
 }
 
 static int32_t list_addresses(struct ifaddrs **list)

@@ -14,7 +14,7 @@ void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACK
     memcpy(bytes, prefix, sizeof prefix);
     bytes[5] = (uint8_t)packet->kind;
     bytes[6] = packet->traffic_class;
-    bytes[7] = 0;
+    bytes[7] = packet->service_level;
     memcpy(bytes + 8, &token, 8);
     memcpy(bytes + 16, &index, 4);
     memcpy(bytes + 20, &value, 4);
@@ -28,6 +28,7 @@ bool diag_packet_read(const uint8_t *bytes, size_t length, struct diag_packet *p
         return false;
     packet->kind = (enum diag_packet_kind)bytes[5];
     packet->traffic_class = bytes[6];
+    packet->service_level = bytes[7] & DIAG_MAX_SERVICE_LEVEL;
     memcpy(&packet->token, bytes + 8, 8);
     memcpy(&packet->index, bytes + 16, 4);
     memcpy(&packet->value, bytes + 20, 4);

@@ -25,6 +25,7 @@ struct diag_packet {
     uint64_t token;        /* random for each batch or trace, so that stale answers are ignored */
     uint32_t index;        /* the packet's place in its batch, or a trace's hop limit */
     uint32_t value;        /* a probe's source port; its reply's delay in ns; a lookup reply's offer */
+    uint8_t service_level; /* for the reply */
 };
 
 void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACKET_HEADER_BYTES]);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "kit_endpoint.h"
+
 static pthread_mutex_t ports_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct diag_port *ports;
 
@@ -13,12 +15,12 @@ static struct diag_port **find(const void *endpoint)
     return link;
 }
 
-static int32_t make(const void *endpoint, const CommAddr *address, struct diag_port **out)
+static int32_t make(const struct kit_endpoint *endpoint, struct diag_port **out)
 {
+    const CommAddr address = kit_address_to_comm(&endpoint->address);
     struct diag_ip ip;
     struct diag_netif netif;
-    if (!diag_ip_from_comm(address, &ip))
-        return DIAG_FAIL(HCCL_E_NOT_SUPPORT, "diagnostics need an endpoint with an IP address");
+    diag_ip_from_comm(&address, &ip);
     const int32_t result = diag_netif_by_ip(&ip, &netif);
     if (result != HCCL_SUCCESS)
         return result;
@@ -36,11 +38,14 @@ static int32_t make(const void *endpoint, const CommAddr *address, struct diag_p
     return HCCL_SUCCESS;
 }
 
-int32_t diag_port_get(const void *endpoint, const CommAddr *address, struct diag_port **port)
+int32_t diag_port_get(const void *ctx, const void *argument, struct diag_port **port)
 {
+    const struct kit_endpoint *endpoint = ctx;
+    if (endpoint == NULL || argument == NULL)
+        return DIAG_FAIL_NULL();
     pthread_mutex_lock(&ports_lock);
     struct diag_port **link = find(endpoint);
-    const int32_t result = *link != NULL ? HCCL_SUCCESS : make(endpoint, address, link);
+    const int32_t result = *link != NULL ? HCCL_SUCCESS : make(endpoint, link);
     *port = *link;
     pthread_mutex_unlock(&ports_lock);
     return result;
@@ -61,4 +66,27 @@ void diag_port_release(const void *endpoint, void (*free_extra)(void *extra))
     diag_lldp_destroy(&port->lldp);
     pthread_mutex_destroy(&port->extra_lock);
     free(port);
+}
+
+int32_t diag_port_address(void *ctx, HcommNicDiagAddress *address)
+{
+    struct diag_port *port;
+    const int32_t result = diag_port_get(ctx, address, &port);
+    if (result == HCCL_SUCCESS)
+        *address = diag_ip_text(&port->netif.ip);
+    return result;
+}
+
+int32_t diag_port_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor)
+{
+    struct diag_port *port;
+    const int32_t result = diag_port_get(ctx, neighbor, &port);
+    return result != HCCL_SUCCESS ? result : diag_lldp_neighbor(&port->lldp, &port->netif, wait_ms, neighbor);
+}
+
+int32_t diag_port_counters(void *ctx, HcommNicDiagCounters *counters)
+{
+    struct diag_port *port;
+    const int32_t result = diag_port_get(ctx, counters, &port);
+    return result != HCCL_SUCCESS ? result : diag_netif_counters(&port->netif, counters);
 }

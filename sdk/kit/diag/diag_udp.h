@@ -5,10 +5,6 @@
 #include "diag_batch.h"
 #include "diag_netif.h"
 
-enum {
-    DIAG_UDP_TRACE_COST_MS = 10,
-};
-
 struct diag_udp;
 
 /* Opens no socket yet. NULL when out of memory. */

@@ -16,10 +16,10 @@
 static void packet_has_the_documented_layout(void **state)
 {
     (void)state;
-    const struct diag_packet packet = {DIAG_PACKET_PROBE, 132, 0x0102030405060708, 9, 49152};
+    const struct diag_packet packet = {DIAG_PACKET_PROBE, 132, 0x0102030405060708, 9, 49152, 4};
     uint8_t bytes[DIAG_PACKET_HEADER_BYTES];
     diag_packet_write(&packet, bytes);
-    assert_memory_equal(bytes, "HNDP\1\1\x84\0\1\2\3\4\5\6\7\10\0\0\0\11\0\0\xc0\0", sizeof bytes);
+    assert_memory_equal(bytes, "HNDP\1\1\x84\4\1\2\3\4\5\6\7\10\0\0\0\11\0\0\xc0\0", sizeof bytes);
 
     struct diag_packet read;
     assert_false(diag_packet_read(bytes, sizeof bytes - 1, &read));

@@ -1,0 +1,12 @@
+/* The roce plugin's `diag` extension: UD probes, and the traces and LLDP of the port's network interface. */
+#ifndef ROCE_DIAG_H
+#define ROCE_DIAG_H
+
+#include "hcomm_nic_diag.h"
+
+const HcommNicDiagOps *roce_diag_extension(void);
+
+/* Frees what the extension keeps for an endpoint. Call it when the endpoint ends. */
+void roce_diag_release(void *endpoint_ctx);
+
+#endif
