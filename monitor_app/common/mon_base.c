@@ -104,13 +104,13 @@ char *mon_format(const char *format, ...)
 
 FILE *mon_open_text(char **text, size_t *size)
 {
-    return allocated(open_memstream(text, size));
+    return mon_allocated(open_memstream(text, size));
 }
 
 void mon_close_text(FILE *stream)
 {
     if (ferror(stream) || fclose(stream) != 0)
-        allocated(NULL);
+        mon_allocated(NULL);
 }
 
 uint64_t mon_monotonic_ns(void)
