@@ -110,7 +110,7 @@ FILE *mon_open_text(char **text, size_t *size)
 void mon_close_text(FILE *stream)
 {
     if (ferror(stream) || fclose(stream) != 0)
-        mon_allocated(NULL);
+        free(mon_allocated(NULL));
 }
 
 uint64_t mon_monotonic_ns(void)
