@@ -1,0 +1,136 @@
+/* The fabric file: the stored sample, the forms that people save, mistakes, and limits. */
+#include "check_fabric.h"
+#include "mock_hw/mock_test.h"
+
+#include <errno.h>
+
+static struct mock_hardware hardware;
+static struct mock_config config;
+
+static const char *check(const char *text, size_t size)
+{
+    if (mock_config_parse(&config, "f.json", text, size))
+        mock_check_fabric(&config, &hardware);
+    mock_config_free(&config);
+    return config.error;
+}
+
+/* The text has ' for ". */
+static void expect(const char *text, const char *message)
+{
+    char *json = strdup(text);
+
+    for (char *quote = json; (quote = strchr(quote, '\'')) != NULL;)
+        *quote = '"';
+    check(json, strlen(json));
+    free(json);
+    if (message[0] == '\0' || strstr(config.error, message) == NULL)
+        assert_string_equal(config.error, message);
+}
+
+TEST(the_version_1_sample_opens_whole)
+{
+    const struct mock_device *roce = &hardware.devices[0], *udma = &hardware.devices[1];
+    const struct mock_fault *fault = hardware.faults;
+
+    assert_true(mock_config_load(&config, HCOMM_SOURCE_DIR "/tests/formats/fabric-v1.json"));
+    mock_check_fabric(&config, &hardware);
+    mock_config_free(&config);
+    assert_string_equal(config.error, "");
+    assert_true(hardware.seed == 7 && hardware.device_count == 2 && hardware.fault_count == 6);
+    assert_string_equal(roce->name, "roce_a");
+    assert_string_equal(roce->sysfs_path, "sysfs/roce_a");
+    assert_true(roce->kind == MOCK_VERBS && roce->address_count == 2 && roce->addresses[0][12] == 127);
+    assert_true(roce->addresses[1][0] == 0xfd && roce->index_shift == 4 && roce->mtu_bytes == 1024);
+    assert_true(roce->max_transfer_bytes == 1 << 20 && roce->max_queue_depth == 256 &&
+                roce->max_cq_depth == 4096);
+    assert_true(roce->max_inline_bytes == 64 && roce->max_sge == 4 && roce->latency_us == 5 &&
+                roce->jitter_us == 50);
+    assert_true(!roce->atomics && roce->port_up && udma->kind == MOCK_URMA && !udma->port_up && udma->rtp &&
+                !udma->ctp);
+    assert_true(mock_fault_covers(&fault[0], "ibv_reg_mr") && !mock_fault_covers(&fault[0], "ibv_alloc_pd"));
+    assert_true(fault[0].error_number == EFAULT && fault[0].nth == 3 && fault[0].count == 2);
+    assert_true(fault[1].status == MOCK_REMOTE_ACCESS && fault[1].device == 1 && fault[1].count == 1);
+    assert_true(fault[2].kind == MOCK_FAULT_LOSS && fault[2].flow_label == 0x1234 &&
+                fault[2].probability == 0.25);
+    assert_true(fault[3].kind == MOCK_FAULT_PORT_FLAP && fault[3].at_ms == 60000 && fault[3].down_ms == 200);
+    assert_true(fault[4].kind == MOCK_FAULT_DEAD_PEER && fault[4].device == -1 && fault[4].nth == 5000);
+    assert_int_equal(hardware.memlock_bytes, 65536);
+}
+
+TEST(saved_forms_give_the_same_fabric)
+{
+    expect("\xef\xbb\xbf{\r\n\t'version': 1.0,\r\n'seed': 1e3, 'faults': null}\r\n", "");
+    assert_true(hardware.seed == 1000 && hardware.device_count == 2);
+}
+
+TEST(any_call_leaves_out_polls_and_teardown)
+{
+    expect("{'version': 1, 'faults': [{'kind': 'call', 'call': 'any', 'nth': 1}]}", "");
+    assert_true(mock_fault_covers(hardware.faults, "urma_create_jfc"));
+    assert_false(mock_fault_covers(hardware.faults, "ibv_poll_cq"));
+    assert_false(mock_fault_covers(hardware.faults, "ibv_close_device"));
+}
+
+#define DEVICE(keys) "{'version': 1, 'devices': [{'name': 'a', 'kind': 'verbs', " keys "}]}"
+#define FAULT(keys) "{'version': 1, 'faults': [{" keys "}]}"
+
+TEST(mistakes_are_named)
+{
+    expect("", "empty");
+    expect("[]", "expected an object");
+    expect("{}", "add \"version\": 1");
+    expect("{'version': 2, 'new': 1}", "format version 2 is not supported");
+    expect("{'version': 1,}", "comma after the last item");
+    expect("{'version': 1 // one\n}", "JSON has no comments");
+    expect("{'version': 1, 'seed': 1, 'seed': 2}", "duplicate");
+    expect("{'version': 1, 'Devices': []}", "did you mean \"devices\"?");
+    expect("{'version': 1, '\\u001b[2J': 0}", "unknown key \"?[2J\"");
+    expect(DEVICE("'mtu': 1500"), "f.json: devices[0].mtu: expected 256, 512, 1024, 2048 or 4096, not 1500");
+    expect(DEVICE("'mtu': '1024'"), "expected a whole number");
+    expect(DEVICE("'addresses': ['10.0.0.1/24']"),
+           "devices[0].addresses[0]: expected an IPv4 or IPv6 address");
+    expect(DEVICE("'mtu': 256}, {'name': 'a', 'kind': 'urma'"), "another device is named");
+    expect(FAULT("'kind': 'loss'"), "say when it strikes");
+    expect(FAULT("'kind': 'loss', 'probability': 5"), "from 0 to 1");
+    expect(FAULT("'kind': 'dead_peer', 'nth': 1, 'device': 'udma1'"), "did you mean \"udma0\"?");
+    expect(FAULT("'kind': 'call', 'call': 'ibv_regmr', 'nth': 1"), "did you mean \"ibv_reg_mr\"?");
+    assert_non_null(strstr(check("\xff\xfe{\0}\0", 6), "UTF-8"));
+}
+
+static void expect_repeated(const char *head, const char *item, size_t count, const char *tail,
+                            const char *message)
+{
+    char *text = malloc(strlen(head) + strlen(item) * count + strlen(tail) + 1);
+    char *end = stpcpy(text, head);
+
+    for (size_t i = 0; i < count; i++)
+        end = stpcpy(end, item);
+    stpcpy(end, tail);
+    expect(text, message);
+    free(text);
+}
+
+TEST(limits_are_refused)
+{
+    expect_repeated("{'version': 1}", " ", MOCK_CONFIG_MAX_BYTES, "", "limit of 4 MiB");
+    expect_repeated("{'version': 1, 'comment': ", "[", 100000, "", "limit of 32 levels");
+    expect_repeated("{'version': 1, 'devices': [", "{},", MOCK_MAX_DEVICES, "{}]}",
+                    "has 65 items; the limit is 64");
+    expect_repeated("{'version': 1, 'faults': [", "{},", MOCK_MAX_FAULTS, "{}]}",
+                    "has 65 items; the limit is 64");
+    expect_repeated("{'version': 1, 'devices': [{'name': 'a', 'kind': 'urma', 'addresses': [", "'::1',",
+                    MOCK_MAX_ADDRESSES, "'::1']}]}", "has 9 items; the limit is 8");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_version_1_sample_opens_whole),
+        cmocka_unit_test(saved_forms_give_the_same_fabric),
+        cmocka_unit_test(any_call_leaves_out_polls_and_teardown),
+        cmocka_unit_test(mistakes_are_named),
+        cmocka_unit_test(limits_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,158 @@
+/* The fabric file's devices and faults, as a verbs program meets them. */
+#include "verbs_rig.h"
+
+TEST(gid_tables_shift_and_may_be_ipv6_only)
+{
+    struct ibv_gid_entry entries[8];
+
+    open_pair("'devices': [{'name': 'x', 'kind': 'verbs', 'addresses': ['fd00::1'], 'index_shift': 3}]",
+              IBV_QPT_RC);
+    assert_int_equal(ibv_query_gid_table(a.context, entries, 8, 0), 4);
+    assert_true(entries[3].gid_index == 6 && entries[3].gid_type == IBV_GID_TYPE_ROCE_V2 &&
+                entries[3].gid.raw[0] == 0xfd);
+    assert_int_equal(ibv_query_gid_ex(a.context, 1, GID_IPV4, entries, 0), ENODATA);
+    a.attr.ah_attr.grh.dgid = entries[3].gid;
+    assert_int_equal(connect_qp(&a, a.qp, b.qp->qp_num), ENODATA);
+    a.attr.ah_attr.grh.sgid_index = 6;
+    b.attr = a.attr;
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+}
+
+TEST(unequal_mtus_fail_the_first_long_message)
+{
+    open_pair("'devices': [{'name': 'x', 'kind': 'verbs'}, {'name': 'y', 'kind': 'verbs', 'mtu': 1024}]",
+              IBV_QPT_RC);
+    a.attr.path_mtu = b.attr.path_mtu = IBV_MTU_4096;
+    assert_int_equal(connect_qp(&b, b.qp, a.qp->qp_num), EINVAL);
+    b.attr.path_mtu = IBV_MTU_1024;
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1024)), IBV_WC_SUCCESS);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1025)), IBV_WC_REM_INV_REQ_ERR);
+}
+
+TEST(transfers_have_a_limit)
+{
+    start("'devices': [{'name': 'x', 'kind': 'verbs', 'max_transfer_bytes': 100}]");
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 101)), IBV_WC_LOC_LEN_ERR);
+}
+
+TEST(the_memlock_limit_counts_pages)
+{
+    struct ibv_mr *mr;
+
+    start("'faults': [{'kind': 'memlock', 'bytes': 786432}]");
+    mr = ibv_reg_mr(a.pd, a.memory + 1, BYTES - 2, 0);
+    assert_non_null(mr);
+    assert_null(ibv_reg_mr(a.pd, a.memory, 1, 0));
+    assert_int_equal(errno, ENOMEM);
+    assert_int_equal(ibv_dereg_mr(mr), 0);
+    assert_int_equal(ibv_dereg_mr(ibv_reg_mr(a.pd, a.memory, 1, 0)), 0);
+}
+
+TEST(the_nth_call_fails)
+{
+    start("'faults': [{'kind': 'call', 'call': 'ibv_post_send', 'nth': 2, 'count': 2, 'errno': 'EIO'}]");
+    for (int call = 1; call <= 4; call++)
+        assert_int_equal(post(a.qp, request(IBV_WR_RDMA_WRITE, 1)), call == 2 || call == 3 ? EIO : 0);
+}
+
+static uint64_t failure_pattern(int seed)
+{
+    struct ibv_device_attr attr;
+    uint64_t pattern = 0;
+    char fabric[200];
+
+    snprintf(fabric, sizeof(fabric),
+             "'seed': %d, 'faults': [{'kind': 'call', 'call': 'ibv_query_device', 'probability': 0.3}]",
+             seed);
+    start(fabric);
+    for (int i = 0; i < 24; i++)
+        pattern = pattern << 1 | (ibv_query_device(a.context, &attr) != 0);
+    return pattern;
+}
+
+TEST(a_seed_repeats_its_faults)
+{
+    const uint64_t pattern = failure_pattern(7);
+    assert_int_equal(failure_pattern(7), pattern);
+    assert_int_not_equal(failure_pattern(8), pattern);
+}
+
+TEST(the_nth_request_completes_in_error)
+{
+    start("'faults': [{'kind': 'completion', 'nth': 2, 'status': 'remote_operation'}]");
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_REM_OP_ERR);
+}
+
+TEST(loss_is_retried_up_to_the_count)
+{
+    start("'faults': [{'kind': 'loss', 'nth': 1, 'count': 2}, {'kind': 'loss', 'nth': 4, 'count': 3}]");
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(loss_can_pick_a_flow)
+{
+    start("'faults': [{'kind': 'loss', 'flow_label': 9, 'probability': 1}]");
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
+    a.attr.ah_attr.grh.flow_label = 9;
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(a_port_flap_is_announced_and_survived)
+{
+    open_pair("'faults': [{'kind': 'port_flap', 'nth': 1, 'down_ms': 20}]", IBV_QPT_RC);
+    a.attr.retry_cnt = 7;
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
+    assert_int_equal(next_event(&a), IBV_EVENT_PORT_ERR);
+    assert_int_equal(next_event(&a), IBV_EVENT_PORT_ACTIVE);
+}
+
+TEST(a_long_flap_outlasts_the_retries)
+{
+    struct ibv_port_attr port;
+
+    start("'faults': [{'kind': 'port_flap', 'at_ms': 0, 'down_ms': 1000000}]");
+    AWAIT(ibv_query_port(a.context, 1, &port) == 0 && port.state == IBV_PORT_DOWN);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(a_dead_peer_ends_one_connection)
+{
+    start("'faults': [{'kind': 'dead_peer', 'nth': 2}]");
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_RETRY_EXC_ERR);
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
+}
+
+TEST(a_bad_fabric_file_gives_no_devices)
+{
+    use_fabric("'devices': 3");
+    assert_null(ibv_get_device_list(NULL));
+}
+
+int run_fault_tests(void)
+{
+    const struct CMUnitTest faults[] = {
+        cmocka_unit_test_teardown(gid_tables_shift_and_may_be_ipv6_only, close_pair),
+        cmocka_unit_test_teardown(unequal_mtus_fail_the_first_long_message, close_pair),
+        cmocka_unit_test_teardown(transfers_have_a_limit, close_pair),
+        cmocka_unit_test_teardown(the_memlock_limit_counts_pages, close_pair),
+        cmocka_unit_test_teardown(the_nth_call_fails, close_pair),
+        cmocka_unit_test_teardown(a_seed_repeats_its_faults, close_pair),
+        cmocka_unit_test_teardown(the_nth_request_completes_in_error, close_pair),
+        cmocka_unit_test_teardown(loss_is_retried_up_to_the_count, close_pair),
+        cmocka_unit_test_teardown(loss_can_pick_a_flow, close_pair),
+        cmocka_unit_test_teardown(a_port_flap_is_announced_and_survived, close_pair),
+        cmocka_unit_test_teardown(a_long_flap_outlasts_the_retries, close_pair),
+        cmocka_unit_test_teardown(a_dead_peer_ends_one_connection, close_pair),
+        cmocka_unit_test(a_bad_fabric_file_gives_no_devices),
+    };
+    return cmocka_run_group_tests(faults, NULL, NULL);
+}
