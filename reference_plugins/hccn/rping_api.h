@@ -86,17 +86,17 @@ int aclrtSetDevice(int32_t logical_id);
 int rtGetDeviceIndexByPhyId(uint32_t physical_id, uint32_t *logical_id);
 
 /* libhccl_plf.so. Each needs aclrtSetDevice() on the calling thread. */
-int HccnRpingInit(uint32_t logical_id, struct rping_init *init, void **context);
-int HccnRpingDeinit(void *context);
-int HccnRpingAddTarget(void *context, uint32_t count, struct rping_target *targets);
-int HccnRpingAddTargetWithCfg(void *context, uint32_t count, struct rping_target *targets,
+int HccnRpingInit(uint32_t logical_id, struct rping_init *init, void **handle);
+int HccnRpingDeinit(void *handle);
+int HccnRpingAddTarget(void *handle, uint32_t count, struct rping_target *targets);
+int HccnRpingAddTargetWithCfg(void *handle, uint32_t count, struct rping_target *targets,
                               struct rping_add_config *config);
-int HccnRpingRemoveTarget(void *context, uint32_t count, struct rping_target *targets);
-int HccnRpingGetTarget(void *context, uint32_t count, struct rping_target *targets, int *states);
-int HccnRpingBatchPingStart(void *context, uint32_t packets, uint32_t interval_ms, uint32_t timeout_ms);
-int HccnRpingBatchPingStop(void *context);
-int HccnRpingGetResult(void *context, uint32_t count, struct rping_target *targets,
+int HccnRpingRemoveTarget(void *handle, uint32_t count, struct rping_target *targets);
+int HccnRpingGetTarget(void *handle, uint32_t count, struct rping_target *targets, int *states);
+int HccnRpingBatchPingStart(void *handle, uint32_t packets, uint32_t interval_ms, uint32_t timeout_ms);
+int HccnRpingBatchPingStop(void *handle);
+int HccnRpingGetResult(void *handle, uint32_t count, struct rping_target *targets,
                        struct rping_result *results);
-int HccnRpingGetPayload(void *context, void **buffer, uint32_t *bytes);
+int HccnRpingGetPayload(void *handle, void **buffer, uint32_t *bytes);
 
 #endif

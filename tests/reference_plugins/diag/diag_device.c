@@ -169,7 +169,7 @@ static void check_limits(void *ctx, HcommNicDiagFlow flow)
                    HCCL_E_PARA, "hop timeout");
     flow.srcPort = limits.minSrcPort - 1;
     assert_refused(diag->trace(ctx, &flow, &(HcommNicDiagTraceParams){0}, &path), HCCL_E_PARA, "source port");
-    strcat(flow.peer.text, " -m");
+    flow.peer = (HcommNicDiagAddress){"127.0.0.1 -m"};
     assert_refused(diag->trace(ctx, &flow, &(HcommNicDiagTraceParams){0}, &path), HCCL_E_PARA, "numeric");
 }
 
