@@ -16,4 +16,4 @@ endif()
 hcomm_add_parts()
 hcomm_add_plugin(roce
     SOURCES roce_channel.c roce_device.c roce_endpoint.c roce_plugin.c roce_queue.c
-    LIBS hcomm_kit_rdma PkgConfig::ROCE_VERBS)
+    LIBS hcomm_kit_rdma hcomm_roce_diag PkgConfig::ROCE_VERBS)

@@ -5,6 +5,7 @@
 #include "kit_log.h"
 #include "kit_wire.h"
 #include "roce.h"
+#include "roce_diag.h"
 
 enum {
     RKEY_BYTES = 4,
@@ -94,6 +95,7 @@ void roce_endpoint_fini(struct kit_endpoint *base)
 {
     struct roce_endpoint *endpoint = roce_endpoint_of(base);
 
+    roce_diag_release(base);
     kit_rdma_unwatch(base, &endpoint->async_watch);
     kit_rdma_unwatch(base, &endpoint->completion_watch);
     if (endpoint->events != NULL)

@@ -1,5 +1,6 @@
 /* The entry points of the RoCE plugin. */
 #include "roce.h"
+#include "roce_diag.h"
 
 #define PREFIX "HCOMM_NIC_ROCE_"
 
@@ -65,5 +66,7 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
     if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
         return &caps;
+    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+        return roce_diag_extension();
     return NULL;
 }

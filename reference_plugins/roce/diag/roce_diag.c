@@ -5,9 +5,11 @@
 #include <stdlib.h>
 
 #include "diag_port.h"
+#include "roce.h"
 #include "roce_probe.h"
 
 enum {
+    MAX_ADDRESSES = 1024,
     TRACE_COST_MS = 100, /* the last hop is silent on port 4791, and is given this long */
 };
 
@@ -19,10 +21,17 @@ static int32_t prober_of(void *ctx, struct diag_port **found, struct roce_prober
     if (result != HCCL_SUCCESS)
         return result;
     struct diag_port *port = *found;
+    const struct roce_endpoint *endpoint = ctx;
+    const struct kit_address gid = roce_gid_address(&endpoint->device.gid);
+    if (kit_address_compare(&gid, &endpoint->kit.address) != 0)
+        return DIAG_FAIL(
+            HCCL_E_NOT_SUPPORT,
+            "probes need the GID of %s itself; unset HCOMM_NIC_ROCE_DEVICE and HCOMM_NIC_ROCE_GID_INDEX",
+            diag_ip_text(&port->netif.ip).text);
     pthread_mutex_lock(&port->extra_lock);
     if (port->extra == NULL) {
         struct roce_prober *prober = calloc(1, sizeof *prober);
-        result = prober != NULL ? roce_ud_open(&port->netif.ip, &prober->ud)
+        result = prober != NULL ? roce_ud_open(&endpoint->device, &prober->ud)
                                 : DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
         if (result == HCCL_SUCCESS) {
             pthread_mutex_init(&prober->lock, NULL);
@@ -52,34 +61,62 @@ static int32_t get_limits(HcommNicDiagLimits *limits)
     return HCCL_SUCCESS;
 }
 
+/* The list has each device's addresses together. Takes the first IPv4 one, or else the first routable one. */
+static bool choose_address(const HcommNicDeviceInfo *list, uint32_t count, const HcommNicDiagDevice *device,
+                           struct diag_ip *chosen)
+{
+    struct diag_netif netif;
+    const bool is_netif = device->name != NULL && diag_netif_by_name(device->name, &netif) == HCCL_SUCCESS;
+    const char *previous = NULL;
+    uint32_t position = 0;
+    *chosen = (struct diag_ip){0};
+    for (uint32_t i = 0; i < count && chosen->family != AF_INET; i++) {
+        struct diag_ip ip;
+        if (!diag_ip_from_comm(&list[i].addr, &ip) || diag_ip_is_link_local(&ip))
+            continue;
+        position += previous != NULL && strcmp(previous, list[i].name) != 0;
+        previous = list[i].name;
+        const bool named =
+            device->name != NULL ? strcmp(device->name, list[i].name) == 0 : position == device->id;
+        if ((is_netif ? diag_ip_equal(&ip, &netif.ip) : named) &&
+            (chosen->family == 0 || ip.family == AF_INET))
+            *chosen = ip;
+    }
+    return chosen->family != 0;
+}
+
 static int32_t resolve_device(const HcommNicDiagDevice *device, EndpointDesc *desc)
 {
     if (device == NULL || desc == NULL)
         return DIAG_FAIL_NULL();
-    struct roce_gid gid;
-    struct diag_netif netif;
-    const int32_t result = device->name != NULL && diag_netif_by_name(device->name, &netif) == HCCL_SUCCESS
-                               ? roce_gid_by_ip(&netif.ip, &gid)
-                               : roce_gid_by_device(device->name, device->id, &gid);
-    if (result == HCCL_SUCCESS) {
-        diag_describe(COMM_PROTOCOL_ROCE, device->id, &gid.ip, desc);
-        ibv_close_device(gid.context);
-    }
-    return result;
+    HcommNicDeviceInfo *list = malloc(MAX_ADDRESSES * sizeof *list);
+    if (list == NULL)
+        return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
+    uint32_t count = 0;
+    struct diag_ip ip;
+    roce_list_devices(COMM_PROTOCOL_ROCE, list, MAX_ADDRESSES, &count);
+    const bool found = choose_address(list, count < MAX_ADDRESSES ? count : MAX_ADDRESSES, device, &ip);
+    free(list);
+    if (!found && device->name != NULL)
+        return DIAG_FAIL(HCCL_E_NOT_FOUND,
+                         "\"%s\" is no device with a routable RoCE v2 address; see `hcomm-info`",
+                         device->name);
+    if (!found)
+        return DIAG_FAIL(HCCL_E_NOT_FOUND,
+                         "there is no device %u with a routable RoCE v2 address; see `hcomm-info`",
+                         device->id);
+    diag_describe(COMM_PROTOCOL_ROCE, device->id, &ip, desc);
+    return HCCL_SUCCESS;
 }
 
 static int32_t get_counters(void *ctx, HcommNicDiagCounters *counters)
 {
-    struct diag_port *port;
-    struct roce_prober *prober;
-    int32_t result = diag_port_counters(ctx, counters);
-    if (result == HCCL_SUCCESS)
-        result = prober_of(ctx, &port, &prober);
+    const int32_t result = diag_port_counters(ctx, counters);
     if (result != HCCL_SUCCESS)
         return result;
+    const struct roce_device *device = &((const struct roce_endpoint *)ctx)->device;
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/ports/%u", prober->ud->gid.context->device->ibdev_path,
-             prober->ud->gid.port);
+    snprintf(folder, sizeof folder, "%s/ports/%u", device->context->device->ibdev_path, device->port);
     diag_counters_read_rdma_port(counters, folder);
     return HCCL_SUCCESS;
 }

@@ -6,7 +6,7 @@
 
 const HcommNicDiagOps *roce_diag_extension(void);
 
-/* Frees what the extension keeps for an endpoint. Call it when the endpoint ends. */
+/* Frees what the extension keeps for an endpoint. Call it before the endpoint's device is closed. */
 void roce_diag_release(void *endpoint_ctx);
 
 #endif

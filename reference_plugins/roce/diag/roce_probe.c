@@ -5,7 +5,6 @@
 enum {
     LOOKUP_WAIT_MS = 500,
     SETTLE_POLL_MS = 2,
-    SMALLEST_MTU_BYTES = 256,
 };
 
 struct call {
@@ -118,12 +117,12 @@ static void exchange(struct call *call)
 }
 
 /* A UD message is one packet. */
-static size_t fit_to_port(const struct roce_gid *gid, size_t bytes)
+static size_t fit_to_port(const struct roce_device *device, size_t bytes)
 {
     struct ibv_port_attr port;
-    const bool known = ibv_query_port(gid->context, gid->port, &port) == 0 &&
+    const bool known = ibv_query_port(device->context, device->port, &port) == 0 &&
                        port.active_mtu >= IBV_MTU_256 && port.active_mtu <= IBV_MTU_4096;
-    const size_t mtu_bytes = (size_t)SMALLEST_MTU_BYTES << (known ? port.active_mtu - IBV_MTU_256 : 0);
+    const size_t mtu_bytes = roce_mtu_bytes(known ? port.active_mtu : IBV_MTU_256);
     return bytes < mtu_bytes ? bytes : mtu_bytes;
 }
 
@@ -136,7 +135,7 @@ int32_t roce_prober_probe(struct roce_prober *prober, struct diag_udp *udp,
     struct call call = {.ud = prober->ud,
                         .batch = diag_batch_new(params, flows, flow_count, results),
                         .packet_bytes =
-                            fit_to_port(&prober->ud->gid, DIAG_PACKET_HEADER_BYTES + params->payloadBytes)};
+                            fit_to_port(prober->ud->device, DIAG_PACKET_HEADER_BYTES + params->payloadBytes)};
     if (call.batch == NULL)
         return DIAG_FAIL(HCCL_E_MEMORY, "out of memory for %u flows of %u packets", flow_count,
                          params->count);

@@ -31,6 +31,14 @@ struct roce_ud_memory {
     struct roce_route *sending[SEND_DEPTH]; /* not registered; NULL for a free slot */
 };
 
+static union ibv_gid gid_of(const struct diag_ip *ip)
+{
+    union ibv_gid gid = {.raw = {[10] = 0xff, 0xff}};
+    const size_t length = ip->family == AF_INET ? 4 : sizeof gid.raw;
+    memcpy(gid.raw + sizeof gid.raw - length, ip->bytes, length);
+    return gid;
+}
+
 static bool same_way(const struct roce_way *a, const struct roce_way *b)
 {
     return a->src_port == b->src_port && a->traffic_class == b->traffic_class &&
@@ -64,14 +72,14 @@ struct roce_route *roce_ud_route(struct roce_ud *ud, const struct roce_way *way)
             return route;
         }
     }
-    struct ibv_ah_attr address = {.grh = {.dgid = roce_gid_from_ip(&way->peer),
+    struct ibv_ah_attr address = {.grh = {.dgid = gid_of(&way->peer),
                                           .flow_label = roce_flow_label(way->src_port),
-                                          .sgid_index = ud->gid.index,
+                                          .sgid_index = ud->device->gid_index,
                                           .hop_limit = HOP_LIMIT,
                                           .traffic_class = way->traffic_class},
                                   .sl = way->service_level,
                                   .is_global = 1,
-                                  .port_num = ud->gid.port};
+                                  .port_num = ud->device->port};
     /* The kernel may wait for ARP here. */
     pthread_mutex_unlock(&ud->lock);
     struct ibv_ah *handle = ibv_create_ah(ud->pd, &address);
@@ -126,7 +134,7 @@ static int post_receive(const struct roce_ud *ud, uint32_t slot)
 
 static int move_to(const struct roce_ud *ud, enum ibv_qp_state state, int mask)
 {
-    struct ibv_qp_attr attributes = {.qp_state = state, .port_num = ud->gid.port, .qkey = QUEUE_KEY};
+    struct ibv_qp_attr attributes = {.qp_state = state, .port_num = ud->device->port, .qkey = QUEUE_KEY};
     return ibv_modify_qp(ud->qp, &attributes, IBV_QP_STATE | mask);
 }
 
@@ -155,7 +163,8 @@ static void take_packet(struct roce_ud *ud, const struct ibv_wc *completion, int
     struct diag_packet packet;
     if (!diag_packet_read(header, length, &packet))
         return;
-    struct diag_ip from = {.family = ud->gid.ip.family};
+    const struct kit_address own = roce_gid_address(&ud->device->gid);
+    struct diag_ip from = {.family = kit_address_is_v4(&own) ? AF_INET : AF_INET6};
     if (from.family == AF_INET)
         memcpy(from.bytes, grh + GRH_IPV4_SOURCE, 4);
     else
@@ -225,12 +234,10 @@ static uint32_t least(uint32_t wanted, int allowed)
 /* Returns what it could not make, with errno set, or NULL. */
 static const char *build(struct roce_ud *ud)
 {
-    struct ibv_context *context = ud->gid.context;
-    struct ibv_device_attr device;
-    if ((errno = ibv_query_device(context, &device)) != 0)
-        return "a query";
-    ud->send_depth = least(least(SEND_DEPTH, device.max_qp_wr), device.max_cqe / 2);
-    ud->receive_depth = least(least(RECEIVE_DEPTH, device.max_qp_wr), device.max_cqe / 2);
+    struct ibv_context *context = ud->device->context;
+    const struct ibv_device_attr *device = &ud->device->attr;
+    ud->send_depth = least(least(SEND_DEPTH, device->max_qp_wr), device->max_cqe / 2);
+    ud->receive_depth = least(least(RECEIVE_DEPTH, device->max_qp_wr), device->max_cqe / 2);
     if ((ud->memory = calloc(1, sizeof *ud->memory)) == NULL || (ud->pd = ibv_alloc_pd(context)) == NULL)
         return "a protection domain";
     if ((ud->mr = ibv_reg_mr(ud->pd, ud->memory, offsetof(struct roce_ud_memory, sending),
@@ -254,22 +261,22 @@ static const char *build(struct roce_ud *ud)
     return NULL;
 }
 
-int32_t roce_ud_open(const struct diag_ip *ip, struct roce_ud **out)
+int32_t roce_ud_open(const struct roce_device *device, struct roce_ud **out)
 {
     struct roce_ud *ud = calloc(1, sizeof *ud);
     if (ud == NULL)
         return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
     ud->stop_fd = -1;
     pthread_mutex_init(&ud->lock, NULL);
-    int32_t result = roce_gid_by_ip(ip, &ud->gid);
-    const char *missing = result == HCCL_SUCCESS ? build(ud) : NULL;
-    if (missing != NULL)
-        result = DIAG_FAIL(HCCL_E_DRV, "%s refused %s: %s", ud->gid.context->device->name, missing,
-                           diag_errno_text(errno));
-    if (result == HCCL_SUCCESS)
+    ud->device = device;
+    const char *missing = build(ud);
+    if (missing == NULL) {
         *out = ud;
-    else
-        roce_ud_close(ud);
+        return HCCL_SUCCESS;
+    }
+    const int32_t result = DIAG_FAIL(HCCL_E_DRV, "%s refused %s: %s", device->context->device->name, missing,
+                                     diag_errno_text(errno));
+    roce_ud_close(ud);
     return result;
 }
 
@@ -295,8 +302,6 @@ void roce_ud_close(struct roce_ud *ud)
         ibv_dereg_mr(ud->mr);
     if (ud->pd != NULL)
         ibv_dealloc_pd(ud->pd);
-    if (ud->gid.context != NULL)
-        ibv_close_device(ud->gid.context);
     pthread_mutex_destroy(&ud->lock);
     free(ud->memory);
     free(ud);

@@ -3,7 +3,7 @@
 #define ROCE_UD_H
 
 #include "diag_batch.h"
-#include "roce_gid.h"
+#include "roce_device.h"
 
 enum {
     ROCE_MIN_SRC_PORT = 0xc000, /* a flow label reaches only the ports from here up */
@@ -26,7 +26,7 @@ struct roce_route {
 struct roce_ud_memory;
 
 struct roce_ud {
-    struct roce_gid gid;
+    const struct roce_device *device;
     struct ibv_pd *pd;
     struct ibv_comp_channel *events;
     struct ibv_cq *cq;
@@ -45,7 +45,7 @@ struct roce_ud {
     struct roce_route routes[ROCE_UD_ROUTES];
 };
 
-int32_t roce_ud_open(const struct diag_ip *ip, struct roce_ud **out);
+int32_t roce_ud_open(const struct roce_device *device, struct roce_ud **out);
 void roce_ud_close(struct roce_ud *ud);
 
 /* These need the lock. The first drops it for a while, and sets errno with NULL; the caller ends its use of a

@@ -76,9 +76,9 @@ static void devices_and_counters(void **state)
     assert_string_equal(b.address.text, own_loopback(2).text);
     device = open_device(0, b.address.text);
     close_device(&device);
-    assert_refused(try_open_device(0, "nic_c", &device), HCCL_E_NOT_FOUND, "ibv_devices");
-    assert_refused(try_open_device(2, NULL, &device), HCCL_E_NOT_FOUND, "ibv_devices");
-    assert_refused(try_open_device(0, "lo", &device), HCCL_E_NOT_FOUND, "127.0.0.1");
+    assert_refused(try_open_device(0, "nic_c", &device), HCCL_E_NOT_FOUND, "hcomm-info");
+    assert_refused(try_open_device(2, NULL, &device), HCCL_E_NOT_FOUND, "hcomm-info");
+    assert_refused(try_open_device(0, "lo", &device), HCCL_E_NOT_FOUND, "RoCE v2");
 
     put_file("sys/ports/1/hw_counters/np_cnp_sent", "18446744073709551615\n");
     put_file("sys/ports/1/hw_counters/rp_cnp_handled", "N/A\n");
