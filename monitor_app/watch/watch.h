@@ -40,7 +40,7 @@ bool watch_turn(struct watch *watch, struct rundir *run, const struct turn_resul
 
 /*
  * After rundir_close(), on every way out; frees `watch`, which may be NULL. With --check it prints the
- * verdict and returns its exit status, which is 2 for a run that ended early. Otherwise it returns 0.
+ * verdict and returns its exit status, never 0 for a run that ended early. Otherwise it returns 0.
  */
 int watch_finish(struct watch *watch);
 

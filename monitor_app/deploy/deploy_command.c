@@ -1,0 +1,308 @@
+/* The command line of `hcomm-monitor deploy`. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "deploy_pool.h"
+#include "mon_file.h"
+#include "mon_text.h"
+#include "rpc_key.h"
+
+enum {
+    DEFAULT_PARALLEL = 32,
+    DEFAULT_PARALLEL_WITH_JUMPS = 8, /* below sshd's default MaxStartups */
+    MAX_PARALLEL = 128,
+    DEFAULT_COMMAND_TIMEOUT_S = 120,
+    MAX_TIMEOUT_S = 86400,
+    MAX_KEY_BYTES = 4096,
+};
+
+static const char usage[] =
+    "Usage: hcomm-monitor deploy [start|check|status|stop] [OPTION...]\n"
+    "Installs and starts the agent on every host of the probe scope, over SSH.\n"
+    "\n"
+    "  start                     check each host, send the agent and start it (the default)\n"
+    "  check                     only check; change nothing\n"
+    "  status                    say which agents are running\n"
+    "  stop                      end the agents that deploy started\n"
+    "\n"
+    "  -f, --file PATH           configuration; default $CONFIG, $DISP_PROBE_CONFIG or\n"
+    "                            " CONFIG_DEFAULT_PATH "\n"
+    "      --host ID             only this host; may be repeated\n"
+    "      --pingpong-log [DIR]  agents keep their own probe logs, in DIR on each host\n"
+    "      --replace-upstream    end an rpc_host that deploy did not start\n"
+    "      --restart             restart agents that are already up to date\n"
+    "      --env-file PATH       script on each host to source first, such as CANN's set_env.sh\n"
+    "      --bundles DIR         folder of agent bundles, one for each architecture\n"
+    "      --key-file PATH       the control key, which is made if it does not exist\n"
+    "      --no-su               stay the login user even where su has a password\n"
+    "  -F, --ssh-config PATH     use this in place of ~/.ssh/config\n"
+    "      --accept-new-host-keys  trust hosts that known_hosts does not list yet\n"
+    "  -j, --parallel N          hosts at a time; default 32, or 8 with jump hosts\n"
+    "      --timeout SECONDS     give up on a host that is silent this long; default 120\n"
+    "  -h, --help, --version\n"
+    "\n"
+    "Exit status: 0 every host is good, 1 some are not, 2 misuse.\n";
+
+struct request {
+    struct deploy_job job;
+    const char *config_path;
+    const char *key_path;
+    const char *bundle_folder;
+    const char **only;
+    size_t only_count;
+    uint32_t parallel;
+    bool answered; /* by --help or --version */
+};
+
+static const char *variable(const char *name, const char *fallback)
+{
+    const char *value = getenv(name);
+    return value != NULL && *value != '\0' ? value : fallback;
+}
+
+static bool parse_count(const char *option, uint32_t max, uint32_t *value, struct mon_error *err)
+{
+    uint64_t number = 0;
+    if (!mon_parse_u64(optarg, max, &number) || number == 0)
+        return mon_fail(err, "%s takes a number from 1 to %u, not \"%s\"", option, max, optarg);
+    *value = (uint32_t)number;
+    return true;
+}
+
+static bool parse_action(const char *word, enum deploy_action *action)
+{
+    static const char *const names[] = {[DEPLOY_START] = "start",
+                                        [DEPLOY_CHECK] = "check",
+                                        [DEPLOY_STATUS] = "status",
+                                        [DEPLOY_STOP] = "stop"};
+    for (size_t i = 0; i < MON_COUNT(names); i++) {
+        if (strcmp(word, names[i]) == 0) {
+            *action = (enum deploy_action)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool take_option(struct request *request, int option, int argc, char **argv, struct mon_error *err)
+{
+    struct deploy_job *job = &request->job;
+    enum deploy_action ignored;
+    switch (option) {
+    case 'f':
+        request->config_path = optarg;
+        return true;
+    case 'H':
+        request->only[request->only_count++] = optarg;
+        return true;
+    case 'l':
+        job->pingpong_log = true;
+        job->pingpong_log_dir = optarg;
+        if (optarg == NULL && optind < argc && argv[optind][0] != '-' &&
+            !parse_action(argv[optind], &ignored))
+            job->pingpong_log_dir = argv[optind++];
+        return true;
+    case 'u':
+        job->replace_upstream = true;
+        return true;
+    case 'r':
+        job->restart = true;
+        return true;
+    case 'e':
+        job->env_file = optarg;
+        return true;
+    case 'b':
+        request->bundle_folder = optarg;
+        return true;
+    case 'k':
+        request->key_path = optarg;
+        return true;
+    case 'n':
+        job->no_su = true;
+        return true;
+    case 'F':
+        job->ssh.ssh_config = optarg;
+        return true;
+    case 'a':
+        job->ssh.accept_new_host_keys = true;
+        return true;
+    case 'j':
+        return parse_count("--parallel", MAX_PARALLEL, &request->parallel, err);
+    case 't':
+        return parse_count("--timeout", MAX_TIMEOUT_S, &job->ssh.command_timeout_s, err);
+    case 'h':
+    case 'V':
+        fputs(option == 'h' ? usage : "hcomm-monitor " HCOMM_NIC_VERSION_STRING "\n", stdout);
+        request->answered = true;
+        return true;
+    case ':':
+        return mon_fail(err, "%s needs a value", argv[optind - 1]);
+    default:
+        return mon_fail(err, "unknown option %s; see hcomm-monitor deploy --help", argv[optind - 1]);
+    }
+}
+
+static bool parse_arguments(struct request *request, int argc, char **argv, struct mon_error *err)
+{
+    static const struct option options[] = {
+        {"file", required_argument, NULL, 'f'},
+        {"host", required_argument, NULL, 'H'},
+        {"pingpong-log", optional_argument, NULL, 'l'},
+        {"replace-upstream", no_argument, NULL, 'u'},
+        {"restart", no_argument, NULL, 'r'},
+        {"env-file", required_argument, NULL, 'e'},
+        {"bundles", required_argument, NULL, 'b'},
+        {"key-file", required_argument, NULL, 'k'},
+        {"no-su", no_argument, NULL, 'n'},
+        {"ssh-config", required_argument, NULL, 'F'},
+        {"accept-new-host-keys", no_argument, NULL, 'a'},
+        {"parallel", required_argument, NULL, 'j'},
+        {"timeout", required_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},
+        {NULL, 0, NULL, 0},
+    };
+    optind = 0;
+    for (int option; (option = getopt_long(argc, argv, ":f:F:j:h", options, NULL)) != -1;) {
+        if (!take_option(request, option, argc, argv, err))
+            return false;
+    }
+    if (optind < argc && parse_action(argv[optind], &request->job.action))
+        optind++;
+    return optind == argc ||
+           mon_fail(err, "unexpected \"%s\"; deploy takes one of start, check, status and stop",
+                    argv[optind]);
+}
+
+/* `stop` also reaches hosts that have left the probe scope, since their agents may still be running. */
+static bool choose_hosts(const struct request *request, size_t *hosts, size_t *count, struct mon_error *err)
+{
+    const struct config *config = request->job.ssh.config;
+    bool *named = mon_calloc(config->host_count, sizeof(*named));
+    bool ok = true;
+    for (size_t i = 0; ok && i < request->only_count; i++) {
+        size_t host = config_find_host(config, request->only[i]);
+        if (host == CONFIG_NO_HOST)
+            ok = mon_fail(err, "--host %s: %s has no such host", request->only[i], config->path);
+        else
+            named[host] = true;
+    }
+    for (size_t i = 0; ok && i < config->host_count; i++) {
+        const struct config_host *host = &config->hosts[i];
+        bool wanted = host->device_count != 0 || request->job.action == DEPLOY_STOP;
+        if (request->only_count != 0 ? named[i] : wanted && host->deployed)
+            hosts[(*count)++] = i;
+        else if (request->only_count == 0 && host->device_count != 0)
+            mon_log_warning("%s is in the probe scope, but deploy.control_topo leaves it out", host->id);
+    }
+    free(named);
+    return ok && (*count != 0 || mon_fail(err, "%s leaves no host to deploy to", config->path));
+}
+
+static bool prepare_key(struct request *request, struct mon_error *err)
+{
+    struct deploy_job *job = &request->job;
+    char *path = mon_expand_home(request->key_path != NULL ? request->key_path : job->ssh.config->key_file);
+    bool existed = access(path, F_OK) == 0;
+    bool ok = rpc_key_create(path, err) && mon_read_file(path, MAX_KEY_BYTES, &job->key, &job->key_size, err);
+    if (ok && !existed)
+        mon_log_info("made the control key %s", path);
+    free(path);
+    return ok;
+}
+
+static size_t choose_parallel(const struct request *request)
+{
+    const struct config *config = request->job.ssh.config;
+    if (request->parallel != 0)
+        return request->parallel;
+    for (size_t i = 0; i < config->host_count; i++) {
+        if (config->hosts[i].jump_host != CONFIG_NO_HOST)
+            return DEFAULT_PARALLEL_WITH_JUMPS;
+    }
+    return DEFAULT_PARALLEL;
+}
+
+static void on_signal(int number)
+{
+    (void)number;
+    deploy_process_interrupt();
+}
+
+static int run_hosts(struct request *request, const size_t *hosts, size_t count)
+{
+    struct deploy_job *job = &request->job;
+    const char *from_path = job->ssh.config->deploy.from_path;
+    const char *given = variable("RPC_HOST_BIN", NULL);
+    char *agent = NULL;
+    if (given != NULL) {
+        char *source = mon_expand_home(from_path != NULL ? from_path : ".");
+        agent = given[0] == '/' ? mon_strdup(given) : mon_format("%s/%s", source, given);
+        free(source);
+    }
+    char *folder = deploy_library_path("hcomm_agent");
+    job->bundles =
+        deploy_bundles_create(request->bundle_folder != NULL ? request->bundle_folder : folder, agent);
+
+    struct sigaction action = {.sa_handler = on_signal};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    size_t bad = deploy_pool_run(job, hosts, count, choose_parallel(request));
+    mon_log_info("%zu of %zu hosts are good", count - bad, count);
+
+    deploy_bundles_destroy(job->bundles);
+    free(folder);
+    free(agent);
+    return bad == 0 ? MON_EXIT_GOOD : MON_EXIT_BAD;
+}
+
+static int run_request(struct request *request, struct mon_error *err)
+{
+    struct deploy_job *job = &request->job;
+    struct config *config = NULL;
+    if (!config_load(request->config_path, &config, err))
+        return MON_EXIT_MISUSE;
+    job->ssh.config = config;
+    job->ssh.connect_timeout_s = config->deploy.default_timeout_s;
+
+    int status = MON_EXIT_MISUSE;
+    size_t *hosts = mon_calloc(config->host_count, sizeof(*hosts));
+    size_t count = 0;
+    if (config->deploy.to_path == NULL || *config->deploy.to_path == '\0')
+        mon_error_set(err,
+                      "%s: deploy.to_path is missing; name a folder on the hosts, such as \"~/disp_probe\"",
+                      config->path);
+    else if (choose_hosts(request, hosts, &count, err) &&
+             (job->action != DEPLOY_START || prepare_key(request, err)))
+        status = run_hosts(request, hosts, count);
+    if (job->key != NULL)
+        explicit_bzero(job->key, job->key_size);
+    free(job->key);
+    free(hosts);
+    config_free(config);
+    return status;
+}
+
+int deploy_command(int argc, char **argv)
+{
+    struct request request = {
+        .config_path = config_default_path(),
+        .only = mon_calloc((size_t)argc, sizeof(*request.only)),
+        .job.binary_link = variable("REMOTE_RPC_HOST", "./bin/rpc_host"),
+        .job.config_link = variable("REMOTE_CONFIG", CONFIG_DEFAULT_PATH),
+        .job.ssh.accept_new_host_keys = strcmp(variable("DISP_PROBE_SSH_AUTO_ADD_HOST_KEY", ""), "1") == 0,
+        .job.ssh.command_timeout_s = DEFAULT_COMMAND_TIMEOUT_S,
+    };
+    struct mon_error err = {""};
+    int status = MON_EXIT_MISUSE;
+    if (parse_arguments(&request, argc, argv, &err))
+        status = request.answered ? MON_EXIT_GOOD : run_request(&request, &err);
+    if (status == MON_EXIT_MISUSE)
+        mon_log_error("%s", err.text);
+    free(request.only);
+    return status;
+}

@@ -1,0 +1,37 @@
+/* Runs one program under a deadline, feeding it and keeping what it prints. */
+#ifndef DEPLOY_PROCESS_H
+#define DEPLOY_PROCESS_H
+
+#include <sys/uio.h>
+
+#include "mon_base.h"
+
+enum {
+    DEPLOY_MAX_OUTPUT_BYTES = 16 * 1024
+};
+
+/* The end of what was printed, when there was more than fits. */
+struct deploy_output {
+    char text[DEPLOY_MAX_OUTPUT_BYTES + 1];
+    size_t size;
+};
+
+struct deploy_process {
+    char *const *argv;
+    char *const *environment;
+    const struct iovec *input;
+    size_t input_count;
+    uint64_t idle_timeout_ms; /* the longest that it may neither take input nor end */
+
+    int status; /* its exit status, or 128 + signal */
+    struct deploy_output out;
+    struct deploy_output errors;
+};
+
+/* Fails if it could not start, timed out or was interrupted; it and its children are then ended. */
+bool deploy_process_run(struct deploy_process *process, struct mon_error *err);
+
+/* Makes every present and later run fail. Safe in a signal handler. */
+void deploy_process_interrupt(void);
+
+#endif

@@ -1,0 +1,145 @@
+/* `hcomm-monitor report`, and the picture of `topo --plot`. */
+#include <dirent.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "mon_options.h"
+#include "report.h"
+#include "report_output.h"
+#include "topo_files.h"
+
+#define OUTPUT_FOLDER "output"
+
+static bool plot_topology(const struct topology *topo, const struct report_layout *layout, const char *parent,
+                          struct mon_error *err)
+{
+    char *folder = mon_format("%s/" REPORT_TOPO_FOLDER, parent);
+    bool ok = report_write_topo_plot(topo, layout, folder, err);
+    free(folder);
+    return ok;
+}
+
+bool report_plot_topology(const char *topology_dir, const char *allpath_name, struct mon_error *err)
+{
+    char *lldp_path = mon_format("%s/" TOPO_LLDP_FILE, topology_dir);
+    char *tree_path = mon_format("%s/" TOPO_TREE_FILE, topology_dir);
+    char *path_files[] = {mon_format("%s/%s", topology_dir, allpath_name),
+                          mon_format("%s/" TOPO_L2_FILE, topology_dir)};
+    bool legacy = access(lldp_path, F_OK) != 0 && access(tree_path, F_OK) == 0;
+    struct topology *topo = topo_read(legacy ? tree_path : lldp_path, path_files[0], err);
+    struct path_set *paths = path_set_create();
+    bool ok = topo != NULL;
+    for (size_t i = 0; i < MON_COUNT(path_files); i++) {
+        ok = ok && (access(path_files[i], F_OK) != 0 || topo_read_paths(path_files[i], topo, paths, err));
+        free(path_files[i]);
+    }
+    if (ok) {
+        struct report_layout layout;
+        report_layout_build(&layout, topo, paths, &(struct incident_list){NULL, 0});
+        ok = plot_topology(topo, &layout, topology_dir, err);
+        report_layout_free(&layout);
+    }
+    path_set_destroy(paths);
+    topo_destroy(topo);
+    free(tree_path);
+    free(lldp_path);
+    return ok;
+}
+
+/* By the time of its measurements, not of the folder, which writing a report changes. */
+static char *newest_run(struct mon_error *err)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(OUTPUT_FOLDER, &entries, NULL, alphasort);
+    char *newest = NULL;
+    time_t newest_s = 0;
+    for (int i = 0; i < count; i++) {
+        char *file = mon_format(OUTPUT_FOLDER "/%s/link_lat.txt", entries[i]->d_name);
+        struct stat status;
+        if (entries[i]->d_name[0] != '.' && stat(file, &status) == 0 &&
+            (newest == NULL || status.st_mtime >= newest_s)) {
+            free(newest);
+            newest = mon_format(OUTPUT_FOLDER "/%s", entries[i]->d_name);
+            newest_s = status.st_mtime;
+        }
+        free(file);
+        free(entries[i]);
+    }
+    free(entries);
+    if (newest == NULL)
+        mon_error_set(err, "there is no run in ./" OUTPUT_FOLDER
+                           "; name a run directory, or make one with hcomm-monitor probe");
+    return newest;
+}
+
+/* The user guide keeps the plain picture beside the topology files, in the folder above the runs. */
+static void plot_discovered_topology(const char *run_dir)
+{
+    char *above = mon_format("%s/..", run_dir);
+    char *file = mon_format("%s/" TOPO_LLDP_FILE, above);
+    struct mon_error err;
+    if (access(file, F_OK) == 0 && !report_plot_topology(above, TOPO_ALLPATH_FILE, &err))
+        mon_log_warning("%s", err.text);
+    free(file);
+    free(above);
+}
+
+static bool write_report(const char *run_dir, const char *out_dir, uint32_t turns, struct mon_error *err)
+{
+    struct report_data *data = report_data_load(run_dir, turns, err);
+    if (data == NULL)
+        return false;
+    struct report_layout layout;
+    report_layout_build(&layout, data->topo, data->paths, &data->incidents);
+    const char *folder = out_dir != NULL ? out_dir : run_dir;
+    char *status_folder = mon_format("%s/" REPORT_STATUS_FOLDER, folder);
+    bool ok = report_write_page(data, &layout, folder, err) && report_write_plots(data, status_folder, err) &&
+              plot_topology(data->topo, &layout, folder, err);
+    report_layout_free(&layout);
+    report_data_free(data);
+    if (ok && out_dir == NULL)
+        plot_discovered_topology(run_dir);
+    if (ok) {
+        mon_log_info("the pictures are in %s and %s/" REPORT_TOPO_FOLDER, status_folder, folder);
+        printf("%s/" REPORT_PAGE_FILE "\n", folder);
+    }
+    free(status_folder);
+    return ok;
+}
+
+int report_command(int argc, char **argv)
+{
+    const char *run_dir = NULL;
+    const char *out_dir = NULL;
+    uint32_t turns = REPORT_DEFAULT_TURNS;
+    const struct mon_option options[] = {
+        {"out", 'o', MON_OPTION_TEXT, &out_dir, "DIR", "write here instead of into the run directory", 0},
+        {"turns", 0, MON_OPTION_NUMBER, &turns, "N", "show the last N turns; default 100", REPORT_MAX_TURNS},
+        {"input-dir", 0, MON_OPTION_TEXT, &run_dir, "RUN_DIR", "another way to name the run", 0},
+    };
+    struct mon_command_line line = {
+        .usage =
+            "hcomm-monitor report [RUN_DIR] [OPTION...]\n"
+            "Writes one HTML page and the pictures for a run; by default the newest in ./" OUTPUT_FOLDER ".",
+        .options = options,
+        .option_count = MON_COUNT(options),
+        .max_operands = 1,
+    };
+    int status = MON_EXIT_GOOD;
+    if (!mon_parse_options(argc, argv, &line, &status))
+        return status;
+    struct mon_error err;
+    char *found = NULL;
+    if (line.operand_count != 0)
+        run_dir = line.operands[0];
+    else if (run_dir == NULL)
+        run_dir = found = newest_run(&err);
+    bool ok = turns != 0 ? run_dir != NULL && write_report(run_dir, out_dir, turns, &err)
+                         : mon_fail(&err, "--turns must be at least 1");
+    if (!ok)
+        mon_log_error("%s", err.text);
+    free(found);
+    return ok ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
+}

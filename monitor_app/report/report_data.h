@@ -1,0 +1,66 @@
+/* What the report shows of a run, ours or upstream's. */
+#ifndef REPORT_DATA_H
+#define REPORT_DATA_H
+
+#include "lookup.h"
+#include "report_series.h"
+#include "run_reader.h"
+
+enum {
+    REPORT_DEFAULT_TURNS = 100,
+    REPORT_MAX_TURNS = 1000,
+    REPORT_MAX_PATHS = 1 << 21,
+};
+
+/* The indices of report_data.coverage. */
+enum report_coverage {
+    REPORT_TIME_OFFSET_S, /* from report_data.time_base_s */
+    REPORT_DEVICES_MEASURED,
+    REPORT_PATHS_PLANNED,
+    REPORT_PATHS_MEASURED,
+};
+
+struct report_data {
+    const char *dir;
+    struct topology *topo;
+    struct path_set *paths;
+    struct incident_list incidents;
+    bool from_warnings; /* the incidents sum up bad_link.txt: no turns, and evidence.paths counts its lines */
+
+    struct report_span span;
+    struct report_series link_latency_us; /* by device */
+    struct report_series link_pass;
+    struct report_series path_latency_us; /* by index into `flows` */
+    struct report_series path_pass;
+    struct flow_list flows;
+    struct index_map flow_indices;
+
+    /* Increases, by device. Upstream's files know no turns, so there the series count readings. */
+    struct report_series counters[COUNTER_KINDS];
+    struct report_span counter_span;
+    bool counters_by_turn;
+
+    struct report_series coverage;
+    struct report_series missing; /* by device: 1 in a turn that did not measure it */
+    double time_base_s;
+    uint64_t *turns; /* of the rows of coverage.tsv; the rows of the link files have no number of their own */
+    uint32_t turn_count;
+    uint32_t turn_capacity;
+    struct name_table ports; /* "HOST_devID", by device */
+};
+
+/* Keeps the last `turns` turns. NULL on failure. */
+struct report_data *report_data_load(const char *dir, uint32_t turns, struct mon_error *err);
+void report_data_free(struct report_data *data);
+
+/* Of report_tables.c: each adds one kind of file to `data`. An absent file adds nothing. Coverage comes
+ * first. */
+bool report_read_links(struct report_data *data, const char *name, struct report_series *series,
+                       struct mon_error *err);
+bool report_read_paths(struct report_data *data, const char *name, const char *column,
+                       struct report_series *series, struct mon_error *err);
+bool report_read_counter(struct report_data *data, enum counter_kind kind, struct mon_error *err);
+bool report_read_warnings(struct report_data *data, struct mon_error *err);
+bool report_read_coverage(struct report_data *data, struct mon_error *err);
+
+#endif

@@ -1,0 +1,296 @@
+/* Reads the per-turn files that only the report needs. */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mon_text.h"
+#include "report_data.h"
+#include "retention.h"
+#include "table.h"
+
+struct source {
+    struct report_data *data;
+    const char *name;
+    struct table table;
+    uint64_t first_turn;
+    struct report_series *series;
+    void *state;
+};
+
+typedef bool row_fn(struct source *source, struct mon_error *err);
+
+/* Calls `take` for each row: of a table if the source names columns, else of plain lines. */
+static bool read_rows(struct source *source, row_fn *take, struct mon_error *err)
+{
+    struct table *table = &source->table;
+    table->required_count = table->name_count;
+    table->lines.file = retention_open_tail(source->data->dir, source->name, source->data->coverage.window,
+                                            &source->first_turn);
+    if (table->lines.file == NULL)
+        return errno == ENOENT ||
+               mon_fail(err, "cannot read %s/%s: %s", source->data->dir, source->name, strerror(errno));
+    enum read_status status;
+    while ((status = table->names != NULL ? table_next(table, err) : line_next(&table->lines, err)) ==
+           READ_ROW) {
+        /* A last line with no end is still being written. */
+        if (table->lines.ended && !take(source, err))
+            break;
+    }
+    line_close(&table->lines);
+    return status == READ_END || mon_fail_in(err, "%s/%s", source->data->dir, source->name);
+}
+
+/* Whether a turn is in the window, as far as coverage.tsv tells. */
+static bool is_shown(const struct report_data *data, uint64_t turn)
+{
+    return !data->coverage.any ||
+           (turn <= data->coverage.last_turn && data->coverage.last_turn - turn < data->coverage.window);
+}
+
+static uint32_t find_port(const struct report_data *data, const char *port)
+{
+    return data->ports.count == data->topo->device_count ? name_table_find(&data->ports, port) : TOPO_NONE;
+}
+
+static bool take_coverage(struct source *source, struct mon_error *err)
+{
+    struct report_data *data = source->data;
+    const struct table *table = &source->table;
+    uint64_t turn = 0;
+    double values[REPORT_PATHS_MEASURED + 1];
+    if (!table_u64(table, 0, INT64_MAX, &turn, err))
+        return false;
+    for (uint32_t i = 0; i < MON_COUNT(values); i++) {
+        if (!table_double(table, i + 1, &values[i], err))
+            return false;
+    }
+    if (data->turn_count == 0)
+        data->time_base_s = values[REPORT_TIME_OFFSET_S];
+    values[REPORT_TIME_OFFSET_S] -= data->time_base_s;
+    for (uint32_t i = 0; i < MON_COUNT(values); i++)
+        report_series_put(&data->coverage, turn, i, values[i]);
+    LOOKUP_GROW(data->turns, data->turn_capacity, data->turn_count + 1);
+    data->turns[data->turn_count++] = turn;
+
+    char *list = mon_strdup(table->cells[table->name_count - 1]);
+    char *rest = list;
+    for (const char *port; (port = strsep(&rest, ",")) != NULL;) {
+        uint32_t device = find_port(data, port);
+        if (device != TOPO_NONE)
+            report_series_put(&data->missing, turn, device, 1);
+    }
+    free(list);
+    return true;
+}
+
+bool report_read_coverage(struct report_data *data, struct mon_error *err)
+{
+    static const char *const names[] = {"turn",  "time",           "measured_devices",
+                                        "tasks", "measured_tasks", "missing_devices"};
+    struct source source = {data, "coverage.tsv", .table = {.names = names, .name_count = MON_COUNT(names)}};
+    return read_rows(&source, take_coverage, err);
+}
+
+/* `label` starts "DEVICE-TOR]". An address may hold a '-' too, so each is tried. */
+static uint32_t find_link(const struct topology *topo, char *label)
+{
+    uint32_t device = TOPO_NONE;
+    const char *end = label + strnlen(label, TOPO_ADDRESS_SIZE);
+    for (char *at = label; device == TOPO_NONE && at < end; at++) {
+        if (*at == '-') {
+            *at = '\0';
+            device = topo_find_device(topo, label);
+            *at = '-';
+        }
+    }
+    return device;
+}
+
+struct link_file {
+    struct index_list columns;
+    uint64_t row;
+};
+
+static bool take_link_header(struct source *source, char *rest, struct mon_error *err)
+{
+    struct link_file *file = source->state;
+    /* Upstream writes two empty lines for each turn before the first that it could solve. */
+    if (file->columns.count == 0)
+        file->row = (source->table.lines.number - 1) / 2;
+    file->columns.count = 0;
+    bool any_known = false;
+    while ((rest = strchr(rest, '[')) != NULL) {
+        uint32_t device = find_link(source->data->topo, ++rest);
+        index_list_add(&file->columns, device);
+        any_known = any_known || device != TOPO_NONE;
+    }
+    return any_known || mon_fail(err, "none of its links is in probe_topo_lldp.json; copy the topology files "
+                                      "of this run into its directory");
+}
+
+static bool take_links(struct source *source, struct mon_error *err)
+{
+    const struct report_data *data = source->data;
+    struct link_file *file = source->state;
+    unsigned long long line = source->table.lines.number;
+    char *at = source->table.lines.text;
+    if (at[strspn(at, " \t\"")] == '[')
+        return take_link_header(source, at, err);
+    uint64_t row = file->row++;
+    if (data->coverage.any && row >= data->turn_count)
+        return true;
+    uint64_t turn = data->coverage.any ? data->turns[row] : source->first_turn + row;
+    for (uint32_t column = 0; is_shown(data, turn) && *(at += strspn(at, " \t,")) != '\0'; column++) {
+        char *end;
+        double value = strtod(at, &end);
+        if (end == at || strchr(" \t,", *end) == NULL)
+            return mon_fail(err, "line %llu: expected a number, found \"%.20s\"", line, at);
+        if (column == file->columns.count)
+            return mon_fail(err, "line %llu: more values than the header line has links", line);
+        if (file->columns.items[column] != TOPO_NONE)
+            report_series_put(source->series, turn, file->columns.items[column], value);
+        at = end;
+    }
+    return true;
+}
+
+bool report_read_links(struct report_data *data, const char *name, struct report_series *series,
+                       struct mon_error *err)
+{
+    struct link_file file = {{0}, 0};
+    struct source source = {data, name, .series = series, .state = &file};
+    bool ok = read_rows(&source, take_links, err);
+    index_list_free(&file.columns);
+    return ok;
+}
+
+static bool take_path(struct source *source, struct mon_error *err)
+{
+    struct report_data *data = source->data;
+    const struct table *table = &source->table;
+    uint64_t turn = 0;
+    uint64_t sport = 0;
+    double value = NAN;
+    if (!table_u64(table, 0, INT64_MAX, &turn, err))
+        return false;
+    if (!is_shown(data, turn))
+        return true;
+    if (!table_u64(table, 3, UINT16_MAX, &sport, err) || !table_double(table, 4, &value, err))
+        return false;
+    struct flow flow = {topo_find_device(data->topo, table->cells[1]),
+                        topo_find_device(data->topo, table->cells[2]), (uint16_t)sport};
+    if (flow.from == TOPO_NONE || flow.to == TOPO_NONE)
+        return true;
+    uint32_t index = index_map_get(&data->flow_indices, flow_key(flow));
+    if (index == LOOKUP_NONE) {
+        index = data->flows.count;
+        if (index == REPORT_MAX_PATHS)
+            return mon_fail(err, "more paths than the limit of %d", REPORT_MAX_PATHS);
+        index_map_put(&data->flow_indices, flow_key(flow), index);
+        flow_list_add(&data->flows, flow);
+    }
+    report_series_put(source->series, turn, index, value);
+    return true;
+}
+
+bool report_read_paths(struct report_data *data, const char *name, const char *column,
+                       struct report_series *series, struct mon_error *err)
+{
+    const char *const names[] = {"turn", "from_ip", "to_ip", "src_sport", column};
+    struct source source = {data, name, .table = {.names = names, .name_count = MON_COUNT(names)},
+                            .series = series};
+    return read_rows(&source, take_path, err);
+}
+
+struct readings {
+    uint64_t count;
+    uint64_t last;
+    bool any_valid;
+};
+
+static bool take_reading(struct source *source, struct mon_error *err)
+{
+    const struct table *table = &source->table;
+    uint32_t device = find_port(source->data, table->cells[0]);
+    if (device == TOPO_NONE)
+        return true;
+    struct readings *readings = (struct readings *)source->state + device;
+    uint64_t number = readings->count++;
+    uint64_t value = 0;
+    if (strcasecmp(table->cells[2], "true") != 0)
+        return true;
+    if (!table_u64(table, 1, UINT64_MAX, &value, err))
+        return false;
+    if (readings->any_valid)
+        report_series_put(source->series, number, device, (double)counter_increase(readings->last, value));
+    readings->last = value;
+    readings->any_valid = true;
+    return true;
+}
+
+bool report_read_counter(struct report_data *data, enum counter_kind kind, struct mon_error *err)
+{
+    static const char *const names[] = {"port", "value", "valid"};
+    char *name = mon_format("metrics/%s.txt", counter_name(kind));
+    struct readings *readings = mon_calloc(data->topo->device_count, sizeof(*readings));
+    struct source source = {data, name, .table = {.names = names, .name_count = MON_COUNT(names)},
+                            .series = &data->counters[kind], .state = readings};
+    bool ok = read_rows(&source, take_reading, err);
+    free(readings);
+    free(name);
+    return ok;
+}
+
+struct warnings {
+    struct index_map incidents; /* by device and kind */
+    uint32_t capacity;
+};
+
+static void add_incident(struct report_data *data, struct warnings *warnings, uint32_t index,
+                         enum incident_kind kind)
+{
+    const struct topo_device *device = &data->topo->devices[index];
+    struct suspect *suspect = mon_calloc(1, sizeof(*suspect));
+    suspect->device = index;
+    mon_copy_text(suspect->from, sizeof(suspect->from), device->ip);
+    mon_copy_text(suspect->to, sizeof(suspect->to), device->tor);
+    struct incident_list *list = &data->incidents;
+    LOOKUP_GROW(list->items, warnings->capacity, list->count + 1);
+    list->items[list->count] = (struct incident){.id = list->count + 1,
+                                                 .kind = kind,
+                                                 .layer = LAYER_L1,
+                                                 .suspects = suspect,
+                                                 .suspect_count = 1,
+                                                 .evidence = {NAN, NAN, NAN}};
+    list->count++;
+}
+
+static bool take_warning(struct source *source, struct mon_error *err)
+{
+    (void)err;
+    struct report_data *data = source->data;
+    struct warnings *warnings = source->state;
+    char *label = strstr(source->table.lines.text, " link: [");
+    uint32_t device = label != NULL ? find_link(data->topo, label + strlen(" link: [")) : TOPO_NONE;
+    if (device == TOPO_NONE)
+        return true;
+    enum incident_kind kind =
+        strstr(source->table.lines.text, "abnormal link") != NULL ? INCIDENT_LATENCY : INCIDENT_LOSS;
+    uint64_t key = (uint64_t)device * INCIDENT_KINDS + kind;
+    if (index_map_get(&warnings->incidents, key) == LOOKUP_NONE) {
+        index_map_put(&warnings->incidents, key, data->incidents.count);
+        add_incident(data, warnings, device, kind);
+    }
+    data->incidents.items[index_map_get(&warnings->incidents, key)].evidence.paths++;
+    return true;
+}
+
+bool report_read_warnings(struct report_data *data, struct mon_error *err)
+{
+    struct warnings warnings = {{0}, 0};
+    struct source source = {data, "bad_link.txt", .state = &warnings};
+    bool ok = read_rows(&source, take_warning, err);
+    index_map_free(&warnings.incidents);
+    return ok;
+}

@@ -1,0 +1,11 @@
+if(NOT (TARGET monitor_watch AND TARGET monitor_report))
+    return()
+endif()
+add_library(test_cluster STATIC cluster.c scratch.c)
+target_include_directories(test_cluster PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(test_cluster PUBLIC monitor_plan monitor_rundir PkgConfig::CMOCKA)
+
+hcomm_add_test(test_retention SOURCES test_retention.c LIBS test_cluster)
+hcomm_add_test(test_watch SOURCES test_watch.c LIBS test_cluster monitor_watch util)
+hcomm_add_test(test_report SOURCES test_report.c LIBS test_cluster monitor_report)
+hcomm_add_test_program(make_run SOURCES make_run.c LIBS test_cluster)

@@ -1,0 +1,35 @@
+/* A made-up leaf-spine cluster whose turns are written through the real run directory. */
+#ifndef TESTS_CLUSTER_H
+#define TESTS_CLUSTER_H
+
+#include "plan.h"
+#include "rundir.h"
+
+/* What the first leaf calls itself over LLDP. */
+#define CLUSTER_ODD_NAME "</script><img src=x onerror=document.title=1>\"\\\033[2J\xff\xef\xbf\xbf"
+
+enum {
+    CLUSTER_SPINES = 4,
+    CLUSTER_HOST_DEVICES = 4,
+};
+
+/* Each fault is off while it is TOPO_NONE. */
+struct cluster {
+    struct topology *topo;
+    struct path_set *paths;
+    struct plan *plan;
+    struct rundir *run;
+    uint64_t turn;
+    uint64_t seed;
+    uint32_t lossy_device;
+    uint32_t slow_device;
+    uint32_t lossy_uplink; /* of this leaf, to the first spine */
+    uint32_t silent_host;
+    uint64_t pfc_packets;
+};
+
+void cluster_open(struct cluster *cluster, const char *run_dir, uint32_t leaves, uint32_t leaf_devices);
+const struct turn_result *cluster_turn(struct cluster *cluster);
+void cluster_close(struct cluster *cluster);
+
+#endif

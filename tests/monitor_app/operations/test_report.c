@@ -1,0 +1,210 @@
+#include <cairo.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cluster.h"
+#include "commands.h"
+#include "report.h"
+#include "report_output.h"
+#include "retention.h"
+#include "scratch.h"
+
+#define UPSTREAM_OUTPUT HCOMM_SOURCE_DIR "/tests/formats/upstream_output"
+#define UPSTREAM_RUN UPSTREAM_OUTPUT "/run"
+#define FAULT_RED 0xd7191cU
+
+static int report(const char *first, const char *second, const char *third)
+{
+    char *argv[] = {"report", (char *)first, (char *)second, (char *)third, NULL};
+    return report_command(1 + (first != NULL) + (second != NULL) + (third != NULL), argv);
+}
+
+static size_t count_pixels(const char *path, uint32_t rgb)
+{
+    cairo_surface_t *picture = cairo_image_surface_create_from_png(path);
+    assert_int_equal(cairo_surface_status(picture), CAIRO_STATUS_SUCCESS);
+    const uint32_t *pixels = (const uint32_t *)cairo_image_surface_get_data(picture);
+    size_t count = 0;
+    for (int i = 0; i < cairo_image_surface_get_width(picture) * cairo_image_surface_get_height(picture); i++)
+        count += (pixels[i] & 0xffffff) == rgb;
+    cairo_surface_destroy(picture);
+    return count;
+}
+
+static void make_rotated_run(const char *dir, uint64_t turns, uint64_t limit_bytes)
+{
+    struct cluster cluster;
+    struct mon_error err;
+    cluster_open(&cluster, dir, 4, 8);
+    struct retention *retention =
+        retention_start(dir, &(struct retention_options){limit_bytes, 300000}, &err);
+    while (cluster.turn < turns) {
+        if (cluster.turn == turns - 12) {
+            cluster.lossy_device = 1;
+            cluster.slow_device = 29;
+            cluster.lossy_uplink = 1;
+        }
+        cluster.silent_host = cluster.turn == turns - 1 ? 5 : TOPO_NONE;
+        bool rotated = false;
+        assert_true(retention_after_turn(retention, cluster_turn(&cluster)->turn, &rotated, &err));
+        assert_true(!rotated || rundir_reopen(cluster.run, &err));
+    }
+    cluster_close(&cluster);
+    retention_finish(retention);
+}
+
+static void values_keep_their_turns_through_rotation_and_retention(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    make_rotated_run("output/run", 120, 1200000);
+    struct report_data *data = report_data_load("output/run", REPORT_MAX_TURNS, &err);
+    assert_non_null(data);
+    assert_in_range(data->span.first, 1, 100);
+    assert_int_equal(data->span.first + data->span.count, 120);
+    report_data_free(data);
+
+    data = report_data_load("output/run", 20, &err);
+    assert_non_null(data);
+    assert_int_equal(data->span.first, 100);
+    assert_float_equal(report_series_get(&data->link_latency_us, 107, 29), 6, 1);
+    assert_float_equal(report_series_get(&data->link_latency_us, 108, 29), 36, 1);
+    assert_float_equal(report_series_get(&data->link_pass, 107, 1), 1, 0.001);
+    assert_float_equal(report_series_get(&data->link_pass, 108, 1), 0.8, 0.08);
+    assert_true(report_series_get(&data->counters[COUNTER_RX_PFC], 110, 29) == 700);
+    assert_true(report_series_get(&data->missing, 119, 20) == 1 &&
+                isnan(report_series_get(&data->missing, 118, 20)));
+
+    struct report_layout layout;
+    report_layout_build(&layout, data->topo, data->paths, &data->incidents);
+    for (uint32_t i = 0; i < data->topo->device_count; i++)
+        assert_int_equal(layout.devices[i].mark, i == 1 || i == 29 ? REPORT_FAULTY : REPORT_HEALTHY);
+    bool uplink_marked = false;
+    for (uint32_t i = 0; i < layout.line_count; i++)
+        uplink_marked |=
+            layout.lines[i].mark == REPORT_FAULTY && strcmp(layout.lines[i].to, "10.200.0.1") == 0;
+    assert_true(uplink_marked);
+    report_layout_free(&layout);
+    report_data_free(data);
+}
+
+static void the_newest_run_gets_a_page_and_every_picture(void **state)
+{
+    (void)state;
+    assert_int_equal(report(NULL, NULL, NULL), 2);
+    scratch_write("output/earlier/link_lat.txt", "");
+    make_rotated_run("output/run", 20, 0);
+    assert_int_equal(report(NULL, NULL, NULL), 0);
+    static const char *const pictures[] = {"status_plot/l1_latency", "status_plot/l1_passrate",
+                                           "status_plot/l2_passrate", "status_plot/l2_latency_top10",
+                                           "topo_plot/topo"};
+    for (size_t i = 0; i < MON_COUNT(pictures); i++) {
+        char *path = mon_format("output/run/%s.png", pictures[i]);
+        assert_true(count_pixels(path, FAULT_RED) > 800);
+        free(path);
+    }
+    char *page = scratch_read("output/run/report.html");
+    assert_holds(page, "\\u003c/script>\\u003cimg src=x");
+    assert_int_equal(count_matches(page, "</script"), 2);
+    assert_null(strstr(page, "<img"));
+    free(page);
+}
+
+static void an_upstream_run_is_read(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    struct report_data *data = report_data_load(UPSTREAM_RUN, REPORT_DEFAULT_TURNS, &err);
+    assert_non_null(data);
+    uint32_t slow = topo_find_device(data->topo, "10.0.0.2");
+    assert_int_equal(data->span.count, 4);
+    assert_true(isnan(report_series_get(&data->link_latency_us, 0, slow)));
+    assert_true(report_series_get(&data->link_latency_us, 3, slow) == 48.5);
+    assert_true(report_series_get(&data->link_pass, 3, slow) == 0.75);
+    assert_true(report_series_get(&data->counters[COUNTER_RX_PFC], 2, slow) == 40);
+    assert_int_equal(data->incidents.count, 1);
+    assert_int_equal(data->incidents.items[0].suspects[0].device, slow);
+    assert_int_equal(data->incidents.items[0].evidence.paths, 2);
+    report_data_free(data);
+
+    assert_int_equal(report(UPSTREAM_RUN, "--out", "report"), 0);
+    char *table = scratch_read("report/status_plot/l2_latency_top10.txt");
+    assert_string_equal(table,
+                        "rank\tavg_l2_path_lat\tpair\tpath\n"
+                        "1\t8.000000\tdev0_2->dev0\tsport=49152;10.0.1.254->*->10.8.0.2->10.0.0.1\n"
+                        "2\t3.500000\tdev0->dev0_2\tsport=49152;10.0.0.254->10.8.0.1->10.8.0.3->10.0.1.1\n");
+    free(table);
+    assert_int_equal(symlink(UPSTREAM_OUTPUT "/probe_topo_lldp.json", "probe_topo_lldp.json"), 0);
+    assert_true(report_plot_topology(".", "allpath.json", &err));
+    assert_true(count_pixels("topo_plot/topo.png", FAULT_RED) <
+                count_pixels("report/topo_plot/topo.png", FAULT_RED));
+}
+
+static void expect_refusal(const char *links, const char *words)
+{
+    struct mon_error err;
+    scratch_write("run/link_lat.txt", links);
+    assert_null(report_data_load("run", 10, &err));
+    assert_holds(err.text, words);
+}
+
+static void odd_runs_are_drawn_or_refused_by_name(void **state)
+{
+    (void)state;
+    assert_int_equal(symlink(UPSTREAM_OUTPUT "/probe_topo_lldp.json", "probe_topo_lldp.json"), 0);
+    expect_refusal("[10.0.0.1-10.9.0.1],\n1.5,\nslow,\n", "link_lat.txt: line 3: expected a number");
+    expect_refusal("[10.0.0.1-10.9.0.1],\n1.5, 2,\n", "more values than");
+    expect_refusal("[10.7.7.7-10.9.0.1],\n", "none of its links");
+    scratch_write("run/link_lat.txt", "");
+    assert_int_equal(report("run", NULL, NULL), 0);
+    scratch_write("run/link_lat.txt",
+                  "\xef\xbb\xbf[10.0.0.1-10.9.0.1],\r\n inf,\r\n -3e38,\r\n 3e38,\r\n -nan,\r\n 12");
+    assert_int_equal(report("run", NULL, NULL), 0);
+    assert_int_equal(report("run", "--turns", "1001"), 2);
+    assert_int_equal(report("run", "--turns", "0"), 2);
+    assert_int_equal(report("absent", NULL, NULL), 2);
+}
+
+/* Whatever order the turns come in, the window holds the last value put for each of its turns. */
+static void a_series_agrees_with_a_plain_table(void **state)
+{
+    (void)state;
+    enum {
+        TURNS = 40,
+        INDICES = 9,
+        WINDOW = 7
+    };
+    uint64_t seed = 3;
+    for (int round = 0; round < 50; round++) {
+        float table[TURNS][INDICES] = {{0}};
+        struct report_series series;
+        report_series_init(&series, WINDOW);
+        for (int i = 1; i < 200; i++) {
+            uint64_t turn = test_random(&seed) % TURNS;
+            uint32_t index = (uint32_t)(test_random(&seed) % INDICES);
+            report_series_put(&series, turn, index, table[turn][index] = (float)i);
+        }
+        struct report_span span = report_series_span(&(const struct report_series *){&series}, 1);
+        assert_int_equal(span.count, WINDOW);
+        for (uint64_t turn = span.first; turn < span.first + WINDOW; turn++) {
+            for (uint32_t index = 0; index < INDICES; index++) {
+                double value = report_series_get(&series, turn, index);
+                assert_true(table[turn][index] == 0 ? isnan(value) : value == table[turn][index]);
+            }
+        }
+        report_series_free(&series);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(values_keep_their_turns_through_rotation_and_retention),
+        SCRATCH_TEST(the_newest_run_gets_a_page_and_every_picture),
+        SCRATCH_TEST(an_upstream_run_is_read),
+        SCRATCH_TEST(odd_runs_are_drawn_or_refused_by_name),
+        cmocka_unit_test(a_series_agrees_with_a_plain_table),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
