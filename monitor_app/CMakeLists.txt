@@ -9,3 +9,4 @@ if(NOT (JANSSON_FOUND AND LIBEVENT_FOUND AND OPENSSL_FOUND))
 endif()
 
 hcomm_add_parts()
+include(programs.cmake)

@@ -298,6 +298,12 @@ bool config_load(const char *path, struct config **config, struct mon_error *err
     return ok;
 }
 
+void config_use_key_file(struct config *config, const char *path)
+{
+    config->key_file = path != NULL ? path : config->key_file;
+    config->key_file_given |= path != NULL;
+}
+
 const char *config_default_path(void)
 {
     static const char *const variables[] = {"CONFIG", "DISP_PROBE_CONFIG"};

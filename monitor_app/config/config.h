@@ -136,6 +136,9 @@ bool config_parse(const char *name, const char *bytes, size_t size, struct confi
                   struct mon_error *err);
 void config_free(struct config *config);
 
+/* For --key-file, which may be NULL. `path` must outlive the configuration. */
+void config_use_key_file(struct config *config, const char *path);
+
 /* What -f defaults to: $CONFIG, else $DISP_PROBE_CONFIG, else CONFIG_DEFAULT_PATH. */
 const char *config_default_path(void);
 

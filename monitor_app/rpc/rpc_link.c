@@ -7,11 +7,14 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum {
     LENGTH_BYTES = 4,
+    MAX_DESCRIPTORS = 65536,
     MAX_UNSENT_BYTES = 2 * RPC_MAX_MESSAGE_BYTES
 };
 
@@ -25,6 +28,26 @@ struct rpc_link {
     uint32_t max_bytes;
 };
 
+void rpc_prepare_process(void)
+{
+    struct rlimit files;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max < MAX_DESCRIPTORS ? files.rlim_max : MAX_DESCRIPTORS;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+bool rpc_is_loopback(const struct sockaddr *address)
+{
+    const void *any = address;
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)any)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return address->sa_family == AF_INET6 &&
+           IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)any)->sin6_addr);
+}
+
 struct event_base *rpc_new_loop(void)
 {
     struct event_config *config = mon_allocated(event_config_new());
@@ -32,6 +55,13 @@ struct event_base *rpc_new_loop(void)
     struct event_base *base = event_base_new_with_config(config);
     event_config_free(config);
     return mon_allocated(base);
+}
+
+void rpc_free_loop(struct event_base *base)
+{
+    /* Links that were just destroyed hold their memory until their deferred callbacks have run. */
+    event_base_loop(base, EVLOOP_NONBLOCK);
+    event_base_free(base);
 }
 
 struct event *rpc_new_event(struct event_base *base, int fd, short what, event_callback_fn callback,

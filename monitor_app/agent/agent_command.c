@@ -1,0 +1,239 @@
+/* hcomm-monitor agent, also called rpc_host: where it listens, and for whom. */
+#include <ifaddrs.h>
+#include <malloc.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "config.h"
+#include "mon_file.h"
+#include "mon_options.h"
+#include "mon_text.h"
+#include "service.h"
+
+enum {
+    NO_PORT = 65536,
+    STOP_DEADLINE_S = 8
+};
+
+static const char usage[] =
+    "Usage: hcomm-monitor agent [OPTION...]    (or: rpc_host)\n"
+    "\n"
+    "Runs on each host, and probes its devices for a controller. The controller names the back end and the\n"
+    "devices; the configuration only gives this host's address, port and key file.\n";
+
+struct agent_options {
+    const char *file;
+    const char *interface;
+    const char *ip;
+    uint32_t port;
+    const char *key_file;
+    bool insecure;
+    bool make_key;
+    bool logs;
+    const char *log_directory;
+};
+
+struct place {
+    char address[NI_MAXHOST];
+    uint32_t port;
+};
+
+static bool numeric_text(const struct sockaddr *address, char text[NI_MAXHOST])
+{
+    return address != NULL && (address->sa_family == AF_INET || address->sa_family == AF_INET6) &&
+           getnameinfo(address,
+                       address->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+                                                     : sizeof(struct sockaddr_in6),
+                       text, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) == 0;
+}
+
+/* Of the hosts at one address, the one with this port; else the first. */
+static const struct config_host *host_at(const struct config *config, const char *address, uint32_t port)
+{
+    const struct config_host *found = NULL;
+    for (size_t i = 0; config != NULL && i < config->scope_count; i++) {
+        const struct config_host *host = &config->hosts[config->scope[i]];
+        if (strcmp(host->rpc_address, address) == 0 && (found == NULL || host->rpc_port == port))
+            found = host;
+    }
+    return found;
+}
+
+/* The interface of -d; else an address in the probe scope; else upstream's choice, the first eth* or en*. */
+static int rank_address(const struct ifaddrs *entry, const char *text, const struct agent_options *options,
+                        const struct config *config)
+{
+    bool v4 = entry->ifa_addr->sa_family == AF_INET;
+    if (options->interface != NULL && strcmp(entry->ifa_name, options->interface) != 0)
+        return 0;
+    if (host_at(config, text, options->port) != NULL)
+        return 3;
+    if (options->interface != NULL)
+        return v4 ? 2 : 1;
+    return v4 && (strncmp(entry->ifa_name, "eth", 3) == 0 || strncmp(entry->ifa_name, "en", 2) == 0);
+}
+
+static bool choose_place(const struct agent_options *options, const struct config *config,
+                         struct place *place, struct mon_error *err)
+{
+    struct ifaddrs *all = NULL;
+    int best = 0;
+    mon_copy_text(place->address, sizeof(place->address), options->ip != NULL ? options->ip : "127.0.0.1");
+    if (options->ip == NULL && getifaddrs(&all) == 0) {
+        for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
+            char text[NI_MAXHOST];
+            int rank = numeric_text(entry->ifa_addr, text) ? rank_address(entry, text, options, config) : 0;
+            if (rank > best)
+                mon_copy_text(place->address, sizeof(place->address), text);
+            best = rank > best ? rank : best;
+        }
+        freeifaddrs(all);
+    }
+    if (options->ip == NULL && options->interface != NULL && best == 0)
+        return mon_fail(err, "the interface %s does not exist or has no address; see `ip address`",
+                        options->interface);
+    const struct config_host *host = host_at(config, place->address, options->port);
+    place->port =
+        options->port != NO_PORT ? options->port : (host != NULL ? host->rpc_port : CONFIG_DEFAULT_RPC_PORT);
+    return true;
+}
+
+static struct addrinfo *look_up(const struct place *place, struct mon_error *err)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *found = NULL;
+    char port[16];
+    snprintf(port, sizeof(port), "%u", place->port);
+    int result = getaddrinfo(place->address, port, &hints, &found);
+    if (result != 0)
+        mon_error_set(err, "cannot find the address %s: %s", place->address, gai_strerror(result));
+    return result == 0 ? found : NULL;
+}
+
+static struct addrinfo *permitted_address(struct place *place, const struct rpc_key *key,
+                                          const char *key_path, bool insecure, struct mon_error *err)
+{
+    struct addrinfo *address = look_up(place, err);
+    if (address == NULL || key->present)
+        return address;
+    bool confined = !insecure && !rpc_is_loopback(address->ai_addr);
+    mon_log_warning(
+        "there is no key in %s, so %s. To make one, run `hcomm-monitor agent --make-key` and copy "
+        "that file to every host and the controller; `hcomm-monitor deploy` does both",
+        key_path,
+        insecure ? "anyone who can reach this agent can use it"
+                 : "this agent listens only on loopback (--insecure overrides that)");
+    if (!confined)
+        return address;
+    freeaddrinfo(address);
+    mon_copy_text(place->address, sizeof(place->address), "127.0.0.1");
+    return look_up(place, err);
+}
+
+static void on_stop_signal(int number, short what, void *base)
+{
+    (void)number, (void)what;
+    event_base_loopbreak(base);
+}
+
+static void run_until_stopped(struct event_base *base, const struct place *place, uint16_t port)
+{
+    struct event *signals[] = {rpc_new_event(base, SIGINT, EV_SIGNAL, on_stop_signal, base),
+                               rpc_new_event(base, SIGTERM, EV_SIGNAL, on_stop_signal, base)};
+    bool v6 = strchr(place->address, ':') != NULL;
+    for (size_t i = 0; i < MON_COUNT(signals); i++)
+        event_add(signals[i], NULL);
+    mon_log_info("listening on %s%s%s:%u", v6 ? "[" : "", place->address, v6 ? "]" : "", port);
+    event_base_dispatch(base);
+    for (size_t i = 0; i < MON_COUNT(signals); i++)
+        event_free(signals[i]);
+    /* A call that is stuck in a driver must not keep the process. */
+    alarm(STOP_DEADLINE_S);
+}
+
+static bool serve(const struct agent_options *options, const struct config *config, const char *key_path,
+                  struct mon_error *err)
+{
+    struct rpc_key key;
+    struct place place;
+    if (!rpc_key_load(key_path, &key, err) || !choose_place(options, config, &place, err))
+        return false;
+    struct addrinfo *address = permitted_address(&place, &key, key_path, options->insecure, err);
+    if (address == NULL)
+        return false;
+    struct event_base *base = rpc_new_loop();
+    struct rpc_tls *tls = rpc_tls_create(&key, err);
+    struct service *service =
+        tls != NULL ? service_create(base, options->logs ? options->log_directory : NULL, err) : NULL;
+    struct rpc_server *server = service != NULL
+                                    ? rpc_server_create(base, tls, address->ai_addr, address->ai_addrlen,
+                                                        &service_handlers, service, err)
+                                    : NULL;
+    bool ok = server != NULL;
+    if (ok)
+        run_until_stopped(base, &place, rpc_server_port(server));
+    else if (service != NULL)
+        mon_error_set(err, "cannot listen at %s, port %u: %s; choose another with -i or -p", place.address,
+                      place.port, err->text);
+    rpc_server_destroy(server);
+    service_destroy(service);
+    rpc_tls_destroy(tls);
+    rpc_free_loop(base);
+    freeaddrinfo(address);
+    return ok;
+}
+
+/* As upstream's agent, it runs on without one. */
+static struct config *load_config(const char *given)
+{
+    struct config *config = NULL;
+    struct mon_error err;
+    const char *path = given != NULL ? given : config_default_path();
+    if ((given != NULL || access(path, F_OK) == 0) && !config_load(path, &config, &err))
+        mon_log_warning("%s; going on without it", err.text);
+    return config;
+}
+
+int agent_command(int argc, char **argv)
+{
+    struct agent_options given = {.port = NO_PORT, .log_directory = "/root/output"};
+    const struct mon_option options[] = {
+        {"file", 'f', MON_OPTION_TEXT, &given.file, "PATH", "the configuration", 0},
+        {"dev", 'd', MON_OPTION_TEXT, &given.interface, "IFACE", "listen at this interface's address", 0},
+        {"ip", 'i', MON_OPTION_TEXT, &given.ip, "IP", "listen at this address", 0},
+        {"port", 'p', MON_OPTION_NUMBER, &given.port, "PORT", "the port: hosts[].rpc_port or 8081; 0 is any",
+         65535},
+        {"key-file", 0, MON_OPTION_TEXT, &given.key_file, "PATH", "in place of security.key_file", 0},
+        {"make-key", 0, MON_OPTION_FLAG, &given.make_key, NULL,
+         "create the key file if there is none, and end", 0},
+        {"insecure", 0, MON_OPTION_FLAG, &given.insecure, NULL, "listen beyond loopback even with no key", 0},
+        {"pingpong-local-log", 0, MON_OPTION_FLAG, &given.logs, NULL, "log every probe on this host", 0},
+        {"pingpong-log-dir", 0, MON_OPTION_TEXT, &given.log_directory, "PATH",
+         "where; /root/output by default", 0},
+    };
+    struct mon_command_line line = {.usage = usage, .options = options, .option_count = MON_COUNT(options)};
+    int status = MON_EXIT_GOOD;
+    if (!mon_parse_options(argc, argv, &line, &status))
+        return status;
+    rpc_prepare_process();
+    /* By default each of the devices' threads would keep an arena of its own. */
+    mallopt(M_ARENA_MAX, 2);
+
+    struct mon_error err;
+    struct config *config = load_config(given.file);
+    const char *configured_key = config != NULL ? config->key_file : CONFIG_DEFAULT_KEY_FILE;
+    char *key_path = mon_expand_home(given.key_file != NULL ? given.key_file : configured_key);
+    bool ok = given.make_key ? rpc_key_create(key_path, &err) : serve(&given, config, key_path, &err);
+    if (!ok)
+        mon_log_error("%s", err.text);
+    else if (given.make_key)
+        printf("%s\n", key_path);
+    free(key_path);
+    config_free(config);
+    return ok ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
+}

@@ -1,0 +1,125 @@
+#include "host_log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "mon_file.h"
+
+enum {
+    DEFAULT_RESPONDER_PORT = 13886,
+    STATE_INVALID = 1,
+    STATE_VALID = 2
+};
+
+struct page {
+    const struct device *device;
+    const char *address;
+    const struct probe_batch *batch;
+};
+
+static char *list_targets(const struct probe_batch *batch)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = mon_allocated(open_memstream(&text, &size));
+    for (uint32_t i = 0; i < batch->count; i++)
+        fprintf(out, "target[%u]=%s,srcPort=%u\n", i, batch->tasks[i].peer.text, batch->tasks[i].sport);
+    fclose(out);
+    return mon_allocated(text);
+}
+
+static void print_setup(FILE *out, const struct page *page)
+{
+    const struct probe_batch *batch = page->batch;
+    uint32_t port = page->device->setup->responder_port;
+    bool all_added = true;
+    for (uint32_t i = 0; i < batch->count; i++) {
+        fprintf(out,
+                "add targetInfo[%u]: clientDev=%u,srcIp=%s,dstIp=%s,srcPort=%u,targetPort=%u,sl=%u,tc=%u\n",
+                i, page->device->config.id, page->address, batch->tasks[i].peer.text, batch->tasks[i].sport,
+                port != 0 ? port : DEFAULT_RESPONDER_PORT, batch->work->service_level,
+                batch->work->traffic_class);
+        all_added = all_added && batch->results[i].outcome == RPC_DONE;
+    }
+    fputs(all_added ? "HccnRpingAddTarget success\n" : "HccnRpingAddTarget failed,ret=2\n", out);
+}
+
+static void print_packets(FILE *out, const struct probe_batch *batch)
+{
+    for (uint32_t loop = 0; loop < batch->work->times; loop++) {
+        fprintf(out, "loop=%u,getRet=0\n", loop);
+        for (uint32_t i = 0; i < batch->count; i++) {
+            const HcommNicDiagSample *sample = &batch->samples[(size_t)i * batch->work->times + loop];
+            bool sent = sample->outcome != HCOMM_NIC_DIAG_NOT_SENT;
+            bool answered = sample->outcome == HCOMM_NIC_DIAG_ANSWERED;
+            uint64_t rtt_us = answered ? (sample->rttNs + 500) / 1000 : 0;
+            fprintf(out,
+                    "target=%u,dstIp=%s,srcPort=%u,txPkt=%d,rxPkt=%d,minRTT=%" PRIu64 ",maxRTT=%" PRIu64
+                    ",avgRTT=%" PRIu64 ",state=%d\n",
+                    i, batch->tasks[i].peer.text, batch->tasks[i].sport, sent, answered, rtt_us, rtt_us,
+                    rtt_us, sent ? STATE_VALID : STATE_INVALID);
+        }
+    }
+}
+
+/* Two files of one millisecond get different names. */
+static char *next_path(struct host_log *log, const char *folder)
+{
+    uint64_t now_ms = (uint64_t)(mon_unix_seconds() * 1000);
+    bool taken = now_ms <= log->last_name_ms && log->last_name_ms - now_ms < 1000;
+    log->last_name_ms = taken ? log->last_name_ms + 1 : now_ms;
+    time_t seconds = (time_t)(log->last_name_ms / 1000);
+    struct tm local;
+    char stamp[32];
+    strftime(stamp, sizeof(stamp), "%Y%m%d_%H%M%S", localtime_r(&seconds, &local));
+    return mon_format("%s/%s_%03u.txt", folder, stamp, (unsigned)(log->last_name_ms % 1000));
+}
+
+static bool write_page(struct host_log *log, const struct page *page, bool setup, struct mon_error *err)
+{
+    const struct probe_batch *batch = page->batch;
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = mon_allocated(open_memstream(&text, &size));
+    fprintf(out, "devId=%u\nsrcDevIp=%s\ntimes=%u\nintervalMs=%u\ntargetNum=%u\n%s---\n",
+            page->device->config.id, page->address, setup ? 0 : batch->work->times, batch->work->interval_ms,
+            batch->count, log->targets);
+    if (setup)
+        print_setup(out, page);
+    else
+        print_packets(out, batch);
+    fclose(out);
+    char *folder = mon_format("%s/npu%u", log->directory, page->device->config.id);
+    char *path = next_path(log, folder);
+    bool ok = mon_make_directories(folder, 0700, err) && mon_write_file(path, text, size, 0600, err);
+    free(path);
+    free(folder);
+    free(text);
+    return ok;
+}
+
+bool host_log_turn(struct host_log *log, struct device *device, const struct probe_batch *batch,
+                   struct mon_error *err)
+{
+    if (log->directory == NULL || batch->samples == NULL)
+        return true;
+    if (!device_enter(device, 0, err))
+        return false;
+    HcommNicDiagAddress address = device->address;
+    device_leave(device);
+
+    struct page page = {device, address.text, batch};
+    char *targets = list_targets(batch);
+    bool changed = log->targets == NULL || strcmp(targets, log->targets) != 0;
+    free(log->targets);
+    log->targets = targets;
+    return (!changed || write_page(log, &page, true, err)) && write_page(log, &page, false, err);
+}
+
+void host_log_finish(struct host_log *log)
+{
+    free(log->targets);
+}

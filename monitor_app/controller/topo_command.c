@@ -1,0 +1,230 @@
+/* hcomm-monitor topo, also called probe_topo: discovery, in the four batches of RFC 0001. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "inventory.h"
+#include "mon_file.h"
+#include "mon_options.h"
+#include "report.h"
+#include "stored.h"
+#include "topo_files.h"
+#include "tracer.h"
+
+static const char usage[] =
+    "Usage: hcomm-monitor topo [OPTION...]    (or: probe_topo)\n"
+    "\n"
+    "Asks the agents for each device's address, switch and paths, and writes the topology files in output/.\n"
+    "Exits 2 if a device is missing, and 1 if too many traces fail.\n";
+
+struct discovery {
+    const struct config *config;
+    struct plan_options plan;
+    struct stored_files files;
+    struct topology *topo;
+    struct cluster *cluster;
+    struct path_set *traced; /* by every batch, so that no flow is traced twice */
+    bool allow_incomplete;
+};
+
+static void find_devices(struct discovery *discovery)
+{
+    struct cluster *cluster = discovery->cluster;
+    struct topology *topo = discovery->topo;
+    struct inventory *inventory = inventory_create(cluster);
+    uint32_t open_count = 0;
+    cluster_connect(cluster);
+    for (uint32_t i = 0; i < topo->device_count; i++)
+        open_count += cluster->devices[i].open;
+    mon_log_info("%u of %u agents answer, with %u of %u devices", cluster->ready_count, topo->host_count,
+                 open_count, topo->device_count);
+    if (open_count == topo->device_count || discovery->allow_incomplete)
+        cluster_wait(cluster, inventory_ask(inventory, discovery->config->topology.lldp_wait_s * 1000));
+    inventory_skip_neighbours(inventory);
+    inventory_apply(inventory, false);
+    inventory_destroy(inventory);
+    topo_group(topo);
+}
+
+static void report_domains(const struct discovery *discovery)
+{
+    const struct topology *topo = discovery->topo;
+    uint32_t unplaced = topo->discovered_count - topo->link_count;
+    mon_log_info("LLDP and probe.domains: %u devices under %u switches", topo->link_count,
+                 topo->domain_count - unplaced);
+    if (unplaced != 0)
+        mon_log_warning("%u devices have no known switch, and so no access link to watch; enable LLDP with a "
+                        "management address, or list them in probe.domains",
+                        unplaced);
+    if (!cluster_has(discovery->cluster, HCOMM_NIC_DIAG_HAS_TRACE))
+        mon_log_warning("the back end %s cannot trace, so the path files hold no paths",
+                        discovery->config->backend);
+}
+
+/* Traces and frees `flows`, and returns their paths. */
+static struct path_set *run_batch(struct discovery *discovery, const char *name, struct flow_list *flows)
+{
+    struct path_set *paths = path_set_create();
+    struct tracer *tracer = tracer_create(discovery->cluster, discovery->traced, NULL, NULL);
+    uint32_t empty = 0;
+    tracer_add(tracer, flows->items, flows->count, 0);
+    tracer_wait(tracer, 0);
+    tracer_destroy(tracer);
+    for (uint32_t i = 0; i < flows->count; i++) {
+        const char *hops[PATH_MAX_HOPS];
+        const struct path *path = path_set_find(discovery->traced, flows->items[i], PATH_REQUEST);
+        if (path != NULL)
+            path_set_put(paths, path->flow, PATH_REQUEST, hops,
+                         path_set_texts(discovery->traced, path, hops));
+        empty += path != NULL && path->hop_count == 0;
+    }
+    if (path_set_count(paths) != 0)
+        mon_log_info("%s: %u paths, %u empty", name, path_set_count(paths), empty);
+    flow_list_free(flows);
+    *flows = (struct flow_list){0};
+    return paths;
+}
+
+static bool check_empty_paths(const struct discovery *discovery, struct mon_error *err)
+{
+    uint32_t count = path_set_count(discovery->traced);
+    uint32_t empty = 0;
+    for (uint32_t i = 0; i < count; i++)
+        empty += path_set_at(discovery->traced, i)->hop_count == 0;
+    return empty <= discovery->config->topology.max_empty_path_rate * count ||
+           mon_fail(err,
+                    "%u of %u traces came back empty, so no topology is written; see %s, try `hcomm-monitor "
+                    "inspect trace` on a host, or raise probe.topology.max_empty_path_rate from %g",
+                    empty, count, discovery->files.allpath, discovery->config->topology.max_empty_path_rate);
+}
+
+static bool write_candidates(struct discovery *discovery, struct mon_error *err)
+{
+    struct path_set *paths = path_set_create();
+    struct tracer *tracer = tracer_create(discovery->cluster, paths, NULL, NULL);
+    bool ok = true;
+    discovery->plan.max_tasks_per_device = discovery->cluster->limits.maxTargets;
+    tracer_find_candidates(tracer, &discovery->plan, 0);
+    tracer_destroy(tracer);
+    if (path_set_count(paths) != 0) {
+        mon_log_info("candidates for the sparse plan: %u paths", path_set_count(paths));
+        ok = stored_write_candidates(&discovery->files, discovery->topo, paths, err);
+    } else {
+        unlink(discovery->files.candidates);
+    }
+    path_set_destroy(paths);
+    return ok;
+}
+
+static int trace_and_write(struct discovery *discovery, struct mon_error *err)
+{
+    const struct config_topology *settings = &discovery->config->topology;
+    const struct stored_files *files = &discovery->files;
+    const struct topology *topo = discovery->topo;
+    uint16_t sport = (uint16_t)settings->sport_begin;
+    struct flow_list flows = {0};
+
+    topo_ring_flows(topo, sport, settings->tree_probe_sport_count, &flows);
+    struct path_set *ring = run_batch(discovery, "ring", &flows);
+    topo_allpath_flows(topo, settings->topology_optimized, sport, settings->sport_count, &flows);
+    struct path_set *paths = run_batch(discovery, "across domains", &flows);
+    bool written = topo_write_allpath(files->allpath, topo, paths, sport, settings->sport_count, err);
+    bool sound = !written || check_empty_paths(discovery, err);
+    path_set_destroy(paths);
+    if (written && sound && settings->l2_path_aware) {
+        topo_l2_flows(topo, &flows);
+        paths = run_batch(discovery, "adjacent domains", &flows);
+        written = topo_write_l2(files->l2, topo, paths, err);
+        sound = !written || check_empty_paths(discovery, err);
+        path_set_destroy(paths);
+    }
+    /* The file that `probe` starts from comes last. */
+    written = written && sound && write_candidates(discovery, err) &&
+              topo_write_tree(files->tree, topo, ring, true, err) &&
+              topo_write_lldp(files->lldp, topo, true, err);
+    path_set_destroy(ring);
+    return written ? MON_EXIT_GOOD : (sound ? MON_EXIT_MISUSE : MON_EXIT_BAD);
+}
+
+static int discover(struct discovery *discovery, struct mon_error *err)
+{
+    const struct stored_files *files = &discovery->files;
+    const struct topology *topo = discovery->topo;
+    if (!mon_make_directories(files->folder, 0755, err))
+        return MON_EXIT_MISUSE;
+    find_devices(discovery);
+    if (!topo->complete && (!discovery->allow_incomplete || topo->discovered_count == 0)) {
+        if (topo_write_tree(files->tree, topo, discovery->traced, false, err) &&
+            topo_write_lldp(files->lldp, topo, false, err))
+            mon_error_set(err, "the topology is incomplete: %u of %u devices were found; %s",
+                          topo->discovered_count, topo->device_count,
+                          discovery->cluster->ready_count == 0
+                              ? "start the agents with `hcomm-monitor deploy`"
+                              : "mend the others, take them out of the scope, or pass --allow-incomplete");
+        return MON_EXIT_MISUSE;
+    }
+    report_domains(discovery);
+    int status = trace_and_write(discovery, err);
+    if (status == MON_EXIT_GOOD)
+        printf("%s: %u of %u devices in %u domains, written to %s/\n",
+               topo->complete ? "complete" : "incomplete", topo->discovered_count, topo->device_count,
+               topo->domain_count, files->folder);
+    return status;
+}
+
+static bool plot(const struct discovery *discovery, struct mon_error *err)
+{
+#ifdef MONITOR_HAS_REPORT
+    return report_plot_topology(discovery->files.folder, discovery->config->topology.allpath_output, err);
+#else
+    return mon_fail(err, "cannot draw %s: this program was built without cairo", discovery->files.folder);
+#endif
+}
+
+int topo_command(int argc, char **argv)
+{
+    struct discovery discovery = {0};
+    const char *file = config_default_path();
+    const char *plan = NULL;
+    const char *key_file = NULL;
+    const char *plot_variable = getenv("PLOT_TOPO");
+    bool plots = plot_variable != NULL && strcmp(plot_variable, "1") == 0;
+    const struct mon_option options[] = {
+        {"file", 'f', MON_OPTION_TEXT, &file, "PATH", "the configuration", 0},
+        {"allow-incomplete", 0, MON_OPTION_FLAG, &discovery.allow_incomplete, NULL,
+         "go on with the devices that answer", 0},
+        {"plan", 0, MON_OPTION_TEXT, &plan, "sparse|rfc", "the plan to trace for; probe.plan by default", 0},
+        {"key-file", 0, MON_OPTION_TEXT, &key_file, "PATH", "in place of security.key_file", 0},
+        {"plot", 0, MON_OPTION_FLAG, &plots, NULL, "also draw topo_plot/topo.png", 0},
+    };
+    struct mon_command_line line = {.usage = usage, .options = options, .option_count = MON_COUNT(options)};
+    int status = MON_EXIT_GOOD;
+    if (!mon_parse_options(argc, argv, &line, &status))
+        return status;
+    rpc_prepare_process();
+
+    struct mon_error err;
+    struct config *config = NULL;
+    status = MON_EXIT_MISUSE;
+    if (config_load(file, &config, &err) && stored_plan_options(config, plan, &discovery.plan, &err)) {
+        config_use_key_file(config, key_file);
+        discovery.config = config;
+        discovery.files = stored_files_of(config);
+        discovery.topo = cluster_configured_topology(config);
+        discovery.traced = path_set_create();
+        discovery.cluster = cluster_create(config, discovery.topo, false, &err);
+        if (discovery.cluster != NULL)
+            status = discover(&discovery, &err);
+        cluster_destroy(discovery.cluster);
+        path_set_destroy(discovery.traced);
+        topo_destroy(discovery.topo);
+        if (status == MON_EXIT_GOOD && plots && !plot(&discovery, &err))
+            status = MON_EXIT_MISUSE;
+        stored_files_free(&discovery.files);
+    }
+    if (status != MON_EXIT_GOOD)
+        mon_log_error("%s", err.text);
+    config_free(config);
+    return status;
+}

@@ -1,0 +1,33 @@
+/*
+ * Keeps a run's plan true to the cluster: traces its paths again, slowly and after a change, adopts devices
+ * that return, and plans anew. It works in the background, and changes the plan only between turns.
+ */
+#ifndef MONITOR_UPKEEP_H
+#define MONITOR_UPKEEP_H
+
+#include "cluster.h"
+#include "plan.h"
+#include "rundir.h"
+
+struct upkeep;
+
+struct plan_traffic upkeep_traffic(const struct config *config);
+
+/*
+ * After cluster_connect(): adopts what has changed since discovery, traces what `paths` lacks, and makes the
+ * first plan. `paths` must outlive it.
+ */
+struct upkeep *upkeep_create(struct cluster *cluster, const struct plan_options *options,
+                             struct path_set *paths);
+/* After the cluster. */
+void upkeep_destroy(struct upkeep *upkeep);
+
+const struct plan *upkeep_plan(const struct upkeep *upkeep);
+
+/* From now on the paths of tasks go to `run`, starting with those that are known. */
+void upkeep_record_in(struct upkeep *upkeep, struct rundir *run);
+
+/* Returns true when it has replaced the plan; the old one is then gone. */
+bool upkeep_after_turn(struct upkeep *upkeep, const struct turn_result *result);
+
+#endif

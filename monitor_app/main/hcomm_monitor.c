@@ -1,0 +1,68 @@
+/* hcomm-monitor: chooses the subcommand. */
+#include <stdio.h>
+#include <string.h>
+
+#include "commands.h"
+#include "mon_base.h"
+#include "mon_text.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+#ifdef MONITOR_HAS_DEPLOY
+    {"deploy", deploy_command, "install, start, list or stop the agents, over SSH"},
+#endif
+#ifdef MONITOR_HAS_CONTROLLER
+    {"topo", topo_command, "discover the devices, switches and paths"},
+    {"probe", probe_command, "probe turn after turn, and name bad links"},
+#endif
+#ifdef MONITOR_HAS_REPORT
+    {"report", report_command, "turn a run into a web page and pictures"},
+#endif
+#ifdef MONITOR_HAS_REPLAY
+    {"replay", replay_command, "analyse a recorded run again"},
+#endif
+#ifdef MONITOR_HAS_AGENT
+    {"agent", agent_command, "probe this host's devices for a controller"},
+    {"inspect", inspect_command, "ask one local device for its address, switch, counters or a path"},
+#endif
+    {"migrate-config", migrate_command, "rewrite an older configuration as schema 2"},
+#ifdef MONITOR_HAS_DEMO
+    {"demo", demo_command, "find a bad link in a simulated cluster"},
+#endif
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: hcomm-monitor COMMAND [OPTION...]\n\nFinds the slow or lossy link in a cluster.\n\n", out);
+    for (size_t i = 0; i < MON_COUNT(commands); i++)
+        fprintf(out, "  %-15s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nEach command has --help. --version prints the version.\n", out);
+}
+
+int main(int argc, char **argv)
+{
+    const char *names[MON_COUNT(commands)];
+    const char *word = argc > 1 ? argv[1] : NULL;
+    if (word == NULL || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_help(word != NULL ? stdout : stderr);
+        return word != NULL ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
+    }
+    if (strcmp(word, "--version") == 0) {
+        puts("hcomm-monitor " HCOMM_NIC_VERSION_STRING);
+        return MON_EXIT_GOOD;
+    }
+    for (size_t i = 0; i < MON_COUNT(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+        names[i] = commands[i].name;
+    }
+    const char *likely = mon_suggest(word, names, MON_COUNT(names));
+    if (likely != NULL)
+        mon_log_error("unknown command \"%s\"; did you mean \"%s\"?", word, likely);
+    else
+        mon_log_error("unknown command \"%s\"; see hcomm-monitor --help", word);
+    return MON_EXIT_MISUSE;
+}
