@@ -8,6 +8,8 @@ option(HCOMM_BUILD_MOCKS "Build the mock hardware" ON)
 option(HCOMM_BUILD_MONITOR "Build the cluster monitor" ON)
 option(HCOMM_WERROR "Treat compiler warnings as errors" ${BUILD_TESTS})
 set(HCOMM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+option(HCOMM_FUZZ "Build the fuzz targets with libFuzzer (needs clang)" OFF)
+set(HCOMM_FUZZ_SECONDS 120 CACHE STRING "How long each libFuzzer test runs")
 
 include(sdk/cmake/HcommNicBuild.cmake)
 

@@ -30,6 +30,10 @@ if(HCOMM_SANITIZE)
     add_compile_options(-fsanitize=${HCOMM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${HCOMM_SANITIZE})
 endif()
+if(HCOMM_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+    add_link_options(-fsanitize=fuzzer-no-link)
+endif()
 
 # Adds a folder if it is present, so that a vendor may drop the parts they do not need.
 function(hcomm_add_part folder)

@@ -8,7 +8,6 @@
 
 enum {
     COPY_BYTES = 1024, /* a larger payload is sent from where it is */
-    BATCH_BYTES = 64 << 10,
     FULL_BUFFER_BYTES = 256 << 10,
     FULL_SEGMENTS = 256,
     SEND_PARTS = 64,
@@ -314,10 +313,8 @@ int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
         enqueue(stream, &frame, op->bytes != 0 ? op->local : NULL);
         tx->unfenced = true;
     }
-    const size_t hold_bytes = op->more                ? BATCH_BYTES
-                              : is_read || op->notify ? 0
-                                                      : stream->carrier->hold_bytes;
-    const bool held = tx->queued_bytes < hold_bytes;
+    const bool urgent = (is_read || op->notify) && !op->more;
+    const bool held = !urgent && tx->queued_bytes < stream->carrier->hold_bytes;
     if (held)
         publish(tx);
     else

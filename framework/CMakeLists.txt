@@ -1,0 +1,4 @@
+add_subdirectory(shm)
+hcomm_add_part(layers)
+add_subdirectory(core)
+hcomm_add_part(info)

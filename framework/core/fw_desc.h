@@ -1,0 +1,10 @@
+/* Channel descriptors of every version, brought to the current one. */
+#ifndef FW_DESC_H
+#define FW_DESC_H
+
+#include "hcomm_channel.h"
+
+/* Reads no more of `given` than its header declares. Logs why it returns PARA. */
+int32_t fw_desc_normalise(const HcommChannelDesc *given, HcommChannelDesc *desc);
+
+#endif

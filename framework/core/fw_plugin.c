@@ -1,0 +1,152 @@
+#include "fw_plugin.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "kit_log.h"
+#include "shm_plugin.h"
+
+extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden"))); /* our own, from the linker */
+
+static const char *machine_name(uint16_t machine)
+{
+    switch (machine) {
+    case EM_X86_64:
+        return "x86-64";
+    case EM_AARCH64:
+        return "aarch64";
+    case EM_386:
+        return "32-bit x86";
+    case EM_ARM:
+        return "32-bit Arm";
+    case EM_PPC64:
+        return "ppc64";
+    case EM_RISCV:
+        return "RISC-V";
+    default:
+        return "another architecture";
+    }
+}
+
+/* dlopen calls a foreign architecture "No such file", hangs on a pipe and crashes on a cut-off file. */
+static bool check_elf(int fd, const char *path, struct fw_reason *reason)
+{
+    struct stat status;
+    ElfW(Ehdr) header;
+
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return fw_refuse(reason, "dlopen %s failed: it is not a regular file; name the .so itself.", path);
+    if (pread(fd, &header, sizeof header, 0) != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return fw_refuse(reason, "dlopen %s failed: it is not an ELF shared library.", path);
+    if (header.e_machine != __ehdr_start.e_machine ||
+        header.e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS])
+        return fw_refuse(
+            reason,
+            "dlopen %s failed: wrong architecture: it is built for %s (ELF machine %u, class %u), and "
+            "this host is %s.",
+            path, machine_name(header.e_machine), header.e_machine, header.e_ident[EI_CLASS],
+            machine_name(__ehdr_start.e_machine));
+    for (uint64_t i = 0; i < header.e_phnum; i++) {
+        ElfW(Phdr) segment;
+        if (pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) !=
+                sizeof segment ||
+            (segment.p_type == PT_LOAD && segment.p_offset + segment.p_filesz > (uint64_t)status.st_size))
+            return fw_refuse(reason, "dlopen %s failed: the file is truncated; copy it again.", path);
+    }
+    return true;
+}
+
+/* A bare name is a file in the working directory if there is one, and else goes to the library search. */
+static bool locate(const char *path, struct fw_plugin *plugin, struct fw_reason *reason)
+{
+    const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 && (errno != ENOENT || strchr(path, '/') != NULL))
+        return fw_refuse(reason, "dlopen %s failed: %s.", path, kit_strerror(errno));
+    const bool sound = fd < 0 || check_elf(fd, path, reason);
+    if (fd >= 0)
+        close(fd);
+    if (!sound)
+        return false;
+
+    char *resolved = fd >= 0 && strchr(path, '/') == NULL ? realpath(path, NULL) : NULL;
+    plugin->path = resolved != NULL ? resolved : strdup(path);
+    return plugin->path != NULL || fw_refuse(reason, "dlopen %s failed: out of memory.", path);
+}
+
+/* `function` points at a function pointer, which ISO C cannot assign from dlsym. */
+static bool find(const struct fw_plugin *plugin, const char *symbol, void *function, struct fw_reason *reason)
+{
+    void *address = dlsym(plugin->library, symbol);
+    memcpy(function, &address, sizeof address);
+    if (address != NULL)
+        return true;
+    dlerror();
+    return fw_refuse(
+        reason, "dlsym %s from %s failed: undefined symbol. Export it with default visibility and C linkage.",
+        symbol, plugin->path);
+}
+
+static bool load(struct fw_plugin *plugin, struct fw_reason *reason)
+{
+    HcommNicPluginGetInfoFunc get_info = NULL;
+    struct fw_reason optional;
+
+    plugin->library = dlopen(plugin->path, RTLD_NOW | RTLD_LOCAL);
+    if (plugin->library == NULL)
+        return fw_refuse(reason, "dlopen %s failed: %s.", plugin->path, dlerror());
+    if (!find(plugin, "HcommNicPluginGetInfo", &get_info, reason) ||
+        !find(plugin, "HcommNicPluginCreateEndpoint", &plugin->create_endpoint, reason) ||
+        !find(plugin, "HcommNicPluginCreateChannel", &plugin->create_channel, reason))
+        return false;
+    find(plugin, "HcommNicPluginGetExtension", &plugin->get_extension, &optional);
+    plugin->info = get_info();
+    if (!fw_validate_info(plugin->path, plugin->info, reason))
+        return false;
+    plugin->name = plugin->info->name != NULL ? plugin->info->name : "unknown";
+    return true;
+}
+
+bool fw_plugin_open(const char *path, struct fw_plugin *plugin, struct fw_reason *reason)
+{
+    *plugin = (struct fw_plugin){0};
+    if (locate(path, plugin, reason) && load(plugin, reason))
+        return true;
+    fw_plugin_close(plugin);
+    return false;
+}
+
+void fw_plugin_close(struct fw_plugin *plugin)
+{
+    if (plugin->library != NULL)
+        dlclose(plugin->library);
+    free(plugin->path);
+    *plugin = (struct fw_plugin){0};
+}
+
+struct fw_plugin fw_plugin_built_in(void)
+{
+    return (struct fw_plugin){.name = shm_info.name,
+                              .info = &shm_info,
+                              .create_endpoint = shm_create_endpoint,
+                              .create_channel = shm_create_channel,
+                              .get_extension = shm_get_extension};
+}
+
+const void *fw_plugin_extension(const struct fw_plugin *plugin, const char *name, uint32_t version)
+{
+    return plugin->get_extension != NULL ? plugin->get_extension(name, version) : NULL;
+}
+
+const HcommNicCaps *fw_plugin_caps(const struct fw_plugin *plugin)
+{
+    const HcommNicCaps *caps = fw_plugin_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
+    const bool usable = caps != NULL && caps->header.magicWord == HCOMM_NIC_CAPS_MAGIC_WORD &&
+                        caps->header.size >= sizeof *caps;
+    return usable ? caps : NULL;
+}

@@ -1,0 +1,29 @@
+/* One plugin file: opening it and checking what it exports. */
+#ifndef FW_PLUGIN_H
+#define FW_PLUGIN_H
+
+#include "fw_validate.h"
+#include "hcomm_nic_caps.h"
+
+struct fw_plugin {
+    struct fw_plugin *next;
+    void *library; /* this and the path are NULL for the built-in */
+    char *path;
+    const char *name;
+    const HcommNicPluginInfo *info;
+    HcommNicPluginCreateEndpointFunc create_endpoint;
+    HcommNicPluginCreateChannelFunc create_channel;
+    HcommNicPluginGetExtensionFunc get_extension; /* may be NULL */
+};
+
+/* Runs the file's code. A refused file is closed again. */
+bool fw_plugin_open(const char *path, struct fw_plugin *plugin, struct fw_reason *reason);
+void fw_plugin_close(struct fw_plugin *plugin);
+struct fw_plugin fw_plugin_built_in(void);
+
+const void *fw_plugin_extension(const struct fw_plugin *plugin, const char *name, uint32_t version);
+
+/* NULL unless the plugin has a whole, well-formed `caps`. */
+const HcommNicCaps *fw_plugin_caps(const struct fw_plugin *plugin);
+
+#endif

@@ -1,0 +1,117 @@
+/*
+ * The built-in transport's internals. Bytes take one of two ways, and neither needs cross-memory attach:
+ *
+ * - Ordinary memory: the kit's stream, carried by a ring in the receiver's inbox, a file that both map.
+ * - HcommNicMemAlloc memory: the initiator maps the allocation at first use, and then copies directly.
+ *
+ * The handshake's Unix socket stays open. It carries doorbells and descriptors, and shows a peer's death.
+ */
+#ifndef SHM_H
+#define SHM_H
+
+#include "kit_stream.h"
+
+enum {
+    SHM_LINE_BYTES = 64,
+    SHM_INLINE_BYTES = SHM_LINE_BYTES - 8,
+    SHM_SLOTS = 256,
+    SHM_BULK_BYTES = 256 << 10,
+};
+
+/* One cache line, so a small message and the sign of its arrival travel together. */
+struct shm_slot {
+    _Atomic uint32_t sequence; /* its number, from 1 */
+    _Atomic uint32_t bytes;    /* above SHM_INLINE_BYTES, they are next in the bulk ring */
+    uint8_t data[SHM_INLINE_BYTES];
+};
+
+/* Words that different sides write are two lines apart, as processors fetch lines in pairs. */
+struct shm_inbox {
+    struct kit_bell bell;
+    _Atomic uint32_t armed;       /* the owner wants a doorbell */
+    _Atomic uint32_t room_wanted; /* the sender waits for the ring to drain */
+    _Alignas(2 *
+             SHM_LINE_BYTES) _Atomic uint64_t consumed; /* slots in the low half, bulk bytes in the high */
+    _Alignas(2 * SHM_LINE_BYTES) struct shm_slot slots[SHM_SLOTS];
+    uint8_t bulk[SHM_BULK_BYTES];
+    _Atomic uint64_t posted[]; /* the notify counters */
+};
+
+/* Follows an allocation's pages in its file. */
+struct shm_trailer {
+    pthread_mutex_t reduce_lock; /* robust, and shared between processes */
+    _Alignas(2 * SHM_LINE_BYTES) _Atomic uint64_t live[KIT_MAX_REGIONS]; /* the ids of its registrations */
+};
+
+/* A peer's allocation. Every region of the peer inside it points here. */
+struct shm_mapping {
+    _Atomic(uint8_t *) base; /* NULL until it is mapped */
+    _Atomic bool refused;    /* it cannot be, so the ring is used */
+    uint64_t start;          /* in the peer's address space */
+    uint64_t bytes;
+    uint64_t id;
+    size_t references;
+    struct kit_list node;
+};
+
+struct shm_endpoint {
+    struct kit_endpoint kit;
+    struct kit_list mappings; /* under the reactor's lock */
+};
+
+struct shm_channel {
+    struct kit_stream stream;
+    struct shm_inbox *mine, *theirs;
+    struct kit_timer service;
+    _Atomic bool reactor_driven;
+    _Atomic bool peer_gone;
+
+    /* The sender's, changed under the stream's send lock. */
+    _Alignas(SHM_LINE_BYTES) _Atomic uint32_t slots_sent;
+    _Atomic uint32_t bulk_sent;
+    uint64_t consumed_seen;
+    _Atomic uint32_t slots_drained; /* any thread: slots_sent when the ring was last found empty */
+
+    /* The receiver's, changed under the stream's receive lock. */
+    _Alignas(SHM_LINE_BYTES) _Atomic uint32_t slots_taken;
+    uint32_t bulk_taken;
+    uint32_t bulk_shown;
+};
+
+/* shm_file.c: sealed memory files. Both log their errors. */
+int32_t shm_file_create(const char *name, size_t bytes, int *fd, void **base);
+int32_t shm_file_map(int fd, size_t bytes, void **base);
+
+/* shm_allocation.c: this process's allocations, and their part of a region's blob. */
+enum {
+    SHM_BLOB_ID = 0,
+    SHM_BLOB_START = 8,
+    SHM_BLOB_BYTES = 16,
+    SHM_BLOB_INDEX = 24, /* in the trailer's `live` */
+    SHM_BLOB_LENGTH = 28,
+};
+int32_t shm_region_register(struct kit_endpoint *endpoint, struct kit_region *region);
+void shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region);
+int shm_region_fd(const struct kit_region *region, uint64_t allocation_id); /* -1 if it is not in that one */
+
+/* shm_direct.c: a peer's allocations. */
+int32_t shm_region_import(struct kit_endpoint *endpoint, struct kit_region *region);
+void shm_region_unimport(struct kit_endpoint *endpoint, struct kit_region *region);
+void shm_mapping_answered(struct shm_endpoint *endpoint, uint64_t allocation_id, int fd);
+int32_t shm_post(struct kit_channel *channel, const struct kit_op *op);
+
+/* shm_ring.c */
+extern const struct kit_carrier shm_carrier;
+bool shm_poll(struct kit_channel *channel);
+bool shm_ring_has_work(struct shm_channel *channel);
+bool shm_ring_is_drained(struct shm_channel *channel); /* the peer has applied all that we sent */
+
+/* shm_control.c: the socket, and the reactor's share of the work. */
+void shm_ring_doorbell(struct shm_channel *channel);
+bool shm_request_mapping(struct shm_channel *channel, const struct kit_region *region,
+                         uint64_t allocation_id);
+void shm_socket_ready(struct kit_channel *channel, uint32_t events);
+void shm_arm(struct kit_channel *channel, bool on);
+void shm_on_service(struct kit_timer *timer);
+
+#endif

@@ -1,0 +1,107 @@
+/* The custom-protocol reference: one-sided transfers over TCP. The kit does all but move the bytes. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "kit_log.h"
+#include "kit_reduce.h"
+#include "socket_carrier.h"
+#include "socket_diag.h"
+
+#define PREFIX "HCOMM_NIC_SOCKET_"
+
+enum {
+    SOCKET_PROTOCOL = 1100
+};
+
+static const HcommNicOptionInfo options[] = {KIT_COMMON_OPTIONS(PREFIX)};
+
+/* A wrong address is reported here, and not as a channel that never connects. */
+static int32_t endpoint_init(struct kit_endpoint *endpoint)
+{
+    struct sockaddr_storage name;
+    const socklen_t length = kit_address_to_socket(&endpoint->address, 0, &endpoint->address, &name);
+    const int fd = socket(name.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const int error = fd < 0 || bind(fd, (struct sockaddr *)&name, length) != 0 ? errno : 0;
+
+    if (fd >= 0)
+        close(fd);
+    if (error == 0)
+        return HCCL_SUCCESS;
+    return KIT_ERROR(error == EADDRNOTAVAIL || error == EAFNOSUPPORT ? HCCL_E_NOT_FOUND : HCCL_E_SYSCALL,
+                     "cannot use address %s: %s; hcomm-info lists this host's addresses",
+                     kit_address_format(&endpoint->address).text, kit_strerror(error));
+}
+
+static void endpoint_fini(struct kit_endpoint *endpoint)
+{
+    socket_diag_release(endpoint);
+}
+
+static const struct kit_transport transport = {
+    .name = "socket",
+    .option_prefix = PREFIX,
+    .options = options,
+    .option_count = KIT_COUNT(options),
+    .wire_version = 1,
+    .rendezvous = KIT_RENDEZVOUS_TCP,
+    .endpoint_bytes = sizeof(struct kit_endpoint),
+    .channel_bytes = sizeof(struct socket_channel),
+    .endpoint_init = endpoint_init,
+    .endpoint_fini = endpoint_fini,
+    .channel_init = socket_channel_init,
+    .socket_ready = socket_ready,
+    .channel_quiesce = kit_stream_quiesce,
+    .channel_linger = kit_stream_linger,
+    .channel_fini = socket_channel_fini,
+    .post = kit_stream_post,
+    .fence = kit_stream_fence,
+    .poll = kit_stream_poll,
+    .arm = socket_arm,
+    .ping = kit_stream_ping,
+};
+
+static const HcommNicCaps caps = {
+    .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
+    .description = "One-sided transfers over TCP, and UDP probes, on any Linux interface",
+    .version = HCOMM_NIC_VERSION_STRING,
+    .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT | HCOMM_NIC_CAP_CROSS_HOST,
+    .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS,
+    .reduceTypes = KIT_REDUCE_TYPE_MASK,
+    .reduceOps = KIT_REDUCE_OP_MASK,
+    .maxNotifyNum = KIT_MAX_NOTIFY_NUM,
+    .optionCount = KIT_COUNT(options),
+    .options = options,
+    .getDevices = kit_list_interfaces,
+    .setHost = kit_set_host,
+};
+
+const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
+{
+    static const HcommNicPluginInfo info = {
+        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
+        .name = "socket",
+        .protocolCount = 1,
+        .protocols = {(CommProtocol)SOCKET_PROTOCOL},
+    };
+    return &info;
+}
+
+int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
+{
+    return kit_create_endpoint(&transport, desc, outCtx, outOps);
+}
+
+int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
+                                    HcommNicChannelOps **outOps)
+{
+    return kit_create_channel(epCtx, desc, outCtx, outOps);
+}
+
+const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
+{
+    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+        return &caps;
+    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+        return socket_diag_extension();
+    return NULL;
+}
