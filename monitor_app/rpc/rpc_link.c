@@ -160,7 +160,7 @@ struct rpc_link *rpc_link_create(struct event_base *base, struct rpc_tls *tls, i
     tune(fd);
     link->ending = rpc_new_event(base, -1, 0, on_send_failure, link);
     link->stream = mon_allocated(
-        bufferevent_openssl_socket_new(base, fd, mon_allocated(rpc_tls_new_connection(tls)),
+        bufferevent_openssl_socket_new(base, fd, mon_allocated(rpc_tls_new_connection(tls, accepted)),
                                        accepted ? BUFFEREVENT_SSL_ACCEPTING : BUFFEREVENT_SSL_CONNECTING,
                                        BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
     bufferevent_setcb(link->stream, on_readable, NULL, on_event, link);

@@ -55,8 +55,6 @@ struct rpc_tls *rpc_tls_create(const struct rpc_key *key, struct mon_error *err)
         rpc_tls_destroy(tls);
         return NULL;
     }
-    /* No authority is trusted, so a server that offers a certificate in place of the key is refused. */
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_psk_use_session_callback(context, offer_key);
     SSL_CTX_set_psk_find_session_callback(context, find_key);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -74,7 +72,14 @@ void rpc_tls_destroy(struct rpc_tls *tls)
     free(tls);
 }
 
-SSL *rpc_tls_new_connection(struct rpc_tls *tls)
+SSL *rpc_tls_new_connection(struct rpc_tls *tls, bool accepted)
 {
-    return SSL_new(tls->context);
+    SSL *ssl = SSL_new(tls->context);
+    /*
+     * No authority is trusted, so a server that offers a certificate in place of the key is refused. A server
+     * has no certificate, so only the key gets a client in; told to verify, it would refuse that too.
+     */
+    if (ssl != NULL && !accepted)
+        SSL_set_verify(ssl, SSL_VERIFY_PEER, NULL);
+    return ssl;
 }

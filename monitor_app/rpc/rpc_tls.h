@@ -15,6 +15,6 @@ struct rpc_tls *rpc_tls_create(const struct rpc_key *key, struct mon_error *err)
 void rpc_tls_destroy(struct rpc_tls *tls);
 
 /* For one connection, at either end. NULL when out of memory. */
-SSL *rpc_tls_new_connection(struct rpc_tls *tls);
+SSL *rpc_tls_new_connection(struct rpc_tls *tls, bool accepted);
 
 #endif
