@@ -3,6 +3,7 @@
 #define RFC(section) "RFC 0002 " section
 #define HOST(topic) "HCOMM's host: " topic
 #define DOC(topic) "HCOMM API reference: " topic
+#define EXTENSION(name) "hcomm_nic_" name ".h"
 #define CORE_CONTRACT "Core contract: a correct caller meets no crash, hang, corruption or leak"
 #define STRICT_CONTRACT "Strict contract"
 

@@ -1,0 +1,27 @@
+/* The cases. Each runs in its workers and returns if its rule holds; what it leaves open is then closed. */
+#ifndef CF_CASES_H
+#define CF_CASES_H
+
+#include "cf_world.h"
+
+enum cf_resource {
+    CF_HEAP,
+    CF_FILES,
+    CF_THREADS,
+    CF_MAPPINGS,
+    CF_RESOURCE_COUNT
+};
+
+#define CASE(rule, function, needs, flags, part, fallbacks) void cf_case_##function(struct cf_world *w);
+#define AGAIN(rule, function, needs, flags, part, fallbacks)
+#include "cf_cases.def"
+#undef CASE
+#undef AGAIN
+
+/* Tries to create an endpoint at addresses that no host has, and destroys any that is made. */
+void cf_try_unusable_endpoints(struct cf_world *w);
+
+/* Creates channel 0, which no peer will join, polls it, and destroys it. */
+void cf_abandon_channel(struct cf_world *w, uint32_t side, uint16_t port);
+
+#endif

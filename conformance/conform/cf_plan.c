@@ -1,0 +1,39 @@
+#include "cf_plan.h"
+
+#include <errno.h>
+#include <time.h>
+
+#include "abi_names.h"
+
+uint32_t cf_route_effects(uint32_t route)
+{
+    return route < CF_BATCH_ROUTE ? abi_slots[route].effects
+                                  : abi_transfer_type_effects((int32_t)(route - CF_BATCH_ROUTE));
+}
+
+struct cf_text cf_route_name(uint32_t route)
+{
+    if (route >= CF_BATCH_ROUTE)
+        return cf_format("batch entry %s", abi_transfer_type_name((int32_t)(route - CF_BATCH_ROUTE)));
+    if (route == ABI_EP_INIT || route == ABI_EP_DESTROY)
+        return cf_format("endpoint %s", abi_slots[route].name);
+    if (route == ABI_CH_INIT || route == ABI_CH_DESTROY)
+        return cf_format("channel %s", abi_slots[route].name);
+    return cf_format("%s", abi_slots[route].name);
+}
+
+int64_t cf_now_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void cf_sleep_us(uint32_t duration_us)
+{
+    struct timespec left = {duration_us / 1000000, duration_us % 1000000 * 1000L};
+
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}

@@ -1,0 +1,107 @@
+#include "cf_text.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "abi_names.h"
+
+struct cf_text cf_format(const char *format, ...)
+{
+    struct cf_text made;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(made.text, sizeof(made.text), format, arguments);
+    va_end(arguments);
+    return made;
+}
+
+void cf_append(struct cf_text *text, const char *separator, const char *format, ...)
+{
+    size_t used = strnlen(text->text, sizeof(text->text) - 1);
+    va_list arguments;
+
+    if (used > 0)
+        snprintf(text->text + used, sizeof(text->text) - used, "%s", separator);
+    used = strlen(text->text);
+    va_start(arguments, format);
+    vsnprintf(text->text + used, sizeof(text->text) - used, format, arguments);
+    va_end(arguments);
+}
+
+/* The length of the printable character at `at`, or 0. */
+static size_t printable_bytes(const uint8_t *at, size_t left)
+{
+    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
+    size_t length = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
+
+    if (at[0] < 0x80)
+        return at[0] >= ' ' && at[0] != 0x7f;
+    if (at[0] < 0xc0 || at[0] > 0xf4 || length > left)
+        return 0;
+    uint32_t code = at[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3fU);
+    }
+    bool moves_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    bool no_character = (code >= 0xd800 && code <= 0xdfff) || (code & 0xfffe) == 0xfffe || code > 0x10ffff;
+    return code < least[length] || moves_text || no_character ? 0 : length;
+}
+
+struct cf_text cf_clean(const char *bytes, size_t size, bool lines)
+{
+    struct cf_text made = {""};
+    size_t used = 0;
+
+    size = strnlen(bytes, size);
+    for (size_t at = 0; at < size;) {
+        size_t length =
+            lines && bytes[at] == '\n' ? 1 : printable_bytes((const uint8_t *)bytes + at, size - at);
+        if (used + (length ? length : 4) >= sizeof(made.text))
+            break;
+        if (length > 0)
+            memcpy(made.text + used, bytes + at, length);
+        else
+            snprintf(made.text + used, 5, "\\x%02x", (uint8_t)bytes[at]);
+        used += length ? length : 4;
+        at += length ? length : 1;
+    }
+    return made;
+}
+
+struct cf_text cf_result_text(int32_t result)
+{
+    return cf_format("%s (%d)", abi_result_name(result), result);
+}
+
+struct cf_text cf_address_text(const CommAddr *addr)
+{
+    struct cf_text made = {"eid:"};
+
+    if (addr->type == COMM_ADDR_TYPE_ID)
+        return cf_format("id:%u", addr->id);
+    if (addr->type == COMM_ADDR_TYPE_EID) {
+        for (size_t i = 0; i < sizeof(addr->eid); i++)
+            cf_append(&made, "", "%02x", addr->eid[i]);
+    } else {
+        inet_ntop(addr->type == COMM_ADDR_TYPE_IP_V4 ? AF_INET : AF_INET6, addr->raws, made.text,
+                  sizeof(made.text));
+    }
+    return made;
+}
+
+bool cf_parse_number(const char *text, uint64_t max, uint64_t *value)
+{
+    char *end;
+
+    errno = 0;
+    *value = strtoull(text, &end, strncmp(text, "0x", 2) == 0 ? 16 : 10);
+    return isdigit((unsigned char)text[0]) && *end == '\0' && errno == 0 && *value <= max;
+}

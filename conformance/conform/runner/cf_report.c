@@ -1,0 +1,259 @@
+/* The verdict, and the report for a person. */
+#include "abi_names.h"
+#include "cf_numbers.h"
+#include "cf_runner.h"
+
+const char *cf_status_name(uint32_t verdict)
+{
+    if (cf_is_failure(verdict))
+        return "failed";
+    return verdict == CF_PASSED ? "passed" : verdict == CF_SKIPPED ? "not_run" : "error";
+}
+
+bool cf_is_reported(enum abi_rule_id rule)
+{
+    return abi_rules[rule].level != ABI_LEVEL_CALLER;
+}
+
+struct cf_tally cf_count_results(const struct cf_protocol_report *protocol)
+{
+    struct cf_tally tally = {0};
+
+    for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
+        uint32_t verdict = protocol->results[rule].outcome.verdict;
+        if (cf_is_reported(rule))
+            ++*(cf_is_failure(verdict)  ? &tally.failed
+                : verdict == CF_PASSED  ? &tally.passed
+                : verdict == CF_SKIPPED ? &tally.not_run
+                                        : &tally.errors);
+    }
+    return tally;
+}
+
+int cf_exit_status(const struct cf_report *report)
+{
+    int status = CF_EXIT_GOOD;
+
+    for (uint32_t i = 0; i < report->protocol_count; i++) {
+        const struct cf_protocol_report *protocol = &report->protocols[i];
+        struct cf_tally tally = cf_count_results(protocol);
+        enum abi_rule_id essential = protocol->facts.diagnostics_only ? ABI_RULE_DIAG : ABI_RULE_MOVES_DATA;
+
+        if (tally.failed > 0)
+            return CF_EXIT_BAD;
+        if (tally.errors > 0 ||
+            (!report->options->has_selection && protocol->results[essential].outcome.verdict != CF_PASSED))
+            status = CF_EXIT_MISUSE;
+    }
+    return status;
+}
+
+const char *cf_verdict_name(const struct cf_report *report)
+{
+    int status = cf_exit_status(report);
+
+    if (status != CF_EXIT_GOOD)
+        return status == CF_EXIT_BAD ? "fails" : "could_not_run";
+    if (report->options->has_selection)
+        return "selection_passed";
+    return report->protocols[0].facts.diagnostics_only ? "conforms_diagnostics_only" : "conforms";
+}
+
+struct cf_text cf_repeat_command(const struct cf_report *report, const struct cf_protocol_report *protocol,
+                                 enum abi_rule_id rule)
+{
+    struct cf_text command = report->options->repeat;
+
+    if (report->protocol_count > 1 || report->options->plan.protocol >= 0)
+        cf_append(&command, " ", "--protocol %d", protocol->protocol);
+    cf_append(&command, " ", "--only %s --seed %lu", abi_rules[rule].id, report->options->plan.seed);
+    return cf_clean(command.text, sizeof(command.text), false);
+}
+
+/* The operators that no reduce slot takes on a type, or "" for none. */
+static struct cf_text absent_reductions(const struct cf_facts *facts, int32_t type)
+{
+    struct cf_text operators = {""};
+    uint32_t accepted = 0;
+    bool reduces = false;
+
+    for (uint32_t slot = 0; slot < ABI_SLOT_COUNT; slot++) {
+        reduces = reduces || ((abi_slots[slot].effects & ABI_REDUCES) && (facts->present & CF_BIT(slot)));
+        accepted |= facts->reduces[slot][type];
+    }
+    for (int32_t op = 0; op < CF_OP_COUNT && reduces && cf_knows_type(type); op++) {
+        if (!(accepted >> op & 1))
+            cf_append(&operators, "/", "%s", abi_reduce_op_name(op));
+    }
+    if (operators.text[0])
+        return cf_format("%s on %s", accepted ? operators.text : "reduce", abi_data_type_name(type));
+    return operators;
+}
+
+bool cf_next_absent(const struct cf_facts *facts, uint32_t *cursor, struct cf_text *name)
+{
+    bool has_batches = facts->present & CF_BIT(ABI_CH_BATCH_TRANSFER_ON_THREAD);
+
+    for (name->text[0] = '\0'; !name->text[0] && *cursor < CF_ROUTE_COUNT + CF_TYPE_COUNT; ++*cursor) {
+        if (*cursor >= CF_ROUTE_COUNT)
+            *name = absent_reductions(facts, (int32_t)(*cursor - CF_ROUTE_COUNT));
+        else if ((facts->absent & CF_BIT(*cursor)) && (*cursor < CF_BATCH_ROUTE || has_batches))
+            *name = cf_route_name(*cursor);
+    }
+    return name->text[0];
+}
+
+void cf_print_rules(bool markdown)
+{
+    if (markdown)
+        puts("# Conformance rules\n\nThis page is the output of `hcomm-conform --list=markdown`. "
+             "[hcomm-conform](conformance.md) checks\nthe core and strict rules; the `validate` layer "
+             "reports the "
+             "caller's.");
+    for (const struct abi_rule *rule = abi_rules; rule < abi_rules + ABI_RULE_COUNT; rule++) {
+        if (markdown)
+            printf("\n## %s: %s\n\n%s\n\n- Level: %s\n- Source: %s\n- Fix: %s\n", rule->id, rule->title,
+                   rule->requirement, abi_level_name(rule->level), rule->source, rule->fix);
+        else
+            printf("%-10s  %-6s  %s\n    requires: %s\n    source:   %s\n    fix:      %s\n", rule->id,
+                   abi_level_name(rule->level), rule->title, rule->requirement, rule->source, rule->fix);
+    }
+}
+
+void cf_print_progress(enum abi_rule_id rule, const struct cf_result *result)
+{
+    uint32_t verdict = result->outcome.verdict;
+
+    fprintf(stderr, "%-5s %-10s  %s (%.2f s)\n",
+            cf_is_failure(verdict)  ? "FAIL"
+            : verdict == CF_PASSED  ? "ok"
+            : verdict == CF_SKIPPED ? "-"
+                                    : "ERROR",
+            abi_rules[rule].id, abi_rules[rule].title, (double)result->duration_ms / 1000);
+}
+
+static void print_field(FILE *file, const char *label, const char *text)
+{
+    if (text[0])
+        fprintf(file, "  %-9s %s\n", label, text);
+}
+
+void cf_print_failure(FILE *file, const struct cf_report *report, const struct cf_protocol_report *protocol,
+                      enum abi_rule_id rule)
+{
+    const struct cf_outcome *outcome = &protocol->results[rule].outcome;
+
+    print_field(file, "requires:", abi_rules[rule].requirement);
+    print_field(file, "expected:", outcome->expected.text);
+    print_field(file, "seen:", outcome->seen.text);
+    print_field(file, "context:", outcome->hint.text);
+    for (const char *line = outcome->output.text; *line; line += *line == '\n') {
+        int length = (int)strcspn(line, "\n");
+        fprintf(file, "  %-9s | %.*s\n", line == outcome->output.text ? "printed:" : "", length, line);
+        line += length;
+    }
+    print_field(file, "source:", abi_rules[rule].source);
+    print_field(file, "fix:", abi_rules[rule].fix);
+    print_field(file, "repeat:", cf_repeat_command(report, protocol, rule).text);
+}
+
+static bool has_reason(const struct cf_protocol_report *protocol, enum abi_rule_id rule, const char *reason)
+{
+    const struct cf_outcome *outcome = &protocol->results[rule].outcome;
+
+    return cf_is_reported(rule) && outcome->verdict == CF_SKIPPED && strcmp(outcome->seen.text, reason) == 0;
+}
+
+/* One line for each reason. */
+static void print_not_run(const struct cf_protocol_report *protocol)
+{
+    enum {
+        MAX_NAMED = 8
+    };
+
+    for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
+        const char *reason = protocol->results[rule].outcome.seen.text;
+        struct cf_text ids = {""};
+        uint32_t count = 0;
+        bool first = has_reason(protocol, rule, reason);
+
+        for (enum abi_rule_id other = 0; other < ABI_RULE_COUNT && first; other++) {
+            if (!has_reason(protocol, other, reason))
+                continue;
+            first = other >= rule;
+            count++;
+            cf_append(&ids, ", ", "%s", abi_rules[other].id);
+        }
+        if (first)
+            printf("Not run: %s (%s)\n", count > MAX_NAMED ? cf_format("%u rules", count).text : ids.text,
+                   reason);
+    }
+}
+
+static void print_protocol(const struct cf_report *report, const struct cf_protocol_report *protocol)
+{
+    const struct cf_facts *facts = &protocol->facts;
+    struct cf_tally tally = cf_count_results(protocol);
+    struct cf_text name;
+    uint32_t absent = 0;
+
+    if (protocol->protocol >= 0)
+        printf("\nProtocol %d%s%s\n", protocol->protocol, facts->device[0] ? " at " : "",
+               cf_clean(facts->device, sizeof(facts->device), false).text);
+    for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
+        const struct cf_outcome *outcome = &protocol->results[rule].outcome;
+
+        if (cf_is_failure(outcome->verdict)) {
+            printf("\nFAIL %s: %s\n", abi_rules[rule].id, abi_rules[rule].title);
+            cf_print_failure(stdout, report, protocol, rule);
+        } else if (outcome->verdict == CF_CANNOT_RUN) {
+            printf("\nCould not run %s: %s\n", abi_rules[rule].id, outcome->seen.text);
+            cf_complain("%s", outcome->seen.text);
+            if (outcome->output.text[0])
+                fprintf(stderr, "%s\n", outcome->output.text);
+        }
+    }
+    if (tally.failed + tally.errors > 0)
+        putchar('\n');
+    for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
+        if (protocol->results[rule].outcome.note.text[0])
+            printf("Note on %s: %s\n", abi_rules[rule].id, protocol->results[rule].outcome.note.text);
+    }
+    for (uint32_t cursor = 0; cf_next_absent(facts, &cursor, &name);)
+        printf("%s%s", absent++ ? ", " : "Absent: ", name.text);
+    if (absent > 0)
+        putchar('\n');
+    print_not_run(protocol);
+    printf("%u passed, %u failed, %u not run\n", tally.passed, tally.failed, tally.not_run + tally.errors);
+}
+
+void cf_print_report(const struct cf_report *report)
+{
+    const struct cf_plan *plan = &report->options->plan;
+    const char *level = plan->strict ? "strict" : "core";
+    int status = cf_exit_status(report);
+
+    if (plan->facts.name[0])
+        printf("Plugin:  %s\n", cf_clean(plan->facts.name, sizeof(plan->facts.name), false).text);
+    if (report->path[0] || plan->facts.built_in)
+        printf("File:    %s\n", report->path[0] ? cf_clean(report->path, PATH_MAX, false).text : "built in");
+    if (report->sha256[0])
+        printf("SHA-256: %s\n", report->sha256);
+    if (report->peer_sha256[0] && strcmp(report->sha256, report->peer_sha256) != 0)
+        printf("Peer's:  %s, another file\n", report->peer_sha256);
+    printf("Suite:   hcomm-conform %s, level %s, seed %lu, %.1f s\n", HCOMM_NIC_VERSION_STRING, level,
+           plan->seed, (double)report->duration_ms / 1000);
+    for (uint32_t i = 0; i < report->protocol_count; i++)
+        print_protocol(report, &report->protocols[i]);
+    if (status == CF_EXIT_MISUSE)
+        puts("\nNo verdict: the suite could not run.");
+    else if (status == CF_EXIT_BAD)
+        printf("\nThe plugin does not conform at the %s level.\n", level);
+    else if (report->options->has_selection)
+        puts("\nNo chosen rule failed. Only a run without --only gives a verdict.");
+    else if (report->protocols[0].facts.diagnostics_only)
+        printf("\nThe plugin conforms at the %s level as a diagnostics-only plugin: it moves no data.\n",
+               level);
+    else
+        printf("\nThe plugin conforms at the %s level.\n", level);
+}

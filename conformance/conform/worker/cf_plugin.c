@@ -1,0 +1,151 @@
+/* Loads a plugin and makes its objects, as HCOMM's host does: no extension is told about the host. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "cf_worker.h"
+#include "fw_validate.h"
+
+static void open_library(struct cf_plugin *plugin, const char *path)
+{
+    cf_enter("dlopen");
+    plugin->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    cf_exit();
+    if (plugin->library)
+        return;
+    const char *error = dlerror();
+    bool about_plugin = strncmp(error, path, strlen(path)) == 0 && error[strlen(path)] == ':';
+    if ((!about_plugin && strstr(error, "cannot open shared object file")) || strstr(error, "' not found"))
+        cf_cannot_run("a library that the plugin needs is missing: %s; install it, or set LD_LIBRARY_PATH",
+                      error);
+    /* The file is there, so this is how the loader passes over one for another machine. */
+    cf_fail("dlopen succeeds", "%s%s", error,
+            strstr(error, "No such file") ? " (it is built for another architecture)" : "");
+}
+
+static void find_symbol(void *library, const char *name, void *function, struct cf_text *missing)
+{
+    void *symbol = dlsym(library, name);
+
+    memcpy(function, &symbol, sizeof(symbol));
+    if (!symbol && missing)
+        cf_append(missing, ", ", "%s", name);
+}
+
+void cf_load(struct cf_plugin *plugin, const struct cf_plan *plan, enum cf_stage stage)
+{
+    struct cf_text missing = {""};
+    struct fw_reason reason;
+
+    if (plan->facts.built_in) {
+        cf_load_built_in(plugin, (CommProtocol)plan->protocol);
+        return;
+    }
+    open_library(plugin, plan->path);
+    if (stage == CF_STAGE_OPENED)
+        return;
+    find_symbol(plugin->library, "HcommNicPluginGetInfo", &plugin->get_info, &missing);
+    find_symbol(plugin->library, "HcommNicPluginCreateEndpoint", &plugin->create_endpoint, &missing);
+    find_symbol(plugin->library, "HcommNicPluginCreateChannel", &plugin->create_channel, &missing);
+    find_symbol(plugin->library, "HcommNicPluginGetExtension", &plugin->get_extension, NULL);
+    if (missing.text[0])
+        cf_fail("three entry points", "not exported: %s", missing.text);
+    if (stage == CF_STAGE_EXPORTS)
+        return;
+    cf_enter("HcommNicPluginGetInfo");
+    plugin->info = plugin->get_info();
+    bool valid = fw_validate_info(plan->path, plugin->info, &reason);
+    cf_exit();
+    if (!valid)
+        cf_fail("plugin info that the host accepts", "%s", reason.text);
+}
+
+const void *cf_extension(const struct cf_plugin *plugin, const char *name, uint32_t version)
+{
+    if (!plugin->get_extension)
+        return NULL;
+    cf_enter("HcommNicPluginGetExtension");
+    const void *table = plugin->get_extension(name, version);
+    cf_exit();
+    return table;
+}
+
+const HcommNicCaps *cf_caps(const struct cf_plugin *plugin)
+{
+    const HcommNicCaps *caps = cf_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
+
+    return caps && caps->header.magicWord == HCOMM_NIC_CAPS_MAGIC_WORD && caps->header.size >= sizeof(*caps)
+               ? caps
+               : NULL;
+}
+
+const HcommNicDiagOps *cf_diag(const struct cf_plugin *plugin)
+{
+    const HcommNicDiagOps *diag = cf_extension(plugin, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
+
+    return diag && diag->header.magicWord == HCOMM_NIC_DIAG_MAGIC_WORD && diag->header.size >= sizeof(*diag)
+               ? diag
+               : NULL;
+}
+
+/* Keeps the slots that lie wholly inside the table, and runs init. */
+static int32_t adopt(struct cf_object *object, const CommAbiHeader *table, size_t host_bytes,
+                     enum abi_slot_id init, const char **failed_in)
+{
+    size_t bytes = table->size < host_bytes ? table->size : host_bytes;
+
+    memcpy(&object->ops, table, bytes - bytes % sizeof(abi_function));
+    object->live = true;
+    *failed_in = init == ABI_EP_INIT ? "endpoint init" : "channel init";
+    int32_t result = cf_call(object, init, NULL);
+    if (result != HCCL_SUCCESS)
+        cf_destroy(object, init == ABI_EP_INIT ? ABI_EP_DESTROY : ABI_CH_DESTROY);
+    return result;
+}
+
+int32_t cf_create_endpoint(const struct cf_plugin *plugin, const EndpointDesc *desc,
+                           struct cf_object *endpoint, const char **failed_in)
+{
+    HcommNicEndpointOps *ops = NULL;
+    struct fw_reason reason;
+
+    memset(endpoint, 0, sizeof(*endpoint));
+    *failed_in = "HcommNicPluginCreateEndpoint";
+    cf_enter(*failed_in);
+    int32_t result = plugin->create_endpoint(desc, &endpoint->ctx, &ops);
+    bool refused = result == HCCL_SUCCESS && !fw_validate_endpoint_ops(ops, &reason);
+    cf_exit();
+    if (refused) {
+        cf_doubt(false);
+        cf_fail("an endpoint table that the host accepts", "%s", reason.text);
+    }
+    return result != HCCL_SUCCESS ? result
+                                  : adopt(endpoint, &ops->header, sizeof(*ops), ABI_EP_INIT, failed_in);
+}
+
+int32_t cf_create_channel(const struct cf_plugin *plugin, const struct cf_object *endpoint,
+                          const HcommChannelDesc *desc, struct cf_object *channel, const char **failed_in)
+{
+    HcommNicChannelOps *ops = NULL;
+    struct fw_reason reason;
+
+    memset(channel, 0, sizeof(*channel));
+    *failed_in = "HcommNicPluginCreateChannel";
+    cf_enter(*failed_in);
+    int32_t result = plugin->create_channel(endpoint->ctx, desc, &channel->ctx, &ops);
+    bool refused = result == HCCL_SUCCESS && !fw_validate_channel_ops(ops, &reason);
+    cf_exit();
+    if (refused) {
+        cf_doubt(false);
+        cf_fail("a channel table that the host accepts", "%s", reason.text);
+    }
+    return result != HCCL_SUCCESS ? result
+                                  : adopt(channel, &ops->header, sizeof(*ops), ABI_CH_INIT, failed_in);
+}
+
+int32_t cf_destroy(struct cf_object *object, enum abi_slot_id slot)
+{
+    if (!object->live)
+        return HCCL_SUCCESS;
+    object->live = false;
+    return cf_call(object, slot, NULL);
+}

@@ -1,0 +1,105 @@
+/* Free ports, and this process's listeners. */
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "cf_world.h"
+
+/* Below the range from which Linux picks, so that no outgoing connection takes the port meanwhile. */
+enum {
+    FIRST_PORT = 12000,
+    PORT_COUNT = 20000
+};
+
+int cf_claim_port(uint16_t port)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    int claim = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "hcomm-conform-port-%u", port);
+    if (claim >= 0 && bind(claim, (struct sockaddr *)&name, sizeof(name)) != 0) {
+        close(claim);
+        return -1;
+    }
+    return claim;
+}
+
+static bool is_unused(int family, int type, uint16_t port)
+{
+    struct sockaddr_storage any;
+    CommAddr addr = {.type = family == AF_INET ? COMM_ADDR_TYPE_IP_V4 : COMM_ADDR_TYPE_IP_V6};
+    int probe = socket(family, type | SOCK_CLOEXEC, 0);
+
+    if (probe < 0)
+        return family == AF_INET6;
+    bool unused = bind(probe, (struct sockaddr *)&any, cf_socket_address(&addr, port, &any)) == 0;
+    close(probe);
+    return unused;
+}
+
+uint16_t cf_claim_free_port(int *claim)
+{
+    static uint64_t state;
+
+    if (state == 0)
+        state = (uint64_t)getpid() << 32 ^ (uint64_t)cf_now_ms();
+    if (*claim >= 0)
+        close(*claim);
+    for (uint32_t tries = 0; tries < PORT_COUNT; tries++) {
+        uint16_t port = (uint16_t)(FIRST_PORT + cf_next_random(&state) % PORT_COUNT);
+        *claim = cf_claim_port(port);
+        if (*claim < 0)
+            continue;
+        if (is_unused(AF_INET, SOCK_STREAM, port) && is_unused(AF_INET, SOCK_DGRAM, port) &&
+            is_unused(AF_INET6, SOCK_STREAM, port))
+            return port;
+        close(*claim);
+    }
+    cf_cannot_run("no port from %d to %d is free", FIRST_PORT, FIRST_PORT + PORT_COUNT - 1);
+}
+
+socklen_t cf_socket_address(const CommAddr *addr, uint16_t port, struct sockaddr_storage *address)
+{
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = addr->addr};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = addr->addr6};
+
+    memset(address, 0, sizeof(*address));
+    if (addr->type == COMM_ADDR_TYPE_IP_V4) {
+        memcpy(address, &v4, sizeof(v4));
+        return sizeof(v4);
+    }
+    memcpy(address, &v6, sizeof(v6));
+    return sizeof(v6);
+}
+
+uint16_t cf_port_of(const struct sockaddr_storage *address)
+{
+    struct sockaddr_in v4; /* IPv6 has its port in the same place */
+
+    memcpy(&v4, address, sizeof(v4));
+    return address->ss_family == AF_INET || address->ss_family == AF_INET6 ? ntohs(v4.sin_port) : 0;
+}
+
+uint32_t cf_list_listeners(struct sockaddr_storage *addresses, socklen_t *sizes, uint32_t capacity)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    uint32_t count = 0;
+
+    if (!folder)
+        cf_skip("/proc is not mounted");
+    for (struct dirent *entry; count < capacity && (entry = readdir(folder));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10), listening = 0;
+        socklen_t size = sizeof(listening);
+
+        sizes[count] = sizeof(addresses[count]);
+        memset(&addresses[count], 0, sizeof(addresses[count]));
+        if (fd > STDERR_FILENO && getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) == 0 &&
+            listening && getsockname(fd, (struct sockaddr *)&addresses[count], &sizes[count]) == 0)
+            count++;
+    }
+    closedir(folder);
+    return count;
+}

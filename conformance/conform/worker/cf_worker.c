@@ -1,0 +1,284 @@
+/* A worker's entry point, and its side of the board. */
+#include "cf_worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ffi.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cf_world.h"
+
+enum {
+    MAY_BLOCK_MS = 700,
+    WAIT_GRACE_S = 3
+};
+
+static struct cf_board *board;
+static struct cf_plan plan;
+static ffi_cif interfaces[ABI_SLOT_COUNT];
+static ffi_type *parameter_types[ABI_SLOT_COUNT][1 + ABI_MAX_PARAMS];
+static _Thread_local uint32_t caller;
+static _Thread_local enum cf_patience caller_patience;
+
+/* A worker that has a verdict stays until the runner kills it, so that its end gives the other no errors. */
+static noreturn void park(void)
+{
+    for (;;)
+        pause();
+}
+
+static noreturn void conclude(enum cf_verdict verdict, uint32_t slot, const char *expected,
+                              const char *format, va_list arguments) __attribute__((format(printf, 4, 0)));
+static noreturn void conclude(enum cf_verdict verdict, uint32_t slot, const char *expected,
+                              const char *format, va_list arguments)
+{
+    static atomic_flag concluded = ATOMIC_FLAG_INIT;
+
+    if (!atomic_flag_test_and_set(&concluded)) {
+        vsnprintf(board->seen.text, sizeof(board->seen.text), format, arguments);
+        board->expected = cf_format("%s", expected);
+        board->slot = slot;
+        atomic_store(&board->verdict, verdict);
+    }
+    park();
+}
+
+#define CONCLUDE(verdict, slot, expected, format)             \
+    do {                                                      \
+        va_list arguments;                                    \
+        va_start(arguments, format);                          \
+        conclude(verdict, slot, expected, format, arguments); \
+    } while (0)
+
+void cf_fail(const char *expected, const char *seen_format, ...)
+{
+    CONCLUDE(CF_FAILED, CF_NO_SLOT, expected, seen_format);
+}
+
+void cf_fail_in(uint32_t slot, const char *expected, const char *seen_format, ...)
+{
+    CONCLUDE(CF_FAILED, slot, expected, seen_format);
+}
+
+void cf_skip(const char *format, ...)
+{
+    CONCLUDE(CF_SKIPPED, CF_NO_SLOT, "", format);
+}
+
+void cf_cannot_run(const char *format, ...)
+{
+    CONCLUDE(CF_CANNOT_RUN, CF_NO_SLOT, "", format);
+}
+
+void cf_abandon(void)
+{
+    unsigned running = CF_RUNNING;
+
+    atomic_compare_exchange_strong(&board->verdict, &running, CF_ABANDONED);
+    park();
+}
+
+void cf_leave(int signal_number)
+{
+    board->leaving = 1;
+    atomic_store(&board->verdict, CF_PASSED);
+    kill(getpid(), signal_number);
+    park();
+}
+
+void cf_note(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(board->note.text, sizeof(board->note.text), format, arguments);
+    va_end(arguments);
+}
+
+void cf_hint(const char *text)
+{
+    board->hint = cf_format("%s", text);
+}
+
+void cf_doubt(bool doubtful)
+{
+    board->doubtful = doubtful;
+}
+
+void cf_publish(struct cf_facts *facts, enum cf_stage stage)
+{
+    facts->stage = stage;
+    board->plan.facts = *facts;
+}
+
+void cf_publish_path(const char *path)
+{
+    snprintf(board->plan.path, sizeof(board->plan.path), "%s", path);
+}
+
+void *cf_map(size_t bytes)
+{
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (pages == MAP_FAILED)
+        cf_cannot_run("cannot allocate %zu bytes: %s", bytes, strerror(errno));
+    return pages;
+}
+
+void cf_set_patience(enum cf_patience patience)
+{
+    caller_patience = patience;
+}
+
+static void enter(uint32_t slot, const char *name, uint32_t extra_s)
+{
+    struct cf_call_state *call = &board->calls[caller];
+    uint32_t limit_s = caller_patience == CF_PATIENCE_LONELY ? plan.lonely_timeout_s : plan.timeout_s;
+
+    call->slot = slot;
+    call->may_block = caller_patience == CF_PATIENCE_MAY_BLOCK;
+    call->limit_ms = call->may_block && !plan.wrapped ? MAY_BLOCK_MS : (limit_s + extra_s) * 1000;
+    if (name)
+        snprintf(call->name, sizeof(call->name), "%s", name);
+    atomic_fetch_add(&call->serial, 1);
+}
+
+void cf_enter(const char *name)
+{
+    enter(CF_NO_SLOT, name, 0);
+}
+
+void cf_exit(void)
+{
+    atomic_fetch_add(&board->calls[caller].serial, 1);
+}
+
+static void prepare_interfaces(void)
+{
+    ffi_type *const types[] = {[ABI_TYPE_POINTER] = &ffi_type_pointer,
+                               [ABI_TYPE_U64] = &ffi_type_uint64,
+                               [ABI_TYPE_U32] = &ffi_type_uint32,
+                               [ABI_TYPE_I32] = &ffi_type_sint32};
+
+    for (uint32_t slot = 0; slot < ABI_SLOT_COUNT; slot++) {
+        parameter_types[slot][0] = &ffi_type_pointer;
+        for (uint32_t i = 0; i < abi_slots[slot].param_count; i++)
+            parameter_types[slot][1 + i] = types[abi_params[abi_slots[slot].params[i]].type];
+        if (ffi_prep_cif(&interfaces[slot], FFI_DEFAULT_ABI, 1 + abi_slots[slot].param_count,
+                         &ffi_type_sint32, parameter_types[slot]) != FFI_OK)
+            cf_cannot_run("libffi refuses the signature of %s", abi_slots[slot].name);
+    }
+}
+
+int32_t cf_call(const struct cf_object *object, enum abi_slot_id slot, const struct cf_args *args)
+{
+    abi_function function = abi_slot_get(&object->ops, slot);
+    void *ctx = object->ctx, *pointers[1 + ABI_MAX_PARAMS] = {&ctx};
+    union {
+        uint64_t wide;
+        uint32_t narrow;
+    } values[ABI_MAX_PARAMS];
+    ffi_sarg result;
+
+    if (!function || (plan.facts.broken & CF_BIT(slot)))
+        return slot == ABI_EP_INIT || slot == ABI_CH_INIT ? HCCL_SUCCESS : HCCL_E_NOT_SUPPORT;
+    for (uint32_t i = 0; i < abi_slots[slot].param_count; i++) {
+        enum abi_param param = abi_slots[slot].params[i];
+        if (parameter_types[slot][1 + i]->size == sizeof(uint32_t))
+            values[i].narrow = (uint32_t)args->of[param];
+        else
+            values[i].wide = args->of[param];
+        pointers[1 + i] = &values[i];
+    }
+    enter(slot, NULL, abi_slots[slot].effects & ABI_WAITS ? WAIT_GRACE_S : 0);
+    ffi_call(&interfaces[slot], function, &result, pointers);
+    cf_exit();
+    return (int32_t)result;
+}
+
+void cf_expect_success(enum abi_slot_id slot, int32_t result)
+{
+    if (result != HCCL_SUCCESS)
+        cf_fail_in(slot, cf_format("%s returns 0", cf_route_name(slot).text).text, "it returned %s",
+                   cf_result_text(result).text);
+}
+
+static void *run_thread(void *argument)
+{
+    const struct cf_thread *thread = argument;
+
+    caller = 1 + thread->index;
+    thread->run(thread->w, thread->index);
+    return NULL;
+}
+
+void cf_thread_start(struct cf_thread *thread, void (*run)(struct cf_world *, uint32_t), struct cf_world *w,
+                     uint32_t index)
+{
+    *thread = (struct cf_thread){.run = run, .w = w, .index = index};
+    int error = pthread_create(&thread->id, NULL, run_thread, thread);
+    if (error != 0)
+        cf_cannot_run("cannot start a thread: %s", strerror(error));
+}
+
+void cf_thread_join(struct cf_thread *thread)
+{
+    pthread_join(thread->id, NULL);
+}
+
+static bool attach_board(void)
+{
+    struct stat status;
+
+    if (fstat(CF_BOARD_FD, &status) != 0 || status.st_size != sizeof(*board))
+        return false;
+    board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, CF_BOARD_FD, 0);
+    close(CF_BOARD_FD);
+    if (board == MAP_FAILED)
+        return false;
+    plan = board->plan;
+    return plan.case_index < cf_case_count;
+}
+
+int cf_worker_main(void)
+{
+    static struct cf_world world;
+
+    if (!attach_board()) {
+        fputs("hcomm-conform: " CF_WORKER_ARGUMENT
+              " is for hcomm-conform's own use, and a --wrap command must "
+              "leave descriptors 3 and 4 open\n",
+              stderr);
+        return 2;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    fcntl(CF_LINK_FD, F_SETFD, FD_CLOEXEC);
+    if (!plan.wrapped)
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prepare_interfaces();
+
+    const struct cf_case *test = &cf_cases[plan.case_index];
+    cf_world_init(&world, &plan);
+    if (!(test->flags & CF_UNLOADED))
+        cf_load(&world.plugin, &plan, CF_STAGE_INFO);
+    test->run(&world);
+    cf_close_all(&world);
+    if (fcntl(STDIN_FILENO, F_GETFD) < 0)
+        cf_fail("the plugin closes only its own file descriptors",
+                "it closed descriptor 0, as happens when a zeroed field is taken for a descriptor");
+    atomic_store(&board->verdict, CF_PASSED);
+
+    /* One case is enough to try the library's destructors, unless a wrapper wants to see them all. */
+    if (test->rule != ABI_RULE_CONNECT && !plan.wrapped)
+        _exit(0);
+    cf_enter("exit");
+    return 0;
+}
