@@ -241,6 +241,20 @@ uint32_t cause_site(const struct cause_map *map, uint32_t cause)
     }
 }
 
+bool cause_may_reverse(const struct cause_map *map, uint32_t a, uint32_t b)
+{
+    if (cause_kind(map, a) != CAUSE_HOP || cause_kind(map, b) != CAUSE_HOP)
+        return false;
+    const struct fabric_link *one = &map->graph.links[cause_index(map, a)];
+    const struct fabric_link *other = &map->graph.links[cause_index(map, b)];
+    return one->reverse == TOPO_NONE && other->reverse == TOPO_NONE &&
+           fabric_graph_leaf(&map->graph, cause_index(map, a)) ==
+               fabric_graph_leaf(&map->graph, cause_index(map, b)) &&
+           (one->tail == other->head) != (one->head == other->tail) &&
+           (fabric_graph_leaf(&map->graph, cause_index(map, a)) == TOPO_NONE ||
+            (one->tail == other->head ? one->tail : one->head) < map->view->topo->domain_count);
+}
+
 /* Domains are renumbered when a device is adopted, so one goes by a device, and an upper switch by a link. */
 struct cause_name cause_name_of(const struct cause_map *map, uint32_t cause)
 {
@@ -280,19 +294,63 @@ uint32_t cause_find(const struct cause_map *map, struct cause_name name)
     return index == TOPO_NONE ? TOPO_NONE : map->first[name.kind] + index;
 }
 
-void cause_shadow(const struct cause_map *map, uint32_t cause, struct index_list *tasks)
+static void add_partly_traced(const struct cause_map *map, struct index_span span, struct index_list *tasks)
 {
-    enum cause_kind kind = cause_kind(map, cause);
-    if (!cause_is_in_fabric(map, cause) || kind == CAUSE_UPLINKS)
-        return;
-    uint32_t leaf = kind == CAUSE_HOP || kind == CAUSE_CABLE
-                        ? fabric_graph_leaf(&map->graph, cause_index(map, cause))
-                        : TOPO_NONE;
-    struct index_span span = {map->partly_traced.items, map->partly_traced.count};
-    if (leaf != TOPO_NONE)
-        span = cause_tasks(map, map->first[CAUSE_UPLINKS] + leaf);
     for (uint32_t i = 0; i < span.count; i++) {
         if (map->routes[span.items[i]].partly_traced)
             index_list_add(tasks, span.items[i]);
     }
+}
+
+static bool all_touch(const struct cause_map *map, struct index_span tasks, uint32_t domain)
+{
+    const struct topo_device *devices = map->view->topo->devices;
+    for (uint32_t i = 0; i < tasks.count; i++) {
+        struct flow flow = map->view->tasks[tasks.items[i]].flow;
+        if (devices[flow.from].domain != domain && devices[flow.to].domain != domain)
+            return false;
+    }
+    return true;
+}
+
+static bool all_share_upper_link(const struct cause_map *map, struct index_span tasks)
+{
+    struct index_span causes = task_causes(map, tasks.items[0]);
+    for (uint32_t i = 0; i < causes.count; i++) {
+        uint32_t other = causes.items[i];
+        if (cause_kind(map, other) != CAUSE_HOP ||
+            fabric_graph_leaf(&map->graph, cause_index(map, other)) != TOPO_NONE)
+            continue;
+        /* Both lists are in the order of tasks. */
+        struct index_span more = cause_tasks(map, other);
+        uint32_t shared = 0;
+        for (uint32_t k = 0; k < more.count && shared < tasks.count; k++)
+            shared += more.items[k] == tasks.items[shared];
+        if (shared == tasks.count)
+            return true;
+    }
+    return false;
+}
+
+void cause_shadow(const struct cause_map *map, uint32_t cause, struct index_list *tasks)
+{
+    enum cause_kind kind = cause_kind(map, cause);
+    struct index_span own = cause_tasks(map, cause);
+    if (!cause_is_in_fabric(map, cause) || kind == CAUSE_UPLINKS || own.count == 0 ||
+        map->partly_traced.count == 0)
+        return;
+    struct flow flow = map->view->tasks[own.items[0]].flow;
+    const uint32_t ends[] = {map->view->topo->devices[flow.from].domain,
+                             map->view->topo->devices[flow.to].domain};
+    /* A link above the ToRs' own may serve any path, and so may the one that this one stands in for. */
+    bool local = (kind == CAUSE_HOP || kind == CAUSE_CABLE) &&
+                 fabric_graph_leaf(&map->graph, cause_index(map, cause)) != TOPO_NONE &&
+                 !all_share_upper_link(map, own);
+    for (size_t i = 0; local && i < MON_COUNT(ends); i++) {
+        if (all_touch(map, own, ends[i]))
+            add_partly_traced(map, cause_tasks(map, map->first[CAUSE_UPLINKS] + ends[i]), tasks);
+    }
+    if (!local)
+        add_partly_traced(map, (struct index_span){map->partly_traced.items, map->partly_traced.count},
+                          tasks);
 }

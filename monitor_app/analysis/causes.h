@@ -92,6 +92,9 @@ bool cause_is_in_fabric(const struct cause_map *map, uint32_t cause);
 /* The cause that stands for the whole piece of equipment: the cable, the host or the switch. */
 uint32_t cause_site(const struct cause_map *map, uint32_t cause);
 
+/* Whether two links whose cables are unknown could be the two directions of one. Either may be TOPO_NONE. */
+bool cause_may_reverse(const struct cause_map *map, uint32_t a, uint32_t b);
+
 struct cause_name cause_name_of(const struct cause_map *map, uint32_t cause);
 uint64_t cause_key(const struct cause_map *map, uint32_t cause);
 

@@ -15,6 +15,7 @@ enum {
     PATIENCE_TURNS = 10, /* for a verdict that more evidence could change */
     RELAPSE_MEMORY = 16, /* in units of clear_turns */
     MAX_RELAPSES = 3,    /* each doubles the time to clear */
+    TOGETHER_TURNS = 16,
     RETRACE_PAUSE_TURNS = 64,
     RETRACES_PER_TURN = 256,
 };
@@ -36,6 +37,7 @@ struct open_case {
     uint64_t site;
     uint32_t relapses;
     uint32_t turns;
+    bool both_ways;
     struct claim *claims;
     uint32_t claim_count;
     uint32_t claim_capacity;
@@ -166,11 +168,15 @@ static struct index_span witnesses(struct robust *robust, const struct claim *cl
 {
     struct index_span tasks = claimed_tasks(robust, claim);
     enum family family = claim->signal->family == FAMILY_DELAY ? FAMILY_DELAY : FAMILY_LOSS;
+    const struct cause_map *map = &robust->scene.map;
+    bool inner_only = claim->unplaced.count == 0 &&
+                      signal_needs_inner_tasks(claim->signal, map, cause_find(map, claim->cause));
     robust->scratch.count = 0;
     for (int pass = 0; pass < 2 && robust->scratch.count == 0; pass++) {
         for (uint32_t i = 0; i < tasks.count; i++) {
             uint32_t task = tasks.items[i];
-            if (task_is_evidence(&robust->scene.view->tasks[task]) &&
+            if (task_is_evidence(&map->view->tasks[task]) &&
+                !(inner_only && map->view->tasks[task].crosses) &&
                 (pass == 1 || robust->scene.explained[task].count[family] <= 1))
                 index_list_add(&robust->scratch, task);
         }
@@ -299,18 +305,66 @@ static bool has_waited(struct robust *robust, uint64_t site)
     return turns >= PATIENCE_TURNS;
 }
 
+static bool may_share_cable(const struct robust *robust, const struct claim *claim,
+                            const struct verdict *verdict)
+{
+    const struct cause_map *map = &robust->scene.map;
+    bool may = false;
+    for (uint32_t i = 0; claim->unplaced.count == 0 && i <= verdict->rivals.count; i++)
+        may = may || cause_may_reverse(map, cause_find(map, claim->cause),
+                                       i == 0 ? verdict->cause : verdict->rivals.items[i - 1]);
+    return may;
+}
+
+/*
+ * Traces do not always show which two links are one cable. Opposite links of a switch that go bad together
+ * are taken to be.
+ */
+static uint32_t find_other_direction(const struct robust *robust, const struct signal *signal,
+                                     const struct verdict *verdict)
+{
+    uint32_t task = cause_tasks(&robust->scene.map, verdict->cause).items[0];
+    uint32_t within_turns =
+        robust->scene.explained[task].shadowed[signal->family] ? UINT32_MAX : TOGETHER_TURNS;
+    if (cause_kind(&robust->scene.map, verdict->cause) != CAUSE_HOP)
+        return LOOKUP_NONE;
+    for (uint32_t i = robust->case_count; i-- > 0 && robust->cases[i].turns <= within_turns;) {
+        const struct open_case *open = &robust->cases[i];
+        for (uint32_t k = 0;
+             !open->both_ways && open->claims[0].signal->family == signal->family && k < open->claim_count;
+             k++) {
+            if (may_share_cable(robust, &open->claims[k], verdict))
+                return i;
+        }
+    }
+    return LOOKUP_NONE;
+}
+
+/* The open incident that a verdict belongs to, or else a new case. */
+static uint32_t find_case(struct robust *robust, const struct signal *signal, const struct verdict *verdict)
+{
+    uint64_t site = site_key(robust, verdict->cause);
+    uint32_t index = index_map_get(&robust->case_by_site, site);
+    for (uint32_t i = 0; index == LOOKUP_NONE && i < verdict->rivals.count; i++)
+        index = index_map_get(&robust->case_by_site, site_key(robust, verdict->rivals.items[i]));
+    if (index != LOOKUP_NONE)
+        return index;
+    index = find_other_direction(robust, signal, verdict);
+    if (index == LOOKUP_NONE)
+        return open_new_case(robust, site);
+    robust->cases[index].both_ways = true;
+    return index;
+}
+
 static void take_verdict(struct robust *robust, const struct signal *signal, const struct verdict *verdict,
                          struct incident_log *log)
 {
     const struct cause_map *map = &robust->scene.map;
-    uint64_t site = site_key(robust, verdict->cause);
-    if (verdict->premature && !has_waited(robust, site))
+    if (verdict->premature && !has_waited(robust, site_key(robust, verdict->cause)))
         return;
     struct claim claim = {
         .signal = signal, .finding = verdict->finding, .cause = cause_name_of(map, verdict->cause)};
-    uint32_t index = index_map_get(&robust->case_by_site, site);
-    if (index == LOOKUP_NONE)
-        index = open_new_case(robust, site);
+    uint32_t index = find_case(robust, signal, verdict);
     struct open_case *open = &robust->cases[index];
     /* Another symptom joins the incident in silence, unless the link has now died. */
     if (open->incident != NULL && open->incident->kind != INCIDENT_DOWN && signal->family == FAMILY_DOWN) {
@@ -318,11 +372,14 @@ static void take_verdict(struct robust *robust, const struct signal *signal, con
         open->incident = NULL;
     }
     add_claim(robust, index, claim);
-    if (open->incident != NULL)
-        return;
-    open->incident = raise_incident(&claim, suspects_layer(map, verdict->cause), verdict->supporters, log);
-    suspects_describe(open->incident, map, verdict->cause, &verdict->rivals);
-    suspects_add_congestion(open->incident, robust->scene.view, cause_tasks(map, verdict->cause));
+    if (open->incident == NULL) {
+        open->incident =
+            raise_incident(&claim, suspects_layer(map, verdict->cause), verdict->supporters, log);
+        suspects_describe(open->incident, map, verdict->cause, &verdict->rivals);
+        suspects_add_congestion(open->incident, robust->scene.view, cause_tasks(map, verdict->cause));
+    } else if (open->turns == 0 && open->incident->layer == LAYER_FABRIC) {
+        suspects_describe(open->incident, map, verdict->cause, &verdict->rivals);
+    }
     for (uint32_t i = 0; i < verdict->rivals.count; i++)
         add_claim(robust, index, (struct claim){.cause = cause_name_of(map, verdict->rivals.items[i])});
 }

@@ -13,6 +13,7 @@
 #define MOST_FOR_SHADOWED 0.5
 #define SUPPORTS 1.0
 #define REFUTES (-5.0)
+#define BURSTY 2.0
 #define MARGIN 3.0 /* by which a cause must beat a simpler one, or none */
 
 enum {
@@ -36,6 +37,7 @@ struct candidate {
 
 struct ballot {
     double sum;
+    double inner_sum; /* of tasks inside a domain, which no fault in the fabric can sway */
     uint32_t voters;
     uint32_t supporters;
     uint32_t refuters;
@@ -59,9 +61,7 @@ static struct index_span usable_tasks(struct localiser *localiser, uint32_t caus
 {
     const struct scene *scene = localiser->scene;
     struct index_span all = cause_tasks(&scene->map, cause);
-    /* With two domains, a slow ToR slows every task between them, and that passes for load. */
-    bool inner_only = localiser->signal->family == FAMILY_DELAY && scene->view->topo->domain_count == 2 &&
-                      cause_is_tor(&scene->map, cause);
+    bool inner_only = signal_needs_inner_tasks(localiser->signal, &scene->map, cause);
     localiser->usable.count = 0;
     for (uint32_t i = 0; i < all.count; i++) {
         if (is_usable(localiser, all.items[i]) && !(inner_only && scene->view->tasks[all.items[i]].crosses))
@@ -70,21 +70,46 @@ static struct index_span usable_tasks(struct localiser *localiser, uint32_t caus
     return (struct index_span){localiser->usable.items, localiser->usable.count};
 }
 
-static double vote(const struct localiser *localiser, uint32_t task, const struct finding *finding,
-                   bool in_fabric)
+static bool has_more_usable(const struct localiser *localiser, uint32_t cause, uint32_t limit)
 {
-    double most = in_fabric && is_shadowed(localiser, task) ? MOST_FOR_SHADOWED : MOST_FOR;
+    struct index_span all = cause_tasks(&localiser->scene->map, cause);
+    uint32_t count = 0;
+    for (uint32_t i = 0; all.count > limit && i < all.count && count <= limit; i++)
+        count += is_usable(localiser, all.items[i]);
+    return count > limit;
+}
+
+/* A fault's size is taken from tasks that no other fault may touch, where there are any. Reorders the list.
+ */
+static struct index_span unshadowed_tasks(struct localiser *localiser)
+{
+    struct index_list *usable = &localiser->usable;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < usable->count; i++) {
+        uint32_t task = usable->items[i];
+        if (!is_shadowed(localiser, task)) {
+            usable->items[i] = usable->items[count];
+            usable->items[count++] = task;
+        }
+    }
+    return (struct index_span){usable->items, count > 0 ? count : usable->count};
+}
+
+static double vote(const struct localiser *localiser, uint32_t task, const struct finding *finding,
+                   bool mind_shadows)
+{
+    double most = mind_shadows && is_shadowed(localiser, task) ? MOST_FOR_SHADOWED : MOST_FOR;
     return fmax(MOST_AGAINST, fmin(most, localiser->signal->vote(localiser->signal, task, finding)));
 }
 
-static struct ballot hold_ballot(const struct localiser *localiser, uint32_t cause, struct index_span tasks,
+static struct ballot hold_ballot(const struct localiser *localiser, struct index_span tasks,
                                  const struct finding *finding)
 {
-    bool in_fabric = cause_is_in_fabric(&localiser->scene->map, cause);
     struct ballot ballot = {.voters = tasks.count};
     for (uint32_t i = 0; i < tasks.count; i++) {
-        double value = vote(localiser, tasks.items[i], finding, in_fabric);
+        double value = vote(localiser, tasks.items[i], finding, true);
         ballot.sum += value;
+        ballot.inner_sum += localiser->scene->view->tasks[tasks.items[i]].crosses ? 0 : value;
         ballot.supporters += value >= SUPPORTS || value == MOST_FOR_SHADOWED;
         ballot.refuters += value <= REFUTES;
     }
@@ -141,12 +166,13 @@ static bool judge(struct localiser *localiser, uint32_t cause, struct candidate 
 {
     struct index_span tasks = usable_tasks(localiser, cause);
     *candidate = (struct candidate){.cause = cause, .verdicts_before = localiser->verdict_count};
-    if (tasks.count == 0 || !localiser->signal->shows_fault(localiser->signal, tasks, &candidate->finding))
+    if (tasks.count == 0 ||
+        !localiser->signal->shows_fault(localiser->signal, unshadowed_tasks(localiser), &candidate->finding))
         return false;
-    struct ballot ballot = hold_ballot(localiser, cause, tasks, &candidate->finding);
+    struct ballot ballot = hold_ballot(localiser, tasks, &candidate->finding);
     candidate->score = ballot.sum - cost_of(localiser, cause);
     candidate->supporters = ballot.supporters;
-    return candidate->score > MARGIN &&
+    return candidate->score > MARGIN && ballot.inner_sum >= 0 &&
            !is_refuted(&localiser->scene->map, cause, ballot.refuters, ballot.voters) &&
            is_corroborated(localiser, cause, &candidate->finding, ballot.supporters);
 }
@@ -212,8 +238,9 @@ static void nominate(struct localiser *localiser)
         uint32_t hits = (uint32_t)localiser->sums[cause];
         struct candidate candidate;
         /* A delay that is plain on an access link's short paths may hardly show on its long ones. */
-        bool access = cause_kind(&localiser->scene->map, cause) == CAUSE_ACCESS;
-        if (((access && hits >= 2) || 3 * hits >= usable_tasks(localiser, cause).count) &&
+        bool by_inner = cause_kind(&localiser->scene->map, cause) == CAUSE_ACCESS ||
+                        signal_needs_inner_tasks(localiser->signal, &localiser->scene->map, cause);
+        if (((by_inner && hits >= 2) || !has_more_usable(localiser, cause, 3 * hits)) &&
             judge(localiser, cause, &candidate))
             push(localiser, &candidate);
     }
@@ -269,8 +296,15 @@ static bool choose(struct localiser *localiser)
 static void weigh_rival(struct localiser *localiser, struct verdict *verdict, uint32_t rival)
 {
     const struct cause_map *map = &localiser->scene->map;
-    struct ballot others = hold_ballot(localiser, rival, usable_tasks(localiser, rival), &verdict->finding);
-    if (others.sum <= REFUTES || is_refuted(map, rival, others.refuters, others.voters + verdict->supporters))
+    struct index_span tasks = usable_tasks(localiser, rival);
+    struct ballot others = hold_ballot(localiser, tasks, &verdict->finding);
+    struct finding elsewhere;
+    /* Bursts strike some of a faulty switch's links long before the others. */
+    if (verdict->finding.dispersion > BURSTY && !cause_is_link(map, rival) && tasks.count > 0 &&
+        localiser->signal->shows_fault(localiser->signal, tasks, &elsewhere))
+        verdict->premature = true;
+    if (others.sum <= REFUTES || others.inner_sum <= REFUTES ||
+        is_refuted(map, rival, others.refuters, others.voters + verdict->supporters))
         return;
     verdict->premature = verdict->premature || others.voters > 0;
     bool alike = cause_is_link(map, rival) == cause_is_link(map, verdict->cause);

@@ -1,7 +1,6 @@
 #include "peers.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 void peers_choose(struct peer_sample *sample, const struct cause_map *map)
 {
@@ -26,16 +25,23 @@ void peers_free(struct peer_sample *sample)
         index_list_free(&sample->tasks[class]);
 }
 
-static int compare_values(const void *left, const void *right)
+/* Shell's sort, which spares these many short lists the calls and allocation of qsort(). */
+static void sort(double *values, uint32_t count)
 {
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
+    for (uint32_t gap = count / 4 + 1; gap > 0; gap = gap == 2 ? 1 : gap * 3 / 8 + (gap > 2)) {
+        for (uint32_t i = gap; i < count; i++) {
+            double value = values[i];
+            uint32_t at = i;
+            for (; at >= gap && values[at - gap] > value; at -= gap)
+                values[at] = values[at - gap];
+            values[at] = value;
+        }
+    }
 }
 
 double peers_quantile(double *values, uint32_t count, double fraction)
 {
-    qsort(values, count, sizeof(*values), compare_values);
+    sort(values, count);
     return values[(uint32_t)((count - 1) * fraction)];
 }
 

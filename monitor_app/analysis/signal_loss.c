@@ -15,8 +15,8 @@ enum {
 
 /* A healthy link passes this log likelihood ratio once in about 1e9 tries. */
 #define SIGNIFICANT 20.0
-/* More loss than this everywhere is no background, unless the paths inside domains have it too. */
-#define MOST_BACKGROUND 0.005
+/* Three turns are too few to tell a small loss from two bursts, so that signal's threshold is higher. */
+#define QUICK_THRESHOLD_FACTOR 12
 #define SURELY_GONE 8.0
 
 struct task_losses {
@@ -73,6 +73,15 @@ static double healthy_rate(const struct signal *signal, uint32_t task)
     return fmax(2 * background_of(signal, task), history->scene->view->settings.thresholds.loss / 6);
 }
 
+static double threshold_of(const struct signal *signal)
+{
+    const struct loss_history *history = signal->history;
+    double threshold = history->scene->view->settings.thresholds.loss;
+    return signal == &history->signals[FIRST_RATE_SIGNAL]
+               ? fmax(threshold, fmin(QUICK_THRESHOLD_FACTOR * threshold, 0.05))
+               : threshold;
+}
+
 static double poisson_ratio(struct tally tally, double healthy, double faulty)
 {
     return tally.lost * log(faulty / healthy) - tally.sent * (faulty - healthy);
@@ -113,6 +122,7 @@ struct pooled {
     double healthy;    /* lost, at most */
     double measured;   /* tasks times turns */
     double lossy;      /* those with any loss */
+    double squares;    /* of each task's losses, over its probes */
     double worst[2];   /* lost by the two worst tasks */
 };
 
@@ -132,6 +142,7 @@ static void pool(const struct signal *signal, struct index_span tasks, struct po
         }
         pooled->all.sent += own.sent;
         pooled->all.lost += own.lost;
+        pooled->squares += own.lost > 0 ? own.lost * own.lost / own.sent : 0;
         pooled->background += own.sent * background_of(signal, tasks.items[i]);
         pooled->healthy += own.sent * healthy_rate(signal, tasks.items[i]);
         pooled->lossy += __builtin_popcount(losses->lossy & window_bits(signal->window));
@@ -174,8 +185,7 @@ static double rate_since_onset(const struct pooled *pooled, uint32_t window)
 
 static bool shows_rate(const struct signal *signal, struct index_span tasks, struct finding *finding)
 {
-    const struct loss_history *history = signal->history;
-    double threshold = history->scene->view->settings.thresholds.loss;
+    double threshold = threshold_of(signal);
     struct pooled pooled = {0};
     pool(signal, tasks, &pooled);
     double sent = pooled.all.sent;
@@ -187,9 +197,11 @@ static bool shows_rate(const struct signal *signal, struct index_span tasks, str
         return false;
     /* Losses that come in bursts touch fewer of the tasks' turns than independent ones would. */
     double dispersion = fmax(1, pooled.measured * -expm1(-pooled.all.lost / pooled.measured) / pooled.lossy);
+    /* If only some tasks lose, the others must be held to the rate of those, and not to the diluted mean. */
+    double rate_where_lost = pooled.squares / pooled.all.lost - (2 * dispersion - 1) * tasks.count / sent;
     *finding = (struct finding){
         .size = rate_since_onset(&pooled, signal->window),
-        .test_size = excess,
+        .test_size = fmin(fmax(excess, rate_where_lost - pooled.background / sent), 4 * excess),
         .threshold = threshold,
         .baseline_us = NAN,
         .dispersion = dispersion,
@@ -205,7 +217,8 @@ static enum fault_trend trend(const struct signal *signal, struct index_span tas
 {
     const struct loss_history *history = signal->history;
     const struct signal *steady = &history->signals[LOSS_SIGNALS - 1];
-    double remnant = fmax(2 * history->scene->view->settings.thresholds.loss, finding->size / 10);
+    double remnant = fmax(2 * history->scene->view->settings.thresholds.loss, finding->size / 10) /
+                     fmin(finding->dispersion, 3);
     for (uint32_t i = 0; i < tasks.count; i++) {
         struct tally now = tally_of(history, tasks.items[i], 1);
         double healthy = healthy_rate(steady, tasks.items[i]);
@@ -264,13 +277,15 @@ static void record(struct loss_history *history, uint32_t index)
     losses->dead = losses->dead << 1 | (lost == sent && sent >= DEAD_MIN_SENT);
 }
 
-/* From the share of tasks with no loss at all, or else from a low quantile. Returns NaN with too few tasks.
+/*
+ * Poisson's law gives the rate from how many tasks lost 0, 1 and 2 probes, which faulty tasks do not change.
+ * At higher rates a low quantile serves. Returns NaN with too few tasks.
  */
 static double estimate_background(const struct loss_history *history, uint32_t window, bool crossing)
 {
     const struct scene *scene = history->scene;
     struct peer_values rates;
-    double clean = 0;
+    double with_losses[3] = {0}; /* tasks that lost 0, 1 and 2 */
     double sent = 0;
     rates.count = 0;
     for (size_t class = crossing ? CLASS_UNTRACED : CLASS_INNER;
@@ -283,15 +298,16 @@ static double estimate_background(const struct loss_history *history, uint32_t w
                 continue;
             struct tally tally = tally_of(history, task, window);
             rates.items[rates.count++] = tally.lost / tally.sent;
-            clean += tally.lost == 0;
+            if (tally.lost < 3)
+                with_losses[(int)tally.lost]++;
             sent += tally.sent;
         }
     }
     if (rates.count < 3)
         return NAN;
-    if (clean > 0.2 * rates.count)
-        return -log(clean / rates.count) * rates.count / sent;
-    return fmax(1.25 * peers_quantile(rates.items, rates.count, 0.2), 1.6 * rates.count / sent);
+    if (with_losses[0] + with_losses[1] > 0.2 * rates.count)
+        return (with_losses[1] + 2 * with_losses[2]) / (with_losses[0] + with_losses[1]) * rates.count / sent;
+    return 1.25 * peers_quantile(rates.items, rates.count, 0.2);
 }
 
 static void update_background(struct loss_history *history, size_t signal)
@@ -299,12 +315,13 @@ static void update_background(struct loss_history *history, size_t signal)
     double inner = estimate_background(history, history->signals[signal].window, false);
     double cross = estimate_background(history, history->signals[signal].window, true);
     /* In a cluster of one domain, or in a fabric whose domains are clean, widespread loss has a cause. */
+    double most = history->scene->view->settings.thresholds.loss / 2;
     if (isnan(inner))
         inner = 0;
     else if (history->scene->view->topo->domain_count == 1)
-        inner = fmin(inner, MOST_BACKGROUND);
+        inner = fmin(inner, most);
     history->background[signal][0] = inner;
-    history->background[signal][1] = isnan(cross) ? inner : fmin(cross, fmax(4 * inner, MOST_BACKGROUND));
+    history->background[signal][1] = isnan(cross) ? inner : fmin(cross, fmax(4 * inner, most));
 }
 
 static bool is_suspicious(const struct signal *signal, uint32_t task)
@@ -315,8 +332,7 @@ static bool is_suspicious(const struct signal *signal, uint32_t task)
     if ((history->tasks[task].lossy & window_bits(signal->window)) == 0)
         return false;
     struct tally tally = tally_of(history, task, signal->window);
-    return tally.lost >=
-           tally.sent * (history->scene->view->settings.thresholds.loss + background_of(signal, task));
+    return tally.lost >= tally.sent * (threshold_of(signal) + background_of(signal, task));
 }
 
 void loss_add_turn(struct loss_history *history)

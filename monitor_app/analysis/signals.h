@@ -59,6 +59,14 @@ struct signal {
                               const struct finding *finding, double *memory);
 };
 
+/* With two domains, a slow ToR slows every task between them, which passes for load: only its own can tell.
+ */
+static inline bool signal_needs_inner_tasks(const struct signal *signal, const struct cause_map *map,
+                                            uint32_t cause)
+{
+    return signal->family == FAMILY_DELAY && map->view->topo->domain_count == 2 && cause_is_tor(map, cause);
+}
+
 enum {
     LOSS_SIGNALS = 5,
     DELAY_SIGNALS = 5,

@@ -103,7 +103,8 @@ void suspects_describe(struct incident *incident, const struct cause_map *map, u
     uint32_t own_count = incident->suspect_count;
     for (uint32_t i = 0; i < rivals->count; i++)
         add_cause(incident, map, rivals->items[i]);
-    incident->ambiguous = incident->suspect_count > own_count || cause_kind(map, cause) == CAUSE_UNSEEN ||
+    incident->ambiguous = incident->ambiguous || incident->suspect_count > own_count ||
+                          cause_kind(map, cause) == CAUSE_UNSEEN ||
                           (rivals->count > 0 && !cause_is_link(map, cause));
     if (incident->layer == LAYER_HOST)
         mon_copy_text(incident->place, sizeof(incident->place), topo->hosts[index].address);

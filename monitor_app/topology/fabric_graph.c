@@ -1,5 +1,6 @@
 #include "fabric_graph.h"
 
+#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,6 +85,77 @@ static void add_path(struct fabric_graph *graph, uint32_t *parent, const struct 
         join(parent, topo->domain_count, at, end);
 }
 
+static void find_ends(struct fabric_graph *graph, uint32_t *parent)
+{
+    for (uint32_t hop = 0; hop < graph->link_limit; hop++) {
+        graph->links[hop].tail = find_switch(parent, graph->topo->domain_count + 2 * hop);
+        graph->links[hop].head = find_switch(parent, graph->topo->domain_count + 2 * hop + 1);
+    }
+}
+
+/* The two ends of a cable are usually numbered from one /31, or are the .1 and .2 of a /30. */
+static uint32_t neighbour_address(uint32_t address, bool from_odd)
+{
+    return ((address - from_odd) ^ 1) + from_odd;
+}
+
+static uint32_t leaf_or_none(const struct fabric_graph *graph, uint32_t end)
+{
+    return end < graph->topo->domain_count ? end : TOPO_NONE;
+}
+
+/* Fills @partners by one numbering. Returns how many links at ToRs it pairs, or 0 if any contradicts it. */
+static uint32_t pair_by_address(const struct fabric_graph *graph, const uint32_t *addresses,
+                                const struct index_map *by_address, bool from_odd, uint32_t *partners)
+{
+    uint32_t count = 0;
+    for (uint32_t hop = 0; hop < graph->link_limit; hop++) {
+        const struct fabric_link *link = &graph->links[hop];
+        partners[hop] = addresses[hop] != 0
+                            ? index_map_get(by_address, neighbour_address(addresses[hop], from_odd))
+                            : LOOKUP_NONE;
+        if (partners[hop] == LOOKUP_NONE)
+            continue;
+        const struct fabric_link *back = &graph->links[partners[hop]];
+        if (leaf_or_none(graph, link->tail) != leaf_or_none(graph, back->head) ||
+            (link->reverse != TOPO_NONE && link->reverse != partners[hop]))
+            return 0;
+        count += link->tail < graph->topo->domain_count;
+    }
+    return count;
+}
+
+/*
+ * Paths alone may show one switch as several, when no two of them share a port of it. The addresses put those
+ * together, if one numbering fits the whole fabric.
+ */
+static void join_by_address(struct fabric_graph *graph, uint32_t *parent)
+{
+    uint32_t domains = graph->topo->domain_count;
+    uint32_t *addresses = mon_calloc(graph->link_limit, sizeof(*addresses));
+    uint32_t *partners = mon_calloc(graph->link_limit, sizeof(*partners));
+    struct index_map by_address = {0};
+    for (uint32_t hop = 0; hop < graph->link_limit; hop++) {
+        struct in_addr address;
+        if (graph->links[hop].seen &&
+            inet_pton(AF_INET, path_set_hop_text(graph->paths, hop), &address) == 1) {
+            addresses[hop] = ntohl(address.s_addr);
+            index_map_put(&by_address, addresses[hop], hop);
+        }
+    }
+    uint32_t from_even = pair_by_address(graph, addresses, &by_address, false, partners);
+    uint32_t from_odd = pair_by_address(graph, addresses, &by_address, true, partners);
+    if (from_even > from_odd)
+        pair_by_address(graph, addresses, &by_address, false, partners);
+    for (uint32_t hop = 0; from_even != from_odd && hop < graph->link_limit; hop++) {
+        if (partners[hop] != LOOKUP_NONE)
+            join(parent, domains, domains + 2 * hop, domains + 2 * partners[hop] + 1);
+    }
+    index_map_free(&by_address);
+    free(addresses);
+    free(partners);
+}
+
 /* Two links are the directions of one cable if they alone join their two switches. */
 static void pair_directions(struct fabric_graph *graph)
 {
@@ -117,12 +189,12 @@ void fabric_graph_build(struct fabric_graph *graph, const struct topology *topo,
         parent[i] = i;
     for (uint32_t i = 0; i < path_set_count(paths); i++)
         add_path(graph, parent, path_set_at(paths, i));
-    for (uint32_t hop = 0; hop < graph->link_limit; hop++) {
-        graph->links[hop].tail = find_switch(parent, topo->domain_count + 2 * hop);
-        graph->links[hop].head = find_switch(parent, topo->domain_count + 2 * hop + 1);
-    }
-    free(parent);
+    find_ends(graph, parent);
     pair_directions(graph);
+    join_by_address(graph, parent);
+    find_ends(graph, parent);
+    pair_directions(graph);
+    free(parent);
 }
 
 void fabric_graph_free(struct fabric_graph *graph)

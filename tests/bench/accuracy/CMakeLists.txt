@@ -1,0 +1,9 @@
+if(NOT TARGET monitor_rundir)
+    return()
+endif()
+hcomm_add_test_program(bench_accuracy SOURCES accuracy.c LIBS test_cluster)
+hcomm_add_test_program(bench_analysis_cost SOURCES cost.c LIBS test_cluster monitor_rundir)
+
+add_library(test_cluster STATIC cluster.c)
+target_include_directories(test_cluster PUBLIC .)
+target_link_libraries(test_cluster PUBLIC monitor_analysis monitor_plan)

@@ -1,0 +1,144 @@
+/* What a turn costs from the samples on: solving and detecting, then with the output too. */
+#include <ftw.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cluster.h"
+#include "mon_options.h"
+#include "peers.h"
+#include "rundir.h"
+
+static double cpu_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static double peak_mib(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (double)usage.ru_maxrss / 1024;
+}
+
+/* Noisy, with a fault on one link in 256. They come and go, so that incidents do. */
+static struct cluster *make_cluster(uint32_t leaves)
+{
+    struct cluster_spec spec = {1,
+                                leaves,
+                                4,
+                                8,
+                                16,
+                                32,
+                                .noise = NOISE_LOGNORMAL,
+                                .load = LOAD_WAVE,
+                                .noise_ratio = 0.1,
+                                .link_spread = 0.1,
+                                .link_wander = 0.02,
+                                .burst_chance = 1e-3,
+                                .stray_loss = 1e-5};
+    struct cluster *cluster = cluster_create(&spec);
+    for (uint32_t i = 0; i < leaves / 4; i++)
+        cluster_add_fault(cluster, (struct fault){.place = i % 2 ? AT_FABRIC : AT_ACCESS,
+                                                  .index = i * 125 + 1,
+                                                  .start_turn = 10 + i % 20,
+                                                  .loss = i % 4 < 2 ? 0.05 : 0,
+                                                  .delay_ratio = i % 4 < 2 ? 0 : 1,
+                                                  .on_turns = 100,
+                                                  .off_turns = 400});
+    return cluster;
+}
+
+static void measure_analysis(struct cluster *cluster, enum detector_kind detector, uint32_t turns)
+{
+    struct analysis_settings settings = analysis_default_settings();
+    settings.detector = detector;
+    struct analysis *analysis = cluster_analysis(cluster, &settings);
+    double *costs = mon_calloc(turns, sizeof(*costs));
+    double early_mib = 0;
+    for (uint32_t turn = 0; turn < turns; turn++) {
+        struct turn_input input = cluster_turn(cluster, turn);
+        double start = cpu_ms();
+        analysis_add_turn(analysis, &input);
+        costs[turn] = cpu_ms() - start;
+        early_mib = turn <= turns / 10 ? peak_mib() : early_mib;
+    }
+    double first = costs[0];
+    double median = peers_quantile(costs + 1, turns - 1, 0.5);
+    printf("%6u devices, %6u tasks, %-6s solve and detect: median %.1f ms, worst %.1f, first %.1f; "
+           "%.1f MiB after %u turns, %.1f after %u\n",
+           cluster->topo->device_count, cluster->plan->tasks.count, detector_name(detector), median,
+           costs[turns - 1], first, early_mib, turns / 10, peak_mib(), turns);
+    free(costs);
+    analysis_destroy(analysis);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static bool measure_output(struct cluster *cluster)
+{
+    enum {
+        TURNS = 9
+    };
+    char *dir = mon_format("%s/hcomm-cost-XXXXXX", getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp");
+    struct rundir_options options = {.analysis = analysis_default_settings(), .metrics = true};
+    struct mon_error err = {"cannot make a temporary folder"};
+    struct rundir *run = mkdtemp(dir) != NULL ? rundir_create(dir, cluster->topo, &options, &err) : NULL;
+    for (uint32_t i = 0; run != NULL && i < path_set_count(cluster->paths); i++) {
+        const char *hops[PATH_MAX_HOPS];
+        const struct path *path = path_set_at(cluster->paths, i);
+        rundir_add_path(run, path->flow, path->direction, hops, path_set_texts(cluster->paths, path, hops));
+    }
+    double costs[TURNS];
+    bool ok = run != NULL;
+    for (uint32_t turn = 0; ok && turn < TURNS; turn++) {
+        struct turn_input input = cluster_turn(cluster, turn);
+        double start = cpu_ms();
+        for (uint32_t device = 0; device < cluster->topo->device_count; device++)
+            rundir_add_counters(run,
+                                &(struct counter_reading){device, true, input.time_s, {turn, turn, 0, 0}});
+        ok = rundir_add_turn(run, &input, &err) != NULL;
+        costs[turn] = cpu_ms() - start;
+    }
+    if (ok)
+        printf("%6u devices, with every file written: median %.1f ms; %.1f MiB\n",
+               cluster->topo->device_count, peers_quantile(costs, TURNS, 0.5), peak_mib());
+    else
+        mon_log_error("%s", err.text);
+    rundir_close(run, &err);
+    nftw(dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(dir);
+    return ok;
+}
+
+int main(int argc, char **argv)
+{
+    uint32_t devices = 16384;
+    uint32_t turns = 60;
+    const struct mon_option table[] = {
+        {"devices", 0, MON_OPTION_NUMBER, &devices, "N", "rounded up to leaves of 32 (16384)", 32768},
+        {"turns", 0, MON_OPTION_NUMBER, &turns, "N", "of solving and detecting (60)", 1000000},
+    };
+    struct mon_command_line line = {.usage = "bench_analysis_cost [OPTION...]\n\nCPU time for a turn. The "
+                                             "memory includes the synthetic cluster's.",
+                                    .options = table,
+                                    .option_count = MON_COUNT(table)};
+    int status;
+    if (!mon_parse_options(argc, argv, &line, &status))
+        return status;
+    double start = cpu_ms();
+    struct cluster *cluster = make_cluster(devices > 32 ? (devices + 31) / 32 : 1);
+    printf("%6u devices, traced and planned: %.0f ms\n", cluster->topo->device_count, cpu_ms() - start);
+    measure_analysis(cluster, DETECTOR_RFC, 20);
+    measure_analysis(cluster, DETECTOR_ROBUST, turns > 2 ? turns : 2);
+    bool ok = measure_output(cluster);
+    cluster_destroy(cluster);
+    return ok ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
+}
