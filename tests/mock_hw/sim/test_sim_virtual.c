@@ -219,6 +219,18 @@ static void a_stage_that_spoils_bytes_is_caught(void **state)
     assert_true(outcome.transfers[0].corrupt);
 }
 
+static void a_version_1_file_opens_whole(void **state)
+{
+    (void)state;
+    run_example(HCOMM_SOURCE_DIR "/tests/formats/fabric-v1-network.json", true);
+    assert_int_equal(fabric_switch_count(fabric), 10);
+    assert_true(settings.mtu_bytes == 2048 && settings.window == 32 && settings.retransmit_ns == 500000);
+    assert_int_equal(settings.stage_count, 3);
+    assert_int_equal(settings.stages[1].values[2].number, 7);
+    assert_int_equal(outcome.transfers[0].start_ns, 10000);
+    assert_true(carried("leaf0", "spine0") > 100 && outcome.transfers[0].retransmits > 0);
+}
+
 static void expect_refusal(const char *network, const char *words)
 {
     if (try_network(1, network) || strstr(error.text, words) == NULL)
@@ -321,6 +333,7 @@ int main(void)
         CASE(a_cut_off_sender_does_not_keep_the_credits),
         CASE(every_byte_arrives_whatever_the_fabric_does),
         CASE(a_stage_that_spoils_bytes_is_caught),
+        CASE(a_version_1_file_opens_whole),
         CASE(impossible_routes_are_refused_by_name),
         CASE(bad_settings_are_refused_by_name),
     };
