@@ -104,8 +104,11 @@ HcommResult HcommChannelCreate(EndpointHandle ep, CommEngine engine, HcommChanne
         return FW_ERROR(HCCL_E_PARA, "HcommChannelCreate: channelNum[%u] is invalid, expected 1 to %d.",
                         channelNum, MAX_BATCH);
     struct fw_endpoint *endpoint = fw_endpoint_get(ep);
-    if (endpoint == NULL)
+    if (endpoint == NULL) {
+        fw_layers_report(ABI_RULE_USE_ENDPOINT_ORDER, "HcommChannelCreate",
+                         "the endpoint is unknown or destroyed");
         return FW_ERROR(HCCL_E_NOT_FOUND, "HcommChannelCreate: endpoint[%p] is unknown or destroyed.", ep);
+    }
     const int32_t result = create_all(endpoint, descs, channelNum, channels);
     fw_endpoint_release(endpoint);
     return result;
@@ -128,10 +131,12 @@ HcommResult HcommChannelGetStatus(const ChannelHandle *channelList, uint32_t lis
     for (uint32_t i = 0; i < listNum; i++) {
         const struct fw_channel *channel = fw_channel_find(channelList[i]);
         int32_t status = HCOMM_CHANNEL_STATUS_READY;
-        if (channel == NULL)
+        if (channel == NULL) {
+            fw_layers_report(ABI_RULE_USE_STALE_CHANNEL, __func__, "the channel is unknown or destroyed");
             return FW_ERROR(channelList[i] == 0 ? HCCL_E_PTR : HCCL_E_NOT_FOUND,
                             "HcommChannelGetStatus: channel[0x%" PRIx64 "] is unknown or destroyed.",
                             channelList[i]);
+        }
         const int32_t result = channel->ops.getStatus(channel->ctx, &status);
         if (result != HCCL_SUCCESS)
             return result;
@@ -147,7 +152,8 @@ HcommResult HcommChannelDestroy(const ChannelHandle *channels, uint32_t channelN
     if (channelNum == 0)
         return FW_ERROR(HCCL_E_PARA, "HcommChannelDestroy: the list is empty.");
     for (uint32_t i = 0; i < channelNum; i++) {
-        if (!fw_channel_destroy(channels[i]))
+        if (!fw_channel_destroy(channels[i]) &&
+            !fw_layers_report(ABI_RULE_USE_STALE_CHANNEL, __func__, "the channel is unknown or destroyed"))
             fw_log(HCOMM_NIC_LOG_WARNING,
                    "HcommChannelDestroy: channel[0x%" PRIx64 "] is unknown or destroyed.", channels[i]);
     }

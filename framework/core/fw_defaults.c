@@ -15,7 +15,7 @@ static int32_t absent(enum abi_slot_id slot)
 
 static int32_t stale(enum abi_slot_id slot)
 {
-    if (!fw_layers_report_stale(abi_slots[slot].name))
+    if (!fw_layers_report(ABI_RULE_USE_STALE_CHANNEL, abi_slots[slot].function, "the channel is destroyed"))
         fw_log(HCOMM_NIC_LOG_ERROR, "%s: the channel has been destroyed.", abi_slots[slot].function);
     return HCCL_E_NOT_FOUND;
 }

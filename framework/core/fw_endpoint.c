@@ -70,6 +70,7 @@ HcommResult HcommEndpointCreate(const EndpointDesc *endpoint, EndpointHandle *en
 
 static int32_t unknown(const char *function, EndpointHandle handle)
 {
+    fw_layers_report(ABI_RULE_USE_ENDPOINT_ORDER, function, "the endpoint is unknown or destroyed");
     return FW_ERROR(HCCL_E_NOT_FOUND, "%s: endpoint[%p] is unknown or destroyed.", function, handle);
 }
 
@@ -80,7 +81,7 @@ HcommResult HcommEndpointDestroy(EndpointHandle ep)
         return unknown(__func__, ep);
 
     ChannelHandle channel = fw_endpoint_any_channel(endpoint);
-    if (channel != 0)
+    if (channel != 0 && !fw_layers_report(ABI_RULE_USE_ENDPOINT_ORDER, __func__, "it still has channels"))
         fw_log(HCOMM_NIC_LOG_WARNING, "endpoint[%p] still has channels, which are destroyed with it.", ep);
     for (; channel != 0; channel = fw_endpoint_any_channel(endpoint))
         fw_channel_destroy(channel);

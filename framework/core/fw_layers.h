@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "abi_rules.h"
 #include "hcomm_nic_plugin.h"
 
 struct fw_layer_endpoint;
@@ -23,7 +24,7 @@ int32_t fw_layers_wrap_channel(struct fw_layer_endpoint *endpoint, const HcommCh
 void fw_layers_release_endpoint(struct fw_layer_endpoint *state);
 void fw_layers_release_channel(struct fw_layer_channel *state);
 
-/* The caller used a destroyed channel in the named slot. True if a layer has reported it. */
-bool fw_layers_report_stale(const char *slot_name);
+/* A caller's mistake that the framework met before any slot. True if a layer has reported it. */
+bool fw_layers_report(enum abi_rule_id rule, const char *function, const char *mistake);
 
 #endif

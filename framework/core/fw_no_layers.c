@@ -34,8 +34,8 @@ void fw_layers_release_channel(struct fw_layer_channel *state)
     (void)state;
 }
 
-bool fw_layers_report_stale(const char *slot_name)
+bool fw_layers_report(enum abi_rule_id rule, const char *function, const char *mistake)
 {
-    (void)slot_name;
+    (void)rule, (void)function, (void)mistake;
     return false;
 }
