@@ -1,0 +1,253 @@
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fw_log.h"
+#include "hcomm_nic_diag.h"
+#include "info.h"
+#include "kit_address.h"
+#include "kit_clock.h"
+
+enum {
+    LIMIT_S = 10
+};
+
+#define SET(field, text) snprintf(field, sizeof(field), "%s", or_empty(text))
+
+static const char *or_empty(const char *text)
+{
+    return text != NULL ? text : "";
+}
+
+__attribute__((format(printf, 2, 3))) static void warn(struct info_findings *found, const char *format, ...)
+{
+    va_list arguments;
+    if (found->warning_count == INFO_MAX_WARNINGS)
+        return;
+    va_start(arguments, format);
+    vsnprintf(found->warnings[found->warning_count++].text, sizeof found->warnings[0].text, format,
+              arguments);
+    va_end(arguments);
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static void check_libraries(const struct fw_plugin *plugin, struct info_findings *found)
+{
+    struct link_map *map = NULL;
+    const char *strings = NULL;
+
+    if (dlinfo(plugin->library, RTLD_DI_LINKMAP, &map) != 0)
+        return;
+    for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++) {
+        /* The loader has made the address absolute, unless the section is read-only. */
+        if (entry->d_tag == DT_STRTAB)
+            strings = (const char *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < map->l_addr ? map->l_addr : 0));
+    }
+    for (const ElfW(Dyn) *entry = map->l_ld; strings != NULL && entry->d_tag != DT_NULL; entry++) {
+        const char *needed = entry->d_tag == DT_NEEDED ? strings + entry->d_un.d_val : "";
+        if (starts_with(needed, "libhcomm_nic.so"))
+            warn(found, "it links %s, which a CANN host does not have: a plugin needs no library of ours",
+                 needed);
+        if (starts_with(needed, "libasan.so") || starts_with(needed, "libtsan.so"))
+            warn(found, "it links %s, so CANN cannot load it: ship a build without sanitizers", needed);
+    }
+}
+
+static void check_for_cann(const struct fw_plugin *plugin, struct info_findings *found, bool named)
+{
+    const char *home = or_empty(getenv("ASCEND_HOME_PATH"));
+    const size_t length = strlen(plugin->path);
+    char folder[PATH_MAX];
+    char *real_path = realpath(plugin->path, NULL);
+
+    check_libraries(plugin, found);
+    if (length < 3 || strcmp(plugin->path + length - 3, ".so") != 0)
+        warn(found, "CANN skips a file in hcomm_plugin/ whose name does not end in .so: rename it");
+    snprintf(folder, sizeof folder, "%s/hcomm_plugin", home);
+    char *real_folder = realpath(folder, NULL);
+    if (named && *home != '\0' && !starts_with(plugin->path, folder) &&
+        (real_folder == NULL || !starts_with(or_empty(real_path), real_folder)))
+        warn(found, "while ASCEND_HOME_PATH is set, CANN ignores HCOMM_NIC_PLUGIN_SO: copy the file to %s",
+             folder);
+    free(real_folder);
+    free(real_path);
+    for (uint32_t i = 0; i < found->protocol_count; i++) {
+        if (found->protocols[i] == COMM_PROTOCOL_UB_RTP)
+            warn(found, "the first CANN builds with these tables refuse a plugin that claims protocol 9");
+    }
+}
+
+static void read_options(const HcommNicCaps *caps, struct info_findings *found)
+{
+    for (uint32_t i = 0; caps->options != NULL && i < caps->optionCount && i < INFO_MAX_OPTIONS; i++) {
+        const HcommNicOptionInfo *given = &caps->options[i];
+        struct info_option *option = &found->options[found->option_count++];
+        SET(option->name, given->name);
+        SET(option->default_value, given->defaultValue);
+        SET(option->value, getenv(option->name));
+        SET(option->help, given->help);
+        option->is_integer = given->type == HCOMM_NIC_OPTION_INT;
+        option->min = given->min;
+        option->max = given->max;
+    }
+}
+
+static void read_devices(const HcommNicCaps *caps, struct info_findings *found)
+{
+    static HcommNicDeviceInfo devices[INFO_MAX_DEVICES];
+
+    for (uint32_t p = 0; caps->getDevices != NULL && p < found->protocol_count; p++) {
+        const uint32_t room = INFO_MAX_DEVICES - found->device_count;
+        uint32_t count = 0;
+        const int32_t result = caps->getDevices((CommProtocol)found->protocols[p], devices, room, &count);
+        if (result != HCCL_SUCCESS)
+            warn(found, "the devices of protocol %d could not be listed: error %d", found->protocols[p],
+                 result);
+        else if (count > room)
+            warn(found, "only %u of the %u devices of protocol %d are shown", room, count,
+                 found->protocols[p]);
+        for (uint32_t i = 0; result == HCCL_SUCCESS && i < count && i < room; i++) {
+            devices[i].name[sizeof devices[i].name - 1] = '\0';
+            found->devices[found->device_count++] = (struct info_device){found->protocols[p], devices[i]};
+        }
+    }
+}
+
+static void read_extensions(const struct fw_plugin *plugin, struct info_findings *found)
+{
+    SET(found->step, "in HcommNicPluginGetExtension");
+    const CommAbiHeader *diag = fw_plugin_extension(plugin, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
+    const HcommNicCaps *caps = fw_plugin_caps(plugin);
+    found->has_diag = diag != NULL && diag->magicWord == HCOMM_NIC_DIAG_MAGIC_WORD;
+    found->has_caps = caps != NULL;
+    if (caps == NULL) {
+        if (fw_plugin_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION) != NULL)
+            warn(found, "its caps extension is ignored: the magic word or the size is wrong");
+        return;
+    }
+    SET(found->step, "in its caps extension");
+    if (caps->setHost != NULL)
+        caps->setHost(&fw_host);
+    SET(found->description, caps->description);
+    SET(found->version, caps->version);
+    found->flags = caps->flags;
+    found->channel_slots = caps->channelSlots;
+    found->reduce_types = caps->reduceTypes;
+    found->reduce_ops = caps->reduceOps;
+    found->max_notify_num = caps->maxNotifyNum;
+    read_options(caps, found);
+    read_devices(caps, found);
+}
+
+/* A host checks tables only when it creates an object, so a file can load and still be of no use. */
+static bool check_endpoint_table(const struct fw_plugin *plugin, struct info_findings *found)
+{
+    HcommNicEndpointOps *ops = NULL;
+    EndpointDesc desc;
+    void *ctx = NULL;
+
+    EndpointDescInit(&desc, 1);
+    desc.loc.locType = ENDPOINT_LOC_TYPE_HOST;
+    desc.protocol =
+        (CommProtocol)(found->device_count > 0 ? found->devices[0].protocol : found->protocols[0]);
+    if (found->device_count > 0)
+        desc.commAddr = found->devices[0].device.addr;
+    else if (found->has_caps || !kit_address_parse("127.0.0.1", &desc.commAddr))
+        return true;
+    SET(found->step, "in HcommNicPluginCreateEndpoint");
+    const int32_t result = plugin->create_endpoint(&desc, &ctx, &ops);
+    if (result != HCCL_SUCCESS) {
+        warn(found, "its tables were not checked, as no endpoint could be created (error %d)", result);
+        return true;
+    }
+    if (!fw_validate_endpoint_ops(ops, &found->reason))
+        return false;
+    if (ops->init != NULL)
+        ops->init(ctx);
+    ops->destroy(ctx);
+    return true;
+}
+
+static bool examine(const struct info_report *report, struct info_findings *found, bool thorough)
+{
+    static struct fw_plugin plugin;
+
+    plugin = fw_plugin_built_in();
+    SET(found->step, "while it was being loaded");
+    if (report->path != NULL && !fw_plugin_open(report->path, &plugin, &found->reason))
+        return false;
+    SET(found->name, plugin.name);
+    found->protocol_count = plugin.info->protocolCount;
+    for (uint32_t i = 0; i < found->protocol_count; i++)
+        found->protocols[i] = (int32_t)plugin.info->protocols[i];
+    if (report->path != NULL)
+        check_for_cann(&plugin, found, thorough || strcmp(report->origin, "HCOMM_NIC_PLUGIN_SO") == 0);
+    read_extensions(&plugin, found);
+    return !thorough || check_endpoint_table(&plugin, found);
+}
+
+/* Returns false if the child had to be killed. */
+static bool await_child(pid_t child, int *status)
+{
+    const uint64_t until_ns = kit_now_ns() + LIMIT_S * KIT_NS_PER_S;
+
+    while (waitpid(child, status, WNOHANG) == 0) {
+        if (kit_now_ns() > until_ns) {
+            kill(child, SIGKILL);
+            waitpid(child, status, 0);
+            return false;
+        }
+        usleep(500);
+    }
+    return true;
+}
+
+bool info_examine(struct info_report *report, bool thorough)
+{
+    struct info_findings *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct info_findings *found = &report->found;
+    int status = 0;
+
+    const pid_t child = shared != MAP_FAILED ? fork() : -1;
+    if (child < 0)
+        return false;
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        dup2(STDERR_FILENO, STDOUT_FILENO); /* what a plugin prints must not spoil our results */
+        shared->accepted = examine(report, shared, thorough);
+        shared->finished = true;
+        _exit(0);
+    }
+    const bool in_time = await_child(child, &status);
+    *found = *shared;
+    munmap(shared, sizeof *shared);
+    if (found->finished)
+        return true;
+
+    /* A plugin that went this wrong may have written anywhere. */
+    char step[sizeof found->step] = "";
+    memcpy(step, found->step, sizeof step - 1);
+    memset(found, 0, sizeof *found);
+    if (!in_time)
+        fw_refuse(&found->reason, "it hung %s, and was stopped after %d s.", step, LIMIT_S);
+    else if (WIFSIGNALED(status))
+        fw_refuse(&found->reason, "it crashed %s, with signal %d (%s).", step, WTERMSIG(status),
+                  strsignal(WTERMSIG(status)));
+    else
+        fw_refuse(&found->reason, "it ended the process %s, with exit status %d.", step, WEXITSTATUS(status));
+    return true;
+}
