@@ -166,6 +166,12 @@ void diag_socket_put(struct diag_udp *udp, struct diag_socket *socket)
     free(socket);
 }
 
+void diag_udp_follow_interface(const struct diag_udp *udp)
+{
+    if (udp->responder_socket != NULL && !udp->netif.loopback)
+        tie(&udp->netif, udp->responder_socket->fd, false);
+}
+
 void diag_listener_add(struct diag_udp *udp, struct diag_listener *listener)
 {
     listener->next = udp->listeners;

@@ -70,6 +70,8 @@ int diag_socket_send(const struct diag_socket *socket, const struct diag_send *s
 void diag_socket_drain(struct diag_udp *udp, const struct diag_socket *socket);
 /* Waits for the socket with the lock released, briefly as another thread may read it, and drains it. */
 void diag_socket_await(struct diag_udp *udp, const struct diag_socket *socket, int64_t deadline_ns);
+/* An interface that is made again, as by a reload of its driver, leaves the responder tied to the old one. */
+void diag_udp_follow_interface(const struct diag_udp *udp);
 void diag_listener_add(struct diag_udp *udp, struct diag_listener *listener);
 void diag_listener_remove(struct diag_udp *udp, const struct diag_listener *listener);
 

@@ -153,6 +153,7 @@ int32_t diag_udp_probe(struct diag_udp *udp, const HcommNicDiagProbeParams *para
         probe.packet_bytes = room;
 
     pthread_mutex_lock(&udp->lock);
+    diag_udp_follow_interface(udp);
     for (uint32_t f = 0; f < flow_count; f++) {
         results[f].status = diag_udp_check_peer(udp, &probe.batch->peers[f]);
         if (results[f].status == HCCL_SUCCESS)

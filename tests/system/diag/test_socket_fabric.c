@@ -207,6 +207,34 @@ static void payloads_shrink_to_one_frame(void **state)
     assert_int_equal(out.results[0].received, 1);
 }
 
+static void ipv6_crosses_the_leaf_too(void **state)
+{
+    (void)state;
+    on("leaf0", "echo 1 >/proc/sys/net/ipv6/conf/all/forwarding; for p in 0 1; do ip address add "
+                "2001:db8:$p::1/64 dev h0p$p nodad; done");
+    on("host0", "for p in 0 1; do ip address add 2001:db8:$p::2/64 dev p$p nodad; ip route add default via "
+                "2001:db8:$p::1 metric 1$p; done");
+    struct device a = open_device(0, "2001:db8::2"), b = open_device(0, "2001:db8:1::2");
+    const HcommNicDiagFlow flow = flow_to(&b, SRC_PORT, 0);
+    assert_ok(diag->startResponder(b.ctx, 0));
+    assert_int_equal(probe_flows(&a, &flow, 1, 10000000).results[0].received, TEST_COUNT);
+    assert_string_equal(trace(&a, flow, HCOMM_NIC_DIAG_REQUEST, 0), "2001:db8::1 2001:db8:1::2 ");
+    close_device(&a);
+    close_device(&b);
+}
+
+static void a_port_that_is_made_again_answers_again(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow out = flow_to(&far, SRC_PORT, 0), back = flow_to(&near, SRC_PORT, 0);
+    on("leaf0", "ip link delete dev h0p0; ip link add name h0p0 up type veth peer name p0 netns host0; ip "
+                "address add 198.18.0.1/30 dev h0p0");
+    on("host0", "ip link set dev p0 up; ip address add 198.18.0.2/30 dev p0; ip route add default via "
+                "198.18.0.1 metric 1");
+    assert_int_equal(probe_flows(&near, &out, 1, 10000000).results[0].received, TEST_COUNT);
+    assert_int_equal(probe_flows(&sibling, &back, 1, 10000000).results[0].received, TEST_COUNT);
+}
+
 static void a_port_that_is_down_loses_its_probes(void **state)
 {
     (void)state;
@@ -235,6 +263,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(traces_outlast_rationed_icmp_and_loss, open_all, close_all),
         cmocka_unit_test_setup_teardown(silent_hops_and_dead_ends, open_all, close_all),
         cmocka_unit_test_setup_teardown(payloads_shrink_to_one_frame, open_all, close_all),
+        cmocka_unit_test(ipv6_crosses_the_leaf_too),
+        cmocka_unit_test_setup_teardown(a_port_that_is_made_again_answers_again, open_all, close_all),
         cmocka_unit_test_setup_teardown(a_port_that_is_down_loses_its_probes, open_all, close_all),
     };
     load_plugin("socket");

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# The monitor with the roce back end, on the mock libibverbs: it names the port that loses packets.
+set -euo pipefail
+# shellcheck source=monitor.bash
+source "$(dirname "$0")/monitor.bash"
+begin_run
+
+export HCOMM_MOCK_RUN_ID=${work##*.}
+ports=$(for port in 2 3 4 5 6 7; do own_loopback "$port"; done | jq -cRn '[inputs]')
+jq -n "{version: 1, faults: [{kind: \"loss\", device: \"nic4\", probability: 0.3}],
+    devices: ($ports | to_entries | map({name: \"nic\\(.key)\", kind: \"verbs\", addresses: [.value]}))}" >fabric.json
+hosts=("$(own_loopback 0)" "$(own_loopback 1)")
+write_config roce "[{ip: \"${hosts[0]}\", devices: [0, 1, 2], interfaces: [\"nic0\", \"nic1\", \"nic2\"]},
+                    {ip: \"${hosts[1]}\", devices: [0, 1, 2], interfaces: [\"nic3\", \"nic4\", \"nic5\"]}]" \
+    "{timeout_ms: 200, topology: {sport_begin: 62000}, domains: {\"203.0.113.1\": [\"${hosts[0]}\", \"${hosts[1]}\"]}}"
+for host in "${hosts[@]}"; do
+    start_agent "$host" "$HCOMM_BUILD_DIR/hcomm-mock" run --fabric fabric.json --
+done
+discover 1 6
+start_probing
+await "the incident" has_alert ".kind == \"loss\" and .layer == \"l1\" and .confidence == \"identified\" and
+    (.suspects | map([.from, .to])) == [[\"$(own_loopback 6)\", \"203.0.113.1\"]]"
+expect_loss_incidents 1
