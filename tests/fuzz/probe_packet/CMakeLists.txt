@@ -1,0 +1,1 @@
+hcomm_add_fuzzer(probe_packet SOURCES fuzz_probe_packet.c LIBS hcomm_kit_diag)
