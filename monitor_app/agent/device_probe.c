@@ -7,7 +7,9 @@
 
 enum {
     /* A long turn goes in pieces, so that it stops soon after its controller does. */
-    MAX_CALL_MS = 2000
+    MAX_CALL_MS = 2000,
+    /* Back ends wait out a shorter hold, so on a merely busy host loss is still the link's. */
+    STARVED_MS = 100
 };
 
 static uint32_t least(uint32_t a, uint32_t b)
@@ -59,7 +61,7 @@ static void summarise(const HcommNicDiagSample *samples, const struct rpc_work *
     bool held = false;
     for (const HcommNicDiagSample *sample = samples; sample < samples + work->times; sample++) {
         sent += sample->outcome != HCOMM_NIC_DIAG_NOT_SENT;
-        held |= sample->responderDelayNs / 1000000 >= work->timeout_ms;
+        held |= sample->responderDelayNs / 1000000 >= work->timeout_ms + STARVED_MS;
         if (sample->outcome == HCOMM_NIC_DIAG_ANSWERED)
             rtt_ns[received++] = sample->rttNs;
     }

@@ -24,10 +24,11 @@ access='.kind == "loss" and .layer == "l1" and .confidence == "identified" and
 await "the access link's incident" has_alert ".event == \"raised\" and $access"
 await "bad_link.txt" grep -rqF '[198.18.2.6-203.0.113.2]' --include=bad_link.txt output
 mend leaf1
-await "it to clear" has_alert '.event == "cleared" and .layer == "l1" and .suspects[0].from == "198.18.2.6"'
+await "it to clear" has_alert ".event == \"cleared\" and $access"
 expect_loss_incidents 1
 
+# Linux hashes a reply as it does its request, so the two directions of this cable may not be told apart.
 drop spine1 l2 20
 await "the spine link's incident" has_alert '.event == "raised" and .kind == "loss" and .layer == "fabric" and
-    .confidence == "identified" and (.suspects | map(.to)) == ["198.19.2.6"]'
+    (.suspects | map(.to)) - ["198.19.2.5"] == ["198.19.2.6"]'
 expect_loss_incidents 2
