@@ -84,11 +84,16 @@ static int32_t create_cq(struct roce_channel *channel, const struct roce_endpoin
         .flags = flags != UINT32_MAX ? flags : 0,
     };
 
-    /* Not every provider has the extended call. */
+    /* The flags only tune, so a provider that lacks them gets a plain queue. */
+    if (attr.flags != 0) {
+        channel->cq = ibv_cq_ex_to_cq(ibv_create_cq_ex(context, &attr));
+        if (channel->cq == NULL && errno == EOPNOTSUPP) {
+            kit_log(HCOMM_NIC_LOG_WARNING, "the device does not support cqAttrFlags %" PRIu32, attr.flags);
+            attr.flags = 0;
+        }
+    }
     if (attr.flags == 0)
         channel->cq = ibv_create_cq(context, (int)attr.cqe, attr.cq_context, attr.channel, 0);
-    else
-        channel->cq = ibv_cq_ex_to_cq(ibv_create_cq_ex(context, &attr));
     if (channel->cq == NULL)
         return kit_rdma_error(errno,
                               "cannot create a completion queue of %" PRIu32 " with cqAttrFlags %" PRIu32,

@@ -120,7 +120,7 @@ static uint32_t score(const struct search *search, const struct roce_device *can
         return 0;
     const bool matches =
         indexed ? port_holds(candidate, search->address) : kit_address_compare(&gid, search->address) == 0;
-    if (!matches && !indexed && override->device[0] == '\0')
+    if (!matches && override->device[0] == '\0')
         return 0;
     const bool link_local = gid.bytes[0] == 0xfe && (gid.bytes[1] & 0xc0) == 0x80;
     return 1 + 8U * matches + 4U * !link_local +
@@ -158,8 +158,9 @@ static int32_t report_no_match(const struct search *search)
     if (override->device[0] != '\0' || override->gid_index >= 0)
         return KIT_ERROR(
             HCCL_E_NOT_FOUND,
-            "no GID fits HCOMM_NIC_ROCE_DEVICE=\"%s\" and HCOMM_NIC_ROCE_GID_INDEX=%jd; there are %s",
-            override->device, (intmax_t) override->gid_index, search->seen);
+            "no GID fits HCOMM_NIC_ROCE_DEVICE=\"%s\" and HCOMM_NIC_ROCE_GID_INDEX=%jd for %s; there are %s",
+            override->device, (intmax_t) override->gid_index, kit_address_format(search->address).text,
+            search->seen);
     return KIT_ERROR(HCCL_E_NOT_FOUND,
                      "no RoCE v2 GID is %s: use one of these addresses, or set HCOMM_NIC_ROCE_DEVICE: %s",
                      kit_address_format(search->address).text, search->seen);

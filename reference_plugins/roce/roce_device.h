@@ -24,8 +24,8 @@ struct roce_override {
 };
 
 /*
- * Opens the device whose RoCE v2 GID is `address`, and logs the choice. An override narrows the candidates,
- * and then another GID will do. The caller closes `device->context`.
+ * Opens the device whose RoCE v2 GID is `address`, and logs the choice. A GID index picks another entry of
+ * that port, and a named device need not have the address at all. The caller closes `device->context`.
  */
 int32_t roce_device_open(const struct kit_address *address, const struct roce_override *override,
                          struct roce_device *device);

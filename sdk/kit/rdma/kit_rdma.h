@@ -20,6 +20,7 @@ enum {
     KIT_RDMA_DOORBELL = 64,   /* most requests in one submit */
     KIT_RDMA_POLL_BATCH = 16, /* most completions in one poll */
     KIT_RDMA_STEPS = 64,      /* pieces of reductions in flight, each way */
+    KIT_RDMA_WINDOW_BITS = 6,
     KIT_RDMA_DRIVER_BLOB_BYTES = 512,
 };
 
@@ -109,6 +110,14 @@ struct kit_rdma_queue {
     uint32_t spent_receives; /* not yet replaced */
 };
 
+/* The region of a recent small write, which stands until its table changes. */
+struct kit_rdma_window {
+    uint64_t start;
+    uint64_t bytes;
+    uint64_t key;
+    uint32_t sequence;
+};
+
 /* A piece of a reduction. */
 struct kit_rdma_step {
     uint64_t end; /* of its place in the stage */
@@ -145,6 +154,8 @@ struct kit_rdma_channel {
     const struct kit_rdma_driver *driver;
     struct kit_lock lock;
     uint64_t fast_until; /* kit_rdma_write() may post on queue 0 up to this request */
+    struct kit_rdma_window local[1 << KIT_RDMA_WINDOW_BITS];
+    struct kit_rdma_window remote[1 << KIT_RDMA_WINDOW_BITS];
     struct kit_rdma_queue queues[KIT_RDMA_MAX_QUEUES];
     uint32_t width; /* queues from this one on have had no stripe since the last ordered message */
     uint32_t batch_count;

@@ -1,6 +1,7 @@
 /* A channel's life: its memory, its offer, and how it ends. */
 #include <errno.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,8 +43,6 @@ void kit_rdma_halt(struct kit_rdma_channel *channel)
         return;
     channel->halted = true;
     channel->driver->halt(channel);
-    if (channel->running)
-        shutdown(channel->kit.socket.fd, SHUT_WR);
 }
 
 /* The handshake's socket outlives the queues, so the cause reaches the peer's log too. */
@@ -288,7 +287,7 @@ static bool is_idle(void *argument)
     kit_lock_take(&channel->lock);
     for (uint32_t i = 0; i < channel->queue_count; i++)
         idle = idle && channel->queues[i].completed >= channel->queues[i].signalled;
-    idle = idle && channel->owed_steps == 0;
+    idle = (idle && channel->owed_steps == 0) || channel->halted;
     kit_lock_give(&channel->lock);
     return idle;
 }
@@ -307,6 +306,9 @@ void kit_rdma_linger(struct kit_channel *base)
     channel->stalled++;
     kit_rdma_unlock(channel);
     kit_channel_wait(base, is_idle, channel, LINGER_NS);
+    kit_lock_take(&channel->lock);
+    channel->stalled--;
+    kit_lock_give(&channel->lock);
 }
 
 void kit_rdma_stop(struct kit_channel *base)
@@ -316,6 +318,13 @@ void kit_rdma_stop(struct kit_channel *base)
     kit_lock_take(&channel->lock);
     channel->running = false;
     kit_rdma_halt(channel);
+    /* The kit has woken any caller that was waiting; it still has to leave the engine. */
+    for (const uint64_t until_ns = kit_now_ns() + LINGER_NS;
+         channel->stalled != 0 && kit_now_ns() < until_ns;) {
+        kit_lock_give(&channel->lock);
+        sched_yield();
+        kit_lock_take(&channel->lock);
+    }
     kit_lock_give(&channel->lock);
     kit_timer_cancel(base->endpoint->reactor, &channel->service);
 }

@@ -134,6 +134,10 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
     if (atomic_load_explicit(&channel->ping_wanted, memory_order_relaxed) &&
         atomic_exchange(&channel->ping_wanted, false))
         channel->owed_kinds |= 1U << KIT_RDMA_PING;
+    /* The kit fails a channel by itself when the peer is silent. */
+    if (count == 0 && atomic_load(&channel->kit.status) >= HCOMM_CHANNEL_STATUS_FAILED &&
+        atomic_load(&channel->kit.error) != HCCL_SUCCESS)
+        kit_rdma_halt(channel);
     kit_rdma_send_owed(channel);
     kit_rdma_ring(channel);
     if (count != 0)
@@ -203,8 +207,6 @@ void kit_rdma_on_event(struct kit_rdma_channel *channel)
 
     kit_lock_take(&channel->lock);
     channel->requested = KIT_RDMA_NO_EVENTS;
-    if (channel->running && atomic_load(&channel->kit.status) > HCOMM_CHANNEL_STATUS_CONNECTING)
-        kit_rdma_halt(channel);
     do
         request_events(channel);
     while (kit_rdma_progress(channel) && ++rounds < ROUNDS_PER_TURN);

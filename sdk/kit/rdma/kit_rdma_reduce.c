@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "kit_dma.h"
 #include "kit_rdma_private.h"
 #include "kit_reduce.h"
 #include "kit_wire.h"
@@ -73,8 +74,10 @@ static bool apply(struct kit_rdma_channel *channel, uint64_t address, uint64_t s
         return false;
     }
     pthread_mutex_lock(&endpoint->reduce_lock);
+    kit_dma_begin();
     kit_reduce((void *)(uintptr_t)address, (const void *)(uintptr_t)source,
                bytes / kit_reduce_element_bytes(type), type, op);
+    kit_dma_end();
     pthread_mutex_unlock(&endpoint->reduce_lock);
     return true;
 }

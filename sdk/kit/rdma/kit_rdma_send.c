@@ -23,11 +23,31 @@ uint64_t kit_rdma_fast_limit(const struct kit_rdma_channel *channel)
     return kit_rdma_min(signal_due(channel, queue) - 1, queue->completed + channel->depth);
 }
 
+/* A channel that failed because it is being destroyed may be gone once its lock is free. */
+static int32_t finish_call(struct kit_rdma_channel *channel, bool succeeded)
+{
+    const int32_t result = succeeded ? HCCL_SUCCESS : kit_channel_result(&channel->kit);
+    kit_rdma_unlock(channel);
+    return result;
+}
+
+static bool aim(struct kit_rdma_window *window, const struct kit_regions *table, const void *start,
+                uint64_t bytes)
+{
+    if (kit_rdma_in_window(window, table, start, bytes))
+        return true;
+    /* Odd means that a change is under way; rounded down, it will never match. */
+    const uint32_t sequence = atomic_load_explicit(&table->sequence, memory_order_acquire) & ~1U;
+    const struct kit_region *region = kit_regions_find(table, (uintptr_t)start, bytes);
+    if (region != NULL)
+        *window = (struct kit_rdma_window){region->start, region->bytes, region->key, sequence};
+    return region != NULL;
+}
+
 int32_t kit_rdma_write_refused(struct kit_rdma_channel *channel, int error)
 {
     kit_rdma_fail_call(channel, error, "post a request");
-    kit_rdma_unlock(channel);
-    return kit_channel_result(&channel->kit);
+    return finish_call(channel, false);
 }
 
 static void submit(struct kit_rdma_channel *channel, uint32_t queue, const struct kit_rdma_request *requests,
@@ -253,10 +273,15 @@ static bool post(struct kit_rdma_channel *channel, const struct kit_op *op)
     return sent && (!op->notify || send_notify(channel, bare_write(channel), op->notify_index));
 }
 
-static int32_t finish_call(struct kit_rdma_channel *channel, bool succeeded)
+/* Reaping behind the doorbell adds no latency, and spares a stream of writes from stalling. */
+static int32_t ring_and_finish(struct kit_rdma_channel *channel)
 {
-    kit_rdma_unlock(channel);
-    return succeeded ? HCCL_SUCCESS : kit_channel_result(&channel->kit);
+    kit_rdma_ring(channel);
+    const bool posted = !channel->halted;
+    if (kit_rdma_room(channel, 0) < channel->depth / 2 &&
+        channel->queues[0].signalled == channel->queues[0].posted)
+        kit_rdma_progress(channel);
+    return finish_call(channel, posted);
 }
 
 int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op)
@@ -267,13 +292,30 @@ int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op)
     if (channel->leave_ns != 0)
         kit_rdma_fail_departed(channel);
     const bool posted = post(channel, op);
-    if (!op->more) {
-        kit_rdma_ring(channel);
-        /* Reaping behind the doorbell adds no latency, and spares a stream of writes from ever stalling. */
-        if (kit_rdma_room(channel, 0) < channel->depth / 2)
-            kit_rdma_progress(channel);
+    return posted && !op->more ? ring_and_finish(channel) : finish_call(channel, posted && !channel->halted);
+}
+
+int32_t kit_rdma_write_slowly(struct kit_rdma_channel *channel, void *dst, const void *src, uint64_t len)
+{
+    struct kit_rdma_window *local = &channel->local[kit_rdma_window_of(src)];
+    struct kit_rdma_window *remote = &channel->remote[kit_rdma_window_of(dst)];
+
+    /* The kit reports bad ranges, and kit_rdma_post() does all waiting. */
+    if (channel->fast_until == 0 || kit_rdma_room(channel, 0) == 0 ||
+        !aim(local, &channel->kit.endpoint->regions, src, len) ||
+        !aim(remote, channel->kit.remote_regions, dst, len)) {
+        kit_lock_give(&channel->lock);
+        return kit_channel_ops.writeNbi(channel, dst, src, len);
     }
-    return finish_call(channel, posted && !channel->halted);
+    const struct kit_rdma_request request = {
+        .local = (uint8_t *)src,
+        .remote = (uintptr_t)dst,
+        .local_key = local->key,
+        .remote_key = remote->key,
+        .bytes = (uint32_t)len,
+    };
+    kit_rdma_enqueue(channel, 0, request);
+    return ring_and_finish(channel);
 }
 
 struct fence_goal {
