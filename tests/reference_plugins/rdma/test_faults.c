@@ -1,0 +1,258 @@
+/* Under each fault every call ends, an error names its cause, nothing leaks and a new channel works. */
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "mock_fabric.h"
+
+enum {
+    SOME_BYTES = 6000
+};
+
+/* RoCE's default is to retry for seconds. UB has no such attribute, and always waits for 8 s. */
+static void retry_quickly(struct pair *pair, uint32_t retries)
+{
+    if (!is_roce())
+        return;
+    pair->a.desc.roceAttr.retryCnt = pair->b.desc.roceAttr.retryCnt = retries;
+    pair->a.desc.roceAttr.retryInterval = pair->b.desc.roceAttr.retryInterval = 8;
+}
+
+static int32_t connect_and_exercise(struct pair *pair)
+{
+    TRY(connect_pair(pair));
+    return exercise(pair, SOME_BYTES);
+}
+
+static void assert_failure_is_final(struct pair *pair)
+{
+    int32_t status = 0;
+    assert_int_not_equal(HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 8), 0);
+    assert_int_not_equal(HcommChannelFence(pair->a.channel), 0);
+    assert_int_equal(HcommChannelGetStatus(&pair->a.channel, 1, &status), 0);
+    assert_int_equal(status, HCOMM_CHANNEL_STATUS_FAILED);
+
+    const int32_t result = HcommChannelNotifyWait(pair->b.channel, 0, WAIT_S);
+    assert_true(result != 0 && result != HCCL_E_TIMEOUT);
+}
+
+static void every_call_may_fail(void **state)
+{
+    struct pair *pair = *state;
+    const size_t refusals = mock_refusals();
+    int failures = 0;
+
+    set_option("QUEUE_DEPTH", "8"); /* so that receives are replaced too */
+    set_option("STAGE_KIB", "16");
+    for (int nth = 1;; nth++) {
+        log_clear();
+        use_fabric("", "", "{'kind': 'call', 'call': 'any', 'errno': 'EIO', 'nth': %d}", nth);
+        if (connect_and_exercise(pair) != 0) {
+            failures++;
+            assert_logged("Input/output error");
+            assert_int_equal(connect_and_exercise(pair), 0);
+        }
+        assert_nothing_leaks(pair);
+        if (!log_has("failing as the fabric file asks"))
+            break;
+    }
+    assert_true(failures > 30);
+    assert_int_equal(mock_refusals(), refusals);
+}
+
+static void polling_may_fail(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "", "{'kind': 'call', 'call': '%s', 'nth': 5}",
+               is_roce() ? "ibv_poll_cq" : "urma_poll_jfc");
+    assert_int_not_equal(connect_and_exercise(pair), 0);
+    assert_logged("refused to poll");
+    assert_int_equal(connect_and_exercise(pair), 0);
+}
+
+static void each_failed_completion_is_named(void **state)
+{
+    static const struct {
+        const char *status;
+        const char *roce;
+        const char *ub;
+    } cases[] = {
+        {"local_length", "local length", "local length"},
+        {"local_operation", "local QP operation", "local operation"},
+        {"local_access", "local protection", "local access"},
+        {"bad_response", "bad response", "wrong length"},
+        {"remote_invalid", "remote invalid request", "does not support"},
+        {"remote_operation", "remote operation", "remote operation"},
+        {"remote_access", "remote access", "remote access"},
+        {"retry_exceeded", "retries exceeded", "retries exceeded"},
+        {"rnr_exceeded", "RNR retry", "RNR retries"},
+        {"flushed", "flushed", "flushed"},
+        {"unsupported", NULL, "unsupported opcode"},
+        {"local_poison", NULL, "local memory is poisoned"},
+        {"remote_poison", NULL, "peer's memory is poisoned"},
+    };
+    struct pair *pair = *state;
+
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        const char *cause = is_roce() ? cases[i].roce : cases[i].ub;
+        if (cause == NULL)
+            continue;
+        log_clear();
+        use_fabric("", "", "{'kind': 'completion', 'device': 'a', 'status': '%s', 'nth': %zu}",
+                   cases[i].status, 1 + i % 5);
+        assert_int_not_equal(connect_and_exercise(pair), 0);
+        assert_failure_is_final(pair);
+        assert_logged(cause);
+        assert_logged("the peer's end failed");
+        assert_int_equal(connect_and_exercise(pair), 0);
+        assert_nothing_leaks(pair);
+    }
+}
+
+static void loss_is_recovered(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "", is_roce() ? "{'kind': 'loss', 'probability': 0.2}" : "{'kind': 'loss', 'nth': 3}");
+    retry_quickly(pair, 7);
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(exercise(pair, 300000), 0);
+}
+
+static void a_short_flap_is_ridden_out(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "", "{'kind': 'port_flap', 'device': 'a', 'nth': 2, 'down_ms': 30}");
+    retry_quickly(pair, 7);
+    assert_int_equal(connect_and_exercise(pair), 0);
+    assert_logged(is_roce() ? "a: port error" : "is down");
+}
+
+static void a_long_flap_fails_the_channel_until_it_ends(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "", "{'kind': 'port_flap', 'device': 'a', 'nth': 2, 'down_ms': 1000}");
+    set_option("PEER_TIMEOUT_MS", is_roce() ? "30000" : "300");
+    retry_quickly(pair, 1);
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(transfer_until_failure(pair), HCCL_E_NETWORK);
+    assert_logged(is_roce() ? "retries exceeded" : "silent");
+    assert_failure_is_final(pair);
+    for (const time_t deadline = time(NULL) + WAIT_S; connect_and_exercise(pair) != 0; usleep(100000))
+        assert_true(time(NULL) < deadline);
+}
+
+/* A retry count of 7 means for ever on some devices, so only the plugin's own deadline ends these. */
+static void a_silent_peer_fails_a_fence_and_a_wait(void **state)
+{
+    struct pair *pair = *state;
+
+    set_option("PEER_TIMEOUT_MS", "200");
+    for (int waits = 0; waits < 2; waits++) {
+        log_clear();
+        use_fabric("", "", "{'kind': 'dead_peer', 'device': 'a', 'nth': 1}");
+        assert_int_equal(connect_pair(pair), 0);
+        assert_int_equal(waits ? HcommChannelNotifyWait(pair->a.channel, 0, WAIT_S)
+                               : transfer_until_failure(pair),
+                         HCCL_E_NETWORK);
+        assert_logged("silent for 200 ms");
+        assert_failure_is_final(pair);
+        assert_nothing_leaks(pair);
+    }
+}
+
+static void a_new_channel_works_after_a_dead_peer(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "", "{'kind': 'dead_peer', 'device': 'a', 'nth': 4}");
+    set_option("PEER_TIMEOUT_MS", is_roce() ? "30000" : "1000");
+    retry_quickly(pair, 2);
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(transfer_until_failure(pair), HCCL_E_NETWORK);
+    assert_logged(is_roce() ? "retries exceeded" : "silent");
+    assert_int_equal(connect_and_exercise(pair), 0);
+}
+
+static void an_idle_peer_is_not_silent(void **state)
+{
+    struct pair *pair = *state;
+
+    use_plain_fabric();
+    set_option("PEER_TIMEOUT_MS", "700");
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 1), HCCL_E_TIMEOUT);
+    assert_int_equal(exercise(pair, SOME_BYTES), 0);
+}
+
+static void a_memlock_failure_names_the_limit(void **state)
+{
+    static uint8_t more[2 * REGION_BYTES];
+    const CommMem memory = {COMM_MEM_TYPE_HOST, more, sizeof more};
+    struct pair *pair = *state;
+    HcommMemHandle handle = NULL;
+    struct rlimit before;
+
+    /* The mock enforces the first; the second is what the plugin can see. */
+    use_fabric("", "", "{'kind': 'memlock', 'bytes': %d}", 2560 << 10);
+    assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){48 << 10, before.rlim_max}), 0);
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(HcommMemReg(pair->a.endpoint, "more", &memory, &handle), HCCL_E_MEMORY);
+    assert_logged("cannot pin 2097152 bytes: Cannot allocate memory; the memlock limit is 48 KiB");
+
+    /* Plain transfers pin nothing more, but the peer has no room for a stage. */
+    log_clear();
+    assert_int_equal(exercise(pair, SOME_BYTES), HCCL_E_REMOTE);
+    assert_logged("the peer's end failed: cannot pin 1024 KiB to stage reductions");
+    assert_logged("the memlock limit is 48 KiB");
+    assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &before), 0);
+    close_pair(pair);
+    set_option("STAGE_KIB", "64");
+    assert_int_equal(connect_and_exercise(pair), 0);
+}
+
+static void unregistered_memory_is_out_of_reach(void **state)
+{
+    struct pair *pair = *state;
+
+    use_plain_fabric();
+    for (int reduces = 0; reduces < 2; reduces++) {
+        log_clear();
+        assert_int_equal(connect_pair(pair), 0);
+        assert_int_equal(HcommMemUnreg(pair->b.endpoint, pair->b.handle), 0);
+        pair->b.handle = NULL;
+        memset(pair->a.memory, 1, 8);
+        memset(pair->b.memory, 0, 8);
+        int32_t result = reduces
+                             ? HcommWriteReduceOnThread(0, pair->a.channel, pair->b.memory, pair->a.memory, 8,
+                                                        HCOMM_DATA_TYPE_INT8, HCOMM_REDUCE_SUM)
+                             : HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 8);
+        result = result != 0 ? result : HcommChannelFence(pair->a.channel);
+        assert_int_equal(result, HCCL_E_REMOTE);
+        assert_logged(reduces ? "which are not registered" : "remote access error");
+        assert_memory_equal(pair->b.memory, (uint8_t[8]){0}, 8);
+    }
+}
+
+int run_fault_tests(void)
+{
+    const struct CMUnitTest faults[] = {
+        MOCK_TEST(every_call_may_fail),
+        MOCK_TEST(polling_may_fail),
+        MOCK_TEST(each_failed_completion_is_named),
+        MOCK_TEST(loss_is_recovered),
+        MOCK_TEST(a_short_flap_is_ridden_out),
+        MOCK_TEST(a_long_flap_fails_the_channel_until_it_ends),
+        MOCK_TEST(a_silent_peer_fails_a_fence_and_a_wait),
+        MOCK_TEST(a_new_channel_works_after_a_dead_peer),
+        MOCK_TEST(an_idle_peer_is_not_silent),
+        MOCK_TEST(a_memlock_failure_names_the_limit),
+        MOCK_TEST(unregistered_memory_is_out_of_reach),
+    };
+    return cmocka_run_group_tests(faults, NULL, NULL);
+}

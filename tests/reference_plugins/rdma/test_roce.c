@@ -1,0 +1,232 @@
+/* What only RoCE has: GID tables, MTUs, several queue pairs and their attributes. */
+#include <string.h>
+
+#include "mock_fabric.h"
+
+static void the_gid_is_found_in_a_shifted_table(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric(", 'index_shift': 9", "", " ");
+    assert_int_equal(connect_pair(pair), 0);
+    assert_logged("127.0.0.1 uses a port 1");
+    assert_logged("GID 12 (127.0.0.1)");
+    assert_logged("GID 3 (127.0.0.2)");
+    assert_int_equal(exercise(pair, 9000), 0);
+}
+
+#define IPV6_ONLY \
+    "{'version': 1, 'devices': [{'name': 'six', 'kind': 'verbs', 'addresses': ['2001:db8::1']}]}"
+
+static void an_ipv6_table_serves_its_own_address(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric_text(IPV6_ONLY);
+    assert_int_equal(open_end(pair, &pair->a), HCCL_E_NOT_FOUND);
+    assert_logged("no RoCE v2 GID is 127.0.0.1");
+    assert_logged("six:1[3] 2001:db8::1");
+    set_address(&pair->a, "2001:db8::1");
+    assert_int_equal(open_end(pair, &pair->a), 0);
+    assert_logged("GID 3 (2001:db8::1)");
+}
+
+static void a_named_device_carries_another_address(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric_text(IPV6_ONLY);
+    set_option("DEVICE", "six:1");
+    assert_int_equal(connect_pair(pair), 0);
+    assert_logged("GID 3 (2001:db8::1)");
+    assert_int_equal(exercise(pair, 9000), 0);
+    close_pair(pair);
+    set_option("DEVICE", "six:2");
+    assert_int_equal(open_end(pair, &pair->a), HCCL_E_NOT_FOUND);
+    assert_logged("no GID fits HCOMM_NIC_ROCE_DEVICE=\"six:2\"");
+}
+
+static void a_gid_index_is_taken_on_the_port_with_the_address(void **state)
+{
+    struct pair *pair = *state;
+
+    use_plain_fabric();
+    set_option("GID_INDEX", "1");
+    assert_int_equal(connect_pair(pair), 0);
+    assert_logged("127.0.0.2 uses b port 1");
+    assert_logged("GID 1 (fe80::ff:fe00:2)");
+    assert_int_equal(exercise(pair, 9000), 0);
+    close_pair(pair);
+
+    /* Another device's entry of that number is no substitute. */
+    use_fabric("", ", 'index_shift': 9", " ");
+    set_option("GID_INDEX", "3");
+    assert_int_equal(open_end(pair, &pair->b), HCCL_E_NOT_FOUND);
+}
+
+static void gids_of_two_ip_versions_are_refused(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric_text("{'version': 1, 'devices': [{'name': 'a', 'kind': 'verbs', 'addresses': ['127.0.0.1']},"
+                    "{'name': 'b', 'kind': 'verbs', 'addresses': ['2001:db8::2', '127.0.0.2']}]}");
+    set_option("GID_INDEX", "3");
+    assert_int_not_equal(connect_pair(pair), 0);
+    assert_logged("give both ends GIDs of one IP version");
+}
+
+static void no_device_and_a_dead_link_are_explained(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric_text("{'version': 1, 'devices': []}");
+    assert_int_equal(open_end(pair, &pair->a), HCCL_E_UNAVAIL);
+    assert_logged("no RoCE v2 device");
+    use_fabric(", 'port_up': false", "", " ");
+    assert_int_equal(create_channel(pair, &pair->a), HCCL_E_UNAVAIL);
+    assert_logged("check the link");
+}
+
+static void devices_are_listed(void **state)
+{
+    const void *extension = NULL;
+    HcommNicDeviceInfo devices[4];
+    uint32_t count = 0;
+
+    (void)state;
+    use_fabric(", 'mtu': 1024", ", 'port_up': false", " ");
+    assert_int_equal(HcommNicGetExtension(COMM_PROTOCOL_ROCE, "caps", 1, &extension), 0);
+    const HcommNicCaps *caps = extension;
+    assert_int_equal(caps->getDevices(COMM_PROTOCOL_ROCE, NULL, 0, &count), 0);
+    assert_int_equal(count, 4);
+    assert_int_equal(caps->getDevices(COMM_PROTOCOL_ROCE, devices, 4, &count), 0);
+    assert_string_equal(devices[0].name, "a");
+    assert_int_equal(devices[0].addr.type, COMM_ADDR_TYPE_IP_V4);
+    assert_int_equal(devices[0].mtuBytes, 1024);
+    assert_int_equal(devices[0].rateMbps, 100000);
+    assert_true(devices[0].up && !devices[1].up);
+    assert_int_equal(devices[2].addr.type, COMM_ADDR_TYPE_IP_V6);
+}
+
+static void the_smaller_mtu_is_used(void **state)
+{
+    struct pair *pair = *state;
+
+    for (int small = 0; small < 2; small++) {
+        log_clear();
+        use_fabric(small == 0 ? ", 'mtu': 512" : "", small == 1 ? ", 'mtu': 512" : "", " ");
+        assert_int_equal(connect_pair(pair), 0);
+        assert_logged("MTU 512, 128 bytes inline, tc 132, sl 4");
+        assert_int_equal(exercise(pair, 9000), 0);
+        close_pair(pair);
+    }
+}
+
+static void stripe(struct pair *pair, uint32_t queues)
+{
+    pair->a.desc.roceAttr.queueNum = pair->b.desc.roceAttr.queueNum = queues;
+    pair->a.desc.roceAttr.qpThreshold = pair->b.desc.roceAttr.qpThreshold = 1024;
+}
+
+static void notifies_follow_their_stripes(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric(", 'jitter_us': 2000", "", " ");
+    set_option("QUEUE_DEPTH", "4");
+    stripe(pair, 32);
+    pair->b.desc.roceAttr.queueNum = 5;
+    assert_int_equal(connect_pair(pair), 0);
+    assert_logged("5 queue pairs");
+    check_notifies_follow_data(pair, 20001, 20);
+    check_notifies_follow_data(pair, 2048, 20);
+    assert_int_equal(exercise(pair, 100000), 0);
+}
+
+static void stripes_are_split_at_the_limit(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric(", 'max_transfer_bytes': 1500, 'max_queue_depth': 4", "", " ");
+    stripe(pair, 32);
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(exercise(pair, 200004), 0);
+}
+
+/* One flow is dropped, so only a transfer that reaches the queue pair with that source port fails. */
+static void each_queue_pair_has_its_source_port(void **state)
+{
+    static uint16_t ports[] = {50000, 0, 0xc000 + 0x1234};
+    struct pair *pair = *state;
+
+    use_fabric("", "", "{'kind': 'loss', 'flow_label': %d, 'probability': 1}", 0x1234);
+    stripe(pair, 3);
+    pair->a.desc.roceAttr.srcPortList = ports;
+    pair->a.desc.roceAttr.retryCnt = 0;
+    pair->a.desc.roceAttr.retryInterval = 5;
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(exercise(pair, 3068), 0);
+    assert_int_equal(HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 3072), 0);
+    assert_int_equal(HcommChannelFence(pair->a.channel), HCCL_E_NETWORK);
+}
+
+static void attributes_are_applied(void **state)
+{
+    struct pair *pair = *state;
+
+    use_plain_fabric();
+    pair->a.desc.roceAttr.tc = 96;
+    pair->a.desc.roceAttr.sl = 3;
+    pair->a.desc.roceAttr.cqAttrFlags = 2;
+    pair->b.desc.qos = 6;
+    assert_int_equal(connect_pair(pair), 0);
+    assert_logged("tc 96, sl 3");
+    assert_logged("tc 132, sl 6");
+    assert_logged("does not support cqAttrFlags 2");
+}
+
+static void assert_refused(struct pair *pair, const char *reason)
+{
+    assert_int_equal(create_channel(pair, &pair->a), HCCL_E_PARA);
+    assert_logged(reason);
+    HcommChannelDescInit(&pair->a.desc, 1);
+}
+
+static void bad_attributes_are_refused(void **state)
+{
+    static uint16_t port = 49151;
+    struct pair *pair = *state;
+    struct HcommNicRoceAttr *attr = &pair->a.desc.roceAttr;
+
+    use_plain_fabric();
+    attr->queueNum = 33;
+    assert_refused(pair, "queueNum is 33");
+    attr->retryCnt = 8;
+    assert_refused(pair, "retryCnt is 8");
+    attr->retryInterval = 4;
+    assert_refused(pair, "retryInterval is 4");
+    attr->sl = 8;
+    assert_refused(pair, "sl is 8");
+    attr->srcPortList = &port;
+    assert_refused(pair, "srcPortList[0] is 49151");
+}
+
+int run_roce_tests(void)
+{
+    const struct CMUnitTest roce[] = {
+        MOCK_TEST(the_gid_is_found_in_a_shifted_table),
+        MOCK_TEST(an_ipv6_table_serves_its_own_address),
+        MOCK_TEST(a_named_device_carries_another_address),
+        MOCK_TEST(a_gid_index_is_taken_on_the_port_with_the_address),
+        MOCK_TEST(gids_of_two_ip_versions_are_refused),
+        MOCK_TEST(no_device_and_a_dead_link_are_explained),
+        MOCK_TEST(devices_are_listed),
+        MOCK_TEST(the_smaller_mtu_is_used),
+        MOCK_TEST(notifies_follow_their_stripes),
+        MOCK_TEST(stripes_are_split_at_the_limit),
+        MOCK_TEST(each_queue_pair_has_its_source_port),
+        MOCK_TEST(attributes_are_applied),
+        MOCK_TEST(bad_attributes_are_refused),
+    };
+    return cmocka_run_group_tests(roce, NULL, NULL);
+}
