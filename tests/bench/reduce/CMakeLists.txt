@@ -1,0 +1,1 @@
+hcomm_add_test_program(bench_reduce SOURCES bench_reduce.c LIBS hcomm_kit_reduce)
