@@ -17,7 +17,8 @@ Usage: ./run.sh COMMAND [ARGUMENT...]
   lint [FILE...]          clang-format, clang-tidy and shellcheck
   bench [NAME [ARG...]]   run the benchmarks in tests/bench, or one of them
   package                 make .deb files and a tarball in build/package
-  deploy | topo | probe | migrate-config [OPTION...]
+  bundle                  cross-build the agent for aarch64 hosts, for deploy to send
+  deploy | topo | probe | report | migrate-config [OPTION...]
                           build, then run that hcomm-monitor command
 USAGE
 }
@@ -119,7 +120,11 @@ lint)
     HCOMM_BUILD_DIR=$build-lint exec "$root/.ci/lint" "$@"
     ;;
 bench) run_benchmarks "$@" ;;
-deploy | topo | probe | migrate-config)
+bundle)
+    need build bundle
+    exec "$root/monitor_app/bundle/build.sh" "$build"
+    ;;
+deploy | topo | probe | report | migrate-config)
     need build
     compile
     exec "$build/hcomm-monitor" "$command" "$@"

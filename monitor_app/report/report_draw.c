@@ -14,7 +14,8 @@
 #define ELLIPSIS "\xe2\x80\xa6"
 
 enum {
-    TEXT_SIZE = 256
+    TEXT_SIZE = 256,
+    FIRST_BYTE_OF_NONCHARACTERS = 0xef,
 };
 
 cairo_t *report_draw_begin(double width, double height)
@@ -90,9 +91,10 @@ static void make_drawable(cairo_t *cr, char *text)
     cairo_text_extents_t extents;
     cairo_text_extents(trial, text, &extents);
     for (char *at = text; cairo_status(trial) != CAIRO_STATUS_SUCCESS && *at != '\0'; at++) {
-        if ((unsigned char)*at >= 0x80)
+        if ((unsigned char)*at >= FIRST_BYTE_OF_NONCHARACTERS)
             *at = '?';
     }
+    mon_make_printable(text);
     cairo_destroy(trial);
 }
 

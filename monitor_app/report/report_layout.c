@@ -138,17 +138,26 @@ static int compare_names(const void *left, const void *right, void *boxes)
     return strverscmp(box[*(const uint32_t *)left].name, box[*(const uint32_t *)right].name);
 }
 
-static void place_tier(struct builder *builder, uint32_t tier)
+/* In the natural order of their names: leaf-9 before leaf-10. */
+static struct index_list tier_members(const struct builder *builder, uint32_t tier)
 {
-    struct report_layout *layout = builder->layout;
     struct index_list members = {0};
-    for (uint32_t i = 0; i < layout->switch_count; i++) {
+    for (uint32_t i = 0; i < builder->layout->switch_count; i++) {
         if (builder->tiers[i] == tier)
             index_list_add(&members, i);
     }
+    if (members.count != 0)
+        qsort_r(members.items, members.count, sizeof(*members.items), compare_names,
+                builder->layout->switches);
+    return members;
+}
+
+static void place_tier(struct builder *builder, uint32_t tier)
+{
+    struct report_layout *layout = builder->layout;
+    struct index_list members = tier_members(builder, tier);
     if (members.count == 0)
         return;
-    qsort_r(members.items, members.count, sizeof(*members.items), compare_names, layout->switches);
     /* Past a few rows of labelled boxes, the switches shrink to cells. */
     bool small = members.count > 4 * MAX_ROW_DOMAINS;
     uint32_t columns = small ? 6 * MAX_ROW_DOMAINS : MAX_ROW_DOMAINS;
@@ -186,7 +195,7 @@ static struct report_line *add_line(struct builder *builder, const struct report
 }
 
 /* A domain's share of the width goes by its devices, and a little more for the gap to the next. */
-static void place_tree(struct builder *builder)
+static void place_tree(struct builder *builder, const uint32_t *order)
 {
     const struct topology *topo = builder->topo;
     struct report_layout *layout = builder->layout;
@@ -194,21 +203,21 @@ static void place_tree(struct builder *builder)
     double side = fmin(pitch - GAP, BOX_HEIGHT - GAP);
     double x = MARGIN;
     for (uint32_t i = 0; i < topo->domain_count; i++) {
-        const struct topo_domain *domain = &topo->domains[i];
+        const struct topo_domain *domain = &topo->domains[order[i]];
         double share = pitch * (domain->device_count + 1);
         double width = fmin(share - GAP, BOX_WIDTH);
-        place(&layout->switches[i], x + (share - width) / 2, layout->height, width, BOX_HEIGHT);
+        place(&layout->switches[order[i]], x + (share - width) / 2, layout->height, width, BOX_HEIGHT);
         for (uint32_t j = 0; j < domain->device_count; j++) {
             struct report_box *box = &layout->devices[domain->devices[j]];
             place(box, x + pitch * (j + 1) - side / 2, layout->height + BOX_HEIGHT + TIER_GAP, side, side);
-            add_line(builder, &layout->switches[i], box, box->mark)->device = domain->devices[j];
+            add_line(builder, &layout->switches[order[i]], box, box->mark)->device = domain->devices[j];
         }
         x += share;
     }
     layout->height += BOX_HEIGHT + TIER_GAP + side + TREE_LABEL_HEIGHT;
 }
 
-static void place_tiles(struct builder *builder)
+static void place_tiles(struct builder *builder, const uint32_t *order)
 {
     const struct topology *topo = builder->topo;
     struct report_layout *layout = builder->layout;
@@ -219,12 +228,12 @@ static void place_tiles(struct builder *builder)
     double cell = inside / cells;
     double row_height = 0;
     for (uint32_t i = 0; i < topo->domain_count; i++) {
-        const struct topo_domain *domain = &topo->domains[i];
+        const struct topo_domain *domain = &topo->domains[order[i]];
         if (i != 0 && i % columns == 0) {
             layout->height += row_height + GAP;
             row_height = 0;
         }
-        struct report_box *tile = &layout->switches[i];
+        struct report_box *tile = &layout->switches[order[i]];
         double height = TILE_HEAD + cell * ceil((double)domain->device_count / cells) + GAP / 2.0;
         place(tile, MARGIN + pitch * (i % columns) + GAP / 2.0, layout->height, pitch - GAP, height);
         row_height = fmax(row_height, height);
@@ -281,8 +290,10 @@ void report_layout_build(struct report_layout *layout, const struct topology *to
     mark_incidents(&builder, incidents);
     for (uint32_t tier = MAX_TIERS; tier > 0; tier--)
         place_tier(&builder, tier);
-    if (topo->domain_count != 0)
-        (layout->tree ? place_tree : place_tiles)(&builder);
+    struct index_list tors = tier_members(&builder, 0);
+    if (tors.count != 0)
+        (layout->tree ? place_tree : place_tiles)(&builder, tors.items);
+    index_list_free(&tors);
     add_fabric_lines(&builder);
     if (layout->line_count != 0)
         qsort(layout->lines, layout->line_count, sizeof(*layout->lines), compare_marks);

@@ -19,7 +19,7 @@ extern const char report_page_script[];
 enum {
     MAX_INCIDENTS = 2000,
     MAX_SUSPECTS = 8,
-    WORST_PATHS = 15,
+    WORST_PATHS = 10,
     CODES_PER_UNIT = 1000,
     CODE_UNKNOWN = INT16_MIN,
 };

@@ -168,7 +168,7 @@ static void draw_legend(const struct plot *plot)
     struct report_text note = {10, 0, name.max_width, REPORT_FAINT_INK, false};
     const char *unit = plot->chart->of_pass ? "%" : " \xc2\xb5s";
     double y = TOP + 8;
-    for (uint32_t rank = 0; rank < plot->line_count; rank++, y += LEGEND_STEP) {
+    for (uint32_t rank = 0; rank < plot->line_count; rank++) {
         uint32_t index = plot->ranks[rank].index;
         double mean = shown(plot, plot->ranks[rank].mean);
         report_draw_line(plot->cr, LEGEND_LEFT, y, LEGEND_LEFT + 18, y, 3, colours[rank]);
@@ -185,6 +185,7 @@ static void draw_legend(const struct plot *plot)
             report_draw_text(plot->cr, LEGEND_LEFT + 26, y + 14, note, "mean %.2f%s; %s %s %s", mean, unit,
                              device->label, device->switch_name, device->switch_port);
         }
+        y += LEGEND_STEP;
     }
     if (plot->chart->with_band && plot->rank_count > plot->line_count) {
         report_draw_box(plot->cr, LEGEND_LEFT, y - 6, 18, 12, BAND_COLOUR);

@@ -257,12 +257,13 @@ static void add_incident(struct report_data *data, struct warnings *warnings, ui
     mon_copy_text(suspect->to, sizeof(suspect->to), device->tor);
     struct incident_list *list = &data->incidents;
     LOOKUP_GROW(list->items, warnings->capacity, list->count + 1);
-    list->items[list->count] = (struct incident){.id = list->count + 1,
-                                                 .kind = kind,
-                                                 .layer = LAYER_L1,
-                                                 .suspects = suspect,
-                                                 .suspect_count = 1,
-                                                 .evidence = {NAN, NAN, NAN}};
+    list->items[list->count] =
+        (struct incident){.id = list->count + 1,
+                          .kind = kind,
+                          .layer = LAYER_L1,
+                          .suspects = suspect,
+                          .suspect_count = 1,
+                          .evidence = {.loss_rate = NAN, .delay_us = NAN, .baseline_us = NAN}};
     list->count++;
 }
 

@@ -77,12 +77,12 @@ static bool open_next(struct joined *joined)
 {
     if (joined->next < joined->count) {
         joined->current = open_one(joined->paths[joined->next++]);
-        if (joined->current == NULL)
-            return false;
     } else {
         joined->current = joined->live;
         joined->live = NULL;
     }
+    if (joined->current == NULL)
+        return false;
     if (joined->has_header)
         take_header(joined);
     return true;

@@ -169,9 +169,10 @@ static void only_our_finished_files_are_removed(void **state)
     assert_int_equal(first_turn_of("elsewhere/linked", 0, 12), 0);
 }
 
-static void another_format_is_refused(void **state)
+static void format_1_opens_and_another_is_refused(void **state)
 {
     (void)state;
+    assert_int_equal(first_turn_of(HCOMM_SOURCE_DIR "/tests/formats/rotated-v1", 0, 7), 3);
     scratch_write("run/samples.tsv", "turn\n");
     scratch_write("run/retention.txt", "hcomm-monitor retention format 2\nfirst_live_turn 0\n");
     assert_null(retention_open("run", "samples.tsv"));
@@ -181,9 +182,11 @@ static void another_format_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(any_rotation_reads_back_whole),    SCRATCH_TEST(parts_are_compressed_and_damage_shows),
-        SCRATCH_TEST(the_limit_drops_the_oldest_turns), SCRATCH_TEST(only_our_finished_files_are_removed),
-        SCRATCH_TEST(another_format_is_refused),
+        SCRATCH_TEST(any_rotation_reads_back_whole),
+        SCRATCH_TEST(parts_are_compressed_and_damage_shows),
+        SCRATCH_TEST(the_limit_drops_the_oldest_turns),
+        SCRATCH_TEST(only_our_finished_files_are_removed),
+        SCRATCH_TEST(format_1_opens_and_another_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

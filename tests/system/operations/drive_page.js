@@ -16,7 +16,7 @@ ready.then(() => {
   const slow = devices.length - 3;
   check(text('#verdict') === '3 open faults, 1 place unmeasured', `verdict: ${text('#verdict')}`);
   check(all('section')[0].id === 'incidents' && all('#incidents tbody tr').length === 4, 'four incidents come first');
-  check(text('#incidents').includes('</script><img src=x') && all('img').length === 0, 'an LLDP name stays text');
+  check(text('#incidents').includes('<\/script><img src=x') && all('img').length === 0, 'an LLDP name stays text');
   check(all('rect.device').length === devices.length, 'every device is in the topology');
   check(all('rect.device.m3').map((cell) => cell.dataset.device).join() === `1,${slow}`, 'the bad access links are marked');
   check(all('line.m3').some((line) => line.textContent.endsWith('10.200.0.1')), 'the bad uplink is marked');

@@ -1,0 +1,8 @@
+if(NOT (TARGET hcomm-monitor AND TARGET make_run))
+    return()
+endif()
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+hcomm_add_check(monitor_page_in_chromium COMMAND "${here}/page.sh" $<TARGET_FILE:make_run> LABELS full plain TIMEOUT 400)
+hcomm_add_check(monitor_deploy_over_ssh COMMAND "${here}/deploy.sh" LABELS full plain TIMEOUT 400)
+hcomm_add_check(monitor_prometheus COMMAND "${here}/prometheus.sh" LABELS full plain TIMEOUT 400)
+hcomm_add_check(monitor_aarch64_bundle COMMAND "${here}/aarch64.sh" LABELS full plain TIMEOUT 900)

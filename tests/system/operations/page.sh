@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# page.sh MAKE_RUN: uses the report of a small and of a full-size cluster in headless Chromium.
+set -euo pipefail
+# shellcheck source=common.bash
+source "$(dirname "$0")/common.bash"
+
+for size in "4 8 60" "512 32 12"; do
+    # shellcheck disable=SC2086
+    "$1" run $size
+    expect 0 "$monitor" report run
+    { cat run/report.html && echo '<script>' && cat "$here/drive_page.js" && echo '</script>'; } >driven.html
+    # Chromium does not start as root with its sandbox.
+    chromium --headless --no-sandbox --disable-gpu --disable-dev-shm-usage --no-first-run \
+        --disable-background-networking --disable-component-update --disable-sync --enable-logging=stderr \
+        "--user-data-dir=$work/profile-${size%% *}" --window-size=1280,900 --remote-debugging-port=0 \
+        "file://$work/driven.html" >browser.log 2>&1 &
+    eventually grep -q 'CONSOLE.*\(RESULT\|Uncaught\)' browser.log
+    kill $!
+    wait $! || true
+    shows 'RESULT good END' browser.log
+    rm -r run browser.log
+done
