@@ -15,3 +15,16 @@ foreach(test test_sim_diag test_sim_packets test_sim_virtual)
 endforeach()
 hcomm_add_check(sim_command_line COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/command_line.sh" "${CMAKE_C_COMPILER}"
                 LABELS plain)
+
+# The strict contract: on a clean fabric and with everything at once, and in the full lane with each alone.
+function(sim_check_strictly fabric)
+    hcomm_add_check(sim_strict_${fabric} ${ARGN} TIMEOUT 600
+                    COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/fabrics/${fabric}.json" --
+                            $<TARGET_FILE:hcomm-conform> --protocol 1101 --strict --timeout 60)
+endfunction()
+
+sim_check_strictly(clean LABELS plain)
+sim_check_strictly(everything)
+foreach(fabric loss credits ecmp source_routing)
+    sim_check_strictly(${fabric} LABELS full plain)
+endforeach()
