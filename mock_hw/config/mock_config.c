@@ -36,7 +36,9 @@ static bool nests_too_deeply(const char *text, size_t size)
 static void explain_syntax(struct mock_node top, const json_error_t *error)
 {
     const char *hint = "";
-    if (strstr(error->text, "near '/'") != NULL || strstr(error->text, "near '#'") != NULL)
+    if (json_error_code(error) == json_error_null_character)
+        hint = "; remove it";
+    else if (strstr(error->text, "near '/'") != NULL || strstr(error->text, "near '#'") != NULL)
         hint = "; JSON has no comments, so use a \"comment\" key";
     else if (strstr(error->text, "near '}'") != NULL || strstr(error->text, "near ']'") != NULL)
         hint = "; look for a comma after the last item";

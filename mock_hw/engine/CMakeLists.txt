@@ -20,5 +20,5 @@ function(hcomm_add_mock_library target)
                           C_VISIBILITY_PRESET default LINK_DEPENDS "${exports}"
                           LIBRARY_OUTPUT_DIRECTORY "${HCOMM_LIB_DIR}/hcomm_mock")
     hcomm_strict(${target})
-    install(TARGETS ${target} LIBRARY DESTINATION lib/hcomm_mock COMPONENT sdk)
+    install(TARGETS ${target} LIBRARY DESTINATION lib/hcomm_mock COMPONENT runtime)
 endfunction()

@@ -111,8 +111,9 @@ uint32_t engine_process_number(void);
 /* NULL if no process owns that queue number. */
 struct engine_link *engine_link_to(uint32_t queue_number);
 bool engine_link_send(struct engine_link *link, const struct engine_frame *frame);
-/* Fills up to ENGINE_MAX_LINKS + 1 entries, to be passed to engine_links_serve() after polling. */
-size_t engine_links_watch(struct pollfd *fds);
+/* Fills up to ENGINE_MAX_LINKS + 1 entries, to be passed to engine_links_serve(). May bring the deadline
+ * forward. */
+size_t engine_links_watch(struct pollfd *fds, uint64_t *deadline_ns);
 void engine_links_serve(const struct pollfd *fds, size_t count);
 
 #endif

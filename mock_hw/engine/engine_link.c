@@ -15,6 +15,7 @@
 
 enum {
     FRAMES_PER_TURN = 16,
+    ACCEPT_PAUSE_NS = 20000000,
     MAX_WAITING_DATAGRAMS = 4096,
     ACCEPTED = 0, /* no process has this number */
 };
@@ -36,6 +37,7 @@ struct engine_link {
 static struct {
     int listener;
     uint32_t process;
+    uint64_t accept_again_ns; /* out of descriptors, the listener would stay readable and spin the thread */
     size_t count;
     struct engine_link *links[ENGINE_MAX_LINKS];
 } wire = {.listener = -1};
@@ -221,12 +223,16 @@ static bool receive(struct engine_link *link)
     return true;
 }
 
-size_t engine_links_watch(struct pollfd *fds)
+size_t engine_links_watch(struct pollfd *fds, uint64_t *deadline_ns)
 {
+    const bool paused = wire.accept_again_ns > engine_now_ns();
+
+    if (paused && wire.accept_again_ns < *deadline_ns)
+        *deadline_ns = wire.accept_again_ns;
     for (size_t i = 0; i < wire.count; i++)
         fds[i] = (struct pollfd){.fd = wire.links[i]->fd,
                                  .events = wire.links[i]->head != NULL ? POLLIN | POLLOUT : POLLIN};
-    fds[wire.count] = (struct pollfd){.fd = wire.listener, .events = POLLIN};
+    fds[wire.count] = (struct pollfd){.fd = paused ? -1 : wire.listener, .events = POLLIN};
     return wire.count + 1;
 }
 
@@ -243,5 +249,7 @@ void engine_links_serve(const struct pollfd *fds, size_t count)
         const int fd = accept4(wire.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0)
             add_link(fd, ACCEPTED);
+        else if (errno != EAGAIN)
+            wire.accept_again_ns = engine_now_ns() + ACCEPT_PAUSE_NS;
     }
 }

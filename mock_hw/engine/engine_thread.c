@@ -90,11 +90,12 @@ static void *run(void *unused)
         const uint64_t now_ns = engine_now_ns();
         const uint64_t fault_ns = engine_faults_tick(now_ns);
         const uint64_t queue_ns = engine_queues_run(now_ns);
-        const size_t count = engine_links_watch(fds + 1);
+        uint64_t deadline_ns = fault_ns < queue_ns ? fault_ns : queue_ns;
+        const size_t count = engine_links_watch(fds + 1, &deadline_ns);
         eventfd_t wakes;
 
         fds[0] = (struct pollfd){.fd = engine.wake_fd, .events = POLLIN};
-        sleep_until(fds, count + 1, fault_ns < queue_ns ? fault_ns : queue_ns);
+        sleep_until(fds, count + 1, deadline_ns);
         if (fds[0].revents != 0)
             eventfd_read(engine.wake_fd, &wakes);
         engine_links_serve(fds + 1, count);

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 TEST(random_transfers_match_a_model)
@@ -253,15 +254,41 @@ TEST(threads_share_queue_pairs)
     assert_true(((uint64_t *)a.memory)[1] == 200 && ((uint64_t *)b.memory)[1] == 200);
 }
 
+enum {
+    IDLE_MS = 20
+};
+
+static int64_t processor_ms_while_asleep(void)
+{
+    const int64_t before_ms = clock_ms(CLOCK_PROCESS_CPUTIME_ID);
+    usleep(300000);
+    return clock_ms(CLOCK_PROCESS_CPUTIME_ID) - before_ms;
+}
+
 TEST(an_idle_device_uses_no_processor)
 {
-    int64_t before_ms;
-
     start("");
     assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
-    before_ms = clock_ms(CLOCK_PROCESS_CPUTIME_ID);
-    usleep(300000);
-    assert_true(clock_ms(CLOCK_PROCESS_CPUTIME_ID) - before_ms < 20);
+    assert_true(processor_ms_while_asleep() < IDLE_MS);
+}
+
+/* With one descriptor left, the thread can connect to itself but not accept. */
+TEST(a_lack_of_descriptors_is_waited_out_quietly)
+{
+    struct rlimit limit;
+    int64_t used_ms;
+    int last;
+
+    start("");
+    last = dup(STDERR_FILENO);
+    close(last);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){last + 1, limit.rlim_max});
+    post(a.qp, request(IBV_WR_RDMA_WRITE, 1));
+    used_ms = processor_ms_while_asleep();
+    setrlimit(RLIMIT_NOFILE, &limit);
+    assert_true(used_ms < IDLE_MS);
+    assert_int_equal(next(&a).status, IBV_WC_SUCCESS);
 }
 
 TEST(another_process_is_reached_until_it_is_killed)
@@ -319,6 +346,7 @@ int main(void)
         cmocka_unit_test_teardown(an_armed_queue_raises_one_event, close_pair),
         cmocka_unit_test_teardown(threads_share_queue_pairs, close_pair),
         cmocka_unit_test_teardown(an_idle_device_uses_no_processor, close_pair),
+        cmocka_unit_test_teardown(a_lack_of_descriptors_is_waited_out_quietly, close_pair),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) + run_rule_tests() + run_fault_tests();
 }

@@ -205,6 +205,34 @@ TEST(objects_in_use_stay)
     assert_int_equal(hcomm_mock_refusals(), refusals + 5);
 }
 
+TEST(a_process_has_a_limit_of_queues)
+{
+    static struct ibv_qp *qps[8192];
+    struct ibv_qp_init_attr attr;
+    int made = 0;
+
+    start("");
+    attr = (struct ibv_qp_init_attr){.send_cq = a.cq, .recv_cq = a.cq, .qp_type = IBV_QPT_UD};
+    while (made < 8192 && (qps[made] = ibv_create_qp(a.pd, &attr)) != NULL)
+        made++;
+    assert_true(made == 8192 - 2 && errno == ENOMEM);
+    while (made > 0)
+        assert_int_equal(ibv_destroy_qp(qps[--made]), 0);
+}
+
+TEST(a_process_has_a_limit_of_regions)
+{
+    static struct ibv_mr *mrs[262144];
+    int made = 0;
+
+    start("");
+    while (made < 262144 && (mrs[made] = ibv_reg_mr(a.pd, a.memory, 1, 0)) != NULL)
+        made++;
+    assert_true(made == 262144 - 2 && errno == ENOMEM);
+    while (made > 0)
+        assert_int_equal(ibv_dereg_mr(mrs[--made]), 0);
+}
+
 int run_rule_tests(void)
 {
     const struct CMUnitTest rules[] = {
@@ -217,6 +245,8 @@ int run_rule_tests(void)
         cmocka_unit_test_teardown(a_send_needs_a_receive_that_fits, close_pair),
         cmocka_unit_test_teardown(ends_that_disagree_do_not_hear_each_other, close_pair),
         cmocka_unit_test_teardown(objects_in_use_stay, close_pair),
+        cmocka_unit_test_teardown(a_process_has_a_limit_of_queues, close_pair),
+        cmocka_unit_test_teardown(a_process_has_a_limit_of_regions, close_pair),
     };
     return cmocka_run_group_tests(rules, NULL, NULL);
 }
