@@ -1,0 +1,90 @@
+/* All that a peer sends in a handshake, to a server and to a client, over this process's own Unix sockets. */
+#include <poll.h>
+#include <unistd.h>
+
+#include "kit_channel.h"
+#include "kit_socket.h"
+#include "test.h"
+
+static bool no_progress(struct kit_channel *channel)
+{
+    (void)channel;
+    return false;
+}
+
+static const HcommNicOptionInfo options[] = {KIT_COMMON_OPTIONS("FUZZ_")};
+static const struct kit_transport transport = {.name = "fuzz",
+                                               .options = options,
+                                               .wire_version = 1,
+                                               .rendezvous = KIT_RENDEZVOUS_LOCAL,
+                                               .poll = no_progress};
+static const EndpointDesc here = {.protocol = 2000, .loc.locType = ENDPOINT_LOC_TYPE_HOST};
+static struct kit_endpoint *endpoint;
+static struct kit_place theirs, ours;
+static int our_listener;
+
+static void require(bool condition)
+{
+    if (!condition)
+        abort();
+}
+
+static void await(int fd)
+{
+    require(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 15000) == 1);
+}
+
+static void set_up(void)
+{
+    HcommNicEndpointOps *ops = NULL;
+    uint32_t port = 0;
+    void *ctx = NULL;
+
+    setenv("HCOMM_NIC_LOG_LEVEL", "off", 1);
+    require(kit_create_endpoint(&transport, &here, &ctx, &ops) == 0 && ops->getListenPort(ctx, &port) == 0);
+    endpoint = ctx;
+    theirs = (struct kit_place){&transport, endpoint->address, (uint16_t)port};
+    ours = (struct kit_place){&transport, endpoint->address, 0};
+    require(kit_socket_listen(&ours, &our_listener) == 0);
+}
+
+/* Whatever the bytes, the kit must hang up once they end. */
+static void feed(HcommSocketRole role, const uint8_t *data, size_t size)
+{
+    HcommNicChannelOps *ops = NULL;
+    HcommChannelDesc desc;
+    void *channel = NULL;
+    char answer[4096];
+    int fd = -1;
+
+    HcommChannelDescInit(&desc, 1);
+    desc.remoteEndpoint = here;
+    desc.role = role;
+    desc.port = role == HCOMM_SOCKET_ROLE_SERVER ? theirs.port : ours.port;
+    require(kit_create_channel(endpoint, &desc, &channel, &ops) == 0);
+    if (role == HCOMM_SOCKET_ROLE_SERVER) {
+        require(kit_socket_dial(&theirs, &endpoint->address, &fd) == 0);
+    } else {
+        await(our_listener);
+        require(kit_socket_accept(KIT_RENDEZVOUS_LOCAL, our_listener, &fd, NULL) == 0);
+    }
+    kit_socket_send(fd, data, size, -1);
+    shutdown(fd, SHUT_WR);
+    do
+        await(fd);
+    while (read(fd, answer, sizeof answer) > 0);
+    ops->destroy(channel);
+    do
+        close(fd);
+    while (kit_socket_accept(KIT_RENDEZVOUS_LOCAL, our_listener, &fd, NULL) == 0);
+    require(kit_list_empty(&endpoint->peers));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (endpoint == NULL)
+        set_up();
+    feed(HCOMM_SOCKET_ROLE_SERVER, data, size);
+    feed(HCOMM_SOCKET_ROLE_CLIENT, data, size);
+    return 0;
+}

@@ -1,0 +1,149 @@
+#include <pthread.h>
+
+#include "kit_address.h"
+#include "kit_descriptor.h"
+#include "kit_frame.h"
+#include "kit_option.h"
+#include "test.h"
+
+enum {
+    REGIONS = 60
+};
+
+static void lookups_agree_with_a_linear_search(void **state)
+{
+    static struct kit_region regions[REGIONS];
+    struct kit_regions table = {0};
+    uint64_t random = 1;
+    (void)state;
+
+    for (uint64_t step = 1; step <= 3000; step++) {
+        struct kit_region *region = &regions[test_random(&random) % (step < 200 ? 2 : REGIONS)];
+        if (region->id != 0) {
+            kit_regions_remove(&table, region);
+            region->id = 0;
+        } else {
+            *region = (struct kit_region){.start = test_random(&random) % 1000, .id = step};
+            region->bytes = 1 + test_random(&random) % 200;
+            assert_true(kit_regions_insert(&table, region));
+        }
+        for (int probe = 0; probe < 20; probe++) {
+            const uint64_t start = test_random(&random) % 1200;
+            const uint64_t bytes = 1 + test_random(&random) % 100;
+            const struct kit_region *newest = NULL;
+            for (const struct kit_region *at = regions; at < regions + REGIONS; at++) {
+                if (at->id > (newest != NULL ? newest->id : 0) && at->start <= start &&
+                    start + bytes <= at->start + at->bytes)
+                    newest = at;
+            }
+            assert_ptr_equal(kit_regions_find(&table, start, bytes), newest);
+            assert_null(kit_regions_find(&table, start, UINT64_MAX - start / 2));
+        }
+    }
+    kit_regions_fini(&table);
+}
+
+static struct kit_regions busy_table;
+static struct kit_region steady = {.start = 5000, .bytes = 10, .id = 1};
+static _Atomic bool changing;
+
+static void *look_up(void *misses)
+{
+    while (changing)
+        *(int *)misses += kit_regions_find(&busy_table, 5002, 4) != &steady;
+    return NULL;
+}
+
+static void lookups_hold_while_the_table_changes(void **state)
+{
+    static struct kit_region others[200];
+    pthread_t reader;
+    int misses = 0;
+    (void)state;
+
+    assert_true(kit_regions_insert(&busy_table, &steady));
+    changing = true;
+    assert_int_equal(pthread_create(&reader, NULL, look_up, &misses), 0);
+    for (uint64_t i = 0; i < 20000; i++) {
+        struct kit_region *region = &others[i % 200];
+        if (i / 200 % 2 == 0) {
+            *region = (struct kit_region){.start = 4000 - i % 200, .bytes = 1, .id = 2 + i};
+            assert_true(kit_regions_insert(&busy_table, region));
+        } else {
+            kit_regions_remove(&busy_table, region);
+        }
+    }
+    changing = false;
+    pthread_join(reader, NULL);
+    assert_int_equal(misses, 0);
+    kit_regions_fini(&busy_table);
+}
+
+/* Peers of another release or byte order depend on these bytes. */
+static void the_wire_formats_are_fixed(void **state)
+{
+    const struct kit_descriptor descriptor = {
+        1100, 1, 0x0102030405060708, {.start = 0x1000, .bytes = 0x20, .id = 9}};
+    uint8_t bytes[KIT_DESCRIPTOR_MAX_BYTES];
+    struct kit_descriptor decoded;
+    (void)state;
+
+    kit_frame_encode(&(struct kit_frame){KIT_FRAME_WRITE, KIT_FRAME_NOTIFY, 4, 2, 7, 0xa0b0, 0x100000000},
+                     bytes);
+    assert_memory_equal(bytes, "\1\1\4\2\0\0\0\7\0\0\0\0\0\0\xa0\xb0\0\0\0\1\0\0\0\0", KIT_FRAME_BYTES);
+
+    assert_int_equal(kit_descriptor_encode(&descriptor, bytes), 48);
+    assert_memory_equal(bytes, "HNM1\0\0\4\x4c\0\1\0\0", 12);
+    assert_memory_equal(bytes + 16, "\1\2\3\4\5\6\7\10\0\0\0\0\0\0\0\11\0\0\0\0\0\0\x10\0\0\0\0\0\0\0\0\x20",
+                        32);
+    assert_null(kit_descriptor_decode(bytes, 48, &decoded));
+    for (size_t bit = 0; bit < 48 * 8; bit++) {
+        bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        assert_non_null(kit_descriptor_decode(bytes, 48, &decoded));
+        bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+    }
+}
+
+static void addresses_are_read_and_written(void **state)
+{
+    static const char *const good[] = {"192.0.2.1", "2001:db8::1"};
+    static const char *const bad[] = {"", "192.0.2", "eid:12", "id:", "id:-1", "id:4294967296", "host"};
+    struct kit_address address;
+    CommAddr comm;
+    (void)state;
+
+    for (size_t i = 0; i < KIT_COUNT(good); i++) {
+        assert_true(kit_address_parse(good[i], &comm) && kit_address_from_comm(&comm, &address));
+        assert_string_equal(kit_address_format(&address).text, good[i]);
+    }
+    for (size_t i = 0; i < KIT_COUNT(bad); i++)
+        assert_false(kit_address_parse(bad[i], &comm));
+}
+
+static void options_keep_to_their_range(void **state)
+{
+    static const HcommNicOptionInfo option = KIT_OPTION_INT("KIT_TEST_OPTION", "5", 1, 9, "");
+    static const char *const bad[] = {"0", "10", "3x", " ", "99999999999999999999"};
+    int64_t value = 0;
+    (void)state;
+
+    assert_true(kit_option_int(&option, &value) == 0 && value == 5);
+    setenv(option.name, " 9\r", 1);
+    assert_true(kit_option_int(&option, &value) == 0 && value == 9);
+    for (size_t i = 0; i < KIT_COUNT(bad); i++) {
+        setenv(option.name, bad[i], 1);
+        assert_int_equal(kit_option_int(&option, &value), HCCL_E_PARA);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(lookups_agree_with_a_linear_search),
+        cmocka_unit_test(lookups_hold_while_the_table_changes),
+        cmocka_unit_test(the_wire_formats_are_fixed),
+        cmocka_unit_test(addresses_are_read_and_written),
+        cmocka_unit_test(options_keep_to_their_range),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
