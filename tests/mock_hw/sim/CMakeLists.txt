@@ -28,3 +28,7 @@ sim_check_strictly(everything)
 foreach(fabric loss credits ecmp source_routing)
     sim_check_strictly(${fabric} LABELS full plain)
 endforeach()
+
+hcomm_add_check(transport_sim TIMEOUT 300
+                COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/fabrics/loss.json" --
+                        $<TARGET_FILE:test_transport> 1101)
