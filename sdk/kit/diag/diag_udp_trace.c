@@ -15,6 +15,7 @@ struct trace {
     uint64_t token;
     uint32_t current; /* the hop limit of the latest packet */
     uint32_t last;    /* nothing lies beyond this hop */
+    uint32_t routers; /* hops up to this one are known not to be the peer */
     int64_t progress_ns;
     struct diag_ip hops[HCOMM_NIC_DIAG_MAX_HOPS + 1]; /* by hop limit */
 };
@@ -40,13 +41,21 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
     const struct diag_route *route = trace->route;
     const bool arrived = event->reporter.family == 0 || event->refused;
     const bool on_path = event->socket == trace->socket && event->remote_port == route->dst_port;
-    const bool witnessed =
-        arrived && event->socket == trace->witness && event->remote_port == trace->witness_port;
+    const bool witnessed = event->socket == trace->witness && event->remote_port == trace->witness_port;
     if (!diag_ip_equal(&event->remote, &route->peer) || !(on_path || witnessed))
         return;
     const uint32_t hop = hop_of(trace, event);
     if (hop == 0 || trace->hops[hop].family != 0)
         return;
+    const bool new_router = event->expired && hop > trace->routers;
+    if (new_router)
+        trace->routers = hop;
+    /* The witness may have taken another path, and it has used up this router's ration of ICMP. */
+    if (!on_path && !arrived) {
+        if (new_router)
+            trace->progress_ns = diag_now_ns();
+        return;
+    }
     if (arrived || event->expired) {
         trace->hops[hop] = arrived ? route->peer : event->reporter;
         trace->progress_ns = diag_now_ns();
@@ -68,7 +77,7 @@ static void ask(struct trace *trace, uint32_t hop, int64_t step_ns)
     struct diag_send send = {
         .to = &route->peer, .traffic_class = route->traffic_class, .hop_limit = (uint8_t)hop};
     const uint16_t ports[] = {route->dst_port, trace->witness_port};
-    const struct diag_socket *sockets[] = {trace->socket, trace->witness};
+    const struct diag_socket *sockets[] = {trace->socket, hop > trace->routers ? trace->witness : NULL};
     trace->current = hop;
     for (size_t i = 0; i < 2 && sockets[i] != NULL && hop <= trace->last && trace->hops[hop].family == 0;
          i++) {

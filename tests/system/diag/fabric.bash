@@ -101,7 +101,7 @@ make_fabric() {
 
 # drop SWITCH PORT PERCENT: loses that share of what the switch sends on the port.
 drop() {
-    inside "$1" nft "add rule ip faults forward oifname \"$2\" numgen random mod 100 < $3 drop"
+    inside "$1" nft "add rule ip faults forward oifname \"$2\" numgen random mod 100 <= $(($3 - 1)) drop"
 }
 
 mend() {

@@ -180,8 +180,12 @@ static void traces_outlast_rationed_icmp_and_loss(void **state)
     char expected[256];
     snprintf(expected, sizeof expected, "%s", trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0));
     on("leaf0", "echo 6168 >/proc/sys/net/ipv4/icmp_ratemask");
-    for (int i = 0; i < 8; i++)
+    for (int i = 0; i < 7; i++)
         assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0), expected);
+    /* These also ask the peer on a second port, which must not keep using up the leaf's ration. */
+    for (int i = 0; i < 3; i++)
+        assert_string_equal(trace(&near, flow_to(&sibling, SRC_PORT, 0), HCOMM_NIC_DIAG_REPLY, 0),
+                            "198.18.0.1 198.18.0.6 ");
     on("leaf0", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask; nft add rule ip faults forward oifname h0p0 "
                 "numgen inc mod 3 != 2 drop");
     assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 0), expected);
