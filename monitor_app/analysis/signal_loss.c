@@ -197,6 +197,8 @@ static bool shows_rate(const struct signal *signal, struct index_span tasks, str
         return false;
     /* Losses that come in bursts touch fewer of the tasks' turns than independent ones would. */
     double dispersion = fmax(1, pooled.measured * -expm1(-pooled.all.lost / pooled.measured) / pooled.lossy);
+    if (signal->window < 5 && dispersion > 2 && excess < 2 * threshold)
+        return false;
     /* If only some tasks lose, the others must be held to the rate of those, and not to the diluted mean. */
     double rate_where_lost = pooled.squares / pooled.all.lost - (2 * dispersion - 1) * tasks.count / sent;
     *finding = (struct finding){

@@ -6,9 +6,8 @@
 
 #include "mon_text.h"
 #include "retention.h"
-#include "run_reader.h"
 #include "run_rows.h"
-#include "table.h"
+#include "run_tables.h"
 
 static void set_number(json_t *object, const char *key, double value, double steps_per_unit)
 {
@@ -190,20 +189,28 @@ static bool read_events(struct line_reader *lines, struct alert_reading *reading
     return status == READ_END;
 }
 
-bool run_read_incidents(const char *dir, const struct topology *topo, struct incident_list *list,
-                        struct mon_error *err)
+bool run_parse_incidents(FILE *file, const struct topology *topo, struct incident_list *list,
+                         struct mon_error *err)
 {
     *list = (struct incident_list){0};
-    struct line_reader lines = {.file = retention_open(dir, "alerts.jsonl")};
-    if (lines.file == NULL)
-        return errno == ENOENT || mon_fail(err, "cannot read %s/alerts.jsonl: %s", dir, strerror(errno));
+    struct line_reader lines = {.file = file};
     struct alert_reading reading = {.topo = topo, .list = list};
-    bool ok = read_events(&lines, &reading, err) || mon_fail_in(err, "%s/alerts.jsonl", dir);
+    bool ok = read_events(&lines, &reading, err);
     index_map_free(&reading.by_id);
     line_close(&lines);
     if (!ok)
         incident_list_free(list);
     return ok;
+}
+
+bool run_read_incidents(const char *dir, const struct topology *topo, struct incident_list *list,
+                        struct mon_error *err)
+{
+    *list = (struct incident_list){0};
+    FILE *file = retention_open(dir, "alerts.jsonl");
+    if (file == NULL)
+        return errno == ENOENT || mon_fail(err, "cannot read %s/alerts.jsonl: %s", dir, strerror(errno));
+    return run_parse_incidents(file, topo, list, err) || mon_fail_in(err, "%s/alerts.jsonl", dir);
 }
 
 void incident_list_free(struct incident_list *list)

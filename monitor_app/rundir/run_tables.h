@@ -45,6 +45,10 @@ enum read_status run_next_path(struct run_table *table, uint64_t last_turn, stru
 enum read_status run_next_congestion(struct run_table *table, uint64_t last_turn, struct congestion *row,
                                      struct mon_error *err);
 
+/* run_read_incidents() for a stream, which it closes. */
+bool run_parse_incidents(FILE *file, const struct topology *topo, struct incident_list *list,
+                         struct mon_error *err);
+
 /* The file @name of the run, or else of the folder above if the topology is kept there. Free it. */
 char *run_topology_path(const char *dir, const char *name);
 

@@ -1,0 +1,385 @@
+#include "fixtures.h"
+
+struct story {
+    struct cluster *cluster;
+    struct analysis *analysis;
+    uint32_t turn;
+    struct incident incidents[32]; /* by id, from 1; without their suspects */
+    uint32_t named[32];            /* a bit for each fault */
+    struct suspect first_suspects[32];
+    uint32_t count;
+    uint32_t retraces;
+    void (*tamper)(struct story *story, struct sample *sample);
+};
+
+static struct cluster_spec usual(void)
+{
+    return (struct cluster_spec){.seed = 77,
+                                 .leaves = 4,
+                                 .hosts_per_leaf = 2,
+                                 .devices_per_host = 4,
+                                 .spines = 2,
+                                 .noise = NOISE_LOGNORMAL,
+                                 .noise_ratio = 0.08,
+                                 .link_spread = 0.08,
+                                 .link_wander = 0.02,
+                                 .stray_loss = 1e-5};
+}
+
+static struct story *begin(struct cluster_spec spec, const struct maintenance_window *window)
+{
+    struct story *story = mon_calloc(1, sizeof(*story));
+    struct analysis_settings settings = analysis_default_settings();
+    settings.windows = window;
+    settings.window_count = window != NULL;
+    story->cluster = cluster_create(&spec);
+    story->analysis = cluster_analysis(story->cluster, &settings);
+    return story;
+}
+
+static void end(struct story *story)
+{
+    analysis_destroy(story->analysis);
+    cluster_destroy(story->cluster);
+    free(story);
+}
+
+static void note(struct story *story, const struct incident *incident)
+{
+    assert_true(incident->id <= MON_COUNT(story->incidents));
+    story->incidents[incident->id - 1] = *incident;
+    story->first_suspects[incident->id - 1] = incident->suspects[0];
+    story->count += !incident->cleared;
+    for (uint32_t i = 0; i < story->cluster->fault_count; i++)
+        story->named[incident->id - 1] |=
+            (uint32_t)cluster_names(story->cluster, incident, &story->cluster->faults[i]) << i;
+}
+
+static void play_until(struct story *story, uint32_t end_turn)
+{
+    for (; story->turn < end_turn; story->turn++) {
+        struct turn_input input = cluster_turn(story->cluster, story->turn);
+        for (uint32_t i = 0; story->tamper != NULL && i < input.sample_count; i++)
+            story->tamper(story, &story->cluster->samples[i]);
+        const struct turn_result *result = analysis_add_turn(story->analysis, &input);
+        story->retraces += result->retrace_count;
+        for (uint32_t i = 0; i < result->event_count; i++)
+            note(story, result->events[i]);
+    }
+}
+
+static struct story *tell(struct cluster_spec spec, struct fault fault, uint32_t turns)
+{
+    struct story *story = begin(spec, NULL);
+    cluster_add_fault(story->cluster, fault);
+    play_until(story, turns);
+    return story;
+}
+
+static const struct incident *only(const struct story *story, enum incident_kind kind)
+{
+    assert_int_equal(story->count, 1);
+    assert_int_equal(story->named[0], 1);
+    assert_int_equal(story->incidents[0].kind, kind);
+    return &story->incidents[0];
+}
+
+static void each_symptom_in_each_place_is_one_incident_that_clears(void **state)
+{
+    (void)state;
+    static const struct {
+        struct fault fault;
+        enum incident_kind kind;
+        uint32_t within_turns;
+    } cases[] = {
+        {{.loss = 1}, INCIDENT_DOWN, 3},
+        {{.loss = 0.1}, INCIDENT_LOSS, 3},
+        {{.loss = 0.01}, INCIDENT_LOSS, 30},
+        {{.loss = 1, .on_turns = 2, .off_turns = 12}, INCIDENT_DOWN, 3},
+        {{.delay_ratio = 0.5}, INCIDENT_LATENCY, 8},
+        {{.delay_ratio = 0.5, .ramp_turns = 50}, INCIDENT_LATENCY, 50},
+        {{.delay_ratio = 1, .on_turns = 2, .off_turns = 3}, INCIDENT_LATENCY, 30},
+        {{.delay_ratio = 5, .delay_share = 0.1}, INCIDENT_LATENCY, 20},
+        {{.loss = 0.1, .delay_ratio = 1}, INCIDENT_LOSS, 3},
+    };
+    for (size_t i = 0; i < MON_COUNT(cases); i++) {
+        for (enum fault_place place = AT_ACCESS; place <= AT_HOST; place++) {
+            struct fault fault = cases[i].fault;
+            fault.place = place;
+            fault.index = 1;
+            fault.start_turn = 20;
+            fault.end_turn = 80;
+            struct story *story = tell(usual(), fault, 135);
+            const struct incident *incident = only(story, cases[i].kind);
+            assert_false(incident->ambiguous);
+            assert_in_range(incident->raised_turn, 20, 19 + cases[i].within_turns);
+            assert_in_range(incident->cleared_turn, 90, 134);
+            assert_int_equal(incident->evidence.tail_only, fault.delay_share > 0);
+            end(story);
+        }
+    }
+}
+
+static void a_fault_from_the_start_is_found_among_eight_devices_and_stays_open(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.leaves = 1;
+    for (spec.plan = PLAN_SPARSE; spec.plan <= PLAN_RFC; spec.plan++) {
+        struct story *story = tell(spec, (struct fault){AT_ACCESS, 5, .delay_ratio = 0.5}, 400);
+        const struct incident *incident = only(story, INCIDENT_LATENCY);
+        assert_false(incident->cleared);
+        assert_true(fabs(incident->evidence.delay_us / incident->evidence.baseline_us - 0.5) < 0.12);
+        assert_string_equal(story->first_suspects[0].switch_name, "leaf0");
+        assert_string_equal(story->first_suspects[0].switch_port, "Ethernet5");
+        end(story);
+    }
+}
+
+static void a_slow_drift_does_not_become_the_baseline(void **state)
+{
+    (void)state;
+    struct story *story =
+        tell(usual(), (struct fault){AT_ACCESS, 5, 10, .delay_ratio = 0.33, .ramp_turns = 900}, 950);
+    only(story, INCIDENT_LATENCY);
+    end(story);
+}
+
+static void many_faults_at_once_are_each_named(void **state)
+{
+    (void)state;
+    struct story *story = begin(usual(), NULL);
+    const uint32_t devices[] = {0, 2, 9, 10, 20, 27};
+    for (size_t i = 0; i < MON_COUNT(devices); i++)
+        cluster_add_fault(story->cluster, (struct fault){AT_ACCESS, devices[i], 20, .loss = i < 3 ? 0.1 : 0,
+                                                         .delay_ratio = i < 3 ? 0 : 0.6});
+    cluster_add_fault(story->cluster, (struct fault){AT_FABRIC, 6, 20, .loss = 0.02});
+    play_until(story, 80);
+    uint32_t named = 0;
+    for (uint32_t i = 0; i < story->count; i++)
+        named += story->named[i];
+    assert_int_equal(story->count, 7);
+    assert_int_equal(named, 127);
+    end(story);
+}
+
+static void spoil_one_path(struct story *story, struct sample *sample)
+{
+    const struct plan *plan = story->cluster->plan;
+    if (story->turn >= 10 &&
+        (sample == story->cluster->samples || sample == &story->cluster->samples[plan->l1_count + 50]))
+        sample->summary = (struct summary){50, 20, 500, 500, 500, 500};
+}
+
+static void lose_everywhere(struct story *story, struct sample *sample)
+{
+    uint64_t seed = flow_key(sample->flow) * 1000 + story->turn;
+    for (int i = 0; i < 50 && story->turn >= 30; i++)
+        sample->summary.received -= cluster_random(&seed) < 0.02 && sample->summary.received > 0;
+}
+
+static void load_bursts_and_lone_bad_paths_raise_nothing(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 4; round++) {
+        struct cluster_spec spec = usual();
+        spec.load = round == 0 ? LOAD_WAVE : round == 1 ? LOAD_QUEUES : LOAD_STEADY;
+        spec.burst_chance = 2e-3;
+        struct story *story = begin(spec, NULL);
+        story->tamper = round == 2 ? spoil_one_path : round == 3 ? lose_everywhere : NULL;
+        play_until(story, 200);
+        assert_int_equal(story->count, 0);
+        assert_true(round != 2 || story->retraces > 0);
+        end(story);
+    }
+}
+
+static void a_dead_agent_is_unmeasured_and_never_loss(void **state)
+{
+    (void)state;
+    struct story *story = tell(usual(), (struct fault){AT_AGENT, 3, 10, .end_turn = 30}, 70);
+    const struct incident *incident = only(story, INCIDENT_UNMEASURED);
+    assert_string_equal(incident->place, "node00003");
+    assert_int_equal(incident->raised_turn, 11);
+    assert_int_equal(incident->cleared_turn, 32);
+    end(story);
+}
+
+static void starve_sender(struct story *story, struct sample *sample)
+{
+    uint64_t seed = flow_key(sample->flow) * 1000 + story->turn;
+    if (story->turn >= 20 && story->cluster->topo->devices[sample->flow.from].host == 2) {
+        sample->summary.p50_us += 400 * cluster_random(&seed);
+        sample->summary.p99_us += 4000 * cluster_random(&seed);
+        sample->summary.received -= cluster_random(&seed) < 0.5;
+    }
+}
+
+static void a_starved_agent_is_a_host_matter(void **state)
+{
+    (void)state;
+    struct story *story = begin(usual(), NULL);
+    story->tamper = starve_sender;
+    play_until(story, 90);
+    assert_int_equal(story->count, 1);
+    assert_int_equal(story->incidents[0].layer, LAYER_HOST);
+    assert_string_equal(story->incidents[0].place, "node00002");
+    end(story);
+}
+
+static void links_that_share_every_path_are_named_together(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.leaves = 2;
+    for (int unrelated = 0; unrelated < 2; unrelated++) {
+        spec.unrelated_addresses = unrelated;
+        struct story *story = tell(spec, (struct fault){AT_CABLE, 0, 10, .loss = 0.2}, 60);
+        assert_true(only(story, INCIDENT_LOSS)->ambiguous);
+        assert_int_equal(story->incidents[0].suspect_count, 4);
+        end(story);
+    }
+}
+
+static void without_traces_a_fabric_fault_blames_no_access_link(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.tracing = TRACE_NOTHING;
+    struct story *story = tell(spec, (struct fault){AT_FABRIC, 4, 10, .loss = 0.05}, 90);
+    assert_int_equal(story->count, 1);
+    assert_int_equal(story->incidents[0].layer, LAYER_FABRIC);
+    assert_true(story->incidents[0].ambiguous);
+    assert_string_equal(story->first_suspects[0].from, "10.250.0.2");
+    end(story);
+}
+
+static void small_domains_are_covered_from_outside(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.leaves = 8;
+    spec.hosts_per_leaf = 1;
+    for (spec.devices_per_host = 1; spec.devices_per_host <= 2; spec.devices_per_host++) {
+        struct story *story = tell(spec, (struct fault){AT_ACCESS, 3, 10, .loss = 0.1}, 40);
+        assert_false(only(story, INCIDENT_LOSS)->ambiguous);
+        end(story);
+    }
+}
+
+static void a_lossy_link_that_dies_is_raised_again_as_down(void **state)
+{
+    (void)state;
+    struct story *story = tell(usual(), (struct fault){AT_ACCESS, 3, 10, .loss = 0.1}, 30);
+    cluster_add_fault(story->cluster, (struct fault){AT_ACCESS, 3, 30, .loss = 1});
+    play_until(story, 60);
+    assert_int_equal(story->count, 2);
+    assert_int_equal(story->incidents[0].cleared_turn, 31);
+    assert_int_equal(story->incidents[1].kind, INCIDENT_DOWN);
+    assert_false(story->incidents[1].cleared);
+    end(story);
+}
+
+static void a_link_that_relapses_is_held_open_longer(void **state)
+{
+    (void)state;
+    struct story *story =
+        tell(usual(), (struct fault){AT_ACCESS, 3, 10, .loss = 1, .on_turns = 5, .off_turns = 30}, 250);
+    assert_int_equal(story->count, 2);
+    assert_false(story->incidents[1].cleared);
+    end(story);
+}
+
+static void maintenance_hides_a_fault_until_the_window_ends(void **state)
+{
+    (void)state;
+    static const struct {
+        struct fault fault;
+        struct maintenance_window window;
+    } cases[] = {
+        {{AT_ACCESS, 9, 10, .loss = 1}, {1767322805, 1767322840, "10.1.0.10"}},
+        {{AT_LEAF, 1, 10, .loss = 1}, {1767322805, 1767322840, "leaf1"}},
+        {{AT_FABRIC, 4, 10, .loss = 1}, {1767322805, 1767322840, "10.100.0.5"}},
+        {{AT_AGENT, 2, 10, .loss = 0}, {1767322805, 1767322840, "node00002"}},
+        {{AT_SPINE, 0, 10, .loss = 1}, {1767322805, 1767322840, ""}},
+    };
+    for (size_t i = 0; i < MON_COUNT(cases); i++) {
+        struct story *story = begin(usual(), &cases[i].window);
+        cluster_add_fault(story->cluster, cases[i].fault);
+        play_until(story, 50);
+        assert_int_equal(
+            only(story, cases[i].fault.loss > 0 ? INCIDENT_DOWN : INCIDENT_UNMEASURED)->raised_turn, 41);
+        end(story);
+    }
+}
+
+/* Traces every task again, changing the hop @address, and with @cut dropping it and what follows. */
+static uint32_t retrace(struct story *story, const char *address, bool cut)
+{
+    uint32_t changes = 0;
+    for (uint32_t i = 0; i < 2 * story->cluster->plan->tasks.count; i++) {
+        const char *hops[PATH_MAX_HOPS];
+        const struct path *path =
+            path_set_find(story->cluster->paths, story->cluster->plan->tasks.items[i / 2], i % 2);
+        size_t count = path != NULL ? path_set_texts(story->cluster->paths, path, hops) : 0;
+        for (size_t k = 0; k < count; k++) {
+            if (strcmp(hops[k], address) == 0) {
+                hops[k] = "";
+                count = cut ? k : count;
+            }
+        }
+        changes +=
+            path != NULL && analysis_set_path(story->analysis, path->flow, path->direction, hops, count);
+    }
+    return changes;
+}
+
+static void a_trace_that_stops_at_a_dead_link_does_not_erase_the_path(void **state)
+{
+    (void)state;
+    struct story *story = tell(usual(), (struct fault){AT_FABRIC, 4, 10, .loss = 1}, 11);
+    assert_int_equal(retrace(story, "10.100.0.5", true), 0);
+    play_until(story, 40);
+    assert_false(only(story, INCIDENT_DOWN)->ambiguous);
+    end(story);
+}
+
+static void a_link_that_never_answered_a_trace_is_one_ambiguous_incident(void **state)
+{
+    (void)state;
+    for (int cut = 0; cut < 2; cut++) {
+        struct story *story = begin(usual(), NULL);
+        struct analysis_settings settings = analysis_default_settings();
+        analysis_destroy(story->analysis);
+        story->analysis = analysis_create(story->cluster->topo, &settings);
+        retrace(story, "10.100.0.5", cut);
+        cluster_add_fault(story->cluster, (struct fault){AT_FABRIC, 4, .loss = cut ? 1 : 0.1});
+        play_until(story, 40);
+        assert_int_equal(story->count, 1);
+        assert_true(story->incidents[0].ambiguous && story->incidents[0].layer == LAYER_FABRIC);
+        assert_string_equal(story->first_suspects[0].from, "10.50.0.2");
+        end(story);
+    }
+}
+
+int run_robust(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_symptom_in_each_place_is_one_incident_that_clears),
+        cmocka_unit_test(a_fault_from_the_start_is_found_among_eight_devices_and_stays_open),
+        cmocka_unit_test(a_slow_drift_does_not_become_the_baseline),
+        cmocka_unit_test(many_faults_at_once_are_each_named),
+        cmocka_unit_test(load_bursts_and_lone_bad_paths_raise_nothing),
+        cmocka_unit_test(a_dead_agent_is_unmeasured_and_never_loss),
+        cmocka_unit_test(a_starved_agent_is_a_host_matter),
+        cmocka_unit_test(links_that_share_every_path_are_named_together),
+        cmocka_unit_test(without_traces_a_fabric_fault_blames_no_access_link),
+        cmocka_unit_test(small_domains_are_covered_from_outside),
+        cmocka_unit_test(a_lossy_link_that_dies_is_raised_again_as_down),
+        cmocka_unit_test(a_link_that_relapses_is_held_open_longer),
+        cmocka_unit_test(maintenance_hides_a_fault_until_the_window_ends),
+        cmocka_unit_test(a_trace_that_stops_at_a_dead_link_does_not_erase_the_path),
+        cmocka_unit_test(a_link_that_never_answered_a_trace_is_one_ambiguous_incident),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
