@@ -200,7 +200,7 @@ static bool check_output_name(struct config_reader *reader, const char *section,
         return reader_fail(reader, "%s.%s: expected a file name without \"/\", found \"%s\"", section, key,
                            name);
     if (strcmp(name, other) == 0 || strcmp(name, "probe_topo.json") == 0 ||
-        strcmp(name, "probe_topo_lldp.json") == 0)
+        strcmp(name, "probe_topo_lldp.json") == 0 || strcmp(name, "paths.tsv") == 0)
         return reader_fail(reader, "%s.%s: \"%s\" is the name of another topology file", section, key, name);
     return true;
 }

@@ -1,0 +1,3 @@
+if(TARGET monitor_config)
+    hcomm_add_fuzzer(config SOURCES fuzz_config.c LIBS monitor_config)
+endif()

@@ -1,0 +1,27 @@
+if(NOT TARGET monitor_config)
+    return()
+endif()
+add_library(test_scratch STATIC ../operations/scratch.c)
+target_include_directories(test_scratch PUBLIC ../operations "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(test_scratch PUBLIC monitor_common PkgConfig::CMOCKA)
+
+hcomm_add_test(t1_config SOURCES t1_config.c LIBS monitor_config test_scratch LABELS UT)
+hcomm_add_test(test_rpc SOURCES test_rpc.c LIBS monitor_rpc test_scratch)
+
+if(NOT (TARGET monitor_demo AND TARGET hcomm_nic_sim))
+    return()
+endif()
+add_library(quirky_plugin MODULE quirky_plugin.c)
+target_link_libraries(quirky_plugin PRIVATE hcomm_sdk ${CMAKE_DL_LIBS})
+set_target_properties(quirky_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_TEST_DIR}")
+
+hcomm_add_test_program(test_monitor_runs
+    SOURCES bench.c records.c runs_channels.c runs_commands.c runs_discovery.c runs_failures.c runs_main.c
+            runs_probing.c
+    LIBS monitor_rpc PkgConfig::JANSSON test_scratch)
+target_compile_definitions(test_monitor_runs PRIVATE TEMPLATE_PLUGIN="$<TARGET_FILE:hcomm_nic_template>")
+add_dependencies(test_monitor_runs hcomm-monitor rpc_host probe_topo probe_controller hcomm_nic_sim
+                 hcomm_nic_template quirky_plugin)
+foreach(group IN ITEMS channels commands discovery failures probing)
+    hcomm_add_check(monitor_${group} COMMAND test_monitor_runs ${group} TIMEOUT 300)
+endforeach()

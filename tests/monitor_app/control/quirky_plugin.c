@@ -1,0 +1,187 @@
+/*
+ * Passes every call on to the plugin in $QUIRKY_BASE, except as files in the working directory say. A file
+ * "NAME@ADDRESS" gives a quirk to one device, and "NAME" to all.
+ */
+#include <dlfcn.h>
+#include <hcomm_nic.h>
+#include <hcomm_nic_diag.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+static void *base;
+static const HcommNicDiagOps *base_diag;
+static HcommNicDiagOps diag;
+
+__attribute__((constructor)) static void load_base(void)
+{
+    base = dlopen(getenv("QUIRKY_BASE"), RTLD_NOW | RTLD_LOCAL);
+    if (base == NULL)
+        abort();
+}
+
+static bool has(void *ctx, const char *quirk)
+{
+    HcommNicDiagAddress address = {""};
+    char name[128];
+    if (ctx != NULL)
+        base_diag->getAddress(ctx, &address);
+    snprintf(name, sizeof(name), "%s@%s", quirk, address.text);
+    return access(quirk, F_OK) == 0 || access(name, F_OK) == 0;
+}
+
+static void pause_ms(long duration_ms)
+{
+    nanosleep(&(struct timespec){0, duration_ms * 1000000}, NULL);
+}
+
+static const char *last_error(void)
+{
+    return "the quirk says so";
+}
+
+static int32_t get_limits(HcommNicDiagLimits *limits)
+{
+    int32_t result = base_diag->getLimits(limits);
+    if (has(NULL, "narrow")) {
+        limits->maxTargets = 2;
+        limits->maxCount = 7;
+        limits->maxPayloadBytes = 100;
+    }
+    return result;
+}
+
+static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
+{
+    return has(ctx, "absent") ? HCCL_E_UNAVAIL : base_diag->getAddress(ctx, address);
+}
+
+static int32_t get_counters(void *ctx, HcommNicDiagCounters *counters)
+{
+    int32_t result = base_diag->getCounters(ctx, counters);
+    if (has(ctx, "counter_missing")) {
+        counters->present &= ~(1U << HCOMM_NIC_DIAG_RX_CNP);
+        counters->values[HCOMM_NIC_DIAG_RX_CNP] = counters->values[HCOMM_NIC_DIAG_TX_PFC] = 77;
+    }
+    return has(ctx, "counters_fail") ? HCCL_E_TIMEOUT : result;
+}
+
+static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiagTraceParams *params,
+                     HcommNicDiagPath *path)
+{
+    static _Thread_local HcommNicDiagFlow failed[4096];
+    static _Thread_local size_t failed_count;
+    HcommNicDiagFlow traced = *flow;
+    if (has(ctx, "traces_fail"))
+        return HCCL_E_TIMEOUT;
+    if (has(ctx, "first_trace_fails")) {
+        size_t i = 0;
+        while (i < failed_count &&
+               (failed[i].srcPort != flow->srcPort || strcmp(failed[i].peer.text, flow->peer.text) != 0))
+            i++;
+        if (i == failed_count && failed_count < 4096) {
+            failed[failed_count++] = *flow;
+            return HCCL_E_TIMEOUT;
+        }
+    }
+    traced.srcPort += has(ctx, "rehashed") ? 1000 : 0;
+    return base_diag->trace(ctx, &traced, params, path);
+}
+
+/* Stops the process named in the file "hold" for a moment, once, and returns whether it did. */
+static bool hold_peer(void)
+{
+    char text[32] = "";
+    FILE *file = fopen("hold", "r");
+    bool ok = file != NULL && fgets(text, sizeof(text), file) != NULL && unlink("hold") == 0;
+    if (file != NULL)
+        fclose(file);
+    pid_t pid = (pid_t)strtol(text, NULL, 10);
+    if (!ok || pid <= 1)
+        return false;
+    pause_ms(100); /* so that it has given its own results */
+    kill(pid, SIGSTOP);
+    pause_ms(300);
+    kill(pid, strchr(text, '!') != NULL ? SIGKILL : SIGCONT);
+    return true;
+}
+
+static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
+                     uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
+{
+    if (has(NULL, "narrow") && (flow_count > 2 || params->count > 7))
+        return HCCL_E_PARA;
+    while (has(ctx, "stuck"))
+        pause_ms(10);
+    int32_t result = base_diag->probe(ctx, params, flows, flow_count, results, samples);
+    bool held = has(ctx, "holds") && hold_peer();
+    /* As on a real network, probes of a stopped responder are simply never answered. */
+    for (uint32_t f = 0; held && f < flow_count; f++) {
+        for (uint32_t i = 0; strncmp(flows[f].peer.text, "10.1.1.", 7) == 0 && i < params->count; i++)
+            samples[f * params->count + i].outcome = HCOMM_NIC_DIAG_LOST;
+    }
+    if (has(ctx, "starved_peer")) {
+        samples[0].outcome = HCOMM_NIC_DIAG_LOST;
+        samples[1].responderDelayNs = 200000000;
+    }
+    return result;
+}
+
+const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
+{
+    HcommNicPluginGetExtensionFunc get = dlsym(base, "HcommNicPluginGetExtension");
+    if (get == NULL || strcmp(name, HCOMM_NIC_DIAG_NAME) != 0)
+        return get != NULL ? get(name, version) : NULL;
+    if (has(NULL, "no_diag"))
+        return NULL;
+    /* The first call comes before the agent has threads for its devices. */
+    if (base_diag == NULL) {
+        base_diag = get(name, version);
+        diag = *base_diag;
+        diag.lastError = last_error;
+        diag.getLimits = get_limits;
+        diag.getAddress = get_address;
+        diag.getCounters = get_counters;
+        diag.trace = trace;
+        diag.probe = probe;
+    }
+    return &diag;
+}
+
+const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
+{
+    return ((HcommNicPluginGetInfoFunc)dlsym(base, "HcommNicPluginGetInfo"))();
+}
+
+int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
+{
+    return ((HcommNicPluginCreateEndpointFunc)dlsym(base, "HcommNicPluginCreateEndpoint"))(desc, outCtx,
+                                                                                           outOps);
+}
+
+int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
+                                    HcommNicChannelOps **outOps)
+{
+    static HcommNicChannelOps tables[256];
+    static atomic_uint used;
+    int32_t result = ((HcommNicPluginCreateChannelFunc)dlsym(base, "HcommNicPluginCreateChannel"))(
+        epCtx, desc, outCtx, outOps);
+    bool no_notify = has(NULL, "no_notify");
+    if (result != HCCL_SUCCESS || !(no_notify || has(NULL, "no_write_with_notify")))
+        return result;
+    HcommNicChannelOps *ops = &tables[used++ % 256];
+    *ops = **outOps;
+    ops->writeWithNotifyNbi = NULL;
+    ops->writeWithNotifyNbiOnThread = ops->writeWithNotifyOnThread = NULL;
+    if (no_notify) {
+        ops->notifyRecord = NULL;
+        ops->notifyRecordOnThread = NULL;
+        ops->notifyWait = NULL;
+        ops->notifyWaitOnThread = NULL;
+    }
+    *outOps = ops;
+    return result;
+}

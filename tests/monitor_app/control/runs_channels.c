@@ -1,0 +1,99 @@
+/* Whole runs on plugins without `diag`, probed through ordinary channels. */
+#include <signal.h>
+
+#include "bench.h"
+#include "runs.h"
+
+#define ONE_DOMAIN "'domains':{'10.250.0.1':['host0','host1']},'pingpong':{'times':5}"
+
+static void start_on_template(void)
+{
+    bench.hosts = bench.devices = 2;
+    bench.leaves = 1;
+    bench.backend = "1000";
+    bench.base_plugin = TEMPLATE_PLUGIN;
+    bench.named_interfaces = true;
+    bench_start("", ONE_DOMAIN);
+    bench_expect(0, TOPO());
+}
+
+static void the_template_is_monitored_across_restarts(void **state)
+{
+    (void)state;
+    start_on_template();
+    assert_holds(bench.err, "cannot trace");
+    assert_json(
+        json_at(bench_json("output/probe_topo_lldp.json"), "mesh_map/TOPO[0,0]/kid_to_link/127.2.1.2"),
+        "[['','10.250.0.1',3]]");
+    pid_t probe = bench_spawn("probe", PROBE());
+    run_await_full_turn();
+    bench_kill_agent(1);
+    run_await_turns(3);
+    bench_start_agent(1);
+    run_await_full_turn();
+    assert_int_equal(bench_finish("probe", probe, SIGKILL), 128 + SIGKILL);
+    assert_holds(bench.out, "loss is hidden by retries");
+    assert_holds(run_read("run.json"), "\"loss_hidden_by_retries\": true");
+    assert_no_loss();
+
+    probe = bench_spawn("probe", PROBE());
+    bench_await_text("probe.err", "writing to ");
+    run_await_full_turn();
+    assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
+    for (const struct row *row = run_samples(); row->from[0] != '\0'; row++)
+        assert_true(row->sent == 0 || (row->received == 5 && row->p50_us > 0));
+}
+
+static void run_with_quirk(const char *quirk)
+{
+    scratch_write(quirk, "");
+    start_on_template();
+    pid_t probe = bench_spawn("probe", PROBE());
+    run_await_full_turn();
+    assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
+    assert_no_loss();
+}
+
+static void a_plugin_without_write_with_notify_is_monitored(void **state)
+{
+    (void)state;
+    run_with_quirk("no_write_with_notify");
+}
+
+static void a_plugin_without_notifies_is_monitored(void **state)
+{
+    (void)state;
+    run_with_quirk("no_notify");
+}
+
+static void a_slow_link_shows_in_the_round_trips_of_its_channels(void **state)
+{
+    (void)state;
+    bench.hosts = 1;
+    bench.leaves = 1;
+    scratch_write("no_diag", "");
+    bench_start("'faults':[{'kind':'delay','device':'host0/2','delay_us':15000}]",
+                "'domains':{'leaf0':['host0']},'pingpong':{'times':3}");
+    bench_expect(0, TOPO());
+    pid_t probe = bench_spawn("probe", PROBE());
+    run_await_full_turn();
+    assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
+    /* The model's delay, both ways, is a floor however loaded the machine is. It is past timeout_ms, and no
+     * loss. */
+    for (const struct row *row = run_samples(); row->from[0] != '\0'; row++) {
+        if (row->sent != 0 && (strcmp(row->from, "10.1.0.3") == 0 || strcmp(row->to, "10.1.0.3") == 0))
+            assert_true(row->p50_us >= 30000);
+    }
+    assert_no_loss();
+}
+
+int runs_channels(void)
+{
+    const struct CMUnitTest tests[] = {
+        BENCH_TEST(the_template_is_monitored_across_restarts),
+        BENCH_TEST(a_plugin_without_write_with_notify_is_monitored),
+        BENCH_TEST(a_plugin_without_notifies_is_monitored),
+        BENCH_TEST(a_slow_link_shows_in_the_round_trips_of_its_channels),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

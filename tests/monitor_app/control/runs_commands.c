@@ -1,0 +1,121 @@
+/* Command lines: help, inspect, the agent's address and key, and the demo. */
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "runs.h"
+
+#define INSPECT(...) MONITOR("inspect", "--backend", "sim", __VA_ARGS__)
+
+static void every_program_has_help_and_refuses_misuse(void **state)
+{
+    static const char *const programs[] = {PROGRAM("hcomm-monitor"), PROGRAM("rpc_host"),
+                                           PROGRAM("probe_topo"), PROGRAM("probe_controller")};
+    (void)state;
+    for (size_t i = 0; i < MON_COUNT(programs); i++) {
+        bench_expect(0, ARGS(programs[i], "--help"));
+        assert_holds(bench.out, "Usage: ");
+        bench_expect(0, ARGS(programs[i], "--version"));
+        assert_holds(bench.out, HCOMM_NIC_VERSION_STRING);
+        bench_expect(2, ARGS(programs[i], "--no-such-option"));
+        assert_string_equal(bench.out, "");
+    }
+    bench_expect(2, MONITOR("prob"));
+    assert_holds(bench.err, "did you mean \"probe\"?");
+    bench_expect(2, TOPO());
+    assert_holds(bench.err, "cannot read config.json");
+}
+
+static void inspect_answers_in_json(void **state)
+{
+    (void)state;
+    bench_set_network("'no_lldp':['leaf1'],'silent':['spine0','spine1']");
+    bench_expect(0, INSPECT("--device", "2", "ip", "--json"));
+    assert_string_equal(bench.out, "{\"ip\":\"10.1.0.3\"}\n");
+    bench_expect(0, INSPECT("--device", "0", "lldp", "--json"));
+    assert_json(json_at(bench_json("last.out"), "mgmt"), "'10.250.0.1'");
+    assert_json(json_at(bench_json("last.out"), "name"), "'leaf0'");
+    bench_expect(0, INSPECT("--device", "host1/0", "lldp", "--json"));
+    assert_json(bench_json("last.out"), "{'mgmt':null,'chassis':null,'port':null,'name':null}");
+    bench_expect(0, INSPECT("counters", "--json"));
+    assert_json(bench_json("last.out"), "{'valid':true,'tx_pfc':0,'rx_pfc':0,'tx_cnp':0,'rx_cnp':0}");
+    bench_expect(0, INSPECT("trace", "10.1.2.1", "--json"));
+    assert_json(json_at(bench_json("last.out"), "hops/1"), "''");
+    assert_json(json_at(bench_json("last.out"), "hops/3"), "'10.1.2.1'");
+    bench_expect(0, INSPECT("trace", "10.1.2.1"));
+    assert_holds(bench.out, " * ");
+    bench_expect(1, INSPECT("--device", "9", "ip", "--json"));
+    assert_holds(bench.err, "no device 9");
+    bench_expect(2, INSPECT("trace"));
+    bench_expect(2, MONITOR("inspect", "--backend", "none", "ip"));
+}
+
+/* 203.0.113.1 is only ever bound, never dialled. It is not local, so an agent that tries to listen there
+ * fails. */
+static void an_agent_without_a_key_stays_on_loopback(void **state)
+{
+    struct stat status;
+    (void)state;
+    pid_t agent = bench_spawn("agent", MONITOR("agent", "-i", "203.0.113.1", "-p", "0"));
+    bench_await_text("agent.err", "listening on 127.0.0.1:");
+    assert_int_equal(bench_finish("agent", agent, SIGTERM), 0);
+    assert_holds(bench.err, "--make-key");
+    bench_expect(2, MONITOR("agent", "-i", "203.0.113.1", "-p", "0", "--insecure"));
+    assert_holds(bench.err, "cannot listen at 203.0.113.1");
+
+    bench_expect(0, MONITOR("agent", "--make-key"));
+    assert_true(stat(".config/hcomm-monitor/control.key", &status) == 0 && (status.st_mode & 0777) == 0600);
+    bench_expect(2, MONITOR("agent", "-i", "203.0.113.1", "-p", "0"));
+    assert_holds(bench.err, "cannot listen at 203.0.113.1");
+    bench_expect(2, MONITOR("agent", "-d", "no-such-interface"));
+
+    scratch_write("broken.json", "{");
+    agent = bench_spawn("agent", MONITOR("agent", "-f", "broken.json", "-d", "lo", "-p", "0"));
+    bench_await_text("agent.err", "listening on 127.0.0.1:");
+    assert_int_equal(bench_finish("agent", agent, SIGINT), 0);
+    assert_holds(bench.err, "warning: broken.json:1");
+}
+
+static void a_controller_is_told_why_it_is_turned_away(void **state)
+{
+    (void)state;
+    bench.hosts = bench.leaves = 1;
+    bench_start("", "");
+    bench_expect(0, TOPO());
+    bench_expect(0, MONITOR("agent", "--make-key", "--key-file", "other.key"));
+    bench_expect(2, PROBE("--key-file", "other.key"));
+    assert_holds(bench.err, "both ends need the same key");
+    assert_holds(bench.err, "no agent answers");
+
+    pid_t probe = bench_spawn("probe", PROBE());
+    run_await_full_turn();
+    bench_expect(0, TOPO());
+    bench_configure("'scope':{'host0':'0-1'}");
+    bench_expect(2, TOPO());
+    assert_holds(bench.err, "another controller is using this agent");
+    assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
+    bench_expect(0, TOPO());
+}
+
+static void the_demo_names_its_link_and_spares_a_real_topology(void **state)
+{
+    (void)state;
+    scratch_write("output/probe_topo_lldp.json", "an operator's");
+    bench_expect(0, MONITOR("demo"));
+    assert_holds(bench.out, "10.1.5.3");
+    assert_holds(run_read("alerts.jsonl"), "\"from\":\"10.1.5.3\",\"to\":\"10.250.0.3\"");
+    assert_string_equal(bench_read("output/probe_topo_lldp.json"), "an operator's");
+}
+
+int runs_commands(void)
+{
+    const struct CMUnitTest tests[] = {
+        BENCH_TEST(every_program_has_help_and_refuses_misuse),
+        BENCH_TEST(inspect_answers_in_json),
+        BENCH_TEST(an_agent_without_a_key_stays_on_loopback),
+        BENCH_TEST(a_controller_is_told_why_it_is_turned_away),
+        BENCH_TEST(the_demo_names_its_link_and_spares_a_real_topology),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
