@@ -1,6 +1,7 @@
 #include "deploy_ssh.h"
 
 #include <errno.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,6 +19,7 @@ enum {
     SSH_FAILED = 255,
     CONNECT_ATTEMPTS = 4,
     RETRY_STEP_MS = 300,
+    PASSWD_BYTES = 4096,
 };
 
 struct words {
@@ -90,7 +92,7 @@ static bool check_host(const struct config_host *host, struct mon_error *err)
     return true;
 }
 
-/* ssh expands % in ProxyCommand and in the name of a key. */
+/* ssh expands % in ProxyCommand. */
 static char *double_percents(const char *text)
 {
     char *doubled = mon_calloc(strlen(text) + 1, 2);
@@ -100,6 +102,38 @@ static char *double_percents(const char *text)
         *to++ = *text;
     }
     return doubled;
+}
+
+/* `ssh -G` prints the caller's own name when ssh_config names no user. */
+static bool ssh_config_names_user(const struct deploy_ssh *ssh, const struct config_host *host)
+{
+    struct words argv = {NULL, 0};
+    add(&argv, mon_strdup("ssh"));
+    if (ssh->ssh_config != NULL)
+        add(&argv, mon_format("-F%s", ssh->ssh_config));
+    add(&argv, mon_strdup("-G"));
+    add(&argv, mon_strdup(address_of(host)));
+    struct deploy_process *process = mon_calloc(1, sizeof(*process));
+    process->argv = argv.items;
+    process->environment = environ;
+    process->idle_timeout_ms = (uint64_t)ssh->command_timeout_s * 1000;
+
+    char strings[PASSWD_BYTES];
+    struct passwd entry;
+    struct passwd *caller = NULL;
+    struct mon_error ignored;
+    getpwuid_r(getuid(), &entry, strings, sizeof(strings), &caller);
+    bool named = caller != NULL && deploy_process_run(process, &ignored) && process->status == 0;
+    if (named) {
+        char *lines = mon_format("\n%s", process->out.text);
+        char *own = mon_format("\nuser %s\n", caller->pw_name);
+        named = strstr(lines, own) == NULL;
+        free(own);
+        free(lines);
+    }
+    free(process);
+    free_words(&argv);
+    return named;
 }
 
 static void add_options(struct words *argv, const struct deploy_ssh *ssh, const struct config_host *host,
@@ -119,7 +153,8 @@ static void add_options(struct words *argv, const struct deploy_ssh *ssh, const 
         add(argv, mon_format("-F%s", ssh->ssh_config));
     if (ssh->accept_new_host_keys)
         add(argv, mon_strdup("-oStrictHostKeyChecking=accept-new"));
-    add(argv, mon_format("-l%s", host->user));
+    if (host->user_given || !ssh_config_names_user(ssh, host))
+        add(argv, mon_format("-l%s", host->user));
     if (host->ssh_port != 0)
         add(argv, mon_format("-p%u", host->ssh_port));
     if (is_given(host->ssh_key)) {

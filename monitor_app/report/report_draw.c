@@ -18,6 +18,15 @@ enum {
     FIRST_BYTE_OF_NONCHARACTERS = 0xef,
 };
 
+#ifdef __SANITIZE_ADDRESS__
+/* fontconfig never frees what it reads of its settings. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libfontconfig.so";
+}
+#endif
+
 cairo_t *report_draw_begin(double width, double height)
 {
     double scale = fmin(PIXELS_PER_UNIT, MAX_PIXELS / height);

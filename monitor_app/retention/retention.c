@@ -20,7 +20,7 @@ enum {
 struct retention {
     char *run_dir;
     struct retention_options options;
-    uint64_t first_live_turn;
+    _Atomic uint64_t first_live_turn;
     int lock_fd; /* tells other controllers that this run is not finished */
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -41,10 +41,12 @@ static void *tidy(void *arg)
         retention->pending = false;
         pthread_mutex_unlock(&retention->mutex);
 
+        uint64_t end_turn = last ? RETENTION_ALL_TURNS : retention->first_live_turn;
         retention_compress_parts(retention->run_dir);
         /* Room is left for the live files to grow until the next rotation. */
         if (options->limit_bytes != 0)
-            retention_prune(retention->run_dir, options->limit_bytes - (last ? 0 : options->rotate_bytes));
+            retention_prune(retention->run_dir, end_turn,
+                            options->limit_bytes - (last ? 0 : options->rotate_bytes));
         if (last)
             return NULL;
     }

@@ -49,7 +49,13 @@ uint64_t retention_file_bytes(const char *folder, const char *name, const char *
 /* Compresses the parts of `run_dir`. A file that cannot be compressed stays as it is. */
 void retention_compress_parts(const char *run_dir);
 
-/* Removes the oldest finished files of `run_dir` and the runs beside it until `limit_bytes` are left. */
-void retention_prune(const char *run_dir, uint64_t limit_bytes);
+#define RETENTION_ALL_TURNS UINT64_MAX
+
+/*
+ * Removes the oldest finished files of `run_dir` and the runs beside it until `limit_bytes` are left. The
+ * turns of `run_dir` from `end_turn` on are left out: counted before compression, they would displace too
+ * much.
+ */
+void retention_prune(const char *run_dir, uint64_t end_turn, uint64_t limit_bytes);
 
 #endif

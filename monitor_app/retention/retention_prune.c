@@ -69,13 +69,16 @@ static void remove_turn_files(const char *folder, bool rotated)
 }
 
 /* Returns the size of the run's parts, after removing the oldest until `*excess_bytes` is used up. */
-static uint64_t trim_parts(const char *run_dir, uint64_t *excess_bytes, size_t spared_count)
+static uint64_t trim_parts(const char *run_dir, uint64_t end_turn, uint64_t *excess_bytes,
+                           size_t spared_count)
 {
     if (!is_real_directory(run_dir, "rotated"))
         return 0;
     size_t count = 0;
     uint64_t kept_bytes = 0;
     struct retention_part *parts = retention_list_parts(run_dir, &count);
+    while (count > 0 && parts[count - 1].last_turn >= end_turn)
+        count--;
     for (size_t i = 0; i < count; i++) {
         char *part_dir = retention_part_path(run_dir, parts[i]);
         uint64_t bytes = retention_turn_file_bytes(part_dir);
@@ -92,26 +95,26 @@ static uint64_t trim_parts(const char *run_dir, uint64_t *excess_bytes, size_t s
     return kept_bytes;
 }
 
-static uint64_t unrotated_bytes(const char *run_dir)
+static uint64_t unrotated_bytes(const char *run_dir, uint64_t end_turn)
 {
-    uint64_t bytes = retention_turn_file_bytes(run_dir);
+    uint64_t bytes = end_turn == RETENTION_ALL_TURNS ? retention_turn_file_bytes(run_dir) : 0;
     for (size_t i = 0; i < MON_COUNT(whole_run_files); i++)
         bytes += retention_file_bytes(run_dir, whole_run_files[i], "");
     return bytes;
 }
 
-static uint64_t run_bytes(const char *run_dir)
+static uint64_t run_bytes(const char *run_dir, uint64_t end_turn)
 {
     uint64_t no_excess = 0;
-    return trim_parts(run_dir, &no_excess, 0) + unrotated_bytes(run_dir);
+    return trim_parts(run_dir, end_turn, &no_excess, 0) + unrotated_bytes(run_dir, end_turn);
 }
 
 static void trim_finished_run(const char *run_dir, uint64_t *excess_bytes)
 {
-    trim_parts(run_dir, excess_bytes, 0);
+    trim_parts(run_dir, RETENTION_ALL_TURNS, excess_bytes, 0);
     if (*excess_bytes == 0)
         return;
-    uint64_t bytes = unrotated_bytes(run_dir);
+    uint64_t bytes = unrotated_bytes(run_dir, RETENTION_ALL_TURNS);
     *excess_bytes -= bytes < *excess_bytes ? bytes : *excess_bytes;
     remove_turn_files(run_dir, false);
     for (size_t i = 0; i < MON_COUNT(whole_run_files); i++)
@@ -169,13 +172,13 @@ static struct finished_run *list_finished_runs(const char *run_dir, size_t *coun
     return runs;
 }
 
-void retention_prune(const char *run_dir, uint64_t limit_bytes)
+void retention_prune(const char *run_dir, uint64_t end_turn, uint64_t limit_bytes)
 {
     size_t count = 0;
     struct finished_run *runs = list_finished_runs(run_dir, &count);
-    uint64_t total_bytes = run_bytes(run_dir);
+    uint64_t total_bytes = run_bytes(run_dir, end_turn);
     for (size_t i = 0; i < count; i++)
-        total_bytes += run_bytes(runs[i].path);
+        total_bytes += run_bytes(runs[i].path, RETENTION_ALL_TURNS);
     uint64_t excess_bytes = total_bytes > limit_bytes ? total_bytes - limit_bytes : 0;
     for (size_t i = 0; i < count; i++) {
         if (excess_bytes != 0)
@@ -183,6 +186,6 @@ void retention_prune(const char *run_dir, uint64_t limit_bytes)
         free(runs[i].path);
     }
     free(runs);
-    /* The newest part stays: the live files may be empty, and the next rotation may be filling it. */
-    trim_parts(run_dir, &excess_bytes, 1);
+    /* The newest part stays: the live files may be empty. */
+    trim_parts(run_dir, end_turn, &excess_bytes, 1);
 }

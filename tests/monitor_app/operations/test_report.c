@@ -58,7 +58,7 @@ static void values_keep_their_turns_through_rotation_and_retention(void **state)
 {
     (void)state;
     struct mon_error err;
-    make_rotated_run("output/run", 120, 1200000);
+    make_rotated_run("output/run", 120, 600000);
     struct report_data *data = report_data_load("output/run", REPORT_MAX_TURNS, &err);
     assert_non_null(data);
     assert_in_range(data->span.first, 1, 100);

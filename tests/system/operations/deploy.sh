@@ -14,6 +14,11 @@ make_host 3 "$LOGIN_1" unused 'AllowUsers ops@198.18.0.2' 'PubkeyAuthentication 
 make_host 4 unused unused 'AllowUsers ops@198.18.0.3'
 make_host 5 unused unused
 
+printf 'Host 198.18.0.4\n    User ops\n' >>ssh_config
+export PHRASE='a pass phrase'
+cp 'user key' 'user key locked'
+ssh-keygen -q -p -a 1 -N "$PHRASE" -f 'user key locked' >/dev/null
+
 folder='agent $(touch pwned) `touch pwned`; it'\''s'
 jq -n --arg key "$work/user key" --arg folder "$folder" '{
     schema_version: 2, controller: "h1",
@@ -22,8 +27,8 @@ jq -n --arg key "$work/user key" --arg folder "$folder" '{
     hosts: [{id: "h1", user: "root", ssh_key: $key},
             {id: "h2", user: "ops", ssh_port: 2222, password_env: "LOGIN_2", su_password_env: "ROOT_2"},
             {id: "h3", user: "ops", password_env: "LOGIN_1"},
-            {id: "h4", user: "ops", ssh_key: $key},
-            {id: "h5", user: "root", ssh_key: $key}
+            {id: "h4", ssh_key: $key},
+            {id: "h5", ssh_key: ($key + " locked"), password_env: "PHRASE"}
            | .ip = "198.18.0." + .id[1:] | .interfaces = ["eth0"]],
     probe: {backend: "socket", timeout_ms: 300, scope: {h1: [0], h2: [0], h3: [0], h4: [0], h5: [0]},
             domains: {"203.0.113.1": ["h1", "h2", "h3", "h4", "h5"]},
@@ -142,7 +147,7 @@ rm h4/ops/.bashrc
 
 echo "secrets stay secret, and names stay text"
 for host in 1 2 3 4 5; do on "$host" sh -c 'cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ' || true; done >processes
-not grep -rlF -e "$LOGIN_1" -e "$LOGIN_2" -e "$ROOT_2" h? output transcript ssh-calls processes ./*.log
+not grep -rlF -e "$LOGIN_1" -e "$LOGIN_2" -e "$ROOT_2" -e "$PHRASE" h? output transcript ssh-calls processes ./*.log
 not grep -lF "$(<"$key")" transcript ssh-calls processes
 not grep -E '198.18.0.[1-4]|password|user key' h5/root/"$folder"/hcomm-agent/*/current/agent.json
 [[ -z $(find . -name pwned) ]] || fail "a name was run as a command"

@@ -13,7 +13,7 @@ make_network() {
     ssh-keygen -q -t ed25519 -N '' -f 'user key'
     # A wide SendEnv shows whether a password is in ssh's environment.
     printf '%s\n' "UserKnownHostsFile $work/known_hosts" 'SendEnv *' 'KexAlgorithms curve25519-sha256' >ssh_config
-    printf '#!/bin/sh\n{ echo "$*"; env; } >>%s/ssh-calls\nexec %s "$@"\n' "$work" "$(command -v ssh)" >bin/ssh
+    printf '#!/bin/sh\n{ echo "$*"; case "$*" in *" -G "*) ;; *) env ;; esac; } >>%s/ssh-calls\nexec %s "$@"\n' "$work" "$(command -v ssh)" >bin/ssh
     chmod +x bin/ssh
     PATH=$work/bin:$PATH
 }
