@@ -137,6 +137,9 @@ static bool take_links(struct source *source, struct mon_error *err)
     char *at = source->table.lines.text;
     if (at[strspn(at, " \t\"")] == '[')
         return take_link_header(source, at, err);
+    /* A live run may have rotated since coverage.tsv was read, so that this file starts later. */
+    while (file->row < data->turn_count && data->turns[file->row] < source->first_turn)
+        file->row++;
     uint64_t row = file->row++;
     if (data->coverage.any && row >= data->turn_count)
         return true;
