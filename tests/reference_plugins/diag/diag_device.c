@@ -11,7 +11,7 @@
 
 const HcommNicDiagOps *diag;
 const HcommNicCaps *caps;
-char scratch[] = "/tmp/hcomm-diag-test-XXXXXX";
+char scratch[256];
 static HcommNicPluginCreateEndpointFunc create_endpoint;
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -38,6 +38,8 @@ void load_plugin(const char *name)
     caps = get_extension(HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
     assert_non_null(diag);
     assert_null(get_extension(HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION + 1));
+    const char *folder = getenv("TMPDIR");
+    snprintf(scratch, sizeof scratch, "%s/hcomm-diag-test-XXXXXX", folder != NULL ? folder : "/tmp");
     assert_non_null(mkdtemp(scratch));
     atexit(remove_scratch);
 }

@@ -50,7 +50,7 @@ static void set_script(const char *body)
     put_file("log", "%s", "");
     put_file("bin/hccn_tool", "#!/bin/sh\nPATH=/usr/bin:/bin LOG=%s/log\necho \"$*\" >>$LOG\n%s\n", scratch,
              body);
-    char folder[128];
+    char folder[512];
     snprintf(folder, sizeof folder, "%s/bin", scratch);
     setenv("PATH", folder, 1);
 }

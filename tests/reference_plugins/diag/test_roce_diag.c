@@ -1,4 +1,4 @@
-/* The roce back end on the mock libibverbs. Lookups and traces use loopback. */
+/* The roce back end on the mock libibverbs and loopback; or, given their names, on two real devices. */
 #include "diag_device.h"
 
 #include <dlfcn.h>
@@ -117,8 +117,19 @@ static void a_queue_pair_recovers_from_an_error(void **state)
     assert_int_equal(out.results[0].received, TEST_COUNT);
 }
 
-int main(void)
+static void keeps_the_contract_on_real_verbs(void **state)
 {
+    char **names = *state;
+    a = open_device(0, names[0]);
+    b = open_device(0, names[1]);
+    check_diag_contract(&a, &b, SRC_PORT, PORT);
+    close_device(&a);
+    close_device(&b);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest real[] = {cmocka_unit_test_prestate(keeps_the_contract_on_real_verbs, argv + 1)};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(labels_give_every_source_port),
         cmocka_unit_test_teardown(keeps_the_contract, close_pair),
@@ -127,6 +138,8 @@ int main(void)
         cmocka_unit_test_teardown(a_queue_pair_recovers_from_an_error, close_pair),
     };
     load_plugin("roce");
+    if (argc == 3)
+        return cmocka_run_group_tests(real, NULL, NULL);
     setenv("HCOMM_MOCK_RUN_ID", strrchr(scratch, '-') + 1, 1);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

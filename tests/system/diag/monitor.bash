@@ -44,7 +44,7 @@ write_config() {
 
 # start_agent ADDRESS [WRAPPER...]
 start_agent() {
-    "${@:2}" "$monitor" agent -f config.json -i "$1" >"agent-$1.log" 2>&1 &
+    "${@:2}" "$HCOMM_BUILD_DIR/rpc_host" -f config.json -i "$1" >"agent-$1.log" 2>&1 &
     started+=($!)
     await "the agent at $1" grep -qi listen "agent-$1.log"
 }

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# What an agent with 8 socket devices costs at default settings: on loopback, and as root on Linux routers too.
+# In network namespaces the kernel forwards a packet inside the call that sends it, so there the agent is also
+# charged with the switches' work.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=../../system/diag/fabric.bash
+source "$here/../../system/diag/fabric.bash"
+# shellcheck source=../../system/diag/monitor.bash
+source "$here/../../system/diag/monitor.bash"
+
+seconds=20
+defaults='{pingpong: {turn_interval_ms: 1000}}'
+
+cpu_ticks() {
+    awk '{ print $14 + $15 }' "/proc/$1/stat"
+}
+
+measure() {
+    local agent=${started[0]} before
+    discover 2 16
+    start_probing
+    await "the first turns" has_turn 2
+    before=$(cpu_ticks "$agent")
+    sleep "$seconds"
+    awk -v where="$1" -v ticks=$(($(cpu_ticks "$agent") - before)) -v whole=$((seconds * $(getconf CLK_TCK))) \
+        -v tasks="$(awk '$1 == 1' output/*/samples.tsv | wc -l)" '$1 == "VmHWM:" {
+        printf "%-9s %d tasks a host: %.1f%% of a core, %.1f MiB resident at most\n",
+            where, tasks / 2, 100 * ticks / whole, $2 / 1024 }' "/proc/$agent/status"
+}
+
+case ${1:-} in
+loopback)
+    begin_run
+    hosts=("$(own_loopback 0)" "$(own_loopback 1)")
+    ports=$(for port in {2..17}; do own_loopback "$port"; done | jq -cRn '[inputs]')
+    write_config socket "[{ip: \"${hosts[0]}\", interfaces: ${ports}[:8]}, {ip: \"${hosts[1]}\", interfaces: ${ports}[8:]}]
+        | map(.devices = [range(8)])" "($defaults + {domains: {a: [\"${hosts[0]}\"], b: [\"${hosts[1]}\"]}})"
+    start_agent "${hosts[0]}"
+    start_agent "${hosts[1]}"
+    measure loopback
+    ;;
+routers)
+    isolate "$@"
+    begin_run
+    make_fabric 2 2 1 8
+    write_config socket '[1, 2] | map({ip: "192.0.2.\(.)", devices: [range(8)], interfaces: [range(8) | "p\(.)"]})' "$defaults"
+    start_agent 192.0.2.1 ip netns exec host0
+    start_agent 192.0.2.2 ip netns exec host1
+    measure routers
+    ;;
+*)
+    "$0" loopback
+    if ((EUID == 0)); then "$0" routers; else echo "routers: left out, since network namespaces need root"; fi
+    ;;
+esac
