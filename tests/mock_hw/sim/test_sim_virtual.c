@@ -277,6 +277,16 @@ static void impossible_routes_are_refused_by_name(void **state)
     expect_bad_routes(many, "the limit is 4096 routes");
 }
 
+static void expect_too_many(const char *key, size_t count, const char *words)
+{
+    static char list[32 + 3 * FABRIC_MAX_FAULTS];
+    const int start = snprintf(list, 20, "'%s': [{}", key);
+
+    for (size_t i = 0; i + 1 < count; i++)
+        snprintf(list + start + 3 * i, 5, ",{}]");
+    expect_refusal(list, words);
+}
+
 static void bad_settings_are_refused_by_name(void **state)
 {
     static const char *const cases[][2] = {
@@ -307,14 +317,12 @@ static void bad_settings_are_refused_by_name(void **state)
          "traffic[0].to: expected a whole number from 0 to 15"},
         {"'traffic': [{'from': 0, 'to': 1, 'kib': 16777217}]", "traffic[0].kib"},
     };
-    static char many[16 + 3 * SIM_MAX_TRANSFERS] = "'traffic': [{}";
 
     (void)state;
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
         expect_refusal(cases[i][0], cases[i][1]);
-    for (size_t i = 0; i < SIM_MAX_TRANSFERS; i++)
-        snprintf(many + 14 + 3 * i, 5, ",{}]");
-    expect_refusal(many, "the limit is 1024");
+    expect_too_many("traffic", SIM_MAX_TRANSFERS + 1, "the limit is 1024");
+    expect_too_many("faults", FABRIC_MAX_FAULTS + 1, "the limit is 4096");
     run_network(1, "'stages': [{'stage': 'credits', 'params': {'credits': 8.0, 'retry_us': '500', 'comment': "
                    "''}}]," ONE_TRANSFER);
 }
