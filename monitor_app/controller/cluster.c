@@ -14,6 +14,8 @@ enum {
     MAX_BACKOFF_MS = 5000,
     MAX_REOPEN_BACKOFF_MS = 30000,
     START_GRACE_MS = 1500, /* for agents that were started a moment ago */
+    /* Thousands of handshakes at once would advance in step on a busy controller, and all miss their deadline. */
+    MAX_GREETINGS = 128,
     OPEN_DEADLINE_MS = 60000,
     PROBLEM_INTERVAL_MS = 60000,
 };
@@ -158,10 +160,28 @@ static void open_devices(struct cluster_host *host)
     free(request.devices);
 }
 
-static void on_greeted(void *host, const struct rpc_message *reply)
+static void connect_waiting(struct cluster *cluster);
+
+static void on_greeted(void *arg, const struct rpc_message *reply)
 {
+    struct cluster_host *host = arg;
+    host->cluster->greeting_count--;
+    connect_waiting(host->cluster);
     if (reply != NULL)
         open_devices(host);
+}
+
+static void connect_waiting(struct cluster *cluster)
+{
+    while (cluster->first_waiting != NULL && cluster->greeting_count < MAX_GREETINGS) {
+        struct cluster_host *host = cluster->first_waiting;
+        struct mon_error err;
+        cluster->first_waiting = host->next_waiting;
+        if (rpc_client_connect(host->client, (const struct sockaddr *)&host->address, host->address_size, on_greeted, host, &err))
+            cluster->greeting_count++;
+        else
+            on_connection_end(host, err.text);
+    }
 }
 
 static bool resolve(struct cluster_host *host, struct mon_error *err)
@@ -194,9 +214,12 @@ static void on_retry(int fd, short what, void *arg)
         on_connection_end(host, err.text);
         /* The resolver holds up every other host, so it is asked seldom. */
         rpc_start_timer(host->retry, PROBLEM_INTERVAL_MS);
-    } else if (!rpc_client_connect(host->client, (const struct sockaddr *)&host->address, host->address_size,
-                                   on_greeted, host, &err)) {
-        on_connection_end(host, err.text);
+    } else {
+        struct cluster *cluster = host->cluster;
+        *(cluster->first_waiting != NULL ? &cluster->last_waiting->next_waiting : &cluster->first_waiting) = host;
+        cluster->last_waiting = host;
+        host->next_waiting = NULL;
+        connect_waiting(cluster);
     }
 }
 

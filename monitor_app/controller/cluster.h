@@ -31,6 +31,7 @@ struct cluster_host {
     socklen_t address_size; /* 0 until its name is resolved */
     uint32_t backoff_ms;
     bool tried;
+    struct cluster_host *next_waiting;
     char *problem; /* why it is not ready */
     uint64_t quiet_until_ms;
 };
@@ -49,6 +50,9 @@ struct cluster {
     struct rpc_tls *tls;
     struct event *alarm;
     struct event *signals[2];
+    uint32_t greeting_count;
+    struct cluster_host *first_waiting; /* for room to greet */
+    struct cluster_host *last_waiting;
     bool wants_counters;
     bool starting;
 };

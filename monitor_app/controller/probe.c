@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "mon_text.h"
@@ -215,11 +216,13 @@ static bool open_run(struct probe *probe, struct mon_error *err)
     return watch_begin(probe->watch, probe->run_dir, probe->topo, err);
 }
 
-static double cpu_ms(void)
+static void log_cost(uint64_t turn)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6;
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+    mon_log_debug("turn %llu is written; so far %.3f s of CPU and at most %ld KiB of memory", (unsigned long long)turn,
+                  (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) + (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6,
+                  used.ru_maxrss);
 }
 
 /* With no agent to wait for, turns must not follow each other without a pause. */
@@ -240,7 +243,6 @@ static bool run_turns(struct probe *probe, struct mon_error *err)
     for (struct turn_input input = {0};; input.turn++) {
         const struct plan *plan = upkeep_plan(probe->upkeep);
         uint64_t start_ms = mon_monotonic_ms();
-        double start_cpu_ms = cpu_ms();
         if (probe->turn == NULL)
             probe->turn = turn_create(probe->cluster, plan, probe->run);
         input.time_s = mon_unix_seconds();
@@ -248,13 +250,10 @@ static bool run_turns(struct probe *probe, struct mon_error *err)
         input.samples = probe->cluster->interrupted ? NULL : turn_measure(probe->turn);
         if (input.samples == NULL)
             return true;
-        double measured_cpu_ms = cpu_ms();
         const struct turn_result *result = rundir_add_turn(probe->run, &input, err);
         if (result == NULL || !watch_turn(probe->watch, probe->run, result, err))
             return false;
-        mon_log_debug("turn %llu: %.1f ms of CPU to measure, %.1f to analyse and write",
-                      (unsigned long long)input.turn, measured_cpu_ms - start_cpu_ms,
-                      cpu_ms() - measured_cpu_ms);
+        log_cost(input.turn);
         if ((options->follow != NULL &&
              !options->follow(options->follow_arg, probe->run_dir, probe->topo, result)) ||
             input.turn + 1 == limit)

@@ -1,0 +1,152 @@
+#!/usr/bin/env bash
+# What the monitor costs. Usage: run.sh [size HOSTS | memory TURNS | agent SECONDS]; with no argument, all.
+#   size:   the real controller against synthetic agents of 8 devices each, with no pause between turns
+#   memory: a long run of the same at a tenth of full size
+#   agent:  real agents with 8 socket devices each, on loopback, at default settings
+set -euo pipefail
+
+build=${HCOMM_BUILD_DIR:?run this through ./run.sh bench monitor_scale}
+monitor=$build/hcomm-monitor
+work=$(mktemp -d)
+children=()
+
+stop_children() {
+    ((${#children[@]} == 0)) || kill "${children[@]}" 2>/dev/null || true
+    wait
+    children=()
+}
+trap 'stop_children; rm -rf "$work"' EXIT
+cd "$work"
+"$monitor" agent --make-key --key-file "$work/key" >/dev/null
+
+# await FILE TEXT
+await() {
+    for _ in $(seq 1200); do
+        ! grep -qs "$2" "$1" || return 0
+        sleep 0.1
+    done
+    echo "\"$2\" never came in $1" >&2
+    cat "$1" >&2
+    exit 2
+}
+
+# configure PROBE_SETTINGS: from lines of "ADDRESS PORT [MORE_KEYS]"
+configure() {
+    awk -v settings="$1" -v key="$work/key" '
+        NF > 1 {
+            hosts = hosts comma sprintf("{\"id\": \"%s\", \"ip\": \"%s\", \"rpc_port\": %d%s}", $1, $1, $2, $3)
+            scope = scope comma "\"" $1 "\": \"0-7\""
+            comma = ",\n"
+        }
+        END {
+            print "{\"schema_version\": 2, \"hosts\": [" hosts "], \"security\": {\"key_file\": \"" key "\"},"
+            print "\"retention\": {\"limit\": \"2 GiB\"}, \"probe\": {" settings ", \"scope\": {" scope "}}}"
+        }' >config.json
+}
+
+# timed NAME COMMAND...: leaves its seconds of CPU in $cpu_s
+timed() {
+    local TIMEFORMAT='%U %S'
+    { time HCOMM_NIC_LOG_LEVEL=debug "${@:2}" >"$1.out" 2>"$1.err"; } 2>"$1.time" || {
+        tail "$1.err" >&2
+        exit 2
+    }
+    cpu_s=$(awk '{ print $1 + $2 }' "$1.time")
+}
+
+# synthetic_run HOSTS TURNS: 32 devices under a leaf, 32 leaves and 8 spines in a pod, and two bad links
+synthetic_run() {
+    local hosts=$1 leaves=$(($1 / 4)) share=$((($1 + 3) / 4)) part
+    rm -rf output agents.*
+    cat >fabric.json <<EOF
+{"version": 1, "network": {
+  "topology": {"hosts": $hosts, "devices_per_host": 8, "leaves": $leaves, "spines": 8, "pods": $((leaves % 32 ? 3 : leaves / 32))},
+  "faults": [{"kind": "loss", "device": "host5/3", "probability": 0.05},
+             {"kind": "loss", "link": ["leaf2", "spine1"], "probability": 0.05}]}}
+EOF
+    for part in 0 1 2 3; do
+        HCOMM_MOCK_FABRIC=fabric.json "$build/tests/synthetic_agents" key $((part * share)) "$share" >"agents.$part" &
+        children+=($!)
+    done
+    for part in 0 1 2 3; do await "agents.$part" ready; done
+    cat agents.* | configure "\"backend\": \"synthetic\", \"rpc_timeout_ms\": 60000,
+        \"pingpong\": {\"turns\": $2, \"turn_interval_ms\": 0}"
+    timed topo "$monitor" topo -f config.json
+    topo_cpu_s=$cpu_s
+    timed probe "$monitor" probe -f config.json
+    stop_children
+    # As "TURN CPU_SECONDS PEAK_KIB".
+    awk '/is written; so far/ { print $3, $8, $(NF - 3) }' probe.err >costs
+    if ! tail -qn 1 output/2*/coverage.tsv | awk '$1 != "turn" && $3 != $4 { exit 1 }'; then
+        echo "some tasks were not measured" >&2
+        exit 2
+    fi
+}
+
+size() {
+    local turns=40
+    synthetic_run "$1" $turns
+    "$build/tests/time_analysis" output/2*/ >analysis
+    echo "$1 agents, $(($1 * 8)) devices, $(grep -c '^  \[' probe.out) tasks, $turns turns," \
+        "$(grep -c '"raised"' output/2*/alerts.jsonl) incidents for 2 faults"
+    # The total is taken after the process has ended, so it holds the compression of rotated files.
+    awk -v total="$cpu_s" -v topo="$topo_cpu_s" 'NR == 1 { start = $2 } END {
+        printf "  controller CPU     %.3f s a turn, output included; %.1f s to start; topo %.1f s\n",
+            (total - start) / (NR - 1), start, topo
+        printf "  controller memory  %.0f MiB at most\n", $3 / 1024 }' costs
+    tail -n +2 analysis | sort -n | awk -v first="$(head -n 1 analysis)" '{ ms[NR] = $1 } END {
+        printf "  solve and detect   %.1f ms median, %.1f ms at most; %.0f ms in the first turn\n",
+            ms[int((NR + 1) / 2)], ms[NR], first }'
+}
+
+memory() {
+    synthetic_run 204 "$1"
+    echo "204 agents, $1 turns: the controller's peak memory"
+    awk -v last="$1" '$1 + 1 == int(last / 100) || $1 + 1 == int(last / 10) || $1 + 1 == int(last / 2) || $1 + 1 == last {
+        printf "  after %5d turns  %.1f MiB\n", $1 + 1, $3 / 1024 }' costs
+}
+
+cpu_ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
+
+agent() {
+    local host before net=127.$((RANDOM % 100 + 100))
+    rm -rf output
+    for host in 1 2 3 4; do
+        "$build/rpc_host" -i "$net.$host.100" -p 0 --key-file key 2>"agent.$host" &
+        children+=($!)
+    done
+    for host in 1 2 3 4; do
+        await "agent.$host" 'listening on'
+        echo "$net.$host.100 $(sed -n 's/^listening on .*://p' "agent.$host")" \
+            ",\"interfaces\":[$(seq -s , -f "\"$net.$host.%g\"" 8)]"
+    done | configure "\"backend\": \"socket\", \"domains\": {\"a\": [\"$net.1.100\"], \"b\": [\"$net.2.100\"],
+        \"c\": [\"$net.3.100\"], \"d\": [\"$net.4.100\"]}"
+    timed topo "$monitor" topo -f config.json
+    "$monitor" probe -f config.json >probe.out 2>probe.err &
+    children+=($!)
+    await probe.err 'writing to'
+    before=$(cpu_ticks "${children[0]}")
+    sleep "$1"
+    awk -v ticks=$(($(cpu_ticks "${children[0]}") - before)) -v hz="$(getconf CLK_TCK)" -v seconds="$1" \
+        -v measured="$(tail -n 1 output/2*/coverage.tsv | awk '{ print $4 " of " $3 }')" '/^VmHWM/ {
+        printf "one of 4 agents with 8 socket devices, %s tasks measured, %d s\n", measured, seconds
+        printf "  %.1f%% of a core, %.1f MiB at most\n", 100 * ticks / hz / seconds, $2 / 1024
+    }' "/proc/${children[0]}/status"
+    stop_children
+}
+
+case ${1:-all} in
+size) size "${2:-2048}" ;;
+memory) memory "${2:-10000}" ;;
+agent) agent "${2:-30}" ;;
+all)
+    size 204
+    size 2048
+    agent 30
+    memory 10000
+    ;;
+*)
+    sed -n '2,5s/^# //p' "$0" >&2
+    exit 2
+    ;;
+esac
