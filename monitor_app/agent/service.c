@@ -181,6 +181,18 @@ static bool check_call(struct service *service, struct rpc_session *session,
     return true;
 }
 
+static void start_call(struct service *service, struct rpc_session *session, struct rpc_message *request)
+{
+    struct call *call = mon_calloc(1, sizeof(*call));
+    *call = (struct call){.next = service->calls,
+                          .session = session,
+                          .deadline_ms = mon_monotonic_ms() + request->work.deadline_ms};
+    call->job = job_start(service->station, request, service->wake_fd);
+    service->calls = call;
+    service->call_count++;
+    settle_calls(service);
+}
+
 static void on_request(void *arg, struct rpc_session *session, struct rpc_message *request)
 {
     struct service *service = arg;
@@ -204,14 +216,7 @@ static void on_request(void *arg, struct rpc_session *session, struct rpc_messag
         service->sample_due_ms = now_ms;
         sample_if_due(service, now_ms);
     }
-    struct call *call = mon_calloc(1, sizeof(*call));
-    *call = (struct call){.next = service->calls,
-                          .session = session,
-                          .deadline_ms = mon_monotonic_ms() + request->work.deadline_ms};
-    call->job = job_start(service->station, request, service->wake_fd);
-    service->calls = call;
-    service->call_count++;
-    settle_calls(service);
+    start_call(service, session, request);
 }
 
 static void on_session_end(void *arg, struct rpc_session *session)
@@ -225,6 +230,13 @@ static void on_session_end(void *arg, struct rpc_session *session)
             call->session = NULL;
             job_cancel(call->job, false);
         }
+    }
+    /* Some plugins poll while they wait, so channels are not kept for nobody. */
+    if (user != NULL && service->user_count == 0 &&
+        !(service->station->backend.limits.features & HCOMM_NIC_DIAG_HAS_PROBE)) {
+        struct rpc_message *none = mon_calloc(1, sizeof(*none));
+        *none = (struct rpc_message){.call = RPC_LISTEN, .work.deadline_ms = UINT32_MAX};
+        start_call(service, NULL, none);
     }
 }
 

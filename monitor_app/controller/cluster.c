@@ -14,7 +14,8 @@ enum {
     MAX_BACKOFF_MS = 5000,
     MAX_REOPEN_BACKOFF_MS = 30000,
     START_GRACE_MS = 1500, /* for agents that were started a moment ago */
-    /* Thousands of handshakes at once would advance in step on a busy controller, and all miss their deadline. */
+    /* Thousands of handshakes at once would advance in step on a busy controller, and all miss their
+     * deadline. */
     MAX_GREETINGS = 128,
     OPEN_DEADLINE_MS = 60000,
     PROBLEM_INTERVAL_MS = 60000,
@@ -177,7 +178,8 @@ static void connect_waiting(struct cluster *cluster)
         struct cluster_host *host = cluster->first_waiting;
         struct mon_error err;
         cluster->first_waiting = host->next_waiting;
-        if (rpc_client_connect(host->client, (const struct sockaddr *)&host->address, host->address_size, on_greeted, host, &err))
+        if (rpc_client_connect(host->client, (const struct sockaddr *)&host->address, host->address_size,
+                               on_greeted, host, &err))
             cluster->greeting_count++;
         else
             on_connection_end(host, err.text);
@@ -216,7 +218,8 @@ static void on_retry(int fd, short what, void *arg)
         rpc_start_timer(host->retry, PROBLEM_INTERVAL_MS);
     } else {
         struct cluster *cluster = host->cluster;
-        *(cluster->first_waiting != NULL ? &cluster->last_waiting->next_waiting : &cluster->first_waiting) = host;
+        *(cluster->first_waiting != NULL ? &cluster->last_waiting->next_waiting : &cluster->first_waiting) =
+            host;
         cluster->last_waiting = host;
         host->next_waiting = NULL;
         connect_waiting(cluster);

@@ -220,8 +220,10 @@ static void log_cost(uint64_t turn)
 {
     struct rusage used;
     getrusage(RUSAGE_SELF, &used);
-    mon_log_debug("turn %llu is written; so far %.3f s of CPU and at most %ld KiB of memory", (unsigned long long)turn,
-                  (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) + (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6,
+    mon_log_debug("turn %llu is written; so far %.3f s of CPU and at most %ld KiB of memory",
+                  (unsigned long long)turn,
+                  (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
+                      (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6,
                   used.ru_maxrss);
 }
 

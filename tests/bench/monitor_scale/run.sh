@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
-# What the monitor costs. Usage: run.sh [size HOSTS | memory TURNS | agent SECONDS]; with no argument, all.
+# What the controller costs. Usage: run.sh [size HOSTS | memory TURNS]; with no argument, all.
 #   size:   the real controller against synthetic agents of 8 devices each, with no pause between turns
 #   memory: a long run of the same at a tenth of full size
-#   agent:  real agents with 8 socket devices each, on loopback, at default settings
 set -euo pipefail
 
 build=${HCOMM_BUILD_DIR:?run this through ./run.sh bench monitor_scale}
@@ -30,11 +29,11 @@ await() {
     exit 2
 }
 
-# configure PROBE_SETTINGS: from lines of "ADDRESS PORT [MORE_KEYS]"
+# configure PROBE_SETTINGS: from lines of "ADDRESS PORT"
 configure() {
     awk -v settings="$1" -v key="$work/key" '
-        NF > 1 {
-            hosts = hosts comma sprintf("{\"id\": \"%s\", \"ip\": \"%s\", \"rpc_port\": %d%s}", $1, $1, $2, $3)
+        NF == 2 {
+            hosts = hosts comma sprintf("{\"id\": \"%s\", \"ip\": \"%s\", \"rpc_port\": %d}", $1, $1, $2)
             scope = scope comma "\"" $1 "\": \"0-7\""
             comma = ",\n"
         }
@@ -65,7 +64,8 @@ synthetic_run() {
              {"kind": "loss", "link": ["leaf2", "spine1"], "probability": 0.05}]}}
 EOF
     for part in 0 1 2 3; do
-        HCOMM_MOCK_FABRIC=fabric.json "$build/tests/synthetic_agents" key $((part * share)) "$share" >"agents.$part" &
+        HCOMM_MOCK_FABRIC=fabric.json "$build/tests/synthetic_agents" key $((part * share)) "$share" \
+            >"agents.$part" 2>&1 &
         children+=($!)
     done
     for part in 0 1 2 3; do await "agents.$part" ready; done
@@ -106,47 +106,16 @@ memory() {
         printf "  after %5d turns  %.1f MiB\n", $1 + 1, $3 / 1024 }' costs
 }
 
-cpu_ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
-
-agent() {
-    local host before net=127.$((RANDOM % 100 + 100))
-    rm -rf output
-    for host in 1 2 3 4; do
-        "$build/rpc_host" -i "$net.$host.100" -p 0 --key-file key 2>"agent.$host" &
-        children+=($!)
-    done
-    for host in 1 2 3 4; do
-        await "agent.$host" 'listening on'
-        echo "$net.$host.100 $(sed -n 's/^listening on .*://p' "agent.$host")" \
-            ",\"interfaces\":[$(seq -s , -f "\"$net.$host.%g\"" 8)]"
-    done | configure "\"backend\": \"socket\", \"domains\": {\"a\": [\"$net.1.100\"], \"b\": [\"$net.2.100\"],
-        \"c\": [\"$net.3.100\"], \"d\": [\"$net.4.100\"]}"
-    timed topo "$monitor" topo -f config.json
-    "$monitor" probe -f config.json >probe.out 2>probe.err &
-    children+=($!)
-    await probe.err 'writing to'
-    before=$(cpu_ticks "${children[0]}")
-    sleep "$1"
-    awk -v ticks=$(($(cpu_ticks "${children[0]}") - before)) -v hz="$(getconf CLK_TCK)" -v seconds="$1" \
-        -v measured="$(tail -n 1 output/2*/coverage.tsv | awk '{ print $4 " of " $3 }')" '/^VmHWM/ {
-        printf "one of 4 agents with 8 socket devices, %s tasks measured, %d s\n", measured, seconds
-        printf "  %.1f%% of a core, %.1f MiB at most\n", 100 * ticks / hz / seconds, $2 / 1024
-    }' "/proc/${children[0]}/status"
-    stop_children
-}
-
 case ${1:-all} in
 size) size "${2:-2048}" ;;
 memory) memory "${2:-10000}" ;;
-agent) agent "${2:-30}" ;;
 all)
     size 204
     size 2048
-    agent 30
     memory 10000
     ;;
 *)
-    sed -n '2,5s/^# //p' "$0" >&2
+    sed -n '2,4s/^# //p' "$0" >&2
     exit 2
     ;;
 esac

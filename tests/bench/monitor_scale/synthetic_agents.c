@@ -1,6 +1,7 @@
 /*
- * synthetic_agents KEY_FILE FIRST COUNT: many agents in one process, each with its own TLS listener. Addresses
- * and paths come from the fabric model, and summaries are made up. Prints "ADDRESS PORT" for each, then "ready".
+ * synthetic_agents KEY_FILE FIRST COUNT: many agents in one process, each with its own TLS listener.
+ * Addresses and paths come from the fabric model, and summaries are made up. Prints "ADDRESS PORT" for each,
+ * then "ready".
  */
 #include <arpa/inet.h>
 #include <math.h>
@@ -62,9 +63,9 @@ static void on_request(void *arg, struct rpc_session *session, struct rpc_messag
     static struct rpc_reading readings[RPC_MAX_DEVICES];
     uint32_t first = (uint32_t)(uintptr_t)arg * fabric_devices_per_host(fabric);
     struct rpc_message reply = {.steady_ms = UINT32_MAX, .count = request->count, .readings = readings};
-    reply.limits = (HcommNicDiagLimits){.features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS |
-                                                    HCOMM_NIC_DIAG_HAS_TRACE | HCOMM_NIC_DIAG_HAS_REPLY_TRACE |
-                                                    HCOMM_NIC_DIAG_HAS_PROBE,
+    reply.limits = (HcommNicDiagLimits){.features = HCOMM_NIC_DIAG_HAS_NEIGHBOR |
+                                                    HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE |
+                                                    HCOMM_NIC_DIAG_HAS_REPLY_TRACE | HCOMM_NIC_DIAG_HAS_PROBE,
                                         .maxTargets = 16,
                                         .maxPayloadBytes = RPC_MAX_PAYLOAD_BYTES,
                                         .maxIntervalUs = 1000000};
@@ -82,7 +83,8 @@ static void on_request(void *arg, struct rpc_session *session, struct rpc_messag
         }
     }
     for (; reply.reading_count < fabric_devices_per_host(fabric); reply.reading_count++)
-        readings[reply.reading_count] = (struct rpc_reading){(uint8_t)reply.reading_count, true, 0, {12, 34, 56, 78}};
+        readings[reply.reading_count] =
+            (struct rpc_reading){(uint8_t)reply.reading_count, true, 0, {12, 34, 56, 78}};
     rpc_session_reply(session, request, &reply);
     free(reply.items);
     rpc_message_free(request);
@@ -115,9 +117,10 @@ int main(int argc, char **argv)
     random_state += first;
     for (uintptr_t host = first; host < end && host < fabric_host_count(fabric); host++) {
         char text[FABRIC_ADDRESS_SIZE];
-        struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(fabric_host_address((uint32_t)host))}};
-        struct rpc_server *server =
-            rpc_server_create(base, tls, (struct sockaddr *)&address, sizeof(address), &handlers, (void *)host, &err);
+        struct sockaddr_in address = {.sin_family = AF_INET,
+                                      .sin_addr = {htonl(fabric_host_address((uint32_t)host))}};
+        struct rpc_server *server = rpc_server_create(base, tls, (struct sockaddr *)&address, sizeof(address),
+                                                      &handlers, (void *)host, &err);
         if (server == NULL)
             return give_up(err.text);
         printf("%s %u\n", fabric_address_text(ntohl(address.sin_addr.s_addr), text), rpc_server_port(server));

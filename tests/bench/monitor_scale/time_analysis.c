@@ -1,4 +1,5 @@
-/* time_analysis RUN_DIR: prints the milliseconds of CPU that solving and detecting take in each turn of a run. */
+/* time_analysis RUN_DIR: prints the milliseconds of CPU that solving and detecting take in each turn of a
+ * run. */
 #include <stdio.h>
 #include <time.h>
 

@@ -17,7 +17,7 @@ set_target_properties(quirky_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM
 
 hcomm_add_test_program(test_monitor_runs
     SOURCES bench.c records.c runs_channels.c runs_commands.c runs_discovery.c runs_failures.c runs_main.c
-            runs_probing.c
+            runs_probing.c runs_soak.c
     LIBS monitor_rpc PkgConfig::JANSSON test_scratch)
 target_compile_definitions(test_monitor_runs PRIVATE TEMPLATE_PLUGIN="$<TARGET_FILE:hcomm_nic_template>")
 add_dependencies(test_monitor_runs hcomm-monitor rpc_host probe_topo probe_controller hcomm_nic_sim
@@ -25,3 +25,7 @@ add_dependencies(test_monitor_runs hcomm-monitor rpc_host probe_topo probe_contr
 foreach(group IN ITEMS channels commands discovery failures probing)
     hcomm_add_check(monitor_${group} COMMAND test_monitor_runs ${group} TIMEOUT 300)
 endforeach()
+if(TARGET hcomm_nic_socket)
+    add_dependencies(test_monitor_runs hcomm_nic_socket)
+    hcomm_add_check(monitor_soak COMMAND test_monitor_runs soak LABELS full TIMEOUT 600)
+endif()
