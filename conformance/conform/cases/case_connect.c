@@ -150,6 +150,26 @@ void cf_case_not_kept(struct cf_world *w)
     cf_exercise(w, 0);
 }
 
+/* A plugin need not support memHandles, so nothing is asked of this channel: only a crash fails it. */
+void cf_case_handles_not_kept(struct cf_world *w)
+{
+    const char *failed_in;
+
+    open_without_channel(w);
+    cf_need(w->regions[0].registered, "registerMemory");
+    HcommChannelDesc *desc = cf_plan_channel(w, 0);
+    if (w->side == CF_CLIENT) {
+        desc->exchangeAllMems = false;
+        desc->memHandles = &w->regions[0].handle;
+        desc->memHandleNum = 1;
+    }
+    w->withdraws_inputs = true;
+    cf_hint("the memHandles array became unreadable when create and init had returned");
+    cf_set_patience(CF_PATIENCE_MAY_BLOCK);
+    cf_try_channel(w, 0, &failed_in);
+    poll_without_peer(w, 60);
+}
+
 void cf_case_name(struct cf_world *w)
 {
     char *name = w->channels[0].name;
@@ -171,14 +191,16 @@ static void connect_several(struct cf_world *w, uint32_t count)
 {
     w->reuses_port = w->plan->variant > 0;
     open_without_channel(w);
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
+        if (i == 1 && !w->channels[0].object.ctx)
+            cf_skip("the plugin's channel has no ctx, so it serves one at a time");
         cf_connect(w, i);
+    }
 }
 
 static void destroy_together(struct cf_world *w, uint32_t index)
 {
-    cf_tell();
-    cf_hear_helping(w);
+    cf_meet_helping(w);
     cf_destroy_channel(w, index);
     cf_meet();
 }
@@ -204,12 +226,11 @@ void cf_case_channels(struct cf_world *w)
     connect_several(w, CHANNELS);
     for (uint32_t i = 0; i < CHANNELS; i++)
         cf_exercise(w, i);
-    /* A target that must be waiting can wait on one channel only. */
+    /* A target may have to help: so one end sends at a time, and none does if the help is a wait. */
     for (uint32_t round = 0; round < 8 && w->facts.progress != CF_PROGRESS_WAIT && w->has_time; round++) {
         for (uint32_t i = 0; i < 4 * CHANNELS; i++) {
             uint32_t route = cf_any_route(w, i % 2 ? ABI_READS : ABI_WRITES);
-            cf_add(w, route < CF_ROUTE_COUNT ? route : cf_mover(w), (uint32_t)cf_below(w, 2),
-                   1 + cf_below(w, 4 * CF_KIB))
+            cf_add(w, route < CF_ROUTE_COUNT ? route : cf_mover(w), round % 2, 1 + cf_below(w, 4 * CF_KIB))
                 ->channel = i % CHANNELS;
         }
         cf_run(w);
@@ -225,9 +246,11 @@ void cf_case_channel_notifies(struct cf_world *w)
     if (w->facts.progress == CF_PROGRESS_WAIT)
         cf_skip("a signal may not leave while its target waits on another channel");
     /* Each end signals on one channel and waits on the other, where the peer signals another index. */
-    cf_signal(w, signaller, w->side, w->side);
-    cf_tell();
-    cf_hear_helping(w);
+    for (uint32_t side = 0; side < 2; side++) {
+        if (w->side == side)
+            cf_signal(w, signaller, side, side);
+        cf_meet_helping(w);
+    }
     if (cf_try_wait(w, wait, w->side, !w->side, 1) == HCCL_SUCCESS)
         cf_fail_in(wait, cf_format("a wait on channel %u fails", w->side).text,
                    "it returned 0, although only channel %u had been signalled", !w->side);

@@ -198,8 +198,7 @@ static void find_waits(struct cf_world *w)
             record(w, slot, false);
             continue;
         }
-        cf_tell();
-        cf_hear_helping(w);
+        cf_meet_helping(w);
         if (!cf_both(may_signal))
             break;
         if (w->side == CF_SERVER) {

@@ -141,8 +141,12 @@ static void watch(struct cf_world *w, void (*cycle)(struct cf_world *), uint32_t
 
 static void whole_cycle(struct cf_world *w)
 {
+    uint32_t port;
+
     cf_open_all(w, CF_USUAL_BYTES);
     cf_exercise(w, 0);
+    cf_call(&w->endpoint, ABI_EP_GET_LISTEN_PORT,
+            &(struct cf_args){{[ABI_PARAM_PORT_OUT] = (uintptr_t)&port}});
     cf_close_all(w);
 }
 
@@ -163,6 +167,11 @@ void cf_case_leak(struct cf_world *w)
 static void traffic_cycle(struct cf_world *w)
 {
     for (uint32_t route = 0; route < CF_ROUTE_COUNT; route++) {
+        /* The waits and the fences take turns. */
+        if (cf_has(w, ABI_CH_NOTIFY_WAIT + route % 3))
+            w->wait_slot = (enum abi_slot_id)(ABI_CH_NOTIFY_WAIT + route % 3);
+        if (cf_has(w, ABI_CH_FENCE + route % 3))
+            w->fence_slot = (enum abi_slot_id)(ABI_CH_FENCE + route % 3);
         if (cf_has(w, route) && (cf_route_effects(route) & (ABI_WRITES | ABI_READS | ABI_SIGNALS))) {
             cf_add(w, route, CF_CLIENT, 256);
             cf_add(w, route, CF_SERVER, 256);
@@ -174,7 +183,7 @@ static void traffic_cycle(struct cf_world *w)
 void cf_case_leak_traffic(struct cf_world *w)
 {
     cf_open_all(w, CF_USUAL_BYTES);
-    watch(w, traffic_cycle, CF_HEAP, CF_HEAP, "each operation is called and completed");
+    watch(w, traffic_cycle, CF_HEAP, CF_THREADS, "each operation is called and completed");
 }
 
 static void rollback_cycle(struct cf_world *w)

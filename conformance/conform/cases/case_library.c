@@ -183,6 +183,8 @@ void cf_case_endpoints(struct cf_world *w)
     const char *failed_in;
 
     cf_open_all(w, CF_USUAL_BYTES);
+    if (!w->endpoint.ctx)
+        cf_skip("the plugin's endpoint has no ctx, so it serves one at a time");
     int32_t result = cf_create_endpoint(&w->plugin, &w->desc, &other, &failed_in);
     if (result != HCCL_SUCCESS)
         cf_note("a second endpoint is refused: %s returned %s", failed_in, cf_result_text(result).text);
@@ -224,6 +226,7 @@ void cf_case_listen_port(struct cf_world *w)
     uint32_t ports[2] = {UINT32_MAX, UINT32_MAX}, opened = 0, matching = 0;
 
     cf_open_endpoint(w);
+    uint32_t before = cf_list_listeners(listeners, sizes, MAX_LISTENERS);
     for (uint32_t i = 0; i < 2; i++) {
         int32_t result = cf_call(&w->endpoint, ABI_EP_GET_LISTEN_PORT,
                                  &(struct cf_args){{[ABI_PARAM_PORT_OUT] = (uintptr_t)&ports[i]}});
@@ -232,9 +235,12 @@ void cf_case_listen_port(struct cf_world *w)
     }
     if (ports[0] > UINT16_MAX || ports[0] != ports[1])
         cf_fail_in(ABI_EP_GET_LISTEN_PORT, "one port, twice", "it gave %u and then %u", ports[0], ports[1]);
-    for (uint32_t i = cf_list_listeners(listeners, sizes, MAX_LISTENERS); i-- > 0;) {
-        opened = cf_port_of(&listeners[i]) ? cf_port_of(&listeners[i]) : opened;
-        matching += cf_port_of(&listeners[i]) == ports[0];
+    /* An earlier listener may be for something else, unless its port is this one with the bytes swapped. */
+    for (uint32_t i = 0, after = cf_list_listeners(listeners, sizes, MAX_LISTENERS); i < after; i++) {
+        uint16_t port = cf_port_of(&listeners[i]);
+        if (port > 0 && (after > before || htons(port) == ports[0]))
+            opened = port;
+        matching += port == ports[0];
     }
     if (opened > 0 && matching == 0)
         cf_fail_in(ABI_EP_GET_LISTEN_PORT, cf_format("port %u, on which the plugin listens", opened).text,

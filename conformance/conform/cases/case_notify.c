@@ -5,12 +5,6 @@ enum {
     EARLY_MS = 40 /* how long a wait is given to return without a signal */
 };
 
-static void meet_helping(const struct cf_world *w)
-{
-    cf_tell();
-    cf_hear_helping(w);
-}
-
 /* Opens with as many indices as the plugin takes. */
 static void open_wide(struct cf_world *w)
 {
@@ -47,7 +41,7 @@ static void wait_then_signal(struct cf_world *w, uint32_t waiter, enum abi_slot_
 
     if (wait != ABI_CH_NOTIFY_WAIT_DEFAULT)
         cf_append(&expected, " ", "(timeOut %u)", timeout_s);
-    meet_helping(w);
+    cf_meet_helping(w);
     if (w->side == waiter) {
         cf_tell();
         result = cf_try_wait(w, wait, 0, index, timeout_s);
@@ -81,7 +75,7 @@ void cf_case_wait_blocks(struct cf_world *w)
         if (w->side != waiter)
             cf_signal(w, route, 0, index);
         if (w->facts.progress != CF_PROGRESS_WAIT) {
-            meet_helping(w);
+            cf_meet_helping(w);
             cf_sleep_us(5000);
             cf_hint("the signal had been sent before the wait began");
         }
@@ -150,7 +144,7 @@ void cf_case_other_index(struct cf_world *w)
     }
     cf_signal(w, route, 0, awaited);
     if (w->facts.progress != CF_PROGRESS_WAIT)
-        meet_helping(w);
+        cf_meet_helping(w);
     for (uint32_t slot = ABI_CH_NOTIFY_WAIT; slot < ABI_CH_NOTIFY_WAIT_DEFAULT; slot++) {
         if (cf_has(w, slot) && cf_try_wait(w, (enum abi_slot_id)slot, 0, awaited, 1) == HCCL_SUCCESS)
             cf_fail_in(slot, cf_format("%s on index %u fails", abi_slots[slot].name, awaited).text,
@@ -205,10 +199,10 @@ void cf_case_every_index(struct cf_world *w)
         for (uint32_t i = done; i < done + group && i <= last && sends; i++)
             cf_signal(w, route, 0, last - i);
         if (group > 1)
-            meet_helping(w);
+            cf_meet_helping(w);
         for (uint32_t i = done; i < done + group && i <= last && !sends; i++)
             cf_wait(w, 0, last - i);
-        meet_helping(w);
+        cf_meet_helping(w);
         if (!cf_both(cf_now_ms() - w->started_ms < w->plan->budget_ms))
             break;
     }
@@ -227,7 +221,7 @@ void cf_case_counted(struct cf_world *w)
         cf_submit(w, &op, 1);
     }
     cf_fence(w, 0);
-    meet_helping(w);
+    cf_meet_helping(w);
     cf_hint(cf_format("index 0 had been signalled %d times, and then 1 and 2 once", REPEATS).text);
     for (uint32_t i = 0; i < REPEATS + 2 && w->side == CF_SERVER; i++)
         cf_wait(w, 0, i < 2 ? 2 - i : 0);

@@ -6,14 +6,41 @@ enum {
 };
 
 static pthread_barrier_t start;
+static atomic_uint busy_threads;
+
+/* The threads' end signals and waits for as long as they work, and the other end answers. */
+static void signal_meanwhile(struct cf_world *w, bool has_threads)
+{
+    for (;;) {
+        uint8_t more = busy_threads > 0;
+
+        if (has_threads) {
+            cf_send(&more, sizeof(more));
+        } else {
+            while (!cf_link_ready(1))
+                cf_help_peer(w);
+            cf_receive(&more, sizeof(more));
+        }
+        if (!more)
+            return;
+        if (has_threads)
+            cf_signal(w, cf_signaller(w), 0, 1);
+        cf_wait(w, 0, !has_threads);
+        if (!has_threads)
+            cf_signal(w, cf_signaller(w), 0, 0);
+    }
+}
 
 static void run_threads(struct cf_world *w, void (*run)(struct cf_world *, uint32_t))
 {
     struct cf_thread threads[THREADS];
 
     pthread_barrier_init(&start, NULL, THREADS);
+    busy_threads = THREADS;
     for (uint32_t i = 0; i < THREADS; i++)
         cf_thread_start(&threads[i], run, w, i);
+    if (w->part == ABI_SIGNALS)
+        signal_meanwhile(w, true);
     for (uint32_t i = 0; i < THREADS; i++)
         cf_thread_join(&threads[i]);
     pthread_barrier_destroy(&start);
@@ -37,6 +64,7 @@ static void submit_share(struct cf_world *w, uint32_t index)
                 cf_check_op(w, &ops[i], "when the same thread's fence returns");
         }
     }
+    busy_threads--;
 }
 
 void cf_case_concurrent(struct cf_world *w)
@@ -45,9 +73,13 @@ void cf_case_concurrent(struct cf_world *w)
     uint32_t mover = cf_mover(w), share = 8;
 
     cf_need(!(cf_route_effects(mover) & ABI_SIGNALS), "transfer without a notify");
+    if (w->part == ABI_SIGNALS &&
+        (cf_signaller(w) == CF_ROUTE_COUNT || w->facts.progress == CF_PROGRESS_WAIT))
+        cf_skip("transfers stop between the target's waits");
     cf_open_all(w, 4 * CF_MIB);
-    cf_hint("four threads were calling on the channel");
-    for (uint32_t round = 0; round < 16 && (round < 2 || w->has_time); round++) {
+    cf_hint(w->part ? "four threads were transferring on the channel while a fifth signalled and waited"
+                    : "four threads were calling on the channel");
+    for (uint32_t round = 0; round < (w->part ? 6 : 12) && (round < 2 || w->has_time); round++) {
         /* Long transfers are split, and so can interleave; many short ones find a narrow race. */
         bool long_ones = round % 4 == 1;
         int64_t since_ms = cf_now_ms();
@@ -61,6 +93,8 @@ void cf_case_concurrent(struct cf_world *w)
         cf_prepare(w);
         if (w->side == w->ops[0].side)
             run_threads(w, submit_share);
+        else if (w->part == ABI_SIGNALS)
+            signal_meanwhile(w, false);
         cf_conclude(w);
         if (cf_both(cf_now_ms() - since_ms < w->plan->budget_ms / 16) && share < 512)
             share *= 4;

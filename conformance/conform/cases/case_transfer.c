@@ -104,8 +104,7 @@ void cf_case_reduce(struct cf_world *w)
         }
         cf_run(w);
     }
-    cf_tell();
-    cf_hear_helping(w);
+    cf_meet_helping(w);
     for (int32_t i = 0; i < (int32_t)count * CF_TYPE_COUNT * CF_OP_COUNT; i++) {
         uint32_t route = routes[i / (CF_TYPE_COUNT * CF_OP_COUNT)];
         int32_t type = i / CF_OP_COUNT % CF_TYPE_COUNT, reduce_op = i % CF_OP_COUNT;

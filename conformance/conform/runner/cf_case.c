@@ -16,7 +16,7 @@ static uint32_t start(const struct cf_plan *plan, const char *wrap, struct cf_re
                       struct cf_process *processes)
 {
     struct cf_plan server = *plan;
-    struct cf_outcome unused;
+
     int link[2] = {-1, -1};
     uint32_t count = 0;
 
@@ -32,7 +32,7 @@ static uint32_t start(const struct cf_plan *plan, const char *wrap, struct cf_re
     if (count == 1 && !remote) {
         count = cf_process_start(&processes[1], &server, link[1], wrap) ? 2 : 0;
         if (count == 0)
-            cf_process_stop(&processes[0], &unused, NULL);
+            cf_process_stop(&processes[0], NULL);
     }
     close(link[0]);
     close(link[1]);
@@ -105,12 +105,15 @@ void cf_run_case(struct cf_plan *plan, const char *wrap, struct cf_remote *remot
         remote = NULL;
     uint32_t count = start(plan, wrap, remote, processes);
     bool in_time = count == 0 || await_end(plan, processes, count, remote);
+    /* Before any is killed, which would give the other errors of its own. */
+    for (uint32_t i = 0; i < count; i++)
+        cf_process_describe(&processes[i], &sides[i]);
     if (remote) {
         cf_remote_stop(remote);
         sides[1] = remote->outcome;
     }
     for (uint32_t i = 0; i < count; i++)
-        cf_process_stop(&processes[i], &sides[i], test->rule == ABI_RULE_LOADS ? plan->path : NULL);
+        cf_process_stop(&processes[i], test->rule == ABI_RULE_LOADS ? plan->path : NULL);
     if (count == 0 || (remote && remote->lost)) {
         *outcome = (struct cf_outcome){.verdict = CF_CANNOT_RUN, .slot = CF_NO_SLOT};
         outcome->seen =

@@ -328,8 +328,9 @@ static void describe_end(const struct cf_process *process, struct cf_outcome *ou
             cf_format("the --wrap command ended, with status %d, without running the worker", end->si_status);
 }
 
-void cf_process_describe(const struct cf_process *process, struct cf_outcome *outcome)
+void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome)
 {
+    tick(process, 0);
     const struct cf_board *board = process->board;
     unsigned given = atomic_load(&board->verdict);
 
@@ -364,10 +365,8 @@ void cf_process_describe(const struct cf_process *process, struct cf_outcome *ou
     cf_outcome_clean(outcome);
 }
 
-void cf_process_stop(struct cf_process *process, struct cf_outcome *outcome, char *path)
+void cf_process_stop(struct cf_process *process, char *path)
 {
-    tick(process, 0);
-    cf_process_describe(process, outcome);
     if (path)
         snprintf(path, PATH_MAX, "%.*s", PATH_MAX - 1, process->board->plan.path);
     kill(-process->pid, SIGKILL);

@@ -328,7 +328,8 @@ static bool serve_case(int control, int link, const struct cf_plan *plan, const 
             sent = transfer(control, &outcome, sizeof(outcome), true);
         }
     }
-    cf_process_stop(&process, &outcome, NULL);
+    cf_process_describe(&process, &outcome);
+    cf_process_stop(&process, NULL);
     return heard && transfer(control, &order, sizeof(order), false) && order.kind == ORDER_STOP &&
            (sent || transfer(control, &outcome, sizeof(outcome), true));
 }

@@ -66,10 +66,10 @@ bool cf_process_start(struct cf_process *process, const struct cf_plan *plan, in
  * against deadlines, which leaves out any long stall of the runner itself. */
 int64_t cf_processes_watch(struct cf_process *processes, uint32_t count, int also, bool *also_ready);
 enum cf_verdict cf_process_verdict(const struct cf_process *process);
-void cf_process_describe(const struct cf_process *process, struct cf_outcome *outcome);
+void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome);
 
 /* Kills it and all it started. `path` gets the plugin's file, and may be NULL. */
-void cf_process_stop(struct cf_process *process, struct cf_outcome *outcome, char *path);
+void cf_process_stop(struct cf_process *process, char *path);
 
 /* Bounds what a worker or a peer may have written. */
 void cf_outcome_clean(struct cf_outcome *outcome);

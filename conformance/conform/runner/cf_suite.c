@@ -41,13 +41,19 @@ static bool is_wanted(const struct cf_options *options, uint32_t index)
     return test->needs < CF_STAGE_INFO;
 }
 
+/* Among a rule's cases, one that passed outweighs one that could not be tried. */
+static uint32_t weight(uint32_t verdict)
+{
+    return verdict == CF_SKIPPED ? CF_ABANDONED : verdict;
+}
+
 static void keep(struct suite *suite, uint32_t index, const struct cf_outcome *outcome, int64_t duration_ms)
 {
     enum abi_rule_id rule = cf_cases[index].rule;
     struct cf_result *result = &suite->report->results[rule];
 
     pthread_mutex_lock(&suite->lock);
-    if (outcome->verdict > result->outcome.verdict)
+    if (weight(outcome->verdict) > weight(result->outcome.verdict))
         result->outcome = *outcome;
     result->duration_ms += duration_ms;
     if (--result->pending == 0 && !cf_interrupted() && (duration_ms > 0 || outcome->verdict != CF_SKIPPED))

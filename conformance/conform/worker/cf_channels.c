@@ -137,8 +137,7 @@ void cf_join_channel(struct cf_world *w, uint32_t index)
     cf_await_ready(w, index);
     if (w->side == CF_CLIENT)
         cf_hear_helping(w);
-    cf_tell();
-    cf_hear_helping(w);
+    cf_meet_helping(w);
 }
 
 void cf_connect(struct cf_world *w, uint32_t index)

@@ -13,6 +13,40 @@ enum {
     FIRST_PORT = 12000,
     PORT_COUNT = 20000
 };
+enum {
+    MAX_SEEN_FD = 4096
+};
+
+static bool inherited[MAX_SEEN_FD];
+
+static bool is_listening(int fd)
+{
+    int listening = 0;
+
+    return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof(listening)}) == 0 &&
+           listening;
+}
+
+/* Returns each open descriptor that could be a plugin's in turn, then -1. */
+static int next_fd(DIR *folder)
+{
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        long fd = strtol(entry->d_name, NULL, 10);
+        if (fd > STDERR_FILENO && fd < MAX_SEEN_FD && !inherited[fd])
+            return (int)fd;
+    }
+    return -1;
+}
+
+void cf_ignore_inherited_listeners(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+
+    for (int fd; (fd = next_fd(folder)) >= 0;)
+        inherited[fd] = is_listening(fd);
+    if (folder)
+        closedir(folder);
+}
 
 int cf_claim_port(uint16_t port)
 {
@@ -90,14 +124,10 @@ uint32_t cf_list_listeners(struct sockaddr_storage *addresses, socklen_t *sizes,
 
     if (!folder)
         cf_skip("/proc is not mounted");
-    for (struct dirent *entry; count < capacity && (entry = readdir(folder));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10), listening = 0;
-        socklen_t size = sizeof(listening);
-
+    for (int fd; count < capacity && (fd = next_fd(folder)) >= 0;) {
         sizes[count] = sizeof(addresses[count]);
         memset(&addresses[count], 0, sizeof(addresses[count]));
-        if (fd > STDERR_FILENO && getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) == 0 &&
-            listening && getsockname(fd, (struct sockaddr *)&addresses[count], &sizes[count]) == 0)
+        if (is_listening(fd) && getsockname(fd, (struct sockaddr *)&addresses[count], &sizes[count]) == 0)
             count++;
     }
     closedir(folder);

@@ -364,8 +364,7 @@ static void await_arrival(const struct cf_world *w)
         cf_sleep_us(500);
     }
     cf_check_memory(w, "in the end");
-    cf_tell();
-    cf_hear_helping(w);
+    cf_meet_helping(w);
 }
 
 void cf_conclude(struct cf_world *w)

@@ -271,6 +271,12 @@ void cf_hear_helping(const struct cf_world *w)
     cf_hear();
 }
 
+void cf_meet_helping(const struct cf_world *w)
+{
+    cf_tell();
+    cf_hear_helping(w);
+}
+
 void cf_finish(const struct cf_world *w, uint32_t channel)
 {
     /* The last index is kept for this. */
@@ -278,6 +284,5 @@ void cf_finish(const struct cf_world *w, uint32_t channel)
         cf_signal(w, cf_signaller(w), channel, w->notify_num - 1);
         cf_wait(w, channel, w->notify_num - 1);
     }
-    cf_tell();
-    cf_hear_helping(w);
+    cf_meet_helping(w);
 }

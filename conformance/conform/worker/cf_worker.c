@@ -145,7 +145,7 @@ static void enter(uint32_t slot, const char *name, uint32_t extra_s)
 
     call->slot = slot;
     call->may_block = caller_patience == CF_PATIENCE_MAY_BLOCK;
-    call->limit_ms = call->may_block && !plan.wrapped ? MAY_BLOCK_MS : (limit_s + extra_s) * 1000;
+    call->limit_ms = call->may_block ? MAY_BLOCK_MS * (plan.wrapped ? 10 : 1) : (limit_s + extra_s) * 1000;
     if (name)
         snprintf(call->name, sizeof(call->name), "%s", name);
     atomic_fetch_add(&call->serial, 1);

@@ -45,6 +45,7 @@ void cf_world_init(struct cf_world *w, const struct cf_plan *plan)
         w->random = w->random * 131 + (uint8_t)*letter;
     w->started_ms = cf_now_ms();
     w->has_time = true;
+    cf_ignore_inherited_listeners();
     w->notify_num = cf_settings_get(&plan->settings, "notifyNum", USUAL_NOTIFY_NUM);
     w->fence_slot = first_slot(w, ABI_COMPLETES);
     w->wait_slot = first_slot(w, ABI_WAITS);
@@ -240,8 +241,7 @@ void cf_open_all(struct cf_world *w, uint64_t bytes)
 void cf_close_all(struct cf_world *w)
 {
     if (w->paired) {
-        cf_tell();
-        cf_hear_helping(w);
+        cf_meet_helping(w);
     }
     for (uint32_t i = 0; i < CF_MAX_CHANNELS; i++)
         cf_destroy_channel(w, i);

@@ -142,7 +142,9 @@ uint16_t cf_claim_free_port(int *claim);
 int cf_claim_port(uint16_t port);
 socklen_t cf_socket_address(const CommAddr *addr, uint16_t port, struct sockaddr_storage *address);
 
-/* This end alone: finds its listening sockets. */
+/* This end alone: finds the plugin's listening sockets, which are those that the worker did not start with.
+ */
+void cf_ignore_inherited_listeners(void);
 uint32_t cf_list_listeners(struct sockaddr_storage *addresses, socklen_t *sizes, uint32_t capacity);
 uint16_t cf_port_of(const struct sockaddr_storage *address);
 
@@ -192,7 +194,9 @@ void cf_wait(const struct cf_world *w, uint32_t channel, uint32_t index);
 void cf_help_peer(const struct cf_world *w);
 void cf_hear_helping(const struct cf_world *w);
 
-/* Both ends: meets the other worker, helping its transfers on `channel` meanwhile. */
+/* Both ends: meets the other worker, helping meanwhile. cf_finish() also waits on `channel`, if that is the
+ * help that is needed, so no signal may be outstanding. */
+void cf_meet_helping(const struct cf_world *w);
 void cf_finish(const struct cf_world *w, uint32_t channel);
 
 /* ---- Rounds (cf_round.c) ---- */
