@@ -120,6 +120,14 @@ lint)
     HCOMM_BUILD_DIR=$build-lint exec "$root/.ci/lint" "$@"
     ;;
 bench) run_benchmarks "$@" ;;
+package)
+    need build package
+    build=$build/package
+    compile -DCMAKE_BUILD_TYPE=Release "-DHCOMM_AGENT_BUNDLES=${build%/*}/lib/hcomm_agent"
+    cd "$build"
+    cpack -G 'DEB;TGZ' >&2
+    ls "$build"/*.deb "$build"/*.tar.gz
+    ;;
 bundle)
     need build bundle
     exec "$root/monitor_app/bundle/build.sh" "$build"

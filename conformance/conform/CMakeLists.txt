@@ -21,6 +21,3 @@ hcomm_add_program(hcomm-conform COMPONENT sdk
             worker/cf_world.c
     LIBS hcomm_conform_base hcomm_nic_static PkgConfig::CONFORM_DEPENDENCIES Threads::Threads m)
 target_include_directories(hcomm-conform PRIVATE worker)
-if(NOT TARGET HcommNic::hcomm-conform)
-    add_executable(HcommNic::hcomm-conform ALIAS hcomm-conform)
-endif()

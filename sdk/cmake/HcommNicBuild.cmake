@@ -1,6 +1,6 @@
 # How this tree builds its libraries, plugins and programs. Not installed.
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+if(NOT CMAKE_BUILD_TYPE AND HCOMM_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 
@@ -23,7 +23,7 @@ add_compile_definitions(_GNU_SOURCE HCOMM_NIC_VERSION_STRING="${PROJECT_VERSION}
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -fstack-protector-strong
                     "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
-if(HCOMM_WERROR)
+if(HCOMM_WERROR OR (BUILD_TESTS AND HCOMM_TOP_LEVEL))
     add_compile_options(-Werror)
 endif()
 if(HCOMM_SANITIZE)
@@ -88,8 +88,15 @@ function(hcomm_add_program target)
     cmake_parse_arguments(ARG "" "COMPONENT" "SOURCES;LIBS" ${ARGN})
     add_executable(${target} ${ARG_SOURCES})
     target_link_libraries(${target} PRIVATE hcomm_sdk ${ARG_LIBS})
-    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_BIN_DIR}"
-                          INSTALL_RPATH "$ORIGIN/../lib")
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_BIN_DIR}")
     hcomm_strict(${target})
-    install(TARGETS ${target} RUNTIME DESTINATION bin COMPONENT ${ARG_COMPONENT})
+    set_property(GLOBAL APPEND PROPERTY HCOMM_PROGRAMS ${target})
+    set_target_properties(${target} PROPERTIES HCOMM_COMPONENT ${ARG_COMPONENT})
+    # The monitor is a package of its own, which the SDK's CMake package must not need.
+    set(export)
+    if(NOT ARG_COMPONENT STREQUAL "monitor")
+        set(export EXPORT HcommNicTargets)
+        add_executable(HcommNic::${target} ALIAS ${target})
+    endif()
+    install(TARGETS ${target} ${export} RUNTIME DESTINATION bin COMPONENT ${ARG_COMPONENT})
 endfunction()

@@ -1,0 +1,65 @@
+# What an installation has beside its programs and libraries, and the packages made of it. Not installed.
+# Every path in it is relative, so the prefix can be moved.
+
+include(CMakePackageConfigHelpers)
+set(here "${CMAKE_CURRENT_LIST_DIR}")
+set(generated "${PROJECT_BINARY_DIR}/share")
+
+install(EXPORT HcommNicTargets NAMESPACE HcommNic:: DESTINATION lib/cmake/HcommNic COMPONENT sdk)
+write_basic_package_version_file("${generated}/HcommNicConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
+install(FILES "${here}/HcommNicConfig.cmake" "${here}/HcommNicConformance.cmake"
+              "${generated}/HcommNicConfigVersion.cmake" DESTINATION lib/cmake/HcommNic COMPONENT sdk)
+
+function(hcomm_add_pkg_config pc_name pc_description pc_libs)
+    configure_file("${here}/hcomm-nic.pc.in" "${generated}/${pc_name}.pc" @ONLY)
+    install(FILES "${generated}/${pc_name}.pc" DESTINATION lib/pkgconfig COMPONENT sdk)
+endfunction()
+hcomm_add_pkg_config(hcomm-nic "The framework, for applications" [[-L${prefix}/lib -lhcomm_nic]])
+hcomm_add_pkg_config(hcomm-nic-sdk "The headers, for plugins" "")
+
+get_property(programs GLOBAL PROPERTY HCOMM_PROGRAMS)
+set(pages)
+foreach(program IN LISTS programs)
+    get_target_property(component ${program} HCOMM_COMPONENT)
+    install(FILES "${here}/completion.bash" DESTINATION share/bash-completion/completions RENAME ${program}
+            COMPONENT ${component})
+    # A page is made by running its program.
+    if(NOT CMAKE_CROSSCOMPILING AND NOT HCOMM_SANITIZE)
+        set(page "${generated}/${program}.1")
+        add_custom_command(OUTPUT "${page}" DEPENDS ${program} "${here}/man_page.cmake"
+            COMMAND ${CMAKE_COMMAND} "-DPROGRAM=$<TARGET_FILE:${program}>" -DVERSION=${PROJECT_VERSION}
+                    "-DOUTPUT=${page}" -P "${here}/man_page.cmake" VERBATIM)
+        list(APPEND pages "${page}")
+        install(FILES "${page}" DESTINATION share/man/man1 COMPONENT ${component})
+    endif()
+endforeach()
+add_custom_target(hcomm_man_pages ALL DEPENDS ${pages})
+
+install(FILES LICENSE README.md DESTINATION share/doc/hcomm-nic COMPONENT runtime)
+install(DIRECTORY docs DESTINATION share/doc/hcomm-nic COMPONENT runtime
+        FILES_MATCHING PATTERN "*.md" PATTERN "*.svg" PATTERN "*.png")
+
+set(HCOMM_AGENT_BUNDLES "${HCOMM_LIB_DIR}/hcomm_agent" CACHE PATH "Agents built for other architectures, if any")
+install(DIRECTORY "${HCOMM_AGENT_BUNDLES}/" DESTINATION lib/hcomm_agent USE_SOURCE_PERMISSIONS
+        COMPONENT monitor OPTIONAL)
+
+if(NOT HCOMM_TOP_LEVEL)
+    return()
+endif()
+set(CPACK_PACKAGE_CONTACT "The hcomm-nic maintainers")
+set(CPACK_PACKAGE_FILE_NAME "hcomm-nic-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_COMPONENTS_ALL runtime sdk monitor)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME hcomm-nic)
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The framework, the reference plugins and the mock hardware.")
+set(CPACK_DEBIAN_SDK_PACKAGE_NAME hcomm-nic-sdk)
+set(CPACK_DEBIAN_SDK_DESCRIPTION "Headers, the kit, the template, hcomm-conform and hcomm-perf.")
+set(CPACK_DEBIAN_SDK_PACKAGE_DEPENDS "hcomm-nic (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_MONITOR_PACKAGE_NAME hcomm-nic-monitor)
+set(CPACK_DEBIAN_MONITOR_DESCRIPTION "The cluster sub-health monitor and its agent.")
+set(CPACK_DEBIAN_MONITOR_PACKAGE_DEPENDS "hcomm-nic (= ${PROJECT_VERSION}), openssh-client, fonts-dejavu-core")
+include(CPack)

@@ -1,0 +1,28 @@
+# Writes a program's manual page from its own --help, so that the two cannot differ.
+# cmake -DPROGRAM=PATH -DVERSION=TEXT -DOUTPUT=FILE -P man_page.cmake
+
+function(append_help heading)
+    execute_process(COMMAND "${PROGRAM}" ${ARGN} --help OUTPUT_VARIABLE help RESULT_VARIABLE status TIMEOUT 60)
+    if(NOT status EQUAL 0 OR help STREQUAL "")
+        message(FATAL_ERROR "${PROGRAM} ${ARGN} --help printed nothing, or failed: ${status}")
+    endif()
+    set(last_help "${help}" PARENT_SCOPE)
+    string(REPLACE "\\" "\\e" help "${help}")
+    string(REPLACE "-" "\\-" help "${help}")
+    string(REGEX REPLACE "\n([.'])" "\n\\\\&\\1" help "${help}")
+    set(page "${page}.SH ${heading}\n.nf\n${help}.fi\n" PARENT_SCOPE)
+endfunction()
+
+get_filename_component(name "${PROGRAM}" NAME)
+string(TOUPPER "${name}" title)
+set(page ".TH ${title} 1 \"\" \"hcomm-nic ${VERSION}\" \"User Commands\"\n.SH NAME\n${name} \\- a program of hcomm-nic\n")
+append_help(DESCRIPTION)
+if(name STREQUAL "hcomm-monitor")
+    string(REGEX MATCHALL "\n  [a-z][a-z-]+ " commands "${last_help}")
+    foreach(command IN LISTS commands)
+        string(STRIP "${command}" command)
+        string(TOUPPER "${command}" heading)
+        append_help(${heading} ${command})
+    endforeach()
+endif()
+file(WRITE "${OUTPUT}" "${page}.SH SEE ALSO\nThe manual in share/doc/hcomm\\-nic, under the installation's prefix.\n")
