@@ -17,6 +17,9 @@ enum {
     MAX_BATCHES_PER_DRAIN = 64,
     RECEIVE_BUFFER_BYTES = 1 << 20,
     SEND_ATTEMPTS = 8,
+    /* Waking costs more than answering, so probes gather for this long. Their wait is subtracted like any. */
+    REST_MS = 4,
+    REST_BELOW_PROBES = 128, /* more at once could fill the socket */
     AWAIT_SLICE_MS = 5,
     ICMP4_TIME_EXCEEDED = 11,
     ICMP6_TIME_EXCEEDED_TYPE = 3,
@@ -239,11 +242,12 @@ static void read_control(struct msghdr *message, struct diag_event *event, struc
     }
 }
 
-static void answer(const struct diag_udp *udp, const struct diag_event *event, uint8_t *bytes, size_t length)
+static void answer(struct diag_udp *udp, const struct diag_event *event, uint8_t *bytes, size_t length)
 {
     /* A source port answers only traces, which is how a trace of the reply direction ends. */
     if (event->socket != udp->responder_socket && event->packet->kind != DIAG_PACKET_TRACE)
         return;
+    udp->probes_answered += event->packet->kind == DIAG_PACKET_PROBE;
     const struct diag_send reply = {
         .to = &event->remote, .port = event->remote_port, .traffic_class = event->packet->traffic_class};
     if (diag_packet_answer(bytes, length, diag_wall_ns() - event->wall_ns, udp->offer))
@@ -331,14 +335,19 @@ static void *respond(void *argument)
     struct diag_udp *udp = argument;
     const struct diag_socket *socket = udp->responder_socket;
     struct pollfd ready[2] = {{.fd = socket->fd, .events = POLLIN}, {.fd = udp->stop_fd, .events = POLLIN}};
+    const int64_t rest_ns = REST_MS * DIAG_NS_PER_MS;
     while (ready[1].revents == 0) {
         if (poll(ready, 2, -1) <= 0)
             continue;
         pthread_mutex_lock(&udp->lock);
+        const uint64_t before = udp->probes_answered;
         drain_queue(udp, socket, 0);
         if (ready[0].revents & POLLERR)
             drain_queue(udp, socket, MSG_ERRQUEUE);
+        const uint64_t answered = udp->probes_answered - before;
         pthread_mutex_unlock(&udp->lock);
+        if (answered > 0 && answered < REST_BELOW_PROBES)
+            diag_sleep_until((diag_now_ns() / rest_ns + 1) * rest_ns);
     }
     return NULL;
 }

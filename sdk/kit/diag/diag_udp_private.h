@@ -48,6 +48,7 @@ struct diag_udp {
     struct diag_listener *listeners;
     struct diag_inbox *inbox;
     uint32_t offer;
+    uint64_t probes_answered;
 };
 
 struct diag_send {
