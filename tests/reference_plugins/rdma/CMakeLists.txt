@@ -8,7 +8,9 @@ hcomm_add_test_program(test_rdma
 
 if(TARGET hcomm_nic_roce AND TARGET hcomm_mock_verbs)
     hcomm_add_check(roce_on_mock COMMAND hcomm-mock run -- $<TARGET_FILE:test_rdma> 1 LABELS ST)
+    hcomm_add_check(transport_roce COMMAND hcomm-mock run -- $<TARGET_FILE:test_transport> 1 LABELS ST)
 endif()
 if(TARGET hcomm_nic_ub AND TARGET hcomm_mock_urma)
     hcomm_add_check(ub_on_mock COMMAND hcomm-mock run -- $<TARGET_FILE:test_rdma> 5 LABELS ST)
+    hcomm_add_check(transport_ub COMMAND hcomm-mock run -- $<TARGET_FILE:test_transport> 4 LABELS ST)
 endif()

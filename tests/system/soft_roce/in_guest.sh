@@ -19,11 +19,12 @@ trap 'rm -rf "$exchange"' EXIT
     printf '%q ' "$@"
 } >"$exchange/command"
 
-# Two processors: pollers that share one take a time slice for each round trip.
+# Two processors: pollers that share one take a time slice for each round trip. Fixed addresses let
+# QEMU reuse its translations from one process to the next.
 timeout --foreground "${GUEST_TIMEOUT_S:-600}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 1G \
     -nodefaults -nic none -display none -serial stdio -no-reboot \
     -kernel "$build/soft-roce/kernel" -initrd "$build/soft-roce/initramfs" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
+    -append 'console=ttyS0 quiet panic=-1 mitigations=off norandmaps' \
     -virtfs local,mount_tag=host,path=/,readonly=on,security_model=none,multidevs=remap \
     -virtfs "local,mount_tag=exchange,path=$exchange,security_model=none" </dev/null || true
 if [[ ! -s $exchange/status ]]; then

@@ -15,6 +15,9 @@ mount -t tmpfs tmpfs /host/run
 mkdir /host/dev/shm /host/run/exchange
 mount -t tmpfs tmpfs /host/dev/shm
 mount -t 9p -o "$share" exchange /host/run/exchange
+# Otherwise every process loads the provider of every vendor, slowly.
+mount -t tmpfs tmpfs /host/etc/libibverbs.d
+echo 'driver rxe' >/host/etc/libibverbs.d/rxe.driver
 ln -s /proc/self/fd /host/dev/fd
 
 PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/dev/shm chroot /host /bin/bash /run/exchange/command

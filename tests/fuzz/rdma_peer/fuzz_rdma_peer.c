@@ -1,0 +1,126 @@
+/*
+ * Everything that the queue engine takes from a peer: an offer, then messages, each with bytes for the
+ * control page. The engine may fail the channel, but must stay inside its memory and never overrun its own
+ * queues.
+ *
+ * Input: OFFER_BYTES of offer, then records of queue (1), message (4), control offset (2) and 24 bytes.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kit_rdma_private.h"
+#include "kit_wire.h"
+
+enum {
+    OFFER_BYTES = 12 + KIT_RDMA_REGION_WIRE_BYTES,
+    RECORD_BYTES = 7 + KIT_RDMA_ORDER_BYTES,
+    QUEUES = 3,
+    NOTIFY_NUM = 5,
+    TARGET_BYTES = 1000,
+};
+
+static struct kit_rdma_completion arrival;
+static bool has_arrival;
+
+static int32_t connect_queues(struct kit_rdma_channel *channel, const uint8_t *blob, uint32_t bytes)
+{
+    (void)channel, (void)blob, (void)bytes;
+    return HCCL_SUCCESS;
+}
+
+static int submit(struct kit_rdma_channel *channel, uint32_t queue, const struct kit_rdma_request *requests,
+                  uint32_t count)
+{
+    (void)requests, (void)count;
+    if (channel->queues[queue].posted - channel->queues[queue].completed > channel->depth)
+        abort();
+    return 0;
+}
+
+static int receive(struct kit_rdma_channel *channel, uint32_t queue, uint64_t id, uint32_t count)
+{
+    (void)channel, (void)queue, (void)id, (void)count;
+    return 0;
+}
+
+static int poll_once(struct kit_rdma_channel *channel, struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH],
+                     uint32_t *count)
+{
+    (void)channel;
+    done[0] = arrival;
+    *count = has_arrival;
+    has_arrival = false;
+    return 0;
+}
+
+static void halt(struct kit_rdma_channel *channel)
+{
+    (void)channel;
+}
+
+static int32_t accept_region(struct kit_endpoint *endpoint, struct kit_region *region)
+{
+    (void)endpoint, (void)region;
+    return HCCL_SUCCESS;
+}
+
+static void drop_region(struct kit_endpoint *endpoint, struct kit_region *region)
+{
+    (void)endpoint, (void)region;
+}
+
+static const HcommNicOptionInfo options[] = {KIT_RDMA_OPTIONS("HCOMM_NIC_FUZZ_")};
+static const struct kit_transport transport = {.options = options,
+                                               .region_register = accept_region,
+                                               .region_unregister = drop_region,
+                                               .region_import = accept_region};
+static const struct kit_rdma_driver driver = {
+    .connect = connect_queues, .submit = submit, .receive = receive, .poll = poll_once, .halt = halt};
+
+/* An order's address is taken as an offset into `target`, whose own address an input cannot know. */
+static void deliver(struct kit_rdma_channel *channel, const uint8_t *record, const uint8_t *target)
+{
+    const size_t offset = kit_get16(record + 5) % (sizeof(struct kit_rdma_control) - KIT_RDMA_ORDER_BYTES);
+    uint8_t *place = (uint8_t *)kit_rdma_control_of(channel) + offset;
+
+    memcpy(place, record + 7, KIT_RDMA_ORDER_BYTES);
+    if (offset >= offsetof(struct kit_rdma_control, orders_in))
+        kit_put64(place, kit_get64(place) + (uintptr_t)target);
+    arrival = (struct kit_rdma_completion){.id = KIT_RDMA_ID_RECEIVE | record[0] % channel->queue_count,
+                                           .message = kit_get32(record + 1)};
+    has_arrival = true;
+    kit_rdma_poll(&channel->kit);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct kit_rdma_channel channel;
+    static struct kit_endpoint endpoint = {.reduce_lock = PTHREAD_MUTEX_INITIALIZER};
+    static _Atomic uint64_t counters[NOTIFY_NUM];
+    static uint8_t target[TARGET_BYTES];
+    struct kit_region region = {.start = (uintptr_t)target, .bytes = sizeof target};
+    struct kit_offer offer = {.blob_bytes = (uint32_t)kit_rdma_min(size, OFFER_BYTES)};
+
+    channel = (struct kit_rdma_channel){.stage_asked = true,
+                                        .kit = {.transport = &transport,
+                                                .endpoint = &endpoint,
+                                                .notify_num = NOTIFY_NUM,
+                                                .notify = {.posted = counters, .bell = &channel.kit.own_bell},
+                                                .socket.fd = -1,
+                                                .state_lock = PTHREAD_MUTEX_INITIALIZER}};
+    if (!kit_regions_insert(&endpoint.regions, &region) || kit_rdma_open(&channel, &driver, 8) != 0)
+        abort();
+    channel.queue_count = QUEUES;
+    channel.stage_bytes = 4096;
+    if (kit_rdma_fit(&channel, 8, 1000, 1000) != 0 || kit_rdma_prepare(&channel) != 0)
+        abort();
+
+    if (size != 0)
+        memcpy(offer.blob, data, offer.blob_bytes);
+    channel.running = kit_rdma_accept(&channel.kit, &offer) == HCCL_SUCCESS;
+    for (size_t at = OFFER_BYTES; channel.running && at + RECORD_BYTES <= size; at += RECORD_BYTES)
+        deliver(&channel, data + at, target);
+    kit_rdma_close(&channel);
+    kit_regions_fini(&endpoint.regions);
+    return 0;
+}
