@@ -1,10 +1,8 @@
-hcomm_add_library(hcomm_kit_reduce SOURCES kit_reduce.c reduce_scalar.c)
+hcomm_add_library(hcomm_kit_reduce SOURCES kit_reduce.c reduce_neon.c reduce_scalar.c)
 
 # Only these files may use the wider instructions, and they run only on a processor that has them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     target_sources(hcomm_kit_reduce PRIVATE reduce_avx2.c reduce_avx512.c)
     set_source_files_properties(reduce_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
     set_source_files_properties(reduce_avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512dq")
-else()
-    target_sources(hcomm_kit_reduce PRIVATE reduce_neon.c)
 endif()
