@@ -185,10 +185,13 @@ void engine_queue_fail(struct engine_queue *queue)
         engine_cq_push(queue->send_cq, &(struct engine_completion){.queue = queue, .marker = true});
         return;
     }
-    while (queue->head != NULL)
-        complete_head(queue, MOCK_FLUSHED);
-    while (queue->rq->head != NULL)
-        engine_queue_complete_receive(queue, (struct engine_completion){.status = MOCK_FLUSHED});
+    /* Each queue is flushed in order, and the two are mixed. */
+    while (queue->head != NULL || queue->rq->head != NULL) {
+        if (queue->head != NULL && (queue->rq->head == NULL || engine_random() % 2 == 0))
+            complete_head(queue, MOCK_FLUSHED);
+        else
+            engine_queue_complete_receive(queue, (struct engine_completion){.status = MOCK_FLUSHED});
+    }
 }
 
 bool engine_queue_take_back(struct engine_queue *queue, uint64_t *id)

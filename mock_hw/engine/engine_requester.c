@@ -1,6 +1,7 @@
 /* The sending half: packs posted work into frames, and acts on what comes back. */
 #include "engine_internal.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* How far past the oldest unfinished request a message queue looks for work. */
@@ -27,8 +28,7 @@ static enum mock_status check_locally(const struct engine_queue *queue, const st
 
     if (work->status != MOCK_OK)
         return work->status;
-    if (work->request.length >
-        (queue->service == ENGINE_DATAGRAM ? device->mtu_bytes : device->max_transfer_bytes))
+    if (work->request.length > device->max_transfer_bytes)
         return MOCK_LOCAL_LENGTH;
     if (fetches && queue->max_reads == 0)
         return MOCK_LOCAL_OPERATION;
@@ -121,6 +121,7 @@ static void build(struct engine_queue *queue, struct engine_frame *frame)
 void engine_transmit(struct engine_queue *queue)
 {
     static struct engine_frame frame;
+    const uint32_t mtu_bytes = queue->context->device->config->mtu_bytes;
     struct engine_link *link = NULL;
     bool sent;
 
@@ -131,7 +132,10 @@ void engine_transmit(struct engine_queue *queue)
         engine_queue_retire(queue);
         return;
     }
-    if (!engine_faults_lose(queue->context->device, frame.header.route.flow_label) && !queue->peer_dead)
+    if (queue->service == ENGINE_DATAGRAM && frame.segments[0].request.length > mtu_bytes)
+        engine_refuse(EMSGSIZE, "send",
+                      "a datagram longer than the MTU of %u bytes completes, but is not sent", mtu_bytes);
+    else if (!engine_faults_lose(queue->context->device, frame.header.route.flow_label) && !queue->peer_dead)
         link = engine_link_to(frame.header.route.number);
     sent = link != NULL && engine_link_send(link, &frame);
     if (queue->service == ENGINE_DATAGRAM) {

@@ -213,7 +213,8 @@ static void make_grh(const struct engine_route *route, uint32_t payload_bytes, u
         memset(grh, 0, 20);
         memcpy(grh + 20, ip, sizeof(ip));
     } else {
-        const uint32_t word = 6U << 28 | (uint32_t)route->traffic_class << 20 | route->flow_label;
+        /* No flow label: Soft-RoCE uses it for the UDP port only. */
+        const uint32_t word = 6U << 28 | (uint32_t)route->traffic_class << 20;
         const uint8_t ip[8] = {(uint8_t)(word >> 24),
                                (uint8_t)(word >> 16),
                                (uint8_t)(word >> 8),

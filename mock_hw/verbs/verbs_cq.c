@@ -151,12 +151,12 @@ static void translate(const struct engine_completion *completion, struct ibv_wc 
     if (!completion->received)
         return;
     wc->opcode = completion->op == ENGINE_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+    wc->wc_flags = IBV_WC_GRH; /* RoCE sets it on RC too, where the buffer gets no header */
     if (completion->has_immediate) {
         wc->wc_flags |= IBV_WC_WITH_IMM;
         wc->imm_data = (uint32_t)completion->immediate;
     }
     if (completion->queue->service == ENGINE_DATAGRAM) {
-        wc->wc_flags |= IBV_WC_GRH;
         wc->src_qp = completion->source_number;
         wc->sl = completion->service_level;
         wc->slid = wc->pkey_index = wc->dlid_path_bits = 0;

@@ -45,6 +45,8 @@ static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *w
         if (!qp->engine.context->device->config->atomics || request->length != sizeof(uint64_t))
             return engine_refuse(EINVAL, send_call,
                                  "an atomic needs a device with atomics, and 8 local bytes");
+        if (wr->wr.atomic.remote_addr % sizeof(uint64_t) != 0)
+            return engine_refuse(EINVAL, send_call, "an atomic's target must be aligned to 8 bytes");
         request->op = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? ENGINE_COMPARE_SWAP : ENGINE_FETCH_ADD;
         request->address = wr->wr.atomic.remote_addr;
         request->key = wr->wr.atomic.rkey;

@@ -16,11 +16,8 @@ fail() {
 expect() { grep -Eq "$2" "$work/$1.out" || fail "no '$2' in the output of $1"; }
 
 server_listens() {
-    local inode
-    while read -r inode; do
-        [[ -z $(find "/proc/$server/fd" -lname "socket:\[$inode\]" 2>/dev/null) ]] || return 0
-    done < <(cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | awk '$4 == "0A" { print $10 }')
-    return 1
+    { find "/proc/$server/fd" -type l -printf '%l\n'; cat /proc/net/tcp /proc/net/tcp6; true; } 2>/dev/null |
+        awk 'NF == 1 { own[$1] } $4 == "0A" && ("socket:[" $10 "]") in own { found = 1 } END { exit !found }'
 }
 
 # The programs cannot choose a free port, so ports are tried until the server holds one.

@@ -44,7 +44,8 @@ TEST(sends_and_immediates_take_receives)
     assert_int_equal(post_receive(&b, 0), 0);
     assert_int_equal(run(request(IBV_WR_SEND, 100001)), IBV_WC_SUCCESS);
     wc = next(&b);
-    assert_true(wc.opcode == IBV_WC_RECV && wc.byte_len == 100001 && wc.wr_id == BYTES && wc.wc_flags == 0);
+    assert_true(wc.opcode == IBV_WC_RECV && wc.byte_len == 100001 && wc.wr_id == BYTES &&
+                wc.wc_flags == IBV_WC_GRH);
     assert_memory_equal(a.memory, b.memory, 100001);
     assert_int_equal(b.memory[100001], 0);
 
@@ -53,7 +54,7 @@ TEST(sends_and_immediates_take_receives)
     assert_int_equal(post(a.qp, wr), 0);
     wc = next(&b);
     assert_true(wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM && wc.imm_data == 42 &&
-                wc.wc_flags == IBV_WC_WITH_IMM);
+                wc.wc_flags == (IBV_WC_WITH_IMM | IBV_WC_GRH));
     assert_memory_equal(a.memory, b.memory, BYTES);
 }
 
@@ -73,7 +74,7 @@ TEST(atomics_return_the_old_value)
     assert_int_equal(run(wr), IBV_WC_SUCCESS);
     assert_true(*(uint64_t *)a.memory == 42 && *(uint64_t *)b.memory == 7);
     wr.wr.atomic.remote_addr += 4;
-    assert_int_equal(run(wr), IBV_WC_REM_INV_REQ_ERR);
+    assert_int_equal(post(a.qp, wr), EINVAL);
 }
 
 /* The peer is not ready, so nothing can leave until the source has been changed. */
@@ -197,10 +198,12 @@ TEST(datagrams_carry_their_ip_header)
         assert_memory_equal(b.memory + 40, a.memory, 10);
         assert_int_equal(ibv_init_ah_from_wc(b.context, 1, &wc, (struct ibv_grh *)b.memory, &back), 0);
         assert_true(back.grh.sgid_index == gid && back.grh.traffic_class == 132);
-        assert_int_equal(back.grh.flow_label, gid == GID_IPV6 ? 0xabcde : 0);
+        assert_int_equal(back.grh.flow_label, 0);
         assert_memory_equal(&back.grh.dgid, &address->grh.dgid, 16);
-        a.sge.length = 4097;
-        assert_int_equal(run(wr), IBV_WC_LOC_LEN_ERR);
+        assert_int_equal(post_receive(&b, BYTES), 0);
+        for (a.sge.length = 4097; a.sge.length >= 4096; a.sge.length--)
+            assert_int_equal(run(wr), IBV_WC_SUCCESS);
+        assert_int_equal(next(&b).byte_len, 40 + 4096);
         assert_int_equal(ibv_destroy_ah(wr.wr.ud.ah), 0);
     }
 }
