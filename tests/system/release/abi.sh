@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Compares the library and the headers with the released ABI. Additions pass; `abi.sh --record` adopts them.
+# shellcheck source=../../check.bash
+source "$HCOMM_SOURCE_DIR/tests/check.bash"
+baseline=$HCOMM_SOURCE_DIR/tests/system/release/baseline
+include=$HCOMM_SOURCE_DIR/sdk/include
+
+# Plugins' tables appear in no exported function, so a library is made with a variable of each public type.
+for header in "$include"/*.h; do
+    [[ $header == *_layout.h ]] || echo "#include <${header##*/}>"
+done >"$scratch/all.h"
+{
+    echo '#include "all.h"'
+    grep -hoP '^(\} |typedef [^(]*[ *]|typedef .*?\(\*)\K\w+(?=;|\)\()' "$include"/*.h | sort -u | sed 's/.*/& *type_&;/'
+} >"$scratch/types.c"
+(cd "$scratch" && gcc -g -shared -fPIC -I"$include" types.c -o libtypes.so)
+gcc -dM -E -I"$include" "$scratch/all.h" | grep -E '^#define (HCOMM|COMM)_\w+ [^ ]' | LC_ALL=C sort >"$scratch/constants.txt"
+
+describe() {
+    abidw --no-architecture --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed --short-locs \
+        --no-parameter-names --exported-interfaces-only --drop-undefined-syms --type-id-style hash "$1"
+}
+describe "$build/lib/libhcomm_nic.so" >"$scratch/library.abi"
+describe "$scratch/libtypes.so" >"$scratch/headers.abi"
+grep -q "name='HcommChannelDesc'" "$scratch/library.abi" || fail "the library was built without debug information"
+
+if [[ ${1:-} == --record ]]; then
+    mkdir -p "$baseline"
+    cp "$scratch"/{library.abi,headers.abi,constants.txt} "$baseline"
+fi
+for part in library headers; do
+    abidiff --no-added-syms "$baseline/$part.abi" "$scratch/$part.abi" || fail "the ABI of the $part has changed"
+done
+! LC_ALL=C comm -23 "$baseline/constants.txt" "$scratch/constants.txt" | grep . || fail "these constants have changed"

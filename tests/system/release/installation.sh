@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Makes the packages, unpacks them somewhere else, and uses them as a vendor and an operator would.
+# shellcheck source=../../check.bash
+source "$HCOMM_SOURCE_DIR/tests/check.bash"
+unset HCOMM_NIC_PLUGIN_SO ASCEND_HOME_PATH
+cd "$scratch"
+
+exits 0 cpack --config "$build/CPackConfig.cmake" -G 'DEB;TGZ' -B packages
+for package in hcomm-nic hcomm-nic-sdk hcomm-nic-monitor; do
+    dpkg-deb -x packages/"$package"_*.deb root
+done
+mkdir tarball
+tar -xzf packages/*.tar.gz -C tarball --strip-components 1
+diff <(cd root/usr && find . | sort) <(cd tarball && find . | sort) || fail "the tarball and the .deb files differ"
+mv root/usr "moved prefix"
+prefix="$scratch/moved prefix"
+! grep -rlF -e "$HCOMM_SOURCE_DIR" -e "$build" "$prefix" --exclude '*.a' || fail "these name the build's folders"
+
+exits 0 "$prefix/bin/hcomm-info" --json
+json_holds "[.protocols[].protocol] == [1, 2, 4, 5, 1100, 1101, 1102]"
+printed "$prefix/lib/hcomm_plugin/"
+exits 0 "$prefix/bin/hcomm-mock" run -- "$prefix/bin/hcomm-perf" --protocol 1 --test write_bw --size 64 --duration-ms 10
+exits 0 "$prefix/bin/hcomm-monitor" demo
+
+# The template, and the socket plugin on the installed kit.
+cp -r "$prefix/share/hcomm-nic/template" mine
+cp -r "$HCOMM_SOURCE_DIR/reference_plugins/socket" mine/socket
+cat >>mine/CMakeLists.txt <<'CMAKE'
+file(GLOB sources socket/*.c socket/diag/*.c)
+add_library(on_the_kit MODULE ${sources})
+target_include_directories(on_the_kit PRIVATE socket/diag)
+target_compile_definitions(on_the_kit PRIVATE HCOMM_NIC_VERSION_STRING="1")
+target_link_libraries(on_the_kit PRIVATE HcommNic::kit HcommNic::kit_diag -Wl,--no-undefined)
+CMAKE
+exits 0 cmake -S mine -B mine/build "-DCMAKE_PREFIX_PATH=$prefix"
+exits 0 cmake --build mine/build
+exits 0 ctest --test-dir mine/build --no-tests=error --output-on-failure
+exits 0 "$prefix/bin/hcomm-info" mine/build/libon_the_kit.so
+
+# The manual's application, through pkg-config.
+read -ra flags < <(PKG_CONFIG_PATH=tarball/lib/pkgconfig pkg-config --cflags --libs hcomm-nic)
+exits 0 gcc -std=c11 -Wall -Wextra -Werror "$HCOMM_SOURCE_DIR/docs/example.c" "${flags[@]}" -o example
+LD_LIBRARY_PATH=tarball/lib exits 0 ./example 1100
+printed "hello"
+
+for program in "$prefix"/bin/*; do
+    exits 0 "$program" --version
+    exits 0 man --warnings -l "$prefix/share/man/man1/${program##*/}.1"
+    printed "Usage"
+    [[ ! -s $scratch/err ]] || fail "the page of $program has warnings"
+done
+# shellcheck source=/dev/null
+source "$prefix/share/bash-completion/completions/hcomm-monitor"
+COMP_WORDS=(hcomm-monitor probe --chec) COMP_CWORD=2
+_hcomm_nic "$prefix/bin/hcomm-monitor"
+[[ ${COMPREPLY[0]} == --check ]] || fail "completion gave '${COMPREPLY[*]}'"
