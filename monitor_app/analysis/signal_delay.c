@@ -11,9 +11,10 @@
 
 enum {
     KEPT_TURNS = 32,
-    STEP_TURNS = 6,
-    STEP_SLOW_TURNS = 5,
-    FLAP_SLOW_TURNS = 9,
+    STEP_TURNS = 8, /* all but one of them slow */
+    FLAP_SLOW_TURNS = 10,
+    MOST_CAUTION = 8, /* further slow turns, where brief spikes are common */
+
     WARM_UP_TURNS = 5,
     LEAST_PEERS = 5,
 };
@@ -30,7 +31,7 @@ enum reference {
 #define PEER_THRESHOLD_FACTOR 1.4 /* healthy links differ more from each other than from their past */
 #define TAIL_THRESHOLD_FACTOR 2.4
 #define TAIL_CLIP 1.2
-#define TAIL_WEIGHT (1.0F / 12)
+#define TAIL_WEIGHT (1.0F / 16)
 #define LEAST_TIME_US 0.001
 
 struct task_delays {
@@ -38,6 +39,7 @@ struct task_delays {
     uint32_t next;          /* its slot in `kept` */
     uint32_t learnt;        /* turns behind `base` */
     uint32_t slow[2];       /* by reference: a bit for each turn, the latest lowest */
+    uint32_t spikes;        /* likewise, for turns that were slow beyond doubt */
     float base;             /* its healthy value. Once learnt it may fall, and never rises */
     float slow_mean;
     float recent; /* a quick mean */
@@ -48,6 +50,7 @@ struct task_delays {
 
 struct class_state {
     uint32_t peer_count;
+    uint32_t caution; /* further slow turns that a fault must show */
     double level_us;
     double shift; /* how far the tasks moved together, apart from the level */
     double tail_us;
@@ -88,7 +91,7 @@ static float kept_at(const struct task_delays *delays, uint32_t age)
 /* The @rank-th highest of the last @window values; 0 if there are not that many. */
 static float highest(const struct task_delays *delays, uint32_t window, uint32_t rank)
 {
-    float top[FLAP_SLOW_TURNS] = {0};
+    float top[FLAP_SLOW_TURNS + MOST_CAUTION] = {0};
     for (uint32_t age = 0; age < window; age++) {
         float value = kept_at(delays, age);
         uint32_t at = rank - 1;
@@ -101,9 +104,14 @@ static float highest(const struct task_delays *delays, uint32_t window, uint32_t
     return top[rank - 1];
 }
 
-static uint32_t slow_turns_of(uint32_t window)
+static uint32_t turns_of(const struct class_state *class, uint32_t window)
 {
-    return window == 1 ? 1 : window == STEP_TURNS ? STEP_SLOW_TURNS : FLAP_SLOW_TURNS;
+    return window == STEP_TURNS ? STEP_TURNS + class->caution : window;
+}
+
+static uint32_t slow_turns_of(const struct class_state *class, uint32_t window)
+{
+    return window == 1 ? 1 : class->caution + (window == STEP_TURNS ? STEP_TURNS - 1 : FLAP_SLOW_TURNS);
 }
 
 static struct reading read_tail(const struct delay_history *history, const struct task_delays *delays)
@@ -131,7 +139,7 @@ static bool read_task(const struct delay_history *history, uint32_t task, enum r
         *reading = read_tail(history, delays);
         return true;
     }
-    double value = highest(delays, window, slow_turns_of(window));
+    double value = highest(delays, turns_of(class, window), slow_turns_of(class, window));
     double unit_us = class->level_us * class->shift;
     double normal = reference == OWN_PAST ? delays->base : class->spreads[PEERS].centre;
     double ratio = history->scene->view->settings.thresholds.delay_ratio;
@@ -281,7 +289,7 @@ void delay_forget(struct delay_history *history, uint32_t task)
 {
     struct task_delays *delays = &history->tasks[task];
     memset(delays->kept, 0, sizeof(delays->kept));
-    delays->slow[OWN_PAST] = delays->slow[PEERS] = 0;
+    delays->slow[OWN_PAST] = delays->slow[PEERS] = delays->spikes = 0;
 }
 
 static float typical_us(const struct task *task)
@@ -365,6 +373,21 @@ static void find_spreads(struct delay_history *history, size_t index)
     }
 }
 
+/* Where most tasks have had a brief spike lately, a few in a row mean little. */
+static void find_caution(struct delay_history *history, size_t index)
+{
+    const struct index_list *peers = &history->scene->peers.tasks[index];
+    uint32_t spiky = 0;
+    for (uint32_t i = 0; i < peers->count; i++) {
+        const struct task_delays *delays = &history->tasks[peers->items[i]];
+        bool over = (delays->slow[OWN_PAST] & 1) == 0;
+        spiky += delays->spikes != 0 && over && __builtin_popcount(delays->spikes) < FLAP_SLOW_TURNS;
+    }
+    history->classes[index].caution = MOST_CAUTION * 3 * spiky / (2 * peers->count + 1);
+    if (history->classes[index].caution > MOST_CAUTION)
+        history->classes[index].caution = MOST_CAUTION;
+}
+
 static float clip(float value, float limit)
 {
     return value > limit ? limit : value < -limit ? -limit : value;
@@ -411,11 +434,15 @@ static void flag(struct delay_history *history, uint32_t task)
         bool slow = excess > least && excess > 1.5 * spread->deviation &&
                     (reference == PEERS || delays->learnt >= WARM_UP_TURNS);
         uint32_t bits = delays->slow[reference] = delays->slow[reference] << 1 | slow;
-        if (bits != 0 && __builtin_popcount(bits & ((1U << STEP_TURNS) - 1)) >= STEP_SLOW_TURNS)
+        if (bits != 0 && __builtin_popcount(bits & ((1U << STEP_TURNS) - 1)) >= STEP_TURNS - 1)
             index_list_add(&history->signals[reference].suspicious, task);
         if (bits != 0 && __builtin_popcount(bits) >= FLAP_SLOW_TURNS)
             index_list_add(&history->signals[2 + reference].suspicious, task);
     }
+    double rise =
+        kept_at(delays, 0) - (delays->learnt >= WARM_UP_TURNS ? delays->base : highest(delays, 2, 2));
+    delays->spikes = delays->spikes << 1 | (delays->learnt > 1 && rise > 3 * least &&
+                                            rise > 6 * class->spreads[OWN_PAST].deviation);
     const struct spread *tails = &class->spreads[PEER_TAILS];
     if (delays->tail - tails->centre > 2 * least && delays->tail - tails->centre > 2 * tails->deviation)
         index_list_add(&history->signals[DELAY_SIGNALS - 1].suspicious, task);
@@ -442,8 +469,10 @@ void delay_add_turn(struct delay_history *history)
         if (!isnan(history->tasks[task].now_us))
             record(history, task);
     }
-    for (size_t class = 0; class < TASK_CLASSES; class ++)
+    for (size_t class = 0; class < TASK_CLASSES; class ++) {
         find_spreads(history, class);
+        find_caution(history, class);
+    }
     for (size_t i = 0; i < DELAY_SIGNALS; i++)
         history->signals[i].suspicious.count = 0;
     for (uint32_t task = 0; task < count; task++) {

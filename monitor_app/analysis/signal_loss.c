@@ -10,6 +10,7 @@ enum {
     DEAD_TURNS = 2,
     FLAP_TURNS = 3,    /* dead, of those kept */
     DEAD_MIN_SENT = 3, /* fewer are all lost by chance */
+    HEAVY_TURNS = 5,   /* of heavy loss, of those kept */
     FIRST_RATE_SIGNAL = 2,
 };
 
@@ -17,6 +18,7 @@ enum {
 #define SIGNIFICANT 20.0
 /* Three turns are too few to tell a small loss from two bursts, so that signal's threshold is higher. */
 #define QUICK_THRESHOLD_FACTOR 12
+#define HEAVY_LOSS 0.15
 #define SURELY_GONE 8.0
 
 struct task_losses {
@@ -158,9 +160,14 @@ static double recurring_losses(const struct pooled *pooled, uint32_t window, uin
     for (uint32_t age = 0; age < window; age++)
         sorted[age] = pooled->turns[age].lost;
     peers_quantile(sorted, window, 0);
-    uint32_t needed_turns = window < 5 ? window : window < KEPT_TURNS ? 5 : 6;
+    uint32_t needed_turns = window < 5 ? window : window < KEPT_TURNS ? 7 : 10;
+    if (window == KEPT_TURNS && sorted[window - HEAVY_TURNS] >= HEAVY_LOSS * pooled->all.sent / window)
+        needed_turns = HEAVY_TURNS;
     double typical = sorted[window - needed_turns];
     if (typical == 0 || (window == needed_turns && 10 * typical < sorted[window - 1]))
+        return 0;
+    double worst_three = sorted[window - 1] + sorted[window - 2] + sorted[window - 3];
+    if (needed_turns > HEAVY_TURNS && worst_three > (window == KEPT_TURNS ? 0.5 : 0.6) * pooled->all.lost)
         return 0;
     double lost = 0;
     for (uint32_t age = 0; age < window; age++)
@@ -197,7 +204,10 @@ static bool shows_rate(const struct signal *signal, struct index_span tasks, str
         return false;
     /* Losses that come in bursts touch fewer of the tasks' turns than independent ones would. */
     double dispersion = fmax(1, pooled.measured * -expm1(-pooled.all.lost / pooled.measured) / pooled.lossy);
-    if (signal->window < 5 && dispersion > 2 && excess < 2 * threshold)
+    /* With many probes, the quick signal can leave still more to the slower ones and not miss a heavy loss.
+     */
+    double sure_rate = fmin(1.8 * threshold, 2.8 * threshold - 3.5 * sqrt(2.8 * threshold / sent));
+    if (signal->window < 5 && excess < (dispersion > 2 ? 1.8 * threshold : sure_rate))
         return false;
     /* If only some tasks lose, the others must be held to the rate of those, and not to the diluted mean. */
     double rate_where_lost = pooled.squares / pooled.all.lost - (2 * dispersion - 1) * tasks.count / sent;

@@ -58,8 +58,8 @@ static void rising_counters_are_evidence_and_never_a_cause(void **state)
         input.congestion = &(struct congestion){2, {0, 100000, 0, 0}};
         input.congestion_count = 1;
         const struct turn_result *result = analysis_add_turn(analysis, &input);
-        assert_int_equal(result->open_count, turn >= 44);
-        if (turn >= 44)
+        assert_int_equal(result->open_count, turn >= 46);
+        if (turn >= 46)
             assert_in_range(result->open[0]->evidence.congestion[COUNTER_RX_PFC], 700000, 800000);
     }
     analysis_destroy(analysis);

@@ -83,7 +83,7 @@ static void open_access_incidents_repeat_in_upstreams_forms(void **state)
     struct exact_run *run = exact_create(DOMAINS(8, 3), PLAN_SPARSE);
     struct rundir *dir = create(run, DETECTOR_ROBUST, true);
     run->latency_us[1] = 30;
-    for (int turn = 0; turn < 10; turn++) {
+    for (int turn = 0; turn < 12; turn++) {
         struct turn_input input = exact_turn(run);
         exact_set(run, 5, 100, 80);
         for (uint32_t d = 8; d < 11; d++)
@@ -103,7 +103,7 @@ static void open_access_incidents_repeat_in_upstreams_forms(void **state)
     assert_int_equal(
         count_of(lines,
                  "[Warning] bad link: [10.0.0.6-10.9.0.1] latency: 10.000000; pass rate: 0.800000; \n"),
-        8);
+        10);
     assert_int_equal(count_of(lines, "[Warning] abnormal link: [10.0.0.2-10.9.0.1] latency: 30.000000; pass "
                                      "rate: 1.000000; temporal_threshold: "),
                      6);
