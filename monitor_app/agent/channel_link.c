@@ -107,7 +107,7 @@ static int32_t fence(ChannelHandle channel)
     return result == HCCL_E_NOT_SUPPORT ? HcommChannelFenceOnThread(0, channel) : result;
 }
 
-/* Frees the send queue, on a plugin that needs it. */
+/* Some plugins send only at a fence, or free their queue only there; others have none. */
 static int32_t reap(ChannelHandle channel)
 {
     int32_t result = fence(channel);
@@ -146,6 +146,16 @@ static int32_t write_and_notify(ChannelHandle channel, void *to, const void *fro
     return result == HCCL_E_NOT_SUPPORT ? HcommChannelNotifyRecordOnThread(0, channel, 0) : result;
 }
 
+static int32_t read_and_fence(ChannelHandle channel, void *to, const void *from, uint64_t size)
+{
+    int32_t result = HcommReadNbi(channel, to, from, size);
+    if (result == HCCL_E_NOT_SUPPORT)
+        result = HcommReadNbiOnThread(0, channel, to, from, size);
+    if (result == HCCL_E_NOT_SUPPORT)
+        result = HcommReadOnThread(0, channel, to, from, size);
+    return result == HCCL_SUCCESS ? fence(channel) : result;
+}
+
 static void *remote_area(const struct channel_link *link, uint32_t cell)
 {
     return (void *)((uintptr_t)link->import->memory.addr + cell * sizeof(struct channel_cell));
@@ -168,12 +178,16 @@ int32_t channel_link_round_trip(struct channel_link *link, uint64_t *rtt_ns)
     if (!link->one_sided)
         result = write_and_notify(link->channel, to, probe, probe_bytes(link));
     if (result == HCCL_SUCCESS)
+        result = reap(link->channel);
+    if (result == HCCL_SUCCESS)
         result = await_notify(link->channel, REPLY_TIMEOUT_S);
     link->one_sided = result == HCCL_E_NOT_SUPPORT;
     if (link->one_sided)
         result = write_and_fence(link->channel, to, probe, probe_bytes(link));
+    if (result == HCCL_E_NOT_SUPPORT)
+        result = read_and_fence(link->channel, probe, to, probe_bytes(link));
     *rtt_ns = mon_monotonic_ns() - start_ns;
-    return result == HCCL_SUCCESS ? reap(link->channel) : result;
+    return result;
 }
 
 int32_t channel_link_answer(struct channel_link *link)

@@ -41,7 +41,7 @@ struct channel_link {
     struct channel_import *import;
     ChannelHandle channel;
     bool ready;
-    bool one_sided; /* the plugin has no notifies, so a round trip is a write and its fence */
+    bool one_sided; /* the plugin has no notifies, so a round trip is a write or read and its fence */
 };
 
 /* Each returns an HcclResult. After any failure, only close the link. */

@@ -20,6 +20,8 @@ struct answerer {
     struct channel_link link;
     pthread_t thread;
     bool running;
+    bool on_endpoint_port;
+    atomic_bool refused; /* the plugin would not create it */
     atomic_bool listening;
     atomic_bool stopping;
     atomic_bool finished;
@@ -30,6 +32,7 @@ struct channel_prober {
     HcommMemHandle registration;
     uint8_t descriptor[RPC_MAX_REGION_BYTES];
     uint32_t descriptor_size;
+    bool uses_endpoint_port;
     struct answerer answerers[CHANNEL_MAX_PEERS];
     struct channel_link askers[CHANNEL_MAX_PEERS]; /* free while `import` is NULL */
 };
@@ -113,6 +116,7 @@ static void *answer(void *arg)
     struct answerer *answerer = arg;
     struct channel_link *link = &answerer->link;
     int32_t result = channel_link_create(link, HCOMM_SOCKET_ROLE_SERVER);
+    answerer->refused = result != HCCL_SUCCESS;
     while (result == HCCL_SUCCESS && !answerer->stopping) {
         result = link->ready ? channel_link_answer(link) : channel_link_poll(link);
         answerer->listening = true;
@@ -140,6 +144,16 @@ static uint16_t free_port(void)
     return ok ? ntohs(address.sin_port) : 0;
 }
 
+/* Some plugins listen only on the endpoint's one port, which a refused channel shows. */
+static uint16_t choose_port(const struct channel_prober *prober)
+{
+    uint32_t port = 0;
+    if (prober->uses_endpoint_port &&
+        HcommEndpointGetListenPort(prober->site.endpoint, &port) == HCCL_SUCCESS)
+        return (uint16_t)port;
+    return free_port();
+}
+
 static struct answerer *start_answerer(struct channel_prober *prober, const struct rpc_task *task,
                                        const struct rpc_work *work, struct mon_error *err)
 {
@@ -154,7 +168,8 @@ static struct answerer *start_answerer(struct channel_prober *prober, const stru
         return NULL;
     }
     answerer->link = describe_link(prober, task, work, (size_t)(answerer - prober->answerers));
-    answerer->link.port = free_port();
+    answerer->link.port = choose_port(prober);
+    answerer->on_endpoint_port = prober->uses_endpoint_port;
     answerer->listening = answerer->stopping = answerer->finished = false;
     int32_t result =
         answerer->link.port != 0 ? channel_link_import(&answerer->link, task->region) : HCCL_E_UNAVAIL;
@@ -178,6 +193,8 @@ bool channel_prober_listen(struct channel_prober *prober, const struct rpc_work 
         if (at->running && at->finished) {
             pthread_join(at->thread, NULL);
             at->running = false;
+            if (at->refused)
+                prober->uses_endpoint_port = !at->on_endpoint_port;
         } else if (at->running && !is_listed(at->link.generation, tasks, count)) {
             at->stopping = true;
         }

@@ -64,6 +64,15 @@ static void answer(struct service *service, struct call *call)
     free(reply.readings);
 }
 
+static void remove_call(struct service *service, struct call **place)
+{
+    struct call *call = *place;
+    *place = call->next;
+    service->call_count--;
+    job_free(call->job);
+    free(call);
+}
+
 static void settle_calls(struct service *service)
 {
     uint64_t now_ms = mon_monotonic_ms();
@@ -75,14 +84,10 @@ static void settle_calls(struct service *service)
             answer(service, call);
         if (late)
             job_cancel(call->job, true);
-        if (!finished) {
+        if (finished)
+            remove_call(service, place);
+        else
             place = &call->next;
-            continue;
-        }
-        *place = call->next;
-        service->call_count--;
-        job_free(call->job);
-        free(call);
     }
 }
 
@@ -137,7 +142,8 @@ static void close_station(struct service *service)
         job_cancel(call->job, false);
     station_destroy(service->station);
     service->station = NULL;
-    settle_calls(service);
+    while (service->calls != NULL)
+        remove_call(service, &service->calls);
 }
 
 static bool admit(struct service *service, struct rpc_session *session, const struct rpc_message *request,

@@ -193,7 +193,7 @@ static bool resolve(struct cluster_host *host, struct mon_error *err)
     char port[16];
     snprintf(port, sizeof(port), "%u", host->config->rpc_port);
     int result = getaddrinfo(host->config->rpc_address, port, &hints, &found);
-    if (result != 0)
+    if (result != 0 || found == NULL)
         return mon_fail(err, "cannot resolve its name: %s", gai_strerror(result));
     /* Of a name's addresses an agent listens at one, and prefers IPv4. */
     const struct addrinfo *chosen = found;

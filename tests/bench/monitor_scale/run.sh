@@ -36,10 +36,13 @@ configure() {
             hosts = hosts comma sprintf("{\"id\": \"%s\", \"ip\": \"%s\", \"rpc_port\": %d}", $1, $1, $2)
             scope = scope comma "\"" $1 "\": \"0-7\""
             comma = ",\n"
+            count++
         }
         END {
             print "{\"schema_version\": 2, \"hosts\": [" hosts "], \"security\": {\"key_file\": \"" key "\"},"
-            print "\"retention\": {\"limit\": \"2 GiB\"}, \"probe\": {" settings ", \"scope\": {" scope "}}}"
+            # The default at full size, and as often at any other, so that compression has the same share.
+            print "\"retention\": {\"limit\": \"2 GiB\", \"rotate\": " count * 131072 "},"
+            print "\"probe\": {" settings ", \"scope\": {" scope "}}}"
         }' >config.json
 }
 

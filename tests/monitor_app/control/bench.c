@@ -193,9 +193,10 @@ void bench_set_network(const char *network)
 {
     save("fabric.json",
          parse_quoted(bench_keep(mon_format(
-             "{'version':1,'seed':3,'network':{'topology':{'hosts':%u,'devices_per_host':%u,"
+             "{'version':1,'seed':3,'devices':[%s],'network':{'topology':{'hosts':%u,'devices_per_host':%u,"
              "'leaves':%u,'spines':2,'wiring':'%s'}%s%s}}",
-             bench.hosts, bench.devices, bench.leaves, bench.wiring, *network ? "," : "", network))));
+             bench.fabric_devices != NULL ? bench.fabric_devices : "", bench.hosts, bench.devices,
+             bench.leaves, bench.wiring, *network ? "," : "", network))));
     setenv("HCOMM_MOCK_FABRIC", "fabric.json", 1);
 }
 

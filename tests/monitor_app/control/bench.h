@@ -10,7 +10,7 @@
 #include "mon_base.h"
 #include "scratch.h"
 
-#define PROGRAM(name) HCOMM_BUILD_DIR "/" name
+#define PROGRAM(name) (HCOMM_BUILD_DIR "/" name)
 #define ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define MONITOR(...) ARGS(PROGRAM("hcomm-monitor"), __VA_ARGS__)
 /* The spare elements are NULL, so these may have no arguments. */
@@ -32,6 +32,7 @@ extern struct bench {
     const char *wiring;
     const char *base_plugin; /* what the quirky plugin wraps */
     const char *backend;
+    const char *fabric_devices; /* of the RDMA mocks */
     const char *agent_option;
     bool named_interfaces;   /* device P of host H is 127.2.H.(P+1) */
     uint64_t max_file_bytes; /* for the next program */

@@ -6,7 +6,6 @@
 #include <hcomm_nic.h>
 #include <hcomm_nic_diag.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -135,7 +134,7 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
     HcommNicPluginGetExtensionFunc get = dlsym(base, "HcommNicPluginGetExtension");
     if (get == NULL || strcmp(name, HCOMM_NIC_DIAG_NAME) != 0)
         return get != NULL ? get(name, version) : NULL;
-    if (has(NULL, "no_diag"))
+    if (has(NULL, "no_diag") || get(name, version) == NULL)
         return NULL;
     /* The first call comes before the agent has threads for its devices. */
     if (base_diag == NULL) {
@@ -165,23 +164,6 @@ int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, Hc
 int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
                                     HcommNicChannelOps **outOps)
 {
-    static HcommNicChannelOps tables[256];
-    static atomic_uint used;
-    int32_t result = ((HcommNicPluginCreateChannelFunc)dlsym(base, "HcommNicPluginCreateChannel"))(
-        epCtx, desc, outCtx, outOps);
-    bool no_notify = has(NULL, "no_notify");
-    if (result != HCCL_SUCCESS || !(no_notify || has(NULL, "no_write_with_notify")))
-        return result;
-    HcommNicChannelOps *ops = &tables[used++ % 256];
-    *ops = **outOps;
-    ops->writeWithNotifyNbi = NULL;
-    ops->writeWithNotifyNbiOnThread = ops->writeWithNotifyOnThread = NULL;
-    if (no_notify) {
-        ops->notifyRecord = NULL;
-        ops->notifyRecordOnThread = NULL;
-        ops->notifyWait = NULL;
-        ops->notifyWaitOnThread = NULL;
-    }
-    *outOps = ops;
-    return result;
+    return ((HcommNicPluginCreateChannelFunc)dlsym(base, "HcommNicPluginCreateChannel"))(epCtx, desc, outCtx,
+                                                                                         outOps);
 }

@@ -44,27 +44,28 @@ static void the_template_is_monitored_across_restarts(void **state)
         assert_true(row->sent == 0 || (row->received == 5 && row->p50_us > 0));
 }
 
-static void run_with_quirk(const char *quirk)
+#ifdef SPECIMEN_PLUGIN
+/* The conformance suite's specimen, with habits that the core contract allows. */
+static void a_legal_plugin_is_monitored(void **state)
 {
-    scratch_write(quirk, "");
-    start_on_template();
+    const char *traits = *state;
+    bench_enter(state);
+    bench.hosts = bench.leaves = 1;
+    bench.backend = "1234";
+    bench.base_plugin = SPECIMEN_PLUGIN;
+    bench.named_interfaces = true;
+    setenv("SPECIMEN", bench_keep(mon_format("NO_EXTENSIONS,%s", traits)), 1);
+    bench_start("", "'domains':{'leaf0':['host0']},'pingpong':{'times':5}");
+    bench_expect(0, TOPO());
     pid_t probe = bench_spawn("probe", PROBE());
-    run_await_full_turn();
+    assert_true(run_await_full_turn() >= 3);
     assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
-    assert_no_loss();
 }
-
-static void a_plugin_without_write_with_notify_is_monitored(void **state)
-{
-    (void)state;
-    run_with_quirk("no_write_with_notify");
-}
-
-static void a_plugin_without_notifies_is_monitored(void **state)
-{
-    (void)state;
-    run_with_quirk("no_notify");
-}
+#define SPECIMEN_TEST(traits)                                              \
+    {                                                                      \
+        (traits), a_legal_plugin_is_monitored, NULL, bench_leave, (traits) \
+    }
+#endif
 
 static void a_slow_link_shows_in_the_round_trips_of_its_channels(void **state)
 {
@@ -87,13 +88,49 @@ static void a_slow_link_shows_in_the_round_trips_of_its_channels(void **state)
     assert_no_loss();
 }
 
+#ifdef UB_PLUGIN
+static void ub_is_monitored_on_its_mock(void **state)
+{
+    (void)state;
+    bench.hosts = bench.leaves = 1;
+    bench.backend = "ub";
+    bench.base_plugin = UB_PLUGIN;
+    bench.fabric_devices = "{'name':'udma0','kind':'urma','addresses':['127.2.0.1','127.2.0.2','127.2.0.3']}";
+    setenv("LD_LIBRARY_PATH", HCOMM_BUILD_DIR "/lib/hcomm_mock", 1);
+    bench_start("", "'domains':{'leaf0':['host0']},'pingpong':{'times':5}");
+    unsetenv("LD_LIBRARY_PATH");
+    bench_expect(0, TOPO());
+    pid_t probe = bench_spawn("probe", PROBE());
+    assert_true(run_await_full_turn() >= 3);
+    assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
+    assert_no_loss();
+}
+#endif
+
 int runs_channels(void)
 {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(the_template_is_monitored_across_restarts),
-        BENCH_TEST(a_plugin_without_write_with_notify_is_monitored),
-        BENCH_TEST(a_plugin_without_notifies_is_monitored),
+#ifdef SPECIMEN_PLUGIN
+        SPECIMEN_TEST("UPSTREAM_SLOTS,ARRIVAL_ORDER,AGAIN_UNTIL_FENCE,FIXED_REGIONS,NEEDS_ALL_MEMS,STATUS_"
+                      "BLOCKS,IGNORES_NAME,WILDCARD,ANY_PEER,DEATH_UNNOTICED"),
+        SPECIMEN_TEST("REORDERS,BINARY_NOTIFIES,VIRTUAL_ADDRESSES,CREATE_BLOCKS,ZERO_WAITS_FOR_EVER,FEW_"
+                      "REGIONS,NO_NAME,NO_LISTEN_PORT,ONE_WAITER"),
+        SPECIMEN_TEST("NO_NOTIFIES,NO_STATUS"),
+        SPECIMEN_TEST("NO_READS,LISTEN_PORT_ONLY"),
+        SPECIMEN_TEST("NO_WRITES,DESTROY_FENCES"),
+        SPECIMEN_TEST("ONLY_WRITE_WITH_NOTIFY,ARRIVAL_ORDER"),
+        SPECIMEN_TEST("SHORT_CHANNEL_TABLE"),
+        SPECIMEN_TEST("HOLDS_UNTIL_FENCE,AGAIN_UNTIL_FENCE,ARRIVAL_ORDER"),
+        SPECIMEN_TEST("SIGNALS_OVERTAKE,BINARY_NOTIFIES"),
+        SPECIMEN_TEST("NEEDS_TARGET_WAIT,ARRIVAL_ORDER"),
+        SPECIMEN_TEST("NEEDS_TARGET_STATUS"),
+        SPECIMEN_TEST("NEEDS_TARGET_FENCE"),
+#endif
         BENCH_TEST(a_slow_link_shows_in_the_round_trips_of_its_channels),
+#ifdef UB_PLUGIN
+        BENCH_TEST(ub_is_monitored_on_its_mock),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

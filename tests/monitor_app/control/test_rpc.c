@@ -107,9 +107,9 @@ static void keys_are_made_once_and_checked(void **state)
 {
     static const char *const bad[] = {"",
                                       "abc",
-                                      KEY_TEXT "00",
-                                      KEY_TEXT " x",
-                                      "x" KEY_TEXT,
+                                      (KEY_TEXT "00"),
+                                      (KEY_TEXT " x"),
+                                      ("x" KEY_TEXT),
                                       "0000000000000000000000000000000000000000000000000000000000000000"};
     struct rpc_key key;
     struct rpc_key again;
