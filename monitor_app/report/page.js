@@ -143,7 +143,7 @@ function showSummary() {
 /** @type {(incident: any) => HTMLElement} */
 function incidentPlace(incident) {
   const cell = html('div');
-  if (incident.place) cell.append(html('div', '', html('b', '', `${incident.layer} ${incident.place}`)));
+  if (incident.place) cell.append(html('div', '', html('b', '', `${incident.layer} ${incident.place}`), incident.ambiguous ? ' (not certain)' : ''));
   else if (incident.ambiguous) cell.append(html('div', 'note', 'The probes cannot tell these apart:'));
   const listed = incident.suspects.slice(0, incident.place ? 2 : undefined);
   for (const {device, from, to, name, port} of listed) {
