@@ -4,7 +4,8 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 build=${HCOMM_BUILD_DIR:?}
 export HCOMM_SYSROOT=$build/aarch64/sysroot
-tests=(test_headers test_kit_reduce test_kit_diag test_hccn_parse)
+# Tests that start a second aarch64 process are left out: that needs binfmt_misc, a setting of the whole machine.
+tests=(test_headers test_kit_reduce test_kit_diag test_kit_core test_framework test_hccn_parse t1_config test_rpc)
 
 bundle=$("$here/../../../monitor_app/bundle/build.sh" "$build" -DBUILD_TESTS=ON)
 

@@ -30,3 +30,11 @@ expect 0 "$monitor" topo -f cluster.json
 expect 1 "$monitor" probe -f cluster.json --check
 shows '^bad: loss .*10\.1\.1\.3 '
 shows '^BAD: 1 incident; 8 of 8 devices'
+
+# The socket plugin at least loads, and opens an interface.
+jq -n '{schema_version: 2, hosts: [{id: "h", ip: "127.0.0.3", interfaces: ["lo"]}],
+    probe: {backend: "socket", scope: {h: [0]}, domains: {"203.0.113.1": ["h"]}}}' >socket.json
+qemu-aarch64 -L system agent/bin/rpc_host -f socket.json -i 127.0.0.3 >socket.log 2>&1 &
+eventually grep -q 'listening on' socket.log
+"$monitor" topo -f socket.json >out 2>&1 || true
+shows 'with 1 of 1 devices'

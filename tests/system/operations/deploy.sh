@@ -46,6 +46,11 @@ DISP_PROBE_SSH_AUTO_ADD_HOST_KEY=1 expect 0 deploy check --host h1 --host h4 --h
 shows "h4 .* ready +$(uname -m)"
 [[ -z $(find h? -mindepth 2) && ! -e .config ]] || fail "check changed something"
 
+for misuse in '-j 129' '--timeout 0' '--host absent' restart; do
+    # shellcheck disable=SC2086
+    expect 2 deploy $misuse
+done
+
 echo "bad hosts do not stop the rest"
 changed '.hosts += [{id: "closed", ip: "198.18.0.1x; touch pwned"}, {id: "refused", ip: "198.18.0.254"}]
     | .probe.scope += {closed: [0], refused: [0]} | .deploy.control_topo += {closed: null, refused: null}'
