@@ -89,6 +89,16 @@ static void a_check_gives_each_verdict(void **state)
     expect_verdict("", TOPO_NONE, TOPO_NONE, 1, 2, "ended before its 10 turns");
 }
 
+static void a_check_is_long_enough_to_see_delay(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open(&rig, make_config("", ""), (struct watch_options){.check = true});
+    rig.cluster.slow_device = 9;
+    rig_turns(&rig, watch_turn_limit(rig.watch));
+    assert_int_equal(rig_close(&rig), 1);
+}
+
 static void a_pipe_gets_plain_lines(void **state)
 {
     (void)state;
@@ -250,6 +260,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_check_gives_each_verdict),
+        SCRATCH_TEST(a_check_is_long_enough_to_see_delay),
         SCRATCH_TEST(a_pipe_gets_plain_lines),
         SCRATCH_TEST(a_terminal_gets_a_block_that_is_redrawn),
         SCRATCH_TEST(metrics_are_served_and_names_stay_text),

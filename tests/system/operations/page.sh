@@ -14,7 +14,7 @@ for size in "4 8 60" "512 32 12"; do
         --disable-background-networking --disable-component-update --disable-sync --enable-logging=stderr \
         "--user-data-dir=$work/profile-${size%% *}" --window-size=1280,900 --remote-debugging-port=0 \
         "file://$work/driven.html" >browser.log 2>&1 &
-    eventually grep -q 'CONSOLE.*\(RESULT\|Uncaught\)' browser.log
+    eventually grep -q 'CONSOLE.*\(RESULT\|Uncaught.*driven.html\)' browser.log
     kill $!
     wait $! || true
     shows 'RESULT good END' browser.log
