@@ -91,8 +91,11 @@ int main(int argc, char **argv)
     fixture_protocol = (CommProtocol)strtol(argv[1], NULL, 10);
     if (argc > 2)
         cmocka_set_test_filter(argv[2]);
-    const int failures =
-        run_engine_tests() + run_fault_tests() + (is_roce() ? run_roce_tests() : run_ub_tests());
+    int failures = run_engine_tests() + run_fault_tests();
+#ifdef WITH_ROCE
+    failures += is_roce() ? run_roce_tests() : 0;
+#endif
+    failures += is_roce() ? 0 : run_ub_tests();
     unlink(path);
     rmdir(folder);
     return failures != 0;

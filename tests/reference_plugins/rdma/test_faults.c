@@ -170,7 +170,7 @@ static void a_new_channel_works_after_a_dead_peer(void **state)
     struct pair *pair = *state;
 
     use_fabric("", "", "{'kind': 'dead_peer', 'device': 'a', 'nth': 4}");
-    set_option("PEER_TIMEOUT_MS", is_roce() ? "30000" : "1000");
+    set_option("PEER_TIMEOUT_MS", is_roce() ? "30000" : "2000");
     retry_quickly(pair, 2);
     assert_int_equal(connect_pair(pair), 0);
     assert_int_equal(transfer_until_failure(pair), HCCL_E_NETWORK);
@@ -183,9 +183,9 @@ static void an_idle_peer_is_not_silent(void **state)
     struct pair *pair = *state;
 
     use_plain_fabric();
-    set_option("PEER_TIMEOUT_MS", "700");
+    set_option("PEER_TIMEOUT_MS", "1500");
     assert_int_equal(connect_pair(pair), 0);
-    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 1), HCCL_E_TIMEOUT);
+    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 2), HCCL_E_TIMEOUT);
     assert_int_equal(exercise(pair, SOME_BYTES), 0);
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "mock_fabric.h"
+#include "roce.h"
 
 static void the_gid_is_found_in_a_shifted_table(void **state)
 {
@@ -170,19 +171,82 @@ static void each_queue_pair_has_its_source_port(void **state)
     assert_int_equal(HcommChannelFence(pair->a.channel), HCCL_E_NETWORK);
 }
 
-static void attributes_are_applied(void **state)
+/* Sits between one end and its device. */
+static struct {
+    int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
+    struct ibv_qp *_Atomic qp;
+    _Atomic unsigned writes;
+    _Atomic unsigned signalled;
+} spy;
+
+static int spy_on_post(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **refused)
+{
+    spy.qp = qp;
+    for (const struct ibv_send_wr *wr = first; wr != NULL; wr = wr->next) {
+        spy.writes += wr->opcode == IBV_WR_RDMA_WRITE;
+        spy.signalled += wr->opcode == IBV_WR_RDMA_WRITE && (wr->send_flags & IBV_SEND_SIGNALED);
+    }
+    return spy.post_send(qp, first, refused);
+}
+
+static void connect_with_spy(struct pair *pair)
+{
+    const void *caps = NULL;
+    void *endpoint = NULL;
+
+    assert_int_equal(open_end(pair, &pair->a), 0);
+    assert_int_equal(HcommNicEndpointGetExtension(pair->a.endpoint, "caps", 1, &caps, &endpoint), 0);
+    struct ibv_context_ops *ops = &roce_endpoint_of(endpoint)->device.context->ops;
+    spy.post_send = ops->post_send;
+    spy.writes = spy.signalled = 0;
+    ops->post_send = spy_on_post;
+    assert_int_equal(connect_pair(pair), 0);
+}
+
+static void one_write_in_64_is_signalled(void **state)
 {
     struct pair *pair = *state;
 
     use_plain_fabric();
-    pair->a.desc.roceAttr.tc = 96;
-    pair->a.desc.roceAttr.sl = 3;
-    pair->a.desc.roceAttr.cqAttrFlags = 2;
-    pair->b.desc.qos = 6;
-    assert_int_equal(connect_pair(pair), 0);
-    assert_logged("tc 96, sl 3");
-    assert_logged("tc 132, sl 6");
+    connect_with_spy(pair);
+    for (size_t i = 0; i < 200; i++)
+        assert_int_equal(HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, i % 2 ? 8 : 1000), 0);
+    assert_int_equal(spy.writes, 200);
+    assert_int_equal(spy.signalled, 3);
+    assert_int_equal(HcommChannelFence(pair->a.channel), 0);
+}
+
+static void assert_attributes(struct pair *pair, int tc, int sl, int retries, int interval)
+{
+    struct ibv_qp_attr attr;
+    struct ibv_qp_init_attr init;
+
+    connect_with_spy(pair);
+    assert_int_equal(exercise(pair, 16), 0);
+    assert_int_equal(ibv_query_qp(spy.qp, &attr, IBV_QP_AV | IBV_QP_RETRY_CNT | IBV_QP_TIMEOUT, &init), 0);
+    assert_int_equal(attr.ah_attr.grh.traffic_class, tc);
+    assert_int_equal(attr.ah_attr.sl, sl);
+    assert_int_equal(attr.retry_cnt, retries);
+    assert_int_equal(attr.timeout, interval);
+    close_pair(pair);
+}
+
+static void attributes_reach_the_queue_pair(void **state)
+{
+    struct pair *pair = *state;
+    struct HcommNicRoceAttr *attr = &pair->a.desc.roceAttr;
+
+    use_plain_fabric();
+    assert_attributes(pair, 132, 4, 7, 20);
+    attr->tc = 96;
+    attr->sl = 3;
+    attr->retryCnt = 0;
+    attr->retryInterval = 24;
+    attr->cqAttrFlags = 2;
+    assert_attributes(pair, 96, 3, 0, 24);
     assert_logged("does not support cqAttrFlags 2");
+    pair->a.desc.qos = 6;
+    assert_attributes(pair, 132, 6, 0, 24);
 }
 
 static void assert_refused(struct pair *pair, const char *reason)
@@ -225,7 +289,8 @@ int run_roce_tests(void)
         MOCK_TEST(notifies_follow_their_stripes),
         MOCK_TEST(stripes_are_split_at_the_limit),
         MOCK_TEST(each_queue_pair_has_its_source_port),
-        MOCK_TEST(attributes_are_applied),
+        MOCK_TEST(one_write_in_64_is_signalled),
+        MOCK_TEST(attributes_reach_the_queue_pair),
         MOCK_TEST(bad_attributes_are_refused),
     };
     return cmocka_run_group_tests(roce, NULL, NULL);
