@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "kit_clock.h"
+#include "kit_dma.h"
 #include "perf.h"
 
 enum order {
@@ -225,7 +226,9 @@ void perf_follow(struct perf_session *session)
     for (;;) {
         const uint64_t order = perf_receive_number(session->control_fd);
         if (order == ORDER_FILL) {
+            kit_dma_begin(); /* the control connection orders this before the initiator's next transfer */
             fill(session);
+            kit_dma_end();
             continue;
         }
         const uint64_t count = perf_receive_number(session->control_fd);

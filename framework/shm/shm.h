@@ -98,11 +98,11 @@ int shm_region_fd(const struct kit_region *region, uint64_t allocation_id); /* -
 int32_t shm_region_import(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_region_unimport(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_mapping_answered(struct shm_endpoint *endpoint, uint64_t allocation_id, int fd);
-int32_t shm_post(struct kit_channel *channel, const struct kit_op *op);
+int32_t shm_post(struct kit_channel *kit, const struct kit_op *op);
 
 /* shm_ring.c */
 extern const struct kit_carrier shm_carrier;
-bool shm_poll(struct kit_channel *channel);
+bool shm_poll(struct kit_channel *kit);
 bool shm_ring_has_work(struct shm_channel *channel);
 bool shm_ring_is_drained(struct shm_channel *channel); /* the peer has applied all that we sent */
 
@@ -110,8 +110,8 @@ bool shm_ring_is_drained(struct shm_channel *channel); /* the peer has applied a
 void shm_ring_doorbell(struct shm_channel *channel);
 bool shm_request_mapping(struct shm_channel *channel, const struct kit_region *region,
                          uint64_t allocation_id);
-void shm_socket_ready(struct kit_channel *channel, uint32_t events);
-void shm_arm(struct kit_channel *channel, bool on);
+void shm_socket_ready(struct kit_channel *kit, uint32_t events);
+void shm_arm(struct kit_channel *kit, bool on);
 void shm_on_service(struct kit_timer *timer);
 
 #endif

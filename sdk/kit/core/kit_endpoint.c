@@ -86,7 +86,7 @@ static int32_t get_listen_port(void *ctx, uint32_t *port)
         return KIT_ERROR(HCCL_E_PTR, "getListenPort: the output is NULL");
     kit_reactor_lock(endpoint->reactor);
     const int error = endpoint->listener == NULL ? kit_listener_acquire(endpoint, 0, &endpoint->listener) : 0;
-    if (error == 0)
+    if (endpoint->listener != NULL)
         *port = endpoint->listener->port;
     kit_reactor_unlock(endpoint->reactor);
     return error == 0 ? HCCL_SUCCESS : kit_listener_error(endpoint, 0, error);

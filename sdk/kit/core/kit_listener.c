@@ -110,6 +110,7 @@ static void on_guest_due(struct kit_timer *timer)
 static void welcome(struct kit_listener *listener, int fd, const struct kit_address *source)
 {
     if (listener->silent_count == MAX_SILENT)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed guest has left the list
         kit_link_close(free_guest(KIT_CONTAINER(listener->silent.next, struct guest, node)));
     struct guest *guest = calloc(1, sizeof *guest);
     if (guest == NULL) {

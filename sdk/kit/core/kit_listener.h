@@ -35,7 +35,7 @@ struct kit_listener {
 };
 
 /* Returns 0 or an errno, and logs nothing. Port 0 opens a new listener on a free port. */
-int kit_listener_acquire(const struct kit_endpoint *endpoint, uint16_t port, struct kit_listener **listener);
+int kit_listener_acquire(const struct kit_endpoint *endpoint, uint16_t port, struct kit_listener **out);
 void kit_listener_release(struct kit_listener *listener); /* NULL does nothing */
 
 /* Logs why the listener could not be had, and returns the result code. */

@@ -17,11 +17,11 @@ struct kit_place {
 int kit_socket_listen(struct kit_place *place, int *fd);
 
 /* Starts to connect from `local`. The socket turns writable when kit_socket_dialled() can tell. */
-int kit_socket_dial(const struct kit_place *place, const struct kit_address *local, int *fd);
+int kit_socket_dial(const struct kit_place *place, const struct kit_address *local, int *out);
 int kit_socket_dialled(enum kit_rendezvous rendezvous, int fd);
 
 /* EACCES for another user's process. `peer` is set for TCP only. */
-int kit_socket_accept(enum kit_rendezvous rendezvous, int listen_fd, int *fd, struct kit_address *peer);
+int kit_socket_accept(enum kit_rendezvous rendezvous, int listen_fd, int *out, struct kit_address *peer);
 
 /* These two return bytes, 0 for "not now", or -errno, with -EPIPE for the end. `passed_fd` may be -1. */
 ssize_t kit_socket_send(int fd, const void *data, size_t bytes, int passed_fd);

@@ -119,7 +119,7 @@ struct kit_transport {
 /* The bodies of HcommNicPluginCreateEndpoint and HcommNicPluginCreateChannel. */
 int32_t kit_create_endpoint(const struct kit_transport *transport, const EndpointDesc *desc, void **ctx,
                             HcommNicEndpointOps **ops);
-int32_t kit_create_channel(void *endpoint_ctx, const HcommChannelDesc *desc, void **ctx,
+int32_t kit_create_channel(void *endpoint_ctx, const HcommChannelDesc *given, void **ctx,
                            HcommNicChannelOps **ops);
 
 #endif

@@ -20,12 +20,10 @@ enum {
 static float samples_ns[MAX_SAMPLES];
 static size_t sample_count;
 
-void peer_require(bool condition, const char *what)
+void peer_fail(const char *what)
 {
-    if (!condition) {
-        fprintf(stderr, "bench_peers: failed: %s\n", what);
-        exit(1);
-    }
+    fprintf(stderr, "bench_peers: failed: %s\n", what);
+    exit(1);
 }
 
 void peer_swap(const struct peer_side *side, const void *mine, void *theirs, size_t bytes)

@@ -24,7 +24,9 @@ struct peer {
 
 extern const struct peer peer_socket, peer_cache_line, peer_fabric;
 
-void peer_require(bool condition, const char *what);
+_Noreturn void peer_fail(const char *what);
+#define peer_require(condition, what) ((condition) ? (void)0 : peer_fail(what))
+
 void peer_swap(const struct peer_side *side, const void *mine, void *theirs, size_t bytes);
 void peer_share_line(void); /* before the fork */
 

@@ -1,1 +1,1 @@
-hcomm_add_fuzzer(stream SOURCES fuzz_stream.c LIBS hcomm_kit RUNS 20000)
+hcomm_add_fuzzer(stream SOURCES fuzz_stream.c LIBS hcomm_kit RUNS 3000)

@@ -40,7 +40,7 @@ static void *counted_mapping(void *base)
     type __real_##name parameters;                  \
     type __wrap_##name parameters                   \
     {                                               \
-        return fails() ? failure : (call);            \
+        return fails() ? failure : (call);          \
     }
 #define SYSTEM(name, parameters, arguments) WRAP(int, name, parameters, __real_##name arguments, -1)
 // NOLINTEND(bugprone-macro-parentheses)
