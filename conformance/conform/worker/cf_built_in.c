@@ -16,15 +16,14 @@ static CommProtocol served_protocol;
     {                                                  \
         return function(thread, CHANNEL, __VA_ARGS__); \
     }
-#define CTX void *ctx
 #define THREAD void *ctx, ThreadHandle thread
 #define BYTES void *dst, const void *src, uint64_t len
 #define ELEMENTS void *dst, const void *src, uint64_t count, HcommDataType type, HcommReduceOp op
 
-PLAIN(write_nbi, HcommWriteNbi, (CTX, BYTES), dst, src, len)
+PLAIN(write_nbi, HcommWriteNbi, (void *ctx, BYTES), dst, src, len)
 ON_THREAD(write_nbi_on, HcommWriteNbiOnThread, (THREAD, BYTES), dst, src, len)
 ON_THREAD(write_on, HcommWriteOnThread, (THREAD, BYTES), dst, src, len)
-PLAIN(write_notify_nbi, HcommWriteWithNotifyNbi, (CTX, BYTES, uint32_t index), dst, src, len, index)
+PLAIN(write_notify_nbi, HcommWriteWithNotifyNbi, (void *ctx, BYTES, uint32_t index), dst, src, len, index)
 ON_THREAD(write_notify_nbi_on, HcommWriteWithNotifyNbiOnThread, (THREAD, BYTES, uint32_t index), dst, src,
           len, index)
 ON_THREAD(write_notify_on, HcommWriteWithNotifyOnThread, (THREAD, BYTES, uint32_t index), dst, src, len,
@@ -32,13 +31,13 @@ ON_THREAD(write_notify_on, HcommWriteWithNotifyOnThread, (THREAD, BYTES, uint32_
 ON_THREAD(write_reduce_on, HcommWriteReduceOnThread, (THREAD, ELEMENTS), dst, src, count, type, op)
 ON_THREAD(write_reduce_notify_on, HcommWriteReduceWithNotifyOnThread, (THREAD, ELEMENTS, uint32_t index), dst,
           src, count, type, op, index)
-PLAIN(read_nbi, HcommReadNbi, (CTX, BYTES), dst, src, len)
+PLAIN(read_nbi, HcommReadNbi, (void *ctx, BYTES), dst, src, len)
 ON_THREAD(read_nbi_on, HcommReadNbiOnThread, (THREAD, BYTES), dst, src, len)
 ON_THREAD(read_on, HcommReadOnThread, (THREAD, BYTES), dst, src, len)
 ON_THREAD(read_reduce_on, HcommReadReduceOnThread, (THREAD, ELEMENTS), dst, src, count, type, op)
-PLAIN(record, HcommChannelNotifyRecord, (CTX, uint32_t index), index)
+PLAIN(record, HcommChannelNotifyRecord, (void *ctx, uint32_t index), index)
 ON_THREAD(record_on, HcommChannelNotifyRecordOnThread, (THREAD, uint32_t index), index)
-PLAIN(wait_for, HcommChannelNotifyWait, (CTX, uint32_t index, uint32_t timeout_s), index, timeout_s)
+PLAIN(wait_for, HcommChannelNotifyWait, (void *ctx, uint32_t index, uint32_t timeout_s), index, timeout_s)
 ON_THREAD(wait_on, HcommChannelNotifyWaitOnThread, (THREAD, uint32_t index, uint32_t timeout_s), index,
           timeout_s)
 ON_THREAD(wait_default, HcommChannelNotifyWaitOnThreadWithDefaultTimeout, (THREAD, uint32_t index), index)

@@ -12,7 +12,7 @@ static const char *const file_names[] = {"out", "err", "report.xml", "file", "re
 
 void run_start(struct run *run, const char *traits, const char *const *arguments)
 {
-    const char *all[64] = {CONFORM, "--json", "report.json", "--junit", "report.xml"};
+    const char *all[64] = {(CONFORM), "--json", "report.json", "--junit", "report.xml"};
     size_t count = strcmp(arguments[0], "--serve") == 0 ? 1 : 5;
     char file[96];
 

@@ -9,7 +9,8 @@
 #include "test.h"
 
 #define CONFORM HCOMM_BUILD_DIR "/hcomm-conform"
-#define SAMPLE(name) HCOMM_BUILD_DIR "/tests/conform/lib" name ".so"
+#define SAMPLE_PATH(name) HCOMM_BUILD_DIR "/tests/conform/lib" name ".so"
+#define SAMPLE(name) (SAMPLE_PATH(name))
 #define SPECIMEN SAMPLE("specimen")
 #define ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))

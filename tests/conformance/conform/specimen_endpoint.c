@@ -120,7 +120,8 @@ static int32_t register_memory(void *ctx, const CommMem *mem, const char *tag, v
     pthread_mutex_unlock(&ep->lock);
     if (IS(REGISTER_CLEARS))
         memset(mem->addr, 0, 8);
-    *handle = newest = r;
+    *handle = r;
+    newest = r;
     if (IS(SHARED_HANDLE)) {
         usleep(10);
         *handle = newest;

@@ -69,7 +69,7 @@ static void misuse_is_status_2_with_the_cause(void **state)
         {"from 0 to 255", SPECIMEN, "--set=tc=256"},
         {"from 0 to 127", SPECIMEN, "--set=raws[128]=1"},
         {"cannot write", SPECIMEN, "--json=no/such/folder"},
-        {"is the plugin", SPECIMEN, "--json=" SPECIMEN},
+        {"is the plugin", SPECIMEN, ("--json=" SAMPLE_PATH("specimen"))},
         {"goes with --serve", SPECIMEN, "--listen=127.0.0.1"},
         {"only 1234", SPECIMEN, "--protocol=7"},
         {"no plugin serves protocol 4321", "--protocol=4321"},
@@ -135,7 +135,7 @@ static void a_seed_repeats_a_failure(void **state)
     expect(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "5", "--set", "qos=3"));
     const json_t *rule = run_rule(&run, "DATA-006");
     assert_string_equal(text_at(rule, "failure.repeat"),
-                        CONFORM " " SPECIMEN " --set qos=3 --only DATA-006 --seed 5");
+                        CONFORM " " SAMPLE_PATH("specimen") " --set qos=3 --only DATA-006 --seed 5");
     snprintf(first, sizeof(first), "%s", text_at(rule, "failure.expected"));
     assert_contains(first, "of the destination of");
     expect(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "5"));
