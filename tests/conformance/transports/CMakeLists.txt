@@ -3,9 +3,6 @@ if(NOT TARGET hcomm-conform)
     return()
 endif()
 include("${PROJECT_SOURCE_DIR}/sdk/cmake/HcommNicConformance.cmake")
-if(TARGET hcomm-mock AND NOT TARGET HcommNic::hcomm-mock)
-    add_executable(HcommNic::hcomm-mock ALIAS hcomm-mock)
-endif()
 
 # Sanitizers slow a plugin down, and only a hang ever waits this long.
 set(patience --timeout 60)
