@@ -19,5 +19,5 @@ hcomm_add_program(hcomm-conform COMPONENT sdk
             worker/cf_built_in.c worker/cf_channels.c worker/cf_link.c worker/cf_memory.c worker/cf_numbers.c
             worker/cf_plugin.c worker/cf_ports.c worker/cf_round.c worker/cf_submit.c worker/cf_worker.c
             worker/cf_world.c
-    LIBS hcomm_conform_base hcomm_nic_static PkgConfig::CONFORM_DEPENDENCIES Threads::Threads m)
+    LIBS hcomm_conform_base hcomm_nic_static PkgConfig::CONFORM_DEPENDENCIES Threads::Threads m rt)
 target_include_directories(hcomm-conform PRIVATE worker)

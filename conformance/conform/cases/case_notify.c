@@ -2,6 +2,7 @@
 #include "cf_cases.h"
 
 enum {
+    LATE_MS = 500,
     EARLY_MS = 40 /* how long a wait is given to return without a signal */
 };
 
@@ -52,8 +53,7 @@ static void wait_then_signal(struct cf_world *w, uint32_t waiter, enum abi_slot_
     bool early = cf_link_ready((int)delay_ms);
     if (!early)
         cf_signal(w, route, 0, index);
-    while (!cf_link_ready(1))
-        cf_help_peer(w);
+    cf_help_until_heard(w);
     cf_receive(&result, sizeof(result));
     if (early || result != HCCL_SUCCESS)
         cf_fail_in(wait, expected.text, "it returned %s %s", cf_result_text(result).text,
@@ -109,6 +109,36 @@ static int64_t time_failing_wait(struct cf_world *w, enum abi_slot_id slot, uint
     return elapsed_ms;
 }
 
+static int64_t slept_ms;
+
+/* How long two seconds take, just now, for a plugin that counts short sleeps. */
+static void count_sleeps(struct cf_world *w, uint32_t index)
+{
+    int64_t since_ms = cf_now_ms();
+
+    (void)w, (void)index;
+    for (uint32_t i = 0; i < 2000; i++)
+        cf_sleep_us(1000);
+    slept_ms = cf_now_ms() - since_ms;
+}
+
+static void check_duration(struct cf_world *w, enum abi_slot_id slot)
+{
+    struct cf_thread counter;
+    int64_t elapsed_ms = time_failing_wait(w, slot, 2);
+
+    if (elapsed_ms < 1900)
+        time_failing_wait(w, slot, 4);
+    if (elapsed_ms < 2 * 2000 + LATE_MS)
+        return;
+    cf_thread_start(&counter, count_sleeps, w, 0);
+    elapsed_ms = time_failing_wait(w, slot, 2);
+    cf_thread_join(&counter);
+    if (elapsed_ms > 2 * slept_ms + LATE_MS)
+        cf_fail_in(slot, cf_format("with no signal, %s returns after 2 s", abi_slots[slot].name).text,
+                   "it took more than twice that, two times running: %ld ms", elapsed_ms);
+}
+
 void cf_case_timeout(struct cf_world *w)
 {
     enum abi_slot_id slot = cf_timed_wait(w);
@@ -117,8 +147,7 @@ void cf_case_timeout(struct cf_world *w)
     if (w->side == CF_SERVER && cf_has(w, ABI_CH_NOTIFY_WAIT_ON_THREAD))
         slot = ABI_CH_NOTIFY_WAIT_ON_THREAD;
     cf_hint("the wait had timeOut 2 and no signal");
-    if (time_failing_wait(w, slot, 2) < 1900)
-        time_failing_wait(w, slot, 4);
+    check_duration(w, slot);
     cf_hint("an earlier wait on the index had timed out");
     uint32_t route = cf_route(w, ABI_SIGNALS);
     if (!cf_both(route != CF_ROUTE_COUNT && cf_status(w, 0) == HCOMM_CHANNEL_STATUS_READY))

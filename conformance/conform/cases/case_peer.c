@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cf_cases.h"
@@ -51,42 +52,91 @@ static void call_the_dead(struct cf_world *w, const struct cf_op *stream, const 
     cf_help_peer(w);
 }
 
-/* The server dies in the middle of the client's transfers; the client dies while the server only waits. */
+/* Stops first, so that the survivor is blocked in the middle of a transfer when the end comes. */
+static noreturn void stop_then_die(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec soon = {.it_value = {0, 3000L * DEATH_DELAY_US}};
+    timer_t timer;
+
+    cf_leave(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 && timer_settime(timer, 0, &soon, NULL) == 0
+                 ? SIGSTOP
+                 : SIGKILL);
+}
+
+static void die_soon(struct cf_world *w, uint32_t index)
+{
+    (void)w, (void)index;
+    cf_sleep_us(DEATH_DELAY_US);
+    cf_leave(SIGKILL);
+}
+
+static noreturn void die(struct cf_world *w, const struct cf_op *stream)
+{
+    struct cf_thread killer;
+
+    cf_hear();
+    if (w->part == CF_DEATH_IN_LONG_TRANSFER && !w->plan->wrapped)
+        stop_then_die();
+    cf_thread_start(&killer, die_soon, w, 0);
+    for (;;) {
+        if (stream->side != w->side || try_and_fence(w, stream) != HCCL_SUCCESS)
+            cf_sleep_us(1000);
+    }
+}
+
+/* Transfers until the link ends with the peer, or the plugin notices first. */
+static void stream_until_death(struct cf_world *w, const struct cf_op *stream)
+{
+    struct cf_args args = cf_op_args(w, stream);
+
+    for (uint32_t i = 0; !cf_link_ready(0); i++) {
+        int32_t result = w->part == CF_DEATH_IN_SHORT_TRANSFERS && i % 4 > 0
+                             ? cf_call_route(w, 0, stream->route, &args)
+                             : try_and_fence(w, stream);
+        if (result != HCCL_SUCCESS && result != HCCL_E_AGAIN)
+            return;
+    }
+}
+
 void cf_case_peer_death(struct cf_world *w)
 {
-    uint32_t mover = cf_mover(w), reader = cf_route(w, ABI_READS), survivor = !w->part;
-    bool waits = w->wait_slot < ABI_CH_NOTIFY_WAIT_DEFAULT;
-    bool streams = survivor == CF_CLIENT && !(cf_route_effects(mover) & (ABI_SIGNALS | ABI_REDUCES));
+    uint32_t reader = cf_route(w, ABI_READS),
+             survivor = w->part == CF_DEATH_WHEN_IDLE || w->part == CF_DEATH_OF_READER;
+    uint32_t mover = w->part == CF_DEATH_OF_READER ? reader : cf_mover(w);
+    uint64_t bytes = w->part == CF_DEATH_IN_LONG_TRANSFER ? 6 * CF_MIB
+                     : w->part == CF_DEATH_OF_READER      ? CF_MIB
+                                                          : 64;
+    bool waits = w->part <= CF_DEATH_IN_LONG_TRANSFER && w->wait_slot < ABI_CH_NOTIFY_WAIT_DEFAULT;
     struct cf_thread waiter;
 
-    cf_open_all(w, CF_MIB + CF_USUAL_BYTES);
+    cf_need(w->part == CF_DEATH_WHEN_IDLE ||
+                (mover != CF_ROUTE_COUNT && cf_route_effects(mover) <= ABI_READS),
+            "write or read");
+    cf_open_all(w, bytes + CF_USUAL_BYTES);
     cf_exercise(w, 0);
     w->regions[0].cursors[CF_CLIENT] = w->regions[0].cursors[CF_SERVER] = 0;
     const struct cf_op *read = reader != CF_ROUTE_COUNT ? cf_add(w, reader, survivor, 4 * CF_KIB) : NULL;
-    const struct cf_op *stream = cf_add(w, mover, survivor, CF_MIB);
+    const struct cf_op *stream =
+        cf_add(w, mover, w->part == CF_DEATH_OF_READER ? !survivor : survivor, bytes);
     cf_prepare(w);
-    if (w->side != survivor) {
-        cf_hear();
-        cf_sleep_us(DEATH_DELAY_US);
-        cf_leave(SIGKILL);
-    }
+    if (w->side != survivor)
+        die(w, stream);
     cf_hint("the peer had been killed");
     if (waits)
         cf_thread_start(&waiter, wait_in_vain, w, 0);
     cf_set_patience(CF_PATIENCE_LONELY);
     cf_tell();
     int64_t since_ms = cf_now_ms();
-    while (!cf_link_ready(streams ? 0 : 10) && (!streams || try_and_fence(w, stream) == HCCL_SUCCESS))
-        continue;
-    while (!cf_link_ready(100))
-        continue;
-    cf_sleep_us(DEATH_DELAY_US);
+    if (w->part != CF_DEATH_WHEN_IDLE && stream->side == w->side)
+        stream_until_death(w, stream);
+    cf_help_until_heard(w);
     if (cf_now_ms() - since_ms < SLOW_FAILURE_MS)
         call_the_dead(w, stream, read);
     if (waits) {
         cf_thread_join(&waiter);
         cf_set_patience(CF_PATIENCE_USUAL);
-        if (!streams)
+        if (w->part == CF_DEATH_WHEN_IDLE)
             wait_in_vain(w, 0);
     }
     cf_set_patience(CF_PATIENCE_LONELY);

@@ -1,4 +1,7 @@
 /* Several threads in one plugin. */
+#include <sched.h>
+#include <unistd.h>
+
 #include "cf_cases.h"
 
 enum {
@@ -17,8 +20,7 @@ static void signal_meanwhile(struct cf_world *w, bool has_threads)
         if (has_threads) {
             cf_send(&more, sizeof(more));
         } else {
-            while (!cf_link_ready(1))
-                cf_help_peer(w);
+            cf_help_until_heard(w);
             cf_receive(&more, sizeof(more));
         }
         if (!more)
@@ -29,6 +31,23 @@ static void signal_meanwhile(struct cf_world *w, bool has_threads)
         if (!has_threads)
             cf_signal(w, cf_signaller(w), 0, 0);
     }
+}
+
+/* Spreads the threads over the processors, where the scheduler would often run them one after another. */
+static void start_together(uint32_t index)
+{
+    cpu_set_t allowed, chosen;
+
+    CPU_ZERO(&chosen);
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) {
+        uint32_t skipped = (index + (uint32_t)getpid()) % (uint32_t)CPU_COUNT(&allowed);
+        for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+            if (CPU_ISSET(cpu, &allowed) && skipped-- == 0)
+                CPU_SET(cpu, &chosen);
+        }
+        sched_setaffinity(0, sizeof(chosen), &chosen);
+    }
+    pthread_barrier_wait(&start);
 }
 
 static void run_threads(struct cf_world *w, void (*run)(struct cf_world *, uint32_t))
@@ -52,7 +71,7 @@ static void submit_share(struct cf_world *w, uint32_t index)
     uint32_t share = w->op_count / THREADS, burst = 1 + index * index * 4;
     const struct cf_op *ops = &w->ops[index * share];
 
-    pthread_barrier_wait(&start);
+    start_together(index);
     for (uint32_t done = 0; done < share; done += burst) {
         uint32_t count = share - done < burst ? share - done : burst;
 
@@ -132,8 +151,8 @@ static void churn_regions(struct cf_world *w, uint32_t index)
     static struct cf_blob blobs[THREADS];
     uint8_t *pages = cf_map(CF_GUARD_BYTES);
 
-    pthread_barrier_wait(&start);
-    for (uint32_t i = 0; i < 5000 && cf_now_ms() - w->started_ms < w->plan->budget_ms / 4; i++) {
+    start_together(index);
+    for (uint32_t i = 0; i < 40000 && cf_now_ms() - w->started_ms < w->plan->budget_ms / 4; i++) {
         void *handle = NULL;
         int32_t result = cf_register(w, pages, CF_GUARD_BYTES, &handle);
 
@@ -166,7 +185,7 @@ static void exchange_signals(struct cf_world *w, uint32_t index)
 {
     uint32_t route = cf_signaller(w);
 
-    pthread_barrier_wait(&start);
+    start_together(index);
     for (uint32_t i = 0; i < 50; i++) {
         if (w->side == CF_CLIENT)
             cf_signal(w, route, 0, index);

@@ -12,6 +12,14 @@ enum cf_resource {
     CF_RESOURCE_COUNT
 };
 
+/* What is going on when the peer is killed. */
+enum cf_death {
+    CF_DEATH_WHEN_IDLE,
+    CF_DEATH_IN_LONG_TRANSFER,
+    CF_DEATH_IN_SHORT_TRANSFERS,
+    CF_DEATH_OF_READER
+};
+
 #define CASE(rule, function, needs, flags, part, fallbacks) void cf_case_##function(struct cf_world *w);
 #define AGAIN(rule, function, needs, flags, part, fallbacks)
 #include "cf_cases.def"

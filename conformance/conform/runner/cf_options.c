@@ -170,7 +170,8 @@ static bool complete(struct cf_options *options, const bool *in_group)
     if (!any)
         return cf_complain("--only chose strict rules alone; add --strict");
     plan->wrapped = options->wrap != NULL;
-    if (plan->timeout_s == 0) {
+    options->has_timeout = plan->timeout_s > 0;
+    if (!options->has_timeout) {
         plan->timeout_s = plan->wrapped ? WRAPPED_TIMEOUT_S : USUAL_TIMEOUT_S;
         plan->lonely_timeout_s = plan->wrapped ? WRAPPED_TIMEOUT_S : CF_LONELY_TIMEOUT_S;
     }

@@ -18,7 +18,7 @@ struct cf_options {
     const char *plugin, *wrap, *peer, *listen, *json, *junit;
     struct cf_plan plan; /* what all cases share */
     bool selected[ABI_RULE_COUNT];
-    bool has_selection, serve;
+    bool has_selection, has_timeout, serve;
     uint32_t jobs;
     struct cf_text repeat; /* the command line, less what chooses rules, the seed and reports */
 };

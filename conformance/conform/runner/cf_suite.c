@@ -9,8 +9,10 @@ enum {
     MAX_GATE_REPEATS = 8,
     MAX_GATE_HANGS = 3,
     /* Once failures have used up this many timeouts, the remaining cases are not started. */
-    FAILURE_TIMEOUTS = 16,
-    MIN_FAILURE_BUDGET_MS = 60000
+    FAILURE_TIMEOUTS = 10,
+    MIN_FAILURE_BUDGET_MS = 60000,
+    /* The verdict is known once a failure has been waited out, so the usual timeout drops to this. */
+    BRISK_TIMEOUT_S = 3
 };
 
 struct suite {
@@ -23,6 +25,7 @@ struct suite {
 
     pthread_mutex_t lock; /* the rest, and the report */
     uint32_t next_case;
+    bool waited_out;
     int64_t *failing_ms;
     struct cf_outcome *doubts; /* by case: a failure that gets another attempt, alone */
 };
@@ -56,6 +59,8 @@ static void keep(struct suite *suite, uint32_t index, const struct cf_outcome *o
     if (weight(outcome->verdict) > weight(result->outcome.verdict))
         result->outcome = *outcome;
     result->duration_ms += duration_ms;
+    if (cf_is_failure(outcome->verdict) && duration_ms >= suite->plan.timeout_s * 1000)
+        suite->waited_out = true;
     if (--result->pending == 0 && !cf_interrupted() && (duration_ms > 0 || outcome->verdict != CF_SKIPPED))
         cf_print_progress(rule, result);
     pthread_mutex_unlock(&suite->lock);
@@ -171,6 +176,10 @@ static void run_rule(struct suite *suite, uint32_t index, const struct cf_outcom
     int64_t since_ms = cf_now_ms();
 
     plan.case_index = index;
+    pthread_mutex_lock(&suite->lock);
+    if (suite->waited_out && !suite->options->has_timeout && !plan.wrapped)
+        plan.timeout_s = BRISK_TIMEOUT_S;
+    pthread_mutex_unlock(&suite->lock);
     attempt_variants(suite, &plan, &outcome);
     if (suite->overlapping && cf_is_failure(outcome.verdict) && outcome.doubtful) {
         suite->doubts[index] = outcome;

@@ -131,12 +131,18 @@ void cf_join_channel(struct cf_world *w, uint32_t index)
     }
     cf_make_channel(w, index);
     if (w->side == CF_SERVER) {
-        cf_poll_ready(w, index, cf_now_ms());
-        cf_tell();
+        cf_send(&(uint8_t){cf_poll_ready(w, index, cf_now_ms())}, 1);
     }
     cf_await_ready(w, index);
-    if (w->side == CF_CLIENT)
-        cf_hear_helping(w);
+    if (w->side == CF_CLIENT) {
+        uint8_t ready_at_once;
+
+        cf_help_until_heard(w);
+        cf_receive(&ready_at_once, 1);
+        if (heard && ready_at_once && w->facts.stage < CF_STAGE_CHANNEL)
+            cf_note("the server reported READY before its client existed; if transfers then fail, check that "
+                    "getStatus always writes the status");
+    }
     cf_meet_helping(w);
 }
 

@@ -264,10 +264,15 @@ void cf_help_peer(const struct cf_world *w)
     }
 }
 
-void cf_hear_helping(const struct cf_world *w)
+void cf_help_until_heard(const struct cf_world *w)
 {
     while (!cf_link_ready(1))
         cf_help_peer(w);
+}
+
+void cf_hear_helping(const struct cf_world *w)
+{
+    cf_help_until_heard(w);
     cf_hear();
 }
 

@@ -192,6 +192,7 @@ void cf_wait(const struct cf_world *w, uint32_t channel, uint32_t index);
 
 /* Makes the calls that the peer's transfers may need of their target. */
 void cf_help_peer(const struct cf_world *w);
+void cf_help_until_heard(const struct cf_world *w);
 void cf_hear_helping(const struct cf_world *w);
 
 /* Both ends: meets the other worker, helping meanwhile. cf_finish() also waits on `channel`, if that is the
