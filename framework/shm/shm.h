@@ -102,6 +102,7 @@ int32_t shm_post(struct kit_channel *kit, const struct kit_op *op);
 
 /* shm_ring.c */
 extern const struct kit_carrier shm_carrier;
+int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op);
 bool shm_poll(struct kit_channel *kit);
 bool shm_ring_has_work(struct shm_channel *channel);
 bool shm_ring_is_drained(struct shm_channel *channel); /* the peer has applied all that we sent */

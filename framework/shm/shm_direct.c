@@ -138,16 +138,6 @@ __attribute__((noinline)) static int32_t reduce(struct kit_channel *channel, con
     return HCCL_SUCCESS;
 }
 
-static inline void copy(uint8_t *to, const uint8_t *from, uint64_t bytes)
-{
-    kit_dma_begin();
-    if (bytes == sizeof(uint64_t))
-        memcpy(to, from, sizeof(uint64_t));
-    else
-        memcpy(to, from, bytes);
-    kit_dma_end();
-}
-
 /* A notify follows our earlier writes into the ring for as long as any of them is still there. */
 static int32_t notify(struct shm_channel *channel, uint32_t index)
 {
@@ -167,7 +157,7 @@ int32_t shm_post(struct kit_channel *kit, const struct kit_op *op)
         return notify(channel, op->notify_index);
     const struct shm_mapping *mapping = op->remote_region->aux;
     if (mapping == NULL)
-        return kit_stream_post(kit, op);
+        return shm_ring_post(channel, op);
     uint8_t *base = atomic_load_explicit(&mapping->base, memory_order_acquire);
     if (base == NULL)
         return post_unmapped(channel, op);
@@ -184,9 +174,9 @@ int32_t shm_post(struct kit_channel *kit, const struct kit_op *op)
         if (result != HCCL_SUCCESS)
             return result;
     } else if (op->kind == KIT_OP_WRITE) {
-        copy(remote, op->local, op->bytes);
+        kit_dma_copy(remote, op->local, op->bytes);
     } else {
-        copy(op->local, remote, op->bytes);
+        kit_dma_copy(op->local, remote, op->bytes);
     }
     return op->notify ? notify(channel, op->notify_index) : HCCL_SUCCESS;
 }

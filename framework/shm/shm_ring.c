@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "kit_dma.h"
+#include "kit_frame.h"
 #include "shm.h"
 
 enum {
@@ -38,6 +40,29 @@ static uint64_t look(struct shm_channel *channel)
     return channel->consumed_seen;
 }
 
+static struct shm_slot *next_slot(const struct shm_channel *channel)
+{
+    return &channel->theirs->slots[PEEK(channel->slots_sent) % SHM_SLOTS];
+}
+
+static void publish(struct shm_channel *channel, struct shm_slot *slot, size_t bytes)
+{
+    const uint32_t number = PEEK(channel->slots_sent) + 1;
+
+    POKE(slot->bytes, (uint32_t)bytes);
+    POKE(channel->slots_sent, number);
+#ifdef KIT_THREAD_SANITIZER
+    slot->sequence = number; /* it does not understand fences */
+#else
+    /* A locked store would start only after the data's had ended, and the poller would take the line between.
+     */
+    atomic_store_explicit(&slot->sequence, number, memory_order_release);
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+    if (channel->theirs->armed != 0)
+        shm_ring_doorbell(channel);
+}
+
 static ssize_t ring_send(struct kit_stream *stream, const struct iovec *parts, size_t count)
 {
     struct shm_channel *channel = (struct shm_channel *)stream;
@@ -53,8 +78,7 @@ static ssize_t ring_send(struct kit_stream *stream, const struct iovec *parts, s
             break;
         bytes = least(bytes, total - sent);
 
-        const uint32_t number = PEEK(channel->slots_sent);
-        struct shm_slot *slot = &channel->theirs->slots[number % SHM_SLOTS];
+        struct shm_slot *slot = next_slot(channel);
         uint8_t *to = slot->data;
         if (bytes > SHM_INLINE_BYTES) {
             to = channel->theirs->bulk + channel->bulk_sent % SHM_BULK_BYTES;
@@ -70,14 +94,31 @@ static ssize_t ring_send(struct kit_stream *stream, const struct iovec *parts, s
                 part_done = 0;
             }
         }
-        POKE(slot->bytes, (uint32_t)bytes);
-        POKE(channel->slots_sent, number + 1);
-        slot->sequence = number + 1;
-        if (channel->theirs->armed != 0)
-            shm_ring_doorbell(channel);
+        publish(channel, slot, bytes);
         sent += bytes;
     }
     return (ssize_t)sent;
+}
+
+/* A write that fits in one slot is built there, if nothing is queued before it. */
+int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op)
+{
+    struct kit_sender *tx = &channel->stream.tx;
+
+    if (op->kind != KIT_OP_WRITE || op->bytes > SHM_INLINE_BYTES - KIT_FRAME_BYTES)
+        return kit_stream_post(&channel->stream.channel, op);
+    pthread_mutex_lock(&tx->lock);
+    const bool sends = tx->queued_bytes == 0 && !tx->broken && room(channel, channel->consumed_seen) != 0;
+    if (sends) {
+        const struct kit_frame frame = kit_frame_of_write(op);
+        struct shm_slot *slot = next_slot(channel);
+        kit_frame_encode(&frame, slot->data);
+        kit_dma_copy(slot->data + KIT_FRAME_BYTES, op->local, op->bytes);
+        publish(channel, slot, KIT_FRAME_BYTES + op->bytes);
+        tx->unfenced = true;
+    }
+    pthread_mutex_unlock(&tx->lock);
+    return sends ? HCCL_SUCCESS : kit_stream_post(&channel->stream.channel, op);
 }
 
 static void ring_want_room(struct kit_stream *stream, bool wanted)
@@ -121,7 +162,9 @@ static void ring_consume(struct kit_stream *stream)
 
     POKE(channel->slots_taken, taken);
     channel->bulk_taken += channel->bulk_shown;
-    channel->mine->consumed = (uint64_t)channel->bulk_taken << 32 | taken;
+    /* With no fence a sender may miss this one step. That is harmless: a full ring is many steps deep. */
+    atomic_store_explicit(&channel->mine->consumed, (uint64_t)channel->bulk_taken << 32 | taken,
+                          memory_order_release);
     if (channel->mine->room_wanted != 0 && channel->theirs->armed != 0)
         shm_ring_doorbell(channel);
 }

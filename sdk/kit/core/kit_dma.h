@@ -5,6 +5,9 @@
 #ifndef KIT_DMA_H
 #define KIT_DMA_H
 
+#include <stdint.h>
+#include <string.h>
+
 #if defined(__SANITIZE_THREAD__)
 #define KIT_THREAD_SANITIZER
 #elif defined(__has_feature)
@@ -22,5 +25,20 @@ void AnnotateIgnoreWritesEnd(const char *file, int line);
 #define kit_dma_begin() ((void)0)
 #define kit_dma_end() ((void)0)
 #endif
+
+/* The smallest messages are the ones whose latency counts, so they skip the call. */
+static inline void kit_dma_copy(uint8_t *to, const uint8_t *from, size_t bytes)
+{
+    const size_t word = sizeof(uint64_t);
+
+    kit_dma_begin();
+    if (bytes >= word && bytes <= 2 * word) {
+        memcpy(to, from, word);
+        memcpy(to + bytes - word, from + bytes - word, word);
+    } else {
+        memcpy(to, from, bytes);
+    }
+    kit_dma_end();
+}
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * The frames of a stream, and what its sender offers its receiver. Private to the kit.
+ * The frames of a stream, and what its sender offers its receiver.
  *
  *   0 type   1 flags   2 data type   3 operator   4 notify index (u32)   8 address (u64)   16 bytes (u64)
  *
@@ -51,6 +51,14 @@ static inline struct kit_frame kit_frame_decode(const uint8_t *in)
 {
     return (struct kit_frame){
         in[0], in[1], in[2], in[3], kit_get32(in + 4), kit_get64(in + 8), kit_get64(in + 16)};
+}
+
+static inline struct kit_frame kit_frame_of_write(const struct kit_op *op)
+{
+    const int flags = (op->notify ? KIT_FRAME_NOTIFY : 0) | (op->reduce ? KIT_FRAME_REDUCE : 0);
+    return (struct kit_frame){
+        KIT_FRAME_WRITE, (uint8_t)flags, (uint8_t)op->data_type, (uint8_t)op->reduce_op, op->notify_index,
+        op->remote,      op->bytes};
 }
 
 /* Both take the send lock, which comes after the receive lock. */

@@ -26,6 +26,7 @@ void kit_channel_end(struct kit_channel *channel, HcommChannelLinkStatus status,
 void kit_channel_open(struct kit_channel *channel, int fd);
 
 void kit_channel_on_tick(struct kit_timer *timer);
+int32_t kit_channel_wait_notify(struct kit_channel *channel, uint32_t index, uint32_t timeout_s);
 
 /* Both under the lock. Stop does nothing if there is no handshake, and keeps the channel's listener. */
 int32_t kit_handshake_start(struct kit_channel *channel, const HcommChannelDesc *desc);

@@ -148,29 +148,13 @@ static int32_t read_reduce(void *ctx, ThreadHandle thread, void *dst, const void
     return submit(ctx, reducing(read_op(dst, src, count), data_type, reduce_op), true);
 }
 
-struct wanted_notify {
-    const struct kit_notify *notify;
-    uint32_t index;
-};
-
-static bool take_notify(void *argument)
-{
-    const struct wanted_notify *wanted = argument;
-    return kit_notify_take(wanted->notify, wanted->index);
-}
-
 static int32_t wait_notify(void *ctx, uint32_t index, uint32_t timeout_s)
 {
     struct kit_channel *channel = ctx;
-    struct wanted_notify wanted = {&channel->notify, index};
 
     if (UNLIKELY(index >= channel->notify_num))
         return bad_index(channel, index, "this end's", channel->notify_num);
-    const int32_t result = kit_channel_wait(channel, take_notify, &wanted, timeout_s * KIT_NS_PER_S);
-    if (UNLIKELY(result == HCCL_E_TIMEOUT && timeout_s != 0))
-        kit_log(HCOMM_NIC_LOG_WARNING, "%s: no notify came on index %u in %u s", channel->label, index,
-                timeout_s);
-    return result;
+    return kit_channel_wait_notify(channel, index, timeout_s);
 }
 
 static int32_t fence(void *ctx)

@@ -118,9 +118,7 @@ static void enqueue(struct kit_stream *stream, const struct kit_frame *frame, co
         segment->payload = payload;
         segment->payload_bytes = payload_bytes;
     } else if (payload != NULL) {
-        kit_dma_begin();
-        memcpy(tx->buffer + tx->buffer_tail + KIT_FRAME_BYTES, payload, payload_bytes);
-        kit_dma_end();
+        kit_dma_copy(tx->buffer + tx->buffer_tail + KIT_FRAME_BYTES, payload, payload_bytes);
     }
     segment->copied_bytes += copied_bytes;
     tx->buffer_tail += copied_bytes;
@@ -302,14 +300,7 @@ int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
         request(stream, op->remote,
                 &(struct kit_sink){op->local, op->bytes, op->data_type, op->reduce_op, op->reduce});
     } else {
-        const struct kit_frame frame = {
-            KIT_FRAME_WRITE,
-            (uint8_t)((op->notify ? KIT_FRAME_NOTIFY : 0) | (op->reduce ? KIT_FRAME_REDUCE : 0)),
-            (uint8_t)op->data_type,
-            (uint8_t)op->reduce_op,
-            op->notify_index,
-            op->remote,
-            op->bytes};
+        const struct kit_frame frame = kit_frame_of_write(op);
         enqueue(stream, &frame, op->bytes != 0 ? op->local : NULL);
         tx->unfenced = true;
     }

@@ -181,9 +181,7 @@ static size_t take_elements(struct kit_stream *stream, const uint8_t *data, size
 static size_t take_bytes(struct kit_stream *stream, const uint8_t *data, size_t bytes)
 {
     bytes = least(stream->rx.sink.bytes, bytes);
-    kit_dma_begin();
-    memcpy(stream->rx.sink.address, data, bytes);
-    kit_dma_end();
+    kit_dma_copy(stream->rx.sink.address, data, bytes);
     advance(stream, bytes);
     return bytes;
 }

@@ -6,6 +6,7 @@
 #include <sched.h>
 
 #include "kit_lifecycle.h"
+#include "kit_log.h"
 
 #define SPIN_NS (20 * KIT_NS_PER_US)   /* idle time after which each poll also yields the processor */
 #define YIELD_NS (500 * KIT_NS_PER_US) /* idle time after which the caller sleeps */
@@ -13,6 +14,7 @@
 #define SLICE_NS (100 * KIT_NS_PER_MS)
 
 enum {
+    QUICK_POLLS = 128,
     POLLS_PER_CLOCK = 16,
     PINGS_PER_TIMEOUT = 8,
 };
@@ -179,4 +181,36 @@ int32_t kit_channel_await(struct kit_channel *channel, bool (*done)(void *), voi
     kit_channel_fail(channel, HCCL_E_TIMEOUT, "a transfer did not finish in %u s",
                      HCOMM_NIC_DEFAULT_TIMEOUT_S);
     return kit_channel_result(channel);
+}
+
+struct wanted_notify {
+    const struct kit_notify *notify;
+    uint32_t index;
+};
+
+static bool take_notify(void *argument)
+{
+    const struct wanted_notify *wanted = argument;
+    return kit_notify_take(wanted->notify, wanted->index);
+}
+
+int32_t kit_channel_wait_notify(struct kit_channel *channel, uint32_t index, uint32_t timeout_s)
+{
+    /* An answer that comes at once is taken with no clock and no bookkeeping in its way. */
+    if (timeout_s != 0 && !crowded && channel->error == HCCL_SUCCESS) {
+        const struct kit_notify notify = channel->notify;
+        bool (*const poll)(struct kit_channel *) = channel->transport->poll;
+        drive(channel);
+        for (uint32_t i = 0; i < QUICK_POLLS; i++) {
+            if (kit_notify_take(&notify, index))
+                return HCCL_SUCCESS;
+            poll(channel);
+        }
+    }
+    const int32_t result = kit_channel_wait(
+        channel, take_notify, &(struct wanted_notify){&channel->notify, index}, timeout_s * KIT_NS_PER_S);
+    if (result == HCCL_E_TIMEOUT && timeout_s != 0)
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: no notify came on index %u in %u s", channel->label, index,
+                timeout_s);
+    return result;
 }
