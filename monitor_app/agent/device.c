@@ -49,6 +49,8 @@ bool backend_find(const char *name, struct backend *backend, struct mon_error *e
         (backend->limits.maxTargets == 0 || backend->limits.maxCount == 0))
         return mon_fail(err, "the diag extension of \"%s\" allows no packets in a probe", name);
     backend->diag = diag;
+    backend->caps = extension(backend->protocol, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION,
+                              HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(*backend->caps));
     return true;
 }
 
@@ -107,8 +109,7 @@ static bool find_listed(const struct device *device, list_devices_fn *list, Comm
 static bool resolve_plain(const struct device *device, EndpointDesc *desc, struct mon_error *err)
 {
     const char *name = device->config.name;
-    const HcommNicCaps *caps = extension(device->backend->protocol, HCOMM_NIC_CAPS_NAME,
-                                         HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(*caps));
+    const HcommNicCaps *caps = device->backend->caps;
     bool lists = caps != NULL && caps->getDevices != NULL;
     EndpointDescInit(desc, 1);
     desc->protocol = device->backend->protocol;

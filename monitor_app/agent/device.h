@@ -12,6 +12,7 @@ struct backend {
     char name[RPC_NAME_SIZE];
     CommProtocol protocol;
     const HcommNicDiagOps *diag; /* NULL if the plugin has none */
+    const HcommNicCaps *caps;    /* likewise */
     HcommNicDiagLimits limits;
 };
 

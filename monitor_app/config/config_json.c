@@ -45,6 +45,8 @@ static const char *advice(const json_error_t *error, const char *bytes, size_t s
     char last = bytes[--at];
     if (last == '/' || last == '#')
         return "; JSON has no comments, but a key that starts with \"_\" or \"#\" is ignored";
+    if (last == '`')
+        return "; remove the ``` lines around it";
     if (last == '\'' || (at >= 2 && bytes[at - 2] == '\xe2' && bytes[at - 1] == '\x80'))
         return "; JSON takes only straight double quotes";
     if (strstr(error->text, "invalid escape") != NULL)

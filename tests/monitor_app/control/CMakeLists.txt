@@ -15,6 +15,10 @@ add_library(quirky_plugin MODULE quirky_plugin.c)
 target_link_libraries(quirky_plugin PRIVATE hcomm_sdk ${CMAKE_DL_LIBS})
 set_target_properties(quirky_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_TEST_DIR}")
 
+hcomm_add_test(test_agent_limits SOURCES test_agent_limits.c LIBS monitor_agent test_scratch
+    ENV "HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:hcomm_nic_sim>:$<TARGET_FILE:hcomm_nic_template>")
+add_dependencies(test_agent_limits hcomm_nic_sim hcomm_nic_template)
+
 hcomm_add_test_program(test_monitor_runs
     SOURCES bench.c records.c runs_channels.c runs_commands.c runs_discovery.c runs_failures.c runs_main.c
             runs_probing.c runs_soak.c

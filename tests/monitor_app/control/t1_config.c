@@ -118,6 +118,7 @@ static void errors_name_the_place_and_what_is_expected(void **state)
         {"", "is empty"},
         {"[]", "expected a JSON object"},
         {"{\n'hosts': [],\n}", "my.json:3:1: not valid JSON"},
+        {"```json\n{}\n```", "remove the ``` lines"},
         {"{'a':1,}", "remove the comma"},
         {"{\n// hosts\n}", "JSON has no comments"},
         {"{'schema_version':3}", "schema_version: expected 1 or 2"},
