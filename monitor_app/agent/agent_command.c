@@ -149,7 +149,10 @@ static void run_until_stopped(struct event_base *base, const struct place *place
     for (size_t i = 0; i < MON_COUNT(signals); i++)
         event_add(signals[i], NULL);
     mon_log_info("listening on %s%s%s:%u", v6 ? "[" : "", place->address, v6 ? "]" : "", port);
-    event_base_dispatch(base);
+    /* ThreadSanitizer holds back a signal that comes just before a wait until that wait ends. */
+    while (!event_base_got_break(base) && event_base_loopexit(base, &(struct timeval){1, 0}) == 0 &&
+           event_base_dispatch(base) >= 0)
+        continue;
     for (size_t i = 0; i < MON_COUNT(signals); i++)
         event_free(signals[i]);
     /* A call that is stuck in a driver must not keep the process. */

@@ -139,8 +139,14 @@ static bool resolve(const struct device *device, EndpointDesc *desc, struct mon_
 
 static bool create_endpoint(struct device *device, struct mon_error *err)
 {
+    /* Only `diag` promises that endpoints are independent. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     const void *table = NULL;
+    if (device->backend->diag == NULL)
+        pthread_mutex_lock(&one_at_a_time);
     int32_t result = HcommEndpointCreate(&device->desc, &device->endpoint);
+    if (device->backend->diag == NULL)
+        pthread_mutex_unlock(&one_at_a_time);
     if (result == HCCL_SUCCESS && device->backend->diag != NULL)
         result = HcommNicEndpointGetExtension(device->endpoint, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION,
                                               &table, &device->context);

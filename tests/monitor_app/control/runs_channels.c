@@ -116,6 +116,19 @@ int runs_channels(void)
                       "BLOCKS,IGNORES_NAME,WILDCARD,ANY_PEER,DEATH_UNNOTICED"),
         SPECIMEN_TEST("REORDERS,BINARY_NOTIFIES,VIRTUAL_ADDRESSES,CREATE_BLOCKS,ZERO_WAITS_FOR_EVER,FEW_"
                       "REGIONS,NO_NAME,NO_LISTEN_PORT,ONE_WAITER"),
+#endif
+        BENCH_TEST(a_slow_link_shows_in_the_round_trips_of_its_channels),
+#ifdef UB_PLUGIN
+        BENCH_TEST(ub_is_monitored_on_its_mock),
+#endif
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+int runs_rare_plugins(void)
+{
+#ifdef SPECIMEN_PLUGIN
+    const struct CMUnitTest tests[] = {
         SPECIMEN_TEST("NO_NOTIFIES,NO_STATUS"),
         SPECIMEN_TEST("NO_READS,LISTEN_PORT_ONLY"),
         SPECIMEN_TEST("NO_WRITES,DESTROY_FENCES"),
@@ -126,11 +139,9 @@ int runs_channels(void)
         SPECIMEN_TEST("NEEDS_TARGET_WAIT,ARRIVAL_ORDER"),
         SPECIMEN_TEST("NEEDS_TARGET_STATUS"),
         SPECIMEN_TEST("NEEDS_TARGET_FENCE"),
-#endif
-        BENCH_TEST(a_slow_link_shows_in_the_round_trips_of_its_channels),
-#ifdef UB_PLUGIN
-        BENCH_TEST(ub_is_monitored_on_its_mock),
-#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
+#else
+    return 1;
+#endif
 }

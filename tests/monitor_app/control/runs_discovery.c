@@ -147,12 +147,12 @@ static void legacy_and_schema_1_files_run(void **state)
                       bench.ports[0])));
     bench_expect(0, TOPO());
     assert_json(json_at(bench_json("output/probe_topo.json"), "discovered_device_count"), "3");
-    /* Upstream's legacy discovery leaves only the tree. */
-    assert_int_equal(rename(LLDP_FILE, "aside"), 0);
+    /* Upstream's legacy discovery leaves only probe_topo.json, with the links in it. */
+    assert_int_equal(rename(LLDP_FILE, "output/probe_topo.json"), 0);
     bench_expect(0, PROBE("--print-pingpong-plan", "--plan", "rfc"));
     assert_holds(bench.out, "topo_input=output/probe_topo.json");
     assert_holds(bench.out, "total_task_count=3,");
-    assert_int_equal(rename("aside", LLDP_FILE), 0);
+    assert_int_equal(rename("output/probe_topo.json", LLDP_FILE), 0);
     scratch_write("config.json",
                   bench_keep(mon_format(
                       "{\"probe_scope\":{\"%u\":[0,1,2]},\"probe\":{\"backend\":\"sim\"},\"probe_topo\":"
