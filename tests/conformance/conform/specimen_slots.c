@@ -243,12 +243,13 @@ static void leave_out(HcommNicChannelOps *ops)
         ops->getStatus = NULL;
 }
 
-HcommNicChannelOps *channel_table(void)
+static struct {
+    HcommNicChannelOps ops;
+    uint64_t later[3];
+} table;
+
+static void fill_table(void)
 {
-    static struct {
-        HcommNicChannelOps ops;
-        uint64_t later[3];
-    } table;
     /* The short one ends inside fence, which therefore does not count. */
     uint32_t size = IS(LONG_TABLES)           ? sizeof(table)
                     : IS(SHORT_CHANNEL_TABLE) ? offsetof(HcommNicChannelOps, fence) + 4
@@ -280,5 +281,12 @@ HcommNicChannelOps *channel_table(void)
                                      fence_on,
                                      drain_on};
     leave_out(&table.ops);
+}
+
+HcommNicChannelOps *channel_table(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, fill_table);
     return &table.ops;
 }
