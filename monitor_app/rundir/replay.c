@@ -207,6 +207,9 @@ static bool play(struct replay *replay, struct mon_error *err)
     if (status == READ_END && samples->unknown_rows > 0)
         return mon_fail(err, "%s names no device of " TOPO_LLDP_FILE "; both must come from one cluster",
                         samples->path);
+    if (status == READ_END && samples->table.header_width == 0)
+        return mon_fail(err, "%s is empty; expected a header line and a row for each task and turn",
+                        samples->path);
     if (status == READ_FAILED || !create_output(replay, err))
         return false;
     while (status == READ_ROW)

@@ -189,9 +189,9 @@ static bool read_sample(struct run_table *run, struct sample *sample, struct mon
     const struct table *table = &run->table;
     struct summary *summary = &sample->summary;
     uint64_t sent;
-    uint64_t received;
+    uint64_t received = 0;
     if (!table_u64(table, SAMPLE_SENT, UINT32_MAX, &sent, err) ||
-        !table_u64(table, SAMPLE_RECEIVED, UINT32_MAX, &received, err))
+        (!table_u64(table, SAMPLE_RECEIVED, UINT32_MAX, &received, err) && sent > 0))
         return false;
     summary->sent = (uint32_t)sent;
     summary->received = (uint32_t)received;

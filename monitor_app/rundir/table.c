@@ -146,9 +146,9 @@ static enum read_status find_header(struct table *table, struct mon_error *err)
 static const char *pick_cells(struct table *table, const char *const *cells, size_t count)
 {
     for (size_t i = 0; i < table->name_count; i++) {
+        table->cells[i] = table->columns[i] < count ? cells[table->columns[i]] : "";
         if (i < table->required_count && table->columns[i] >= count)
             return table->names[i];
-        table->cells[i] = table->columns[i] < count ? cells[table->columns[i]] : "";
     }
     return NULL;
 }
@@ -158,9 +158,11 @@ enum read_status table_next(struct table *table, struct mon_error *err)
     enum read_status status = table->separator == '\0' ? find_header(table, err) : READ_ROW;
     while (status == READ_ROW && (status = line_next(&table->lines, err)) == READ_ROW) {
         const char *cells[TABLE_MAX_COLUMNS + 1];
-        if (table->lines.text[0] == '#')
-            continue;
+        bool marked = table->lines.text[0] == '#';
         size_t count = split(table->lines.text, table->separator, cells);
+        /* A whole row that starts so is no comment: a spreadsheet's errors do. */
+        if (marked && count != table->header_width)
+            continue;
         if (!table->lines.ended && count < table->header_width) {
             mon_log_warning("line %llu, the last, is cut short and is left out",
                             (unsigned long long)table->lines.number);
@@ -177,7 +179,7 @@ enum read_status table_next(struct table *table, struct mon_error *err)
             return READ_FAILED;
         }
         /* Files that were joined repeat their header. */
-        if (strcasecmp(table->cells[0], table->names[0]) != 0)
+        if (table->columns[0] >= count || strcasecmp(cells[table->columns[0]], table->names[0]) != 0)
             break;
     }
     return status;

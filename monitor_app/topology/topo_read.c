@@ -46,6 +46,16 @@ static const char *text_at(const json_t *object, const char *key)
     return text_of(json_object_get(object, key));
 }
 
+/* Also as other tools save one: 1.0 or "1". Anything else is 0. */
+static json_int_t whole_number(const json_t *value)
+{
+    uint64_t parsed;
+    double number = json_number_value(value);
+    if (mon_parse_u64(text_of(value), INT32_MAX, &parsed))
+        return (json_int_t)parsed;
+    return number > 0 && number <= INT32_MAX && number == (int32_t)number ? (json_int_t)number : 0;
+}
+
 static bool add_device(struct topology *topo, const char *id, const char *ip, struct mon_error *err)
 {
     if (topo->device_count == TOPO_MAX_DEVICES)
@@ -64,7 +74,7 @@ static void add_unnamed_host(struct topology *topo)
 
 static bool read_inventory(struct topology *topo, const json_t *inventory, struct mon_error *err)
 {
-    json_int_t version = json_integer_value(json_object_get(inventory, "version"));
+    json_int_t version = whole_number(json_object_get(inventory, "version"));
     if (version != TOPO_INVENTORY_VERSION)
         return mon_fail(err,
                         TOPO_INVENTORY_KEY ".version is %lld, and this release reads %d; use a newer release",
@@ -156,7 +166,7 @@ static bool read_mesh(struct topology *topo, json_t *mesh, struct mon_error *err
     json_t *kids = json_object_get(mesh, "kid_to_link");
     if (!json_is_object(kids))
         return mon_fail(err, "expected an object under \"kid_to_link\"");
-    if (json_integer_value(json_object_get(mesh, "level")) != 0)
+    if (whole_number(json_object_get(mesh, "level")) != 0)
         return true;
     const char *ip;
     json_t *links;
@@ -262,7 +272,7 @@ static bool read_path(const json_t *entry, struct flow flow, struct path_set *pa
 {
     const json_t *hops = json_object_get(entry, "hops");
     const json_t *sport = json_object_get(entry, "sport");
-    json_int_t port = sport != NULL ? json_integer_value(sport) : TOPO_DEFAULT_SPORT;
+    json_int_t port = sport != NULL ? whole_number(sport) : TOPO_DEFAULT_SPORT;
     if (!json_is_array(hops) || port < 1 || port > UINT16_MAX)
         return mon_fail(err, "expected a \"hops\" array and an \"sport\" from 1 to 65535");
     const char *texts[PATH_MAX_HOPS];

@@ -351,8 +351,11 @@ static uint32_t draw_losses(uint64_t *random, double rate, double burst, uint32_
         at += floor(log(1 - cluster_random(random)) / log1p(-rate / fmax(burst, 1))) + 1;
         if (at > probes)
             return lost;
-        for (lost++; at < probes && cluster_random(random) * burst > 1; at++)
-            lost++;
+        uint32_t run = 1;
+        while (at + run <= probes && cluster_random(random) * burst > 1)
+            run++;
+        lost += run;
+        at += run - 1;
     }
 }
 

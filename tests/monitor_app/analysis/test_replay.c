@@ -158,6 +158,8 @@ static void bad_samples_are_refused_with_the_line_and_the_cause(void **state)
 {
     (void)state;
     const char *const cases[][2] = {
+        {"", "is empty"},
+        {HEADER ROW("#REF!", "50\t50\t1\t2\t3\t4"), "turn is \"#REF!\""},
         {"turn\ttime\n", "a column \"from_ip\""},
         {"sent\t" HEADER, "\"sent\" twice"},
         {HEADER ROW("0", "50\t50\t1,5\t2\t3\t4"), "line 2: p50_us is \"1,5\""},

@@ -149,7 +149,7 @@ static void damaged_files_are_refused_with_the_cause(void **state)
         {"{}", "mesh_map"},
         {"{\"mesh_map\":{\"m\":{}}}", "kid_to_link"},
         {"{\"mesh_map\":{\"m\":{\"kid_to_link\":{\"a b\":[]}}}}", "not an address"},
-        {"{\"mesh_map\":{},\"inventory\":{\"version\":2}}", "version is 2"},
+        {"{\"mesh_map\":{},\"inventory\":{\"version\":2.0}}", "version is 2"},
     };
     for (size_t i = 0; i < MON_COUNT(cases); i++) {
         struct mon_error err;
