@@ -20,7 +20,9 @@ static void add(struct builder *builder, enum cause_kind kind, uint32_t index)
         if (causes->items[i] == cause)
             return;
     }
-    index_list_add(causes, cause);
+    if (causes->count == causes->capacity)
+        LOOKUP_GROW(causes->items, causes->capacity, causes->count + 1);
+    causes->items[causes->count++] = cause;
 }
 
 static uint32_t cable_of(const struct fabric_graph *graph, uint32_t hop)
@@ -141,7 +143,7 @@ static void index_links(struct builder *builder)
 static void invert(struct cause_map *map)
 {
     uint32_t *first = map->cause_first = mon_calloc((size_t)map->count + 2, sizeof(*first));
-    map->cause_tasks = mon_calloc(map->task_causes.count, sizeof(*map->cause_tasks));
+    map->cause_tasks = mon_realloc(map->cause_tasks, map->task_causes.capacity, sizeof(*map->cause_tasks));
     for (uint32_t i = 0; i < map->task_causes.count; i++)
         first[map->task_causes.items[i] + 2]++;
     for (uint32_t cause = 0; cause < map->count; cause++)
@@ -155,8 +157,12 @@ static void invert(struct cause_map *map)
 void cause_map_build(struct cause_map *map, const struct turn_view *view)
 {
     const struct topology *topo = view->topo;
+    /* The two large lists are reused: fresh pages cost more than filling them. */
+    struct cause_map kept = {.view = view, .task_causes = map->task_causes, .cause_tasks = map->cause_tasks};
+    kept.task_causes.count = 0;
+    map->task_causes.items = map->cause_tasks = NULL;
     cause_map_free(map);
-    map->view = view;
+    *map = kept;
     fabric_graph_build(&map->graph, topo, view->paths);
     const uint32_t sizes[] = {topo->device_count,      map->graph.link_limit, map->graph.link_limit,
                               topo->host_count,        topo->host_count,      topo->host_count,

@@ -2,15 +2,13 @@
 
 #include <arpa/inet.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "lookup.h"
 
-bool fabric_path_arrives(const struct topology *topo, const struct path_set *paths, const struct path *path)
+static bool ends_with_destination(const struct fabric_graph *graph, const struct path *path)
 {
     uint32_t end = path->direction == PATH_REQUEST ? path->flow.to : path->flow.from;
-    return path->hop_count > 0 &&
-           strcmp(path_set_hop_text(paths, path->hops[path->hop_count - 1]), topo->devices[end].ip) == 0;
+    return path->hop_count > 0 && graph->devices[end].hop == path->hops[path->hop_count - 1];
 }
 
 static struct fabric_route route_of(const struct fabric_graph *graph, const struct path *path)
@@ -18,7 +16,7 @@ static struct fabric_route route_of(const struct fabric_graph *graph, const stru
     struct fabric_route route = {0};
     if (path == NULL || path->hop_count == 0)
         return route;
-    bool arrives = fabric_path_arrives(graph->topo, graph->paths, path);
+    bool arrives = ends_with_destination(graph, path);
     uint32_t switches = path->hop_count - arrives;
     while (!arrives && switches > 0 && path->hops[switches - 1] == PATH_SILENT)
         switches--;
@@ -59,8 +57,8 @@ static void add_path(struct fabric_graph *graph, uint32_t *parent, const struct 
 {
     const struct topology *topo = graph->topo;
     bool request = path->direction == PATH_REQUEST;
-    uint32_t at = topo->devices[request ? path->flow.from : path->flow.to].domain;
-    uint32_t end = topo->devices[request ? path->flow.to : path->flow.from].domain;
+    uint32_t at = graph->devices[request ? path->flow.from : path->flow.to].domain;
+    uint32_t end = graph->devices[request ? path->flow.to : path->flow.from].domain;
     struct fabric_route route = route_of(graph, path);
     if (at == TOPO_NONE || end == TOPO_NONE || route.count == 0)
         return;
@@ -181,8 +179,12 @@ void fabric_graph_build(struct fabric_graph *graph, const struct topology *topo,
     graph->link_limit = path_set_hop_limit(paths);
     graph->switch_limit = topo->domain_count + 2 * graph->link_limit;
     graph->links = mon_calloc(graph->link_limit, sizeof(*graph->links));
+    graph->devices = mon_calloc(topo->device_count, sizeof(*graph->devices));
+    for (uint32_t d = 0; d < topo->device_count; d++)
+        graph->devices[d] =
+            (struct fabric_device){topo->devices[d].domain, path_set_find_hop(paths, topo->devices[d].ip)};
     for (uint32_t i = 0; graph->destinations_omitted && i < path_set_count(paths); i++)
-        graph->destinations_omitted = !fabric_path_arrives(topo, paths, path_set_at(paths, i));
+        graph->destinations_omitted = !ends_with_destination(graph, path_set_at(paths, i));
 
     uint32_t *parent = mon_calloc(graph->switch_limit, sizeof(*parent));
     for (uint32_t i = 0; i < graph->switch_limit; i++)
@@ -200,6 +202,7 @@ void fabric_graph_build(struct fabric_graph *graph, const struct topology *topo,
 void fabric_graph_free(struct fabric_graph *graph)
 {
     free(graph->links);
+    free(graph->devices);
     *graph = (struct fabric_graph){0};
 }
 

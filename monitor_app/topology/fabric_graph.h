@@ -17,10 +17,17 @@ struct fabric_link {
     uint32_t reverse;  /* the other direction of the cable; TOPO_NONE when unknown */
 };
 
+/* The little of a device that walking the paths needs, kept together for speed. */
+struct fabric_device {
+    uint32_t domain;
+    uint32_t hop; /* its address; TOPO_NONE if no path has it */
+};
+
 struct fabric_graph {
     const struct topology *topo;
     const struct path_set *paths;
     struct fabric_link *links; /* by hop */
+    struct fabric_device *devices;
     uint32_t link_limit;
     uint32_t switch_limit;
     bool destinations_omitted; /* no path ends with its destination, so none is taken to be cut short */
@@ -45,8 +52,5 @@ struct fabric_route fabric_graph_route(const struct fabric_graph *graph, struct 
 
 /* The domain of the ToR at either end of a link; TOPO_NONE if it joins two upper switches. */
 uint32_t fabric_graph_leaf(const struct fabric_graph *graph, uint32_t link);
-
-/* Whether @path ends with its destination. */
-bool fabric_path_arrives(const struct topology *topo, const struct path_set *paths, const struct path *path);
 
 #endif

@@ -104,6 +104,11 @@ const char *path_set_hop_text(const struct path_set *set, uint32_t hop)
     return set->addresses.names[hop];
 }
 
+uint32_t path_set_find_hop(const struct path_set *set, const char *address)
+{
+    return address[0] != '\0' ? name_table_find(&set->addresses, address) : LOOKUP_NONE;
+}
+
 uint32_t path_set_hop_limit(const struct path_set *set)
 {
     return set->addresses.count;

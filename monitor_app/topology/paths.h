@@ -73,6 +73,9 @@ const struct path *path_set_at(const struct path_set *set, uint32_t index);
 
 const char *path_set_hop_text(const struct path_set *set, uint32_t hop);
 
+/* UINT32_MAX if no path has the address. */
+uint32_t path_set_find_hop(const struct path_set *set, const char *address);
+
 /* Hop numbers are below this. */
 uint32_t path_set_hop_limit(const struct path_set *set);
 

@@ -52,6 +52,21 @@ static struct cluster *make_cluster(uint32_t leaves)
     return cluster;
 }
 
+static void measure_reroute(struct cluster *cluster, struct analysis *analysis, uint32_t first_turn)
+{
+    double costs[5];
+    for (uint32_t i = 0; i < MON_COUNT(costs); i++) {
+        const char *const hops[] = {i % 2 ? "192.0.2.1" : "192.0.2.2"};
+        struct turn_input input = cluster_turn(cluster, first_turn + i);
+        double start = cpu_ms();
+        analysis_set_path(analysis, cluster->plan->tasks.items[cluster->plan->l1_count], PATH_REPLY, hops, 1);
+        analysis_add_turn(analysis, &input);
+        costs[i] = cpu_ms() - start;
+    }
+    printf("%6u devices, in a turn after a path changed: median %.1f ms\n", cluster->topo->device_count,
+           peers_quantile(costs, MON_COUNT(costs), 0.5));
+}
+
 static void measure_analysis(struct cluster *cluster, enum detector_kind detector, uint32_t turns)
 {
     struct analysis_settings settings = analysis_default_settings();
@@ -73,6 +88,8 @@ static void measure_analysis(struct cluster *cluster, enum detector_kind detecto
            cluster->topo->device_count, cluster->plan->tasks.count, detector_name(detector), median,
            costs[turns - 1], first, early_mib, turns / 10, peak_mib(), turns);
     free(costs);
+    if (detector == DETECTOR_ROBUST && cluster->topo->domain_count > 1)
+        measure_reroute(cluster, analysis, turns);
     analysis_destroy(analysis);
 }
 
