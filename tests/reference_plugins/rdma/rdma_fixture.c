@@ -13,6 +13,9 @@
 CommProtocol fixture_protocol = COMM_PROTOCOL_ROCE;
 const char *fixture_addresses[2] = {"127.0.0.1", "127.0.0.2"};
 
+/* Present only in a sanitizer build, whose reports must not end up in the captured log. */
+void __sanitizer_set_report_fd(void *fd) __attribute__((weak));
+
 static int real_stderr = -1;
 static char log_text[1 << 18];
 static char options[8][64];
@@ -81,6 +84,8 @@ int fixture_setup(void **state)
     setenv("HCOMM_NIC_LOG_LEVEL", "info", 0);
     if (real_stderr < 0)
         real_stderr = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (__sanitizer_set_report_fd != NULL)
+        __sanitizer_set_report_fd((void *)(intptr_t)real_stderr);
     fcntl(capture, F_SETFL, O_APPEND);
     dup2(capture, STDERR_FILENO);
     close(capture);
