@@ -114,6 +114,22 @@ void tracer_destroy(struct tracer *tracer)
     free(tracer);
 }
 
+bool tracer_merge(const char *const *old, size_t old_count, const char *end, const char **hops, size_t *count)
+{
+    size_t common = *count < old_count ? *count : old_count;
+    for (size_t i = 0; i < common; i++) {
+        if (*hops[i] != '\0' && *old[i] != '\0' && strcmp(hops[i], old[i]) != 0)
+            return true;
+    }
+    /* The shorter one has arrived where the longer goes on. */
+    if (common != 0 && *count != old_count && strcmp((*count < old_count ? hops : old)[common - 1], end) == 0)
+        return true;
+    for (size_t i = 0; i < old_count; i++)
+        hops[i] = i < *count && *hops[i] != '\0' ? hops[i] : old[i];
+    *count = *count > old_count ? *count : old_count;
+    return false;
+}
+
 /* `seen` is NULL for a trace that failed. */
 static void finish(struct tracer *tracer, struct wish wish, const HcommNicDiagPath *seen)
 {
@@ -123,16 +139,9 @@ static void finish(struct tracer *tracer, struct wish wish, const HcommNicDiagPa
     size_t old_count = known != NULL ? path_set_texts(tracer->paths, known, old) : 0;
     size_t count = seen != NULL ? seen->hopCount : 0;
     const char *end = tracer->cluster->topo->devices[destination(wish)].ip;
-    bool rerouted = false;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         hops[i] = seen->hops[i].text;
-        rerouted |= i < old_count && *hops[i] != '\0' && *old[i] != '\0' && strcmp(hops[i], old[i]) != 0;
-    }
-    rerouted |= count > 0 && count < old_count && strcmp(hops[count - 1], end) == 0;
-    rerouted |= old_count > 0 && old_count < count && strcmp(old[old_count - 1], end) == 0;
-    for (size_t i = 0; !rerouted && i < old_count; i++)
-        hops[i] = i < count && *hops[i] != '\0' ? hops[i] : old[i];
-    count = !rerouted && old_count > count ? old_count : count;
+    bool rerouted = tracer_merge(old, old_count, end, hops, &count);
 
     if (path_set_put(tracer->paths, wish.flow, wish.direction, hops, count) && count != 0 &&
         tracer->on_change != NULL)

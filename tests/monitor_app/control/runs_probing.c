@@ -5,6 +5,7 @@
 
 #include "bench.h"
 #include "runs.h"
+#include "tracer.h"
 
 static void the_rfc_plan_and_detector_write_upstreams_files(void **state)
 {
@@ -160,6 +161,39 @@ static void paths_are_traced_again_and_only_changes_recorded(void **state)
     assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
 }
 
+static size_t split_hops(const char *text, const char **hops)
+{
+    size_t count = 0;
+    for (char *rest = *text != '\0' ? bench_keep(mon_strdup(text)) : NULL; rest != NULL;)
+        hops[count++] = strsep(&rest, ",");
+    return count;
+}
+
+static void silence_keeps_a_path_and_a_contradiction_replaces_it(void **state)
+{
+    static const struct {
+        const char *old, *seen, *kept;
+        bool rerouted;
+    } cases[] = {
+        {"a,b,c,z", "a", "a,b,c,z", false},     {"a,b,c,z", "", "a,b,c,z", false},
+        {"a,,c,z", "a,b,,z", "a,b,c,z", false}, {"a", "a,b,z", "a,b,z", false},
+        {"a,b,c,z", "a,x,,z", "a,x,,z", true},  {"a,,,z", "a,z", "a,z", true},
+        {"a,z", "a,,c,z", "a,,c,z", true},
+    };
+    (void)state;
+    for (size_t i = 0; i < MON_COUNT(cases); i++) {
+        const char *old[4] = {NULL};
+        const char *hops[4] = {NULL};
+        const char *kept[4] = {NULL};
+        size_t count = split_hops(cases[i].seen, hops);
+        assert_int_equal(tracer_merge(old, split_hops(cases[i].old, old), "z", hops, &count),
+                         cases[i].rerouted);
+        assert_int_equal(count, split_hops(cases[i].kept, kept));
+        for (size_t hop = 0; hop < count; hop++)
+            assert_string_equal(hops[hop], kept[hop]);
+    }
+}
+
 static void a_check_gives_its_verdict_as_its_status(void **state)
 {
     (void)state;
@@ -181,6 +215,7 @@ int runs_probing(void)
         BENCH_TEST(l1_only_and_no_metrics_leave_their_files_out),
         BENCH_TEST(hosts_log_their_probes),
         BENCH_TEST(paths_are_traced_again_and_only_changes_recorded),
+        BENCH_TEST(silence_keeps_a_path_and_a_contradiction_replaces_it),
         BENCH_TEST(a_check_gives_its_verdict_as_its_status),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

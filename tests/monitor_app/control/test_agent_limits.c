@@ -89,7 +89,7 @@ static int stop(void **state)
 
 static struct rpc_device first_device;
 static struct rpc_message open_sim = {
-    .call = RPC_OPEN, .setup = {"sim", ""}, .count = 1, .devices = &first_device};
+    .call = RPC_OPEN, .setup = {"sim", "", 0}, .count = 1, .devices = &first_device};
 
 static void work_before_open_is_refused(void **state)
 {
@@ -139,7 +139,7 @@ static void channels_past_the_limit_fail_alone(void **state)
     struct rpc_task tasks[CHANNEL_MAX_PEERS + 1];
     (void)state;
     const struct rpc_message *reply = call(&(struct rpc_message){
-        .call = RPC_OPEN, .setup = {"1000", "127.0.0.1"}, .count = 1, .devices = &first_device});
+        .call = RPC_OPEN, .setup = {"1000", "127.0.0.1", 0}, .count = 1, .devices = &first_device});
     assert_true(reply != NULL && reply->ports[0].responding);
     for (size_t i = 0; i < MON_COUNT(tasks); i++)
         tasks[i] =
