@@ -303,6 +303,12 @@ static void weigh_rival(struct localiser *localiser, struct verdict *verdict, ui
     if (verdict->finding.dispersion > BURSTY && !cause_is_link(map, rival) && tasks.count > 0 &&
         localiser->signal->shows_fault(localiser->signal, tasks, &elsewhere))
         verdict->premature = true;
+    /* So does a delay that creeps up to the threshold. */
+    struct finding halved = verdict->finding;
+    halved.test_size /= 2;
+    if (localiser->signal->family == FAMILY_DELAY && !cause_is_link(map, rival) &&
+        hold_ballot(localiser, tasks, &halved).sum > MARGIN)
+        verdict->premature = true;
     if (others.sum <= REFUTES || others.inner_sum <= REFUTES ||
         is_refuted(map, rival, others.refuters, others.voters + verdict->supporters))
         return;

@@ -167,13 +167,17 @@ static struct reading read_tasks(struct delay_history *history, struct index_spa
         uint32_t class = history->tasks[tasks.items[i]].class;
         if (!read_task(history, tasks.items[i], reference, window, &reading))
             continue;
-        history->excesses[count++] = reading.excess;
         if (lowest_class == TASK_CLASSES ||
             history->classes[class].level_us < history->classes[lowest_class].level_us) {
             lowest_class = class;
             threshold_sum = threshold_count = 0;
             pooled.healthy = reading.healthy;
+            count = reference == PEER_TAILS ? 0 : count;
         }
+        /* Tails are clipped in proportion to their class's, so those of longer paths would overstate a burst.
+         */
+        if (reference != PEER_TAILS || class == lowest_class)
+            history->excesses[count++] = reading.excess;
         threshold_sum += class == lowest_class ? reading.threshold : 0;
         threshold_count += class == lowest_class;
     }

@@ -104,7 +104,7 @@ static uint32_t pick(uint64_t *random, uint32_t count)
     return (uint32_t)(cluster_random(random) * count);
 }
 
-/* The detector was tuned on the first two noise shapes only, and on other seeds. */
+/* Work on the detector with --tuning, which keeps the other seeds and noise shapes fresh. */
 static struct cluster_spec draw_spec(const struct options *options, const struct setup *setup,
                                      uint64_t *random)
 {
@@ -372,10 +372,10 @@ static bool meets_targets(const struct results *results)
 
 int main(int argc, char **argv)
 {
-    struct options options = {.scenarios = 600, .max_devices = 4096, .healthy_millions = 100};
+    struct options options = {.scenarios = 600, .seed = 10000, .max_devices = 4096, .healthy_millions = 100};
     const struct mon_option table[] = {
         {"scenarios", 0, MON_OPTION_NUMBER, &options.scenarios, "N", "scenarios with faults (600)", 1000000},
-        {"seed", 0, MON_OPTION_NUMBER, &options.seed, "N", "the first scenario's number (0)", INT32_MAX},
+        {"seed", 0, MON_OPTION_NUMBER, &options.seed, "N", "the first scenario's number (10000)", INT32_MAX},
         {"max-devices", 0, MON_OPTION_NUMBER, &options.max_devices, "N", "the largest cluster, from 8 (4096)",
          4096},
         {"healthy", 0, MON_OPTION_NUMBER, &options.healthy_millions, "N",

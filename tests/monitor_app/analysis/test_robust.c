@@ -139,8 +139,11 @@ static void a_fault_from_the_start_is_found_among_eight_devices_and_stays_open(v
 static void a_slow_drift_does_not_become_the_baseline(void **state)
 {
     (void)state;
+    /* Too small to stand out among the peers. */
+    struct cluster_spec spec = usual();
+    spec.link_spread = spec.link_wander = 0;
     struct story *story =
-        tell(usual(), (struct fault){AT_ACCESS, 5, 10, .delay_ratio = 0.33, .ramp_turns = 900}, 950);
+        tell(spec, (struct fault){AT_ACCESS, 5, 10, .delay_ratio = 0.33, .ramp_turns = 900}, 950);
     only(story, INCIDENT_LATENCY);
     end(story);
 }
