@@ -81,6 +81,12 @@ static bool add_host(struct config_reader *reader, const char *where, struct con
     host.ip = host.ip != NULL ? trimmed(config, host.ip) : NULL;
     if (!check_name(reader, where, "\"ip\"", host.ip) || !check_name(reader, where, "\"id\"", host.id))
         return false;
+    uint64_t port = 0;
+    if (host.ip[strspn(host.ip, "0123456789")] == '\0' &&
+        (!mon_parse_u64(host.ip, 65535, &port) || port == 0))
+        return reader_fail(reader,
+                           "%s: expected an address, a name, or a local port from 1 to 65535, found \"%s\"",
+                           where, host.ip);
     if (config->host_count == CONFIG_MAX_HOSTS)
         return reader_fail(reader, "%s: more than the limit of %d hosts", where, CONFIG_MAX_HOSTS);
     const char *names[] = {host.id, host.ip};

@@ -127,6 +127,8 @@ static void errors_name_the_place_and_what_is_expected(void **state)
         {"{'schema_version':2,'hosts':[{'id':'a'}]}", "hosts[0]: the \"ip\" is missing"},
         {"{'schema_version':2,'hosts':[{'id':'a','ip':'x'},{'id':'b','ip':'x'}]}", "must be unique"},
         {"{'probe_scope':{'x':[0]},'probe_topo':{'tracert':{}}}", "probe_controller.pingpong is missing"},
+        {"{'control_topo':{'0':['0']}}", "a local port from 1 to 65535"},
+        {"{'control_topo':{'65536':['0']}}", "a local port from 1 to 65535"},
         {V2(""), "probe.scope: expected an object"},
         {V2("'scope':{'c':[0]}"), "\"c\" is not an id in hosts"},
         {SCOPE("[]"), "probe.scope.a: expected device ids"},
