@@ -19,42 +19,71 @@ Usage: ./run.sh COMMAND [ARGUMENT...]
   package                 make .deb files and a tarball in build/package
   bundle                  cross-build the agent for aarch64 hosts, for deploy to send
   deploy | topo | probe | report | migrate-config [OPTION...]
-                          build, then run that hcomm-monitor command
+                          build, then run that hcomm-monitor command; controller is probe
 USAGE
 }
 
 say() { printf '%s\n' "$*" >&2; }
 
 # Each folder lists its Debian packages in packages.txt, as lines of "GROUP PACKAGE...".
+# A package that would start a service goes in "GROUP-unpack", and its libraries in GROUP.
 packages_of() {
     find "$root"/{sdk,framework,reference_plugins,mock_hw,conformance,monitor_app,tests,docs} \
         -name packages.txt -exec cat {} + 2>/dev/null |
         awk -v groups=" $* " 'NF && index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' | sort -u
 }
 
+apt_as_root() {
+    local as_root=()
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            say "That needs root. Ask for: apt-get $*"
+            exit 2
+        fi
+        as_root=(sudo)
+    fi
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >/dev/null
+}
+
+# Installing a server would start it and enable it at boot. It is only unpacked, into
+# $build/servers, where the tests look first.
+unpack_servers() {
+    local package folder=$build/servers
+    for package in $(packages_of "${@/%/-unpack}"); do
+        [[ ! -e $folder/$package.unpacked ]] || continue
+        say "Unpacking the Debian package $package into $folder, without installing it"
+        mkdir -p "$folder"
+        (
+            cd "$folder"
+            rm -f "$package"_*.deb
+            download=(apt-get -qq -o APT::Sandbox::User=root download "$package")
+            "${download[@]}" 2>/dev/null || { apt_as_root update && "${download[@]}"; }
+            dpkg-deb --extract "$package"_*.deb .
+            rm "$package"_*.deb
+            touch "$package.unpacked"
+        ) >&2
+    done
+}
+
 need() {
-    local package wanted missing=() as_root=()
+    local package wanted missing=()
     mapfile -t wanted < <(packages_of "$@")
     if ! command -v apt-get >/dev/null; then
-        say "This is not Debian, so nothing is installed. The equivalents of these are needed: ${wanted[*]}"
+        say "This is not Debian, so nothing is installed. The equivalents of these are needed:" \
+            "$(packages_of "$@" "${@/%/-unpack}" | xargs)"
         return
     fi
     for package in "${wanted[@]}"; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
     done
-    ((${#missing[@]})) || return 0
-    say "Installing Debian packages: ${missing[*]}"
-    if ((EUID != 0)); then
-        if ! command -v sudo >/dev/null; then
-            say "That needs root. Ask for: apt-get install ${missing[*]}"
-            exit 2
-        fi
-        as_root=(sudo)
+    if ((${#missing[@]})); then
+        say "Installing Debian packages: ${missing[*]}"
+        # Without root, the advice should name the packages.
+        if ((EUID == 0)) || command -v sudo >/dev/null; then apt_as_root update; fi
+        apt_as_root install -y --no-install-recommends "${missing[@]}"
     fi
-    "${as_root[@]}" apt-get -qq -o DPkg::Lock::Timeout=300 update >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
-        install -y --no-install-recommends "${missing[@]}" >/dev/null
+    unpack_servers "$@"
 }
 
 compile() {
@@ -132,10 +161,10 @@ bundle)
     need build bundle
     exec "$root/monitor_app/bundle/build.sh" "$build"
     ;;
-deploy | topo | probe | report | migrate-config)
+deploy | topo | probe | controller | report | migrate-config)
     need build
     compile
-    exec "$build/hcomm-monitor" "$command" "$@"
+    exec "$build/hcomm-monitor" "${command/controller/probe}" "$@"
     ;;
 -h | --help | help) usage ;;
 --version) sed -n 's/^project(\(hcomm-nic\) VERSION \([0-9.]*\).*/\1 \2/p' "$root/CMakeLists.txt" ;;

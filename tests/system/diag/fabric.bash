@@ -7,7 +7,8 @@
 # Runs the script again with its own network, /run and process ids. When it ends, however it ends, the kernel
 # removes every namespace and process that it made, and nothing in it can reach the machine's network.
 isolate() {
-    export PATH=$PATH:/usr/sbin:/sbin
+    servers=${HCOMM_BUILD_DIR:?}/servers
+    export PATH=$servers/usr/sbin:$PATH:/usr/sbin:/sbin
     if (($$ != 1)); then
         local tool
         for tool in ip nft lldpd traceroute jq unshare; do
@@ -19,6 +20,18 @@ isolate() {
     mount -t tmpfs -o mode=755 fabric /run
     export TMPDIR=/run
     ip link set lo up
+    prepare_lldpd
+}
+
+# lldpd is unpacked, not installed, so its account and its library exist only in here.
+prepare_lldpd() {
+    local file
+    { grep -v '^_lldpd:' /etc/passwd; echo _lldpd:x:64123:64123::/run/lldpd:/bin/false; } >/run/passwd
+    { grep -v '^_lldpd:' /etc/group; echo _lldpd:x:64123:; } >/run/group
+    for file in passwd group; do mount --bind "/run/$file" "/etc/$file"; done
+    for file in "$servers"/usr/lib/*/liblldpctl.so.?; do
+        [[ ! -e $file ]] || export LD_LIBRARY_PATH=${file%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    done
 }
 
 inside() {
@@ -70,7 +83,8 @@ make_host() {
 start_lldpd() {
     printf 'configure system hostname %s\nconfigure lldp tx-interval 1\nconfigure lldp tx-hold 100\nconfigure lldp portidsubtype ifname\n' \
         "$1" >"/run/$1.conf"
-    inside "$1" lldpd -d -u "/run/$1.socket" -O "/run/$1.conf" -m "$2" -I "$3" >"/run/$1.log" 2>&1 &
+    inside "$1" lldpd -d -u "/run/$1.socket" -O "/run/$1.conf" -L "$(command -v lldpcli)" \
+        -m "$2" -I "$3" >"/run/$1.log" 2>&1 &
 }
 
 # make_fabric LEAVES SPINES HOSTS_PER_LEAF PORTS_PER_HOST

@@ -11,6 +11,7 @@ fi
 here=$(cd "$(dirname "$0")" && pwd)
 build=${HCOMM_BUILD_DIR:?}
 monitor=$build/hcomm-monitor
+PATH=$build/servers/usr/sbin:$build/servers/usr/bin:$PATH
 mount -t tmpfs -o mode=755 work /run
 ip link set lo up
 work=/run/work
