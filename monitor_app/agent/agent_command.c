@@ -10,6 +10,7 @@
 
 #include "commands.h"
 #include "config.h"
+#include "log_file.h"
 #include "mon_file.h"
 #include "mon_options.h"
 #include "mon_text.h"
@@ -36,6 +37,7 @@ struct agent_options {
     bool make_key;
     bool logs;
     const char *log_directory;
+    const char *log_file;
 };
 
 struct place {
@@ -141,8 +143,18 @@ static void on_stop_signal(int number, short what, void *base)
     event_base_loopbreak(base);
 }
 
-static void run_until_stopped(struct event_base *base, const struct place *place, uint16_t port)
+static void on_log_check(int fd, short what, void *path)
 {
+    (void)fd, (void)what;
+    log_file_rotate_if_full(path);
+}
+
+static void run_until_stopped(struct event_base *base, const struct place *place, uint16_t port,
+                              const char *log_file)
+{
+    struct event *log_check = rpc_new_event(base, -1, EV_PERSIST, on_log_check, (void *)log_file);
+    if (log_file != NULL)
+        event_add(log_check, &(struct timeval){.tv_sec = LOG_FILE_CHECK_INTERVAL_S});
     struct event *signals[] = {rpc_new_event(base, SIGINT, EV_SIGNAL, on_stop_signal, base),
                                rpc_new_event(base, SIGTERM, EV_SIGNAL, on_stop_signal, base)};
     bool v6 = strchr(place->address, ':') != NULL;
@@ -153,6 +165,7 @@ static void run_until_stopped(struct event_base *base, const struct place *place
     while (!event_base_got_break(base) && event_base_loopexit(base, &(struct timeval){1, 0}) == 0 &&
            event_base_dispatch(base) >= 0)
         continue;
+    event_free(log_check);
     for (size_t i = 0; i < MON_COUNT(signals); i++)
         event_free(signals[i]);
     /* A call that is stuck in a driver must not keep the process. */
@@ -179,7 +192,7 @@ static bool serve(const struct agent_options *options, const struct config *conf
                                     : NULL;
     bool ok = server != NULL;
     if (ok)
-        run_until_stopped(base, &place, rpc_server_port(server));
+        run_until_stopped(base, &place, rpc_server_port(server), options->log_file);
     else if (service != NULL)
         mon_error_set(err, "cannot listen at %s, port %u: %s; choose another with -i or -p", place.address,
                       place.port, err->text);
@@ -215,6 +228,8 @@ int agent_command(int argc, char **argv)
         {"make-key", 0, MON_OPTION_FLAG, &given.make_key, NULL,
          "create the key file if there is none, and end", 0},
         {"insecure", 0, MON_OPTION_FLAG, &given.insecure, NULL, "listen beyond loopback even with no key", 0},
+        {"log-file", 0, MON_OPTION_TEXT, &given.log_file, "PATH", "log there; at 16 MiB it becomes PATH.1",
+         0},
         {"pingpong-local-log", 0, MON_OPTION_FLAG, &given.logs, NULL, "log every probe on this host", 0},
         {"pingpong-log-dir", 0, MON_OPTION_TEXT, &given.log_directory, "PATH",
          "where; /root/output by default", 0},
@@ -228,6 +243,10 @@ int agent_command(int argc, char **argv)
     mallopt(M_ARENA_MAX, 2);
 
     struct mon_error err;
+    if (given.log_file != NULL && !log_file_open(given.log_file, &err)) {
+        mon_log_error("%s", err.text);
+        return MON_EXIT_MISUSE;
+    }
     struct config *config = load_config(given.file);
     const char *configured_key = config != NULL ? config->key_file : CONFIG_DEFAULT_KEY_FILE;
     char *key_path = mon_expand_home(given.key_file != NULL ? given.key_file : configured_key);

@@ -1,14 +1,27 @@
 #include "host_log.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "mon_file.h"
 
+/* Holds the name of the first file that we wrote in a folder. Earlier ones are upstream's, and stay. */
+#define FIRST_FILE_MARK ".first-hcomm-log"
+#define FOUR_DIGITS "[0-9][0-9][0-9][0-9]"
+#define NAME_PATTERN FOUR_DIGITS FOUR_DIGITS "_" FOUR_DIGITS "[0-9][0-9]_[0-9][0-9][0-9].txt"
+
 enum {
+    DEVICE_LIMIT_BYTES = 1 << 30,
+    PRUNE_INTERVAL_BYTES = DEVICE_LIMIT_BYTES / 16,
+    BLOCK_BYTES = 4096,
+    MARK_MAX_BYTES = 64,
     DEFAULT_RESPONDER_PORT = 13886,
     STATE_INVALID = 1,
     STATE_VALID = 2
@@ -78,6 +91,59 @@ static char *next_path(struct host_log *log, const char *folder)
     return mon_format("%s/%s_%03u.txt", folder, stamp, (unsigned)(log->last_name_ms % 1000));
 }
 
+static int is_log_name(const struct dirent *entry)
+{
+    return fnmatch(NAME_PATTERN, entry->d_name, 0) == 0;
+}
+
+static int64_t disk_bytes(int64_t size)
+{
+    return (size + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+}
+
+/* Keeps our newest files, and leaves room for those to come before the next call. */
+static void remove_oldest(const char *folder, const char *first_name)
+{
+    struct dirent **entries = NULL;
+    int64_t bytes = PRUNE_INTERVAL_BYTES;
+    for (int i = scandir(folder, &entries, is_log_name, alphasort); i-- > 0;) {
+        char *path = mon_format("%s/%s", folder, entries[i]->d_name);
+        struct stat status;
+        if (strcmp(entries[i]->d_name, first_name) >= 0 && lstat(path, &status) == 0 &&
+            S_ISREG(status.st_mode)) {
+            bytes += disk_bytes(status.st_size);
+            if (bytes > DEVICE_LIMIT_BYTES)
+                unlink(path);
+        }
+        free(path);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+static bool make_room(struct host_log *log, const char *folder, const char *name, size_t size,
+                      struct mon_error *err)
+{
+    log->bytes_until_prune -= disk_bytes((int64_t)size);
+    if (log->bytes_until_prune >= 0)
+        return true;
+    char *mark = mon_format("%s/" FIRST_FILE_MARK, folder);
+    char *first_name = NULL;
+    size_t length = 0;
+    struct mon_error ignored;
+    bool ok = true;
+    if (mon_read_file(mark, MARK_MAX_BYTES, &first_name, &length, &ignored) &&
+        fnmatch(NAME_PATTERN, first_name, 0) == 0)
+        remove_oldest(folder, first_name);
+    else
+        ok = mon_write_file(mark, name, strlen(name), 0600, err);
+    if (ok)
+        log->bytes_until_prune = PRUNE_INTERVAL_BYTES - disk_bytes((int64_t)size);
+    free(first_name);
+    free(mark);
+    return ok;
+}
+
 static bool write_page(struct host_log *log, const struct page *page, bool setup, struct mon_error *err)
 {
     const struct probe_batch *batch = page->batch;
@@ -94,7 +160,9 @@ static bool write_page(struct host_log *log, const struct page *page, bool setup
     fclose(out);
     char *folder = mon_format("%s/npu%u", log->directory, page->device->config.id);
     char *path = next_path(log, folder);
-    bool ok = mon_make_directories(folder, 0700, err) && mon_write_file(path, text, size, 0600, err);
+    bool ok = mon_make_directories(folder, 0700, err) &&
+              make_room(log, folder, strrchr(path, '/') + 1, size, err) &&
+              mon_write_file(path, text, size, 0600, err);
     free(path);
     free(folder);
     free(text);

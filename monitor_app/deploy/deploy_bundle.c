@@ -113,6 +113,9 @@ static bool load(const struct deploy_bundles *bundles, struct deploy_bundle *bun
     char *libraries = mon_format("%s/lib", root);
     bool replaced = bundles->agent != NULL && !is_for_another_machine(bundles->agent, bundle->arch);
 
+    if (bundles->agent != NULL && !replaced)
+        mon_log_warning("RPC_HOST_BIN is not a program for %s, so those hosts get %s", bundle->arch, agent);
+
     bool ok = true;
     if (!packed && !native)
         ok = mon_fail(err,

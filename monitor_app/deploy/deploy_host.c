@@ -186,8 +186,13 @@ static void start(struct session *session, const struct deploy_bundle *bundle, s
     const struct deploy_job *job = session->job;
     char *config_text = config_for_agent(job->ssh.config, session->index);
     char *arguments = agent_arguments(session);
-    const char *parts[] = {bundle->digest, config_text, arguments, job->env_file != NULL ? job->env_file : "",
-                           session->through_su ? "su" : ""};
+    const char *parts[] = {bundle->digest,
+                           config_text,
+                           arguments,
+                           job->env_file != NULL ? job->env_file : "",
+                           session->through_su ? "su" : "",
+                           job->binary_link,
+                           job->config_link};
     char stamp[DEPLOY_DIGEST_SIZE] = "";
     for (size_t i = 0; i < MON_COUNT(parts); i++)
         deploy_digest_add(stamp, parts[i], strlen(parts[i]));

@@ -31,18 +31,22 @@ fail() {
     exit 1
 }
 
+# absolute PATH BASE: "~" is the login user's home, even under su.
+absolute() {
+    # shellcheck disable=SC2088
+    case $1 in
+    /*) printf %s "$1" ;;
+    '~' | '~/'*) printf %s "${login_home:-$HOME}${1#?}" ;;
+    *) printf %s "$2/${1#./}" ;;
+    esac
+}
+
 # Hosts may share one home directory, so each has a folder of its own.
 locate() {
-    # shellcheck disable=SC2088
-    case $to_path in
-    /*) root=$to_path ;;
-    '~' | '~/'*) root=${login_home:-$HOME}${to_path#?} ;;
-    *) root=${login_home:-$HOME}/$to_path ;;
-    esac
-    root=$(readlink -m -- "$root")
+    root=$(readlink -m -- "$(absolute "$to_path" "${login_home:-$HOME}")")
     state=$root/hcomm-agent/$host_key
-    case $binary_link in /*) ;; *) binary_link=$root/${binary_link#./} ;; esac
-    case $config_link in /*) ;; *) config_link=$root/${config_link#./} ;; esac
+    binary_link=$(absolute "$binary_link" "$root")
+    config_link=$(absolute "$config_link" "$root")
 }
 
 can_see_state() {
@@ -216,7 +220,7 @@ finish_install() {
 
     cd "$root" || fail "cannot enter $root"
     setsid "$shell" -c "$loader" sh "$env_file" "$state/current/lib" "$state/current/bin/rpc_host" \
-        -f "$state/current/agent.json" --key-file "$state/current/control.key" "$@" \
+        -f "$state/current/agent.json" --key-file "$state/current/control.key" --log-file "$state/agent.log" "$@" \
         >>"$state/agent.log" 2>&1 3<&- 9<&- &
     pid=$!
     echo "$pid" >"$state/agent.pid"

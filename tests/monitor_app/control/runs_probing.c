@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "bench.h"
 #include "runs.h"
@@ -124,10 +125,22 @@ static void hosts_log_their_probes(void **state)
     bench.hosts = bench.leaves = 1;
     bench.agent_option = "--pingpong-local-log";
     bench_start("", "'plan':'rfc','pingpong':{'turns':2,'times':3}");
+    /* Of these, of 600 MiB each, only the oldest that is our own has to go. */
+    static const char *const old[] = {"logs/npu0/20010101_000000_000.txt",
+                                      "logs/npu0/20020101_000000_000.txt",
+                                      "logs/npu0/20030101_000000_000.txt", "logs/npu0/2002_notes.txt"};
+    for (size_t i = 0; i < MON_COUNT(old); i++) {
+        scratch_write(old[i], "");
+        assert_int_equal(truncate(old[i], 600 << 20), 0);
+    }
+    scratch_write("logs/npu0/.first-hcomm-log", strrchr(old[1], '/') + 1);
     bench_expect(0, TOPO());
     bench_expect(0, PROBE());
+    for (size_t i = 0; i < MON_COUNT(old); i++)
+        assert_int_equal(scratch_has(old[i]), i != 1);
     assert_int_equal(glob("logs/npu1/20??????_??????_???.txt", 0, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, 3);
+    assert_string_equal(bench_read("logs/npu1/.first-hcomm-log"), strrchr(found.gl_pathv[0], '/') + 1);
     assert_string_equal(bench_read(found.gl_pathv[0]),
                         "devId=1\nsrcDevIp=10.1.0.2\ntimes=0\nintervalMs=1\ntargetNum=1\n"
                         "target[0]=10.1.0.3,srcPort=49152\n---\n"

@@ -76,6 +76,24 @@ expect 0 deploy --host h1 --pingpong-log '/home/root/log $(touch pwned)'
 shows 'h1 .* replaced'
 [[ $(agents_on 1) != "$before" && $(agents_on 1 | wc -l) == 1 ]] || fail "the agent was not replaced"
 
+echo "upstream's variables"
+expect 0 deploy --host h5 --restart
+shows 'h5 .* replaced'
+state=h1/root/$folder/hcomm-agent/host-198.18.0.1
+logging=(--host h1 --pingpong-log '/home/root/log $(touch pwned)')
+# shellcheck disable=SC2088
+REMOTE_RPC_HOST='./sbin/an agent' REMOTE_CONFIG='~/etc/a.json' expect 0 deploy "${logging[@]}"
+on 1 "/home/root/$folder/sbin/an agent" --version >/dev/null || fail "REMOTE_RPC_HOST is not the agent"
+on 1 grep -q 198.18.0.1 /home/root/etc/a.json || fail "REMOTE_CONFIG is not the agent's settings"
+RPC_HOST_BIN=absent expect 1 deploy check --host h1
+shows 'FAILED .*absent: No such file'
+mkdir built
+cat "$build/rpc_host" - <<<'another build' >built/agent
+changed '.deploy.from_path = "~/built"'
+RPC_HOST_BIN=./agent expect 0 deploy -f changed.json "${logging[@]}"
+cmp built/agent "$state/current/bin/rpc_host"
+truncate -s 16M "$state/agent.log"
+
 echo "from the agents to a verdict and a picture"
 expect 0 "$monitor" topo --plot
 [[ -s output/topo_plot/topo.png ]] || fail "topo --plot drew nothing"
@@ -95,6 +113,8 @@ shows '"kind":"loss".*"from":"198.18.0.4"' "$(<out)"
 ip netns exec h4 nft delete table ip faults
 
 echo "status and stop"
+eventually grep -q 'earlier lines are in' "$state/agent.log"
+(($(stat -c %s "$state/agent.log.1") >= 16 << 20)) || fail "the agent's log was not set aside"
 expect 0 deploy stop --host h5
 expect 1 deploy status --host h2 --host h5
 shows 'h2 .* running'
@@ -139,6 +159,9 @@ mkdir -p bundles/riscv64/bin
 printf '#!/bin/sh\necho the riscv64 bundle; exit 1\n' >bundles/riscv64/bin/rpc_host
 expect 1 deploy --host h1 --bundles bundles
 shows 'FAILED .*does not run here: the riscv64 bundle'
+truncate -s 257M bundles/riscv64/bin/rpc_host
+expect 1 deploy check --host h1 --bundles bundles
+shows 'FAILED .*rpc_host.*(256 MiB|268435456)'
 on 1 umount /bin/uname
 [[ $(agents_on 1) == "$before" ]] || fail "a failed deploy ended the running agent"
 LOGIN_2=wrong expect 1 deploy status --host h3
