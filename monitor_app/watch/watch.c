@@ -67,8 +67,8 @@ struct watch *watch_create(const struct config *config, const struct watch_optio
     watch->metrics.start_time_s = mon_unix_seconds();
     bool ok = read_settings(watch, config, err);
     if (ok && options->metrics_listen != NULL) {
-        watch->http =
-            watch_http_start(options->metrics_listen, watch_metrics_before_turns(&watch->metrics), err);
+        watch->http = watch_http_start(options->metrics_listen, WATCH_HTTP_TIMEOUT_S,
+                                       watch_metrics_before_turns(&watch->metrics), err);
         ok = watch->http != NULL;
     }
     if (!ok) {

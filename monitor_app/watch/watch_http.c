@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "mon_text.h"
@@ -19,7 +21,21 @@ enum {
     ACCEPT_PAUSE_MS = 100
 };
 
+/* libevent 2.1 does not say when it closes a connection; the inode tells whether `fd` is still that one. */
+struct connection {
+    int fd;
+    dev_t device;
+    ino_t inode;
+};
+
+struct arrival {
+    struct watch_http *http;
+    struct bufferevent *stream;
+};
+
 struct watch_http {
+    struct connection connections[WATCH_HTTP_MAX_CONNECTIONS]; /* oldest first */
+    size_t connection_count;
     struct event_base *base;
     struct evhttp *server;
     struct event *stop_event;
@@ -46,6 +62,56 @@ static void serve_other(struct evhttp_request *request, void *arg)
     evhttp_send_error(request, HTTP_NOTFOUND, "Not found; the metrics are at /metrics");
 }
 
+static bool is_open(const struct connection *connection)
+{
+    struct stat status;
+    return fstat(connection->fd, &status) == 0 && status.st_dev == connection->device &&
+           status.st_ino == connection->inode;
+}
+
+/* Clients must not use up the descriptors that the agents need, nor shut a scrape out by staying. */
+static void admit(struct watch_http *http, struct connection added)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < http->connection_count; i++) {
+        if (is_open(&http->connections[i]))
+            http->connections[count++] = http->connections[i];
+    }
+    if (count == WATCH_HTTP_MAX_CONNECTIONS) {
+        shutdown(http->connections[0].fd, SHUT_RDWR);
+        memmove(http->connections, http->connections + 1, --count * sizeof(added));
+    }
+    http->connections[count] = added;
+    http->connection_count = count + 1;
+}
+
+static void on_arrival(evutil_socket_t unused, short events, void *arg)
+{
+    (void)unused;
+    (void)events;
+    struct arrival *arrival = arg;
+    struct stat status;
+    int fd = bufferevent_getfd(arrival->stream);
+    if (fstat(fd, &status) == 0)
+        admit(arrival->http, (struct connection){fd, status.st_dev, status.st_ino});
+    bufferevent_decref(arrival->stream);
+    free(arrival);
+}
+
+/* The stream gets its socket only after this returns, so it is counted a moment later. */
+static struct bufferevent *make_stream(struct event_base *base, void *http)
+{
+    struct bufferevent *stream = mon_allocated(bufferevent_socket_new(base, -1, 0));
+    bufferevent_setwatermark(stream, EV_READ, 0, (size_t)2 * WATCH_HTTP_MAX_HEADER_BYTES);
+    struct arrival *arrival = mon_calloc(1, sizeof(*arrival));
+    *arrival = (struct arrival){http, stream};
+    if (event_base_once(base, -1, EV_TIMEOUT, on_arrival, arrival, NULL) == 0)
+        bufferevent_incref(stream);
+    else
+        free(arrival);
+    return stream;
+}
+
 /* Out of descriptors, the listener would otherwise spin. */
 static void pause_accepting(struct evconnlistener *listener, void *arg)
 {
@@ -58,7 +124,7 @@ static void stop_loop(evutil_socket_t fd, short events, void *base)
 {
     (void)fd;
     (void)events;
-    event_base_loopbreak(base);
+    event_base_loopexit(base, NULL);
 }
 
 static void *run_loop(void *base)
@@ -126,7 +192,7 @@ static bool listen_on(struct watch_http *http, const char *address, struct mon_e
     return true;
 }
 
-static bool make_server(struct watch_http *http, struct mon_error *err)
+static bool make_server(struct watch_http *http, uint32_t timeout_s, struct mon_error *err)
 {
     http->stop_fd = eventfd(0, EFD_CLOEXEC);
     http->base = http->stop_fd >= 0 ? event_base_new() : NULL;
@@ -141,7 +207,8 @@ static bool make_server(struct watch_http *http, struct mon_error *err)
     evhttp_set_allowed_methods(http->server, EVHTTP_REQ_GET);
     evhttp_set_max_headers_size(http->server, WATCH_HTTP_MAX_HEADER_BYTES);
     evhttp_set_max_body_size(http->server, 0);
-    evhttp_set_timeout(http->server, WATCH_HTTP_TIMEOUT_S);
+    evhttp_set_timeout(http->server, (int)timeout_s);
+    evhttp_set_bevcb(http->server, make_stream, http);
     return true;
 }
 
@@ -171,12 +238,13 @@ static void destroy(struct watch_http *http)
     free(http);
 }
 
-struct watch_http *watch_http_start(const char *address, char *page, struct mon_error *err)
+struct watch_http *watch_http_start(const char *address, uint32_t timeout_s, char *page,
+                                    struct mon_error *err)
 {
     struct watch_http *http = mon_calloc(1, sizeof(*http));
     http->page = page;
     pthread_mutex_init(&http->mutex, NULL);
-    if (make_server(http, err) && listen_on(http, address, err) && start_thread(http, err))
+    if (make_server(http, timeout_s, err) && listen_on(http, address, err) && start_thread(http, err))
         return http;
     mon_error_prefix(err, "--metrics-listen %s", address);
     destroy(http);

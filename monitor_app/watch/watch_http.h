@@ -6,13 +6,15 @@
 
 enum {
     WATCH_HTTP_MAX_HEADER_BYTES = 8192,
+    WATCH_HTTP_MAX_CONNECTIONS = 32, /* past it, the oldest gives way */
     WATCH_HTTP_TIMEOUT_S = 30,
 };
 
 struct watch_http;
 
 /* `address` is HOST:PORT, [IPV6]:PORT or :PORT for every IPv4 address. Both calls take `page` over. */
-struct watch_http *watch_http_start(const char *address, char *page, struct mon_error *err);
+struct watch_http *watch_http_start(const char *address, uint32_t timeout_s, char *page,
+                                    struct mon_error *err);
 void watch_http_publish(struct watch_http *http, char *page);
 
 /* Accepts NULL. */

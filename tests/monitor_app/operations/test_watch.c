@@ -1,5 +1,6 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pty.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -153,12 +154,18 @@ static void note_port(void *port, enum mon_log_level level, const char *line)
         *(uint16_t *)port = (uint16_t)strtoul(strrchr(line, ':') + 1, NULL, 10);
 }
 
-static const char *fetch(uint16_t port, const char *request, int padding)
+static int dial(uint16_t port)
 {
-    static char reply[1 << 17];
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+    return fd;
+}
+
+static const char *fetch(uint16_t port, const char *request, int padding)
+{
+    static char reply[1 << 17];
+    int fd = dial(port);
     char *text = mon_format("%s HTTP/1.0\r\nX: %0*d\r\n\r\n", request, padding, 0);
     assert_true(send(fd, text, strlen(text), MSG_NOSIGNAL) > 0);
     free(text);
@@ -201,6 +208,48 @@ static void metrics_are_served_and_names_stay_text(void **state)
     assert_holds(err.text, "expected HOST:PORT");
     free(taken);
     rig_close(&rig);
+}
+
+static struct watch_http *start_server(uint32_t timeout_s, uint16_t *port)
+{
+    struct mon_error err;
+    mon_log_redirect(note_port, port);
+    struct watch_http *http = watch_http_start("127.0.0.1:0", timeout_s, mon_strdup("the page"), &err);
+    mon_log_redirect(NULL, NULL);
+    assert_non_null(http);
+    return http;
+}
+
+static bool is_closed(int fd, int wait_ms)
+{
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, wait_ms) == 1;
+}
+
+static void idle_clients_give_way_and_time_out(void **state)
+{
+    (void)state;
+    uint16_t port = 0;
+    int idle[WATCH_HTTP_MAX_CONNECTIONS + 8];
+    struct watch_http *http = start_server(3600, &port);
+    idle[0] = dial(port);
+    for (size_t i = 0; i < MON_COUNT(idle); i++)
+        assert_holds(fetch(port, "GET /metrics", 1), "the page");
+    assert_false(is_closed(idle[0], 0));
+    for (size_t i = 1; i < MON_COUNT(idle); i++)
+        idle[i] = dial(port);
+    assert_holds(fetch(port, "GET /metrics", 1), "the page");
+    for (size_t i = 0; i < MON_COUNT(idle); i++) {
+        bool displaced = i <= 8;
+        assert_int_equal(is_closed(idle[i], displaced ? 20000 : 0), displaced);
+        close(idle[i]);
+    }
+    watch_http_stop(http);
+
+    http = start_server(1, &port);
+    int silent = dial(port);
+    assert_true(is_closed(silent, 20000));
+    close(silent);
+    watch_http_stop(http);
 }
 
 static size_t count_series(const char *dir, uint32_t leaves, uint32_t max_incidents, const char *wanted)
@@ -249,11 +298,30 @@ static void a_run_rotates_as_configured(void **state)
     assert_true(run_read_samples("output/run", rig.cluster.topo, count_turn, &turns, &err));
     assert_int_equal(turns, 20);
     rig_close(&rig);
+}
 
-    struct config *config = make_config("", ",\"prometheus\":{\"max_links\":65537}");
-    assert_null(watch_create(config, &(struct watch_options){0}, &err));
-    assert_holds(err.text, "prometheus.max_links");
-    config_free(config);
+static void expect_bound(bool in_probe, const char *group, const char *key, uint32_t most)
+{
+    for (uint32_t value = most; value <= most + 1; value++) {
+        struct mon_error err = {""};
+        char *keys = mon_format(",\"%s\":{\"%s\":%u}", group, key, value);
+        struct config *config = make_config(in_probe ? keys : "", in_probe ? "" : keys);
+        struct watch *watch = watch_create(config, &(struct watch_options){0}, &err);
+        assert_int_equal(watch != NULL, value == most);
+        if (watch == NULL)
+            assert_holds(err.text, key);
+        watch_finish(watch);
+        config_free(config);
+        free(keys);
+    }
+}
+
+static void settings_have_their_bounds(void **state)
+{
+    (void)state;
+    expect_bound(false, "prometheus", "max_links", 65536);
+    expect_bound(false, "prometheus", "max_incidents", 10000);
+    expect_bound(true, "check", "turns", 100000);
 }
 
 int main(void)
@@ -266,6 +334,8 @@ int main(void)
         SCRATCH_TEST(metrics_are_served_and_names_stay_text),
         SCRATCH_TEST(series_do_not_grow_with_the_cluster),
         SCRATCH_TEST(a_run_rotates_as_configured),
+        cmocka_unit_test(idle_clients_give_way_and_time_out),
+        cmocka_unit_test(settings_have_their_bounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
