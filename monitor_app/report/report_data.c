@@ -25,7 +25,8 @@ static bool read_counters(struct report_data *data, struct mon_error *err)
     bool collected = run_has(data->dir, name);
     free(name);
     if (run_has(data->dir, "congestion.tsv")) {
-        bool ok = run_read_congestion(data->dir, data->topo, take_congestion, data, err);
+        bool ok =
+            run_read_congestion(data->dir, data->coverage.window, data->topo, take_congestion, data, err);
         data->counters_by_turn = collected || data->counters[0].any;
         if (data->counters_by_turn)
             data->counter_span = data->span;

@@ -18,6 +18,7 @@ enum {
 
 const struct retention_file retention_files[RETENTION_FILE_COUNT] = {
     {"samples.tsv", true},
+    {"paths.tsv", true},
     {"coverage.tsv", true},
     {"congestion.tsv", true},
     {"link_lat.txt", true},

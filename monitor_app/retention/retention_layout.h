@@ -14,7 +14,7 @@ struct retention_file {
 
 /* The files that grow every turn, and the folders that some of them are in. */
 enum {
-    RETENTION_FILE_COUNT = 13,
+    RETENTION_FILE_COUNT = 14,
     RETENTION_FOLDER_COUNT = 2,
 };
 extern const struct retention_file retention_files[RETENTION_FILE_COUNT];

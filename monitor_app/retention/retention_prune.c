@@ -14,8 +14,8 @@
 #include "retention_layout.h"
 
 /* These go with the last turns of a finished run. alerts.jsonl and run.json, its record, always stay. */
-static const char *const whole_run_files[] = {"paths.tsv", "probe_topo.json", "probe_topo_lldp.json",
-                                              "allpath.json", "l2_fullmesh_path.json"};
+static const char *const whole_run_files[] = {"probe_topo.json", "probe_topo_lldp.json", "allpath.json",
+                                              "l2_fullmesh_path.json"};
 
 struct finished_run {
     char *path;

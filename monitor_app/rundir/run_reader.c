@@ -106,16 +106,23 @@ void run_table_attach(struct run_table *table, enum run_table_kind kind, FILE *f
     };
 }
 
-bool run_table_open(struct run_table *table, enum run_table_kind kind, const char *dir,
-                    const struct topology *topo, struct mon_error *err)
+static bool open_tail(struct run_table *table, enum run_table_kind kind, const char *dir, uint64_t turns,
+                      const struct topology *topo, struct mon_error *err)
 {
-    FILE *file = retention_open(dir, layouts[kind].file);
+    uint64_t first_turn = 0;
+    FILE *file = retention_open_tail(dir, layouts[kind].file, turns, &first_turn);
     int cause = errno;
     char *path = mon_format("%s/%s", dir, layouts[kind].file);
     run_table_attach(table, kind, file, path, topo);
     free(path);
     return file != NULL || cause == ENOENT ||
            mon_fail(err, "cannot read %s: %s", table->path, strerror(cause));
+}
+
+bool run_table_open(struct run_table *table, enum run_table_kind kind, const char *dir,
+                    const struct topology *topo, struct mon_error *err)
+{
+    return open_tail(table, kind, dir, 0, topo, err);
 }
 
 void run_table_close(struct run_table *table)
@@ -296,19 +303,20 @@ bool run_read_paths(const char *dir, const struct topology *topo, run_path_fn *v
 {
     struct run_table table;
     struct run_path_row row;
-    enum read_status status = run_table_open(&table, RUN_PATHS, dir, topo, err) ? READ_ROW : READ_FAILED;
+    enum read_status status = open_tail(&table, RUN_PATHS, dir, 1, topo, err) ? READ_ROW : READ_FAILED;
     while (status == READ_ROW && (status = run_next_path(&table, UINT64_MAX, &row, err)) == READ_ROW)
         status = visit(context, &row) ? READ_ROW : READ_END;
     run_table_close(&table);
     return status == READ_END;
 }
 
-bool run_read_congestion(const char *dir, const struct topology *topo, run_congestion_fn *visit,
-                         void *context, struct mon_error *err)
+bool run_read_congestion(const char *dir, uint64_t turns, const struct topology *topo,
+                         run_congestion_fn *visit, void *context, struct mon_error *err)
 {
     struct run_table table;
     struct congestion row;
-    enum read_status status = run_table_open(&table, RUN_CONGESTION, dir, topo, err) ? READ_ROW : READ_FAILED;
+    enum read_status status =
+        open_tail(&table, RUN_CONGESTION, dir, turns, topo, err) ? READ_ROW : READ_FAILED;
     while (status == READ_ROW && (status = run_next_congestion(&table, UINT64_MAX, &row, err)) == READ_ROW)
         status = visit(context, table.turn, &row) ? READ_ROW : READ_END;
     run_table_close(&table);

@@ -23,7 +23,7 @@ json_t *run_read_manifest(const char *dir, struct mon_error *err);
 bool run_read_discovered_paths(const char *dir, const struct topology *topo, struct path_set *paths,
                                struct mon_error *err);
 
-/* paths.tsv */
+/* paths.tsv. Each rotated part starts with the paths in force, so only the last is read. */
 struct run_path_row {
     uint64_t turn;
     struct flow flow;
@@ -40,10 +40,10 @@ typedef bool run_turn_fn(void *context, const struct turn_input *turn);
 bool run_read_samples(const char *dir, const struct topology *topo, run_turn_fn *visit, void *context,
                       struct mon_error *err);
 
-/* congestion.tsv: the devices whose counters rose in a turn. */
+/* congestion.tsv: the devices whose counters rose in a turn, for at least the last @turns; 0 is all. */
 typedef bool run_congestion_fn(void *context, uint64_t turn, const struct congestion *row);
-bool run_read_congestion(const char *dir, const struct topology *topo, run_congestion_fn *visit,
-                         void *context, struct mon_error *err);
+bool run_read_congestion(const char *dir, uint64_t turns, const struct topology *topo,
+                         run_congestion_fn *visit, void *context, struct mon_error *err);
 
 /* alerts.jsonl, with each incident's two lines joined. @topo may be NULL; it gives suspects their device. */
 struct incident_list {

@@ -154,7 +154,12 @@ static bool open_files(struct rundir *run, int flags, struct mon_error *err)
 
 bool rundir_reopen(struct rundir *run, struct mon_error *err)
 {
-    return open_files(run, 0, err);
+    /* A new paths.tsv starts with every path in force, so that it does not need the parts before it. */
+    if (!open_files(run, 0, err))
+        return false;
+    if ((size_t)run->files[FILE_PATHS].size == strlen(layouts[FILE_PATHS].header))
+        path_set_merge(run->new_paths, analysis_paths(run->analysis));
+    return true;
 }
 
 static bool copy_in(const struct rundir *run, const char *source, struct mon_error *err)

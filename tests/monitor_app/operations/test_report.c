@@ -1,5 +1,6 @@
 #include <cairo.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -141,6 +142,58 @@ static void an_upstream_run_is_read(void **state)
                 count_pixels("report/topo_plot/topo.png", FAULT_RED));
 }
 
+static void paths_rotate_and_outlive_retention(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    make_rotated_run("whole/run", 13, 0);
+    make_rotated_run("output/run", 80, 600000);
+    struct report_data *whole = report_data_load("whole/run", 20, &err);
+    struct report_data *pruned = report_data_load("output/run", 20, &err);
+    assert_true(whole != NULL && pruned != NULL);
+    assert_true(path_set_count(whole->paths) > 0);
+    assert_int_equal(path_set_count(pruned->paths), path_set_count(whole->paths));
+    report_data_free(whole);
+    report_data_free(pruned);
+
+    char line[256];
+    FILE *rows = retention_open("output/run", "paths.tsv");
+    assert_true(fgets(line, sizeof(line), rows) != NULL && fgets(line, sizeof(line), rows) != NULL);
+    assert_in_range(strtoul(line, NULL, 10), 1, 79);
+    fclose(rows);
+}
+
+static void incidents_and_paths_have_their_limits(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    struct report_layout layout;
+    struct report_data *data = report_data_load(UPSTREAM_RUN, 10, &err);
+    assert_non_null(data);
+    struct incident_list own = data->incidents;
+    data->incidents = (struct incident_list){mon_calloc(2001, sizeof(struct incident)), 2001};
+    for (uint32_t i = 0; i < data->incidents.count; i++)
+        data->incidents.items[i] = own.items[0];
+    report_layout_build(&layout, data->topo, data->paths, &data->incidents);
+    assert_true(report_write_page(data, &layout, ".", &err));
+    char *page = scratch_read(REPORT_PAGE_FILE);
+    assert_int_equal(count_matches(page, "\"suspectCount\":"), 2000);
+    assert_holds(page, "\"faulty\":2001");
+    free(page);
+    report_layout_free(&layout);
+    free(data->incidents.items);
+    data->incidents = own;
+
+    /* As if as many other paths had come before. */
+    index_map_free(&data->flow_indices);
+    data->flow_indices = (struct index_map){0};
+    data->flows.count = REPORT_MAX_PATHS;
+    assert_false(
+        report_read_paths(data, "l2_status/l2_path_lat.txt", "l2_path_lat", &data->path_latency_us, &err));
+    assert_holds(err.text, "limit of 2097152");
+    report_data_free(data);
+}
+
 static void expect_refusal(const char *links, const char *words)
 {
     struct mon_error err;
@@ -203,6 +256,8 @@ int main(void)
         SCRATCH_TEST(values_keep_their_turns_through_rotation_and_retention),
         SCRATCH_TEST(the_newest_run_gets_a_page_and_every_picture),
         SCRATCH_TEST(an_upstream_run_is_read),
+        SCRATCH_TEST(paths_rotate_and_outlive_retention),
+        SCRATCH_TEST(incidents_and_paths_have_their_limits),
         SCRATCH_TEST(odd_runs_are_drawn_or_refused_by_name),
         cmocka_unit_test(a_series_agrees_with_a_plain_table),
     };

@@ -63,5 +63,5 @@ run=$(echo a/output/2*)
 [[ -n $(find "$run/rotated" -name samples.tsv.gz) ]] || fail "the run did not rotate"
 expect 0 "$monitor" replay "$run" --out replayed
 cmp "$run/alerts.jsonl" replayed/alerts.jsonl
-expect 0 "$monitor" report "$run"
+expect 0 "$monitor" report "$run" --turns 1000
 shows '"first":0,' "$(<out)"
