@@ -219,8 +219,10 @@ finish_install() {
     : >"$state/agent.log"
 
     cd "$root" || fail "cannot enter $root"
+    # shellcheck disable=SC2094
     setsid "$shell" -c "$loader" sh "$env_file" "$state/current/lib" "$state/current/bin/rpc_host" \
-        -f "$state/current/agent.json" --key-file "$state/current/control.key" --log-file "$state/agent.log" "$@" \
+        -f "$state/current/agent.json" --key-file "$state/current/control.key" \
+        --log-file "$state/agent.log" "$@" \
         >>"$state/agent.log" 2>&1 3<&- 9<&- &
     pid=$!
     echo "$pid" >"$state/agent.pid"
