@@ -39,6 +39,12 @@ static inline void must(int32_t result, const char *what)
         failed(result, what);
 }
 
+/* The notify that ends a round only keeps the target polling, so a plugin may lack it. */
+static int32_t unless_absent(int32_t result)
+{
+    return result == HCCL_E_NOT_SUPPORT ? HCCL_SUCCESS : result;
+}
+
 /* Some plugins answer AGAIN until a fence. */
 #define SUBMIT(channel, call)                              \
     do {                                                   \
@@ -175,7 +181,7 @@ static uint64_t lead_round(const struct perf_session *session, uint64_t count, s
 
     if (!is_latency && samples->count < MAX_SAMPLES)
         samples->ns[samples->count++] = (float)took_ns / (float)count;
-    SUBMIT(session->channels[0], HcommChannelNotifyRecord(session->channels[0], 0));
+    SUBMIT(session->channels[0], unless_absent(HcommChannelNotifyRecord(session->channels[0], 0)));
     fence_all(session);
     return took_ns;
 }
@@ -239,7 +245,7 @@ void perf_follow(struct perf_session *session)
             return;
         if (session->settings.test == PERF_WRITE_LAT)
             pong(session, count);
-        must(HcommChannelNotifyWait(session->channels[0], 0, PERF_WAIT_S), "the wait");
+        must(unless_absent(HcommChannelNotifyWait(session->channels[0], 0, PERF_WAIT_S)), "the wait");
         fence_all(session);
     }
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "fw_defaults.h"
+#include "kit_fork.h"
 
 enum {
     FIRST_CHUNK_HOLDERS = 64,
@@ -19,6 +20,7 @@ struct chunk {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+KIT_HOLD_ACROSS_FORK(lock);
 static struct kit_list endpoints = {&endpoints, &endpoints};
 static uintptr_t last_endpoint_id = 0x4e490000; /* far from any small number that a caller might pass */
 static struct chunk *chunks;                    /* newest and largest first */

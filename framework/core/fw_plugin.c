@@ -98,8 +98,13 @@ static bool load(struct fw_plugin *plugin, struct fw_reason *reason)
     struct fw_reason optional;
 
     plugin->library = dlopen(plugin->path, RTLD_NOW | RTLD_LOCAL);
-    if (plugin->library == NULL)
-        return fw_refuse(reason, "dlopen %s failed: %s.", plugin->path, dlerror());
+    if (plugin->library == NULL) {
+        const char *error = dlerror();
+        return fw_refuse(reason, "dlopen %s failed: %s.%s", plugin->path, error,
+                         strstr(error, "undefined symbol: Hcomm") != NULL
+                             ? " A plugin must not call the host's API, which not every host exports."
+                             : "");
+    }
     if (!find(plugin, "HcommNicPluginGetInfo", &get_info, reason) ||
         !find(plugin, "HcommNicPluginCreateEndpoint", &plugin->create_endpoint, reason) ||
         !find(plugin, "HcommNicPluginCreateChannel", &plugin->create_channel, reason))

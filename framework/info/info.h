@@ -35,6 +35,7 @@ struct info_findings {
     uint32_t protocol_count;
     int32_t protocols[HCOMM_NIC_PLUGIN_MAX_PROTOCOLS];
     bool has_caps, has_diag;
+    bool has_endpoint_table; /* one was made, and is valid */
     char description[256];
     char version[64];
     uint64_t flags, channel_slots;

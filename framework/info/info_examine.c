@@ -174,6 +174,7 @@ static bool check_endpoint_table(const struct fw_plugin *plugin, struct info_fin
     }
     if (!fw_validate_endpoint_ops(ops, &found->reason))
         return false;
+    found->has_endpoint_table = true;
     if (ops->init != NULL)
         ops->init(ctx);
     ops->destroy(ctx);
@@ -193,7 +194,7 @@ static bool examine(const struct info_report *report, struct info_findings *foun
     for (uint32_t i = 0; i < found->protocol_count; i++)
         found->protocols[i] = (int32_t)plugin.info->protocols[i];
     if (report->path != NULL)
-        check_for_cann(&plugin, found, thorough || strcmp(report->origin, "HCOMM_NIC_PLUGIN_SO") == 0);
+        check_for_cann(&plugin, found, thorough);
     read_extensions(&plugin, found);
     return !thorough || check_endpoint_table(&plugin, found);
 }

@@ -17,8 +17,9 @@ enum status {
 static const char usage[] =
     "Usage: hcomm-info [PLUGIN.so] [--json]\n"
     "Lists every plugin file that a program would try, whether it is accepted and if not why, who serves\n"
-    "each protocol, and the devices, capabilities and options. With PLUGIN.so, examines that file alone\n"
-    "and checks its endpoint table too. Each file's code is run, in a child process.\n\n"
+    "each protocol, and the devices, capabilities and options. With PLUGIN.so, examines that file alone.\n"
+    "Each file's code is run, in a child process. For a file outside our own folder an endpoint is created,\n"
+    "to check its table. The channel table needs a peer, so hcomm-conform checks that.\n\n"
     "  --json   print one object\n"
     "  --help, --version\n\n"
     "Exit status: 0 good; 1 PLUGIN.so, or a file in HCOMM_NIC_PLUGIN_SO, is refused; 2 could not run.\n";
@@ -51,7 +52,7 @@ static void visit(const char *path, enum fw_origin origin, void *argument)
 {
     static const char *const origins[] = {"the plugin folder", "ASCEND_HOME_PATH", "HCOMM_NIC_PLUGIN_SO"};
     (void)argument;
-    add(path, origins[origin], origin == FW_ORIGIN_NAMED, false);
+    add(path, origins[origin], origin == FW_ORIGIN_NAMED, origin != FW_ORIGIN_OWN_FOLDER);
 }
 
 int main(int argc, char **argv)

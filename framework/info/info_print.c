@@ -192,6 +192,8 @@ static void text_report(const struct info_report *report)
     text_names("extensions", extensions_of(found));
     if (found->has_caps)
         text_caps(found);
+    if (found->has_endpoint_table)
+        text_line("tables", "the endpoint's is valid; hcomm-conform checks the channel's");
     for (uint32_t i = 0; i < found->warning_count; i++)
         text_line("warning", found->warnings[i].text);
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "kit_fork.h"
+
 static const struct {
     const char *name;
     enum layer_bit bit;
@@ -22,6 +24,7 @@ enum {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+KIT_HOLD_ACROSS_FORK(lock);
 static _Atomic uint32_t enabled;
 
 static uint32_t bit_of(const char *name, size_t length)

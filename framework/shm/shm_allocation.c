@@ -7,6 +7,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "kit_fork.h"
 #include "kit_log.h"
 #include "kit_wire.h"
 #include "shm.h"
@@ -23,6 +24,7 @@ struct allocation {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+KIT_HOLD_ACROSS_FORK(lock);
 static struct kit_list allocations = {&allocations, &allocations};
 
 static struct shm_trailer *trailer_of(const struct allocation *allocation)

@@ -1,6 +1,5 @@
 /* Transfers to a peer's HcommNicMemAlloc memory: one copy, by the initiator, with no system call. */
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -166,9 +165,7 @@ int32_t shm_post(struct kit_channel *kit, const struct kit_op *op)
     uint8_t *remote = base + (op->remote - mapping->start);
     if (atomic_load_explicit(&trailer->live[op->remote_region->key], memory_order_acquire) !=
         op->remote_region->id)
-        return KIT_ERROR(HCCL_E_REMOTE,
-                         "%s: the peer no longer has %" PRIu64 " bytes at 0x%" PRIx64 " registered",
-                         kit->label, op->bytes, op->remote);
+        return kit_stream_post(kit, op); /* the owner knows whether another region covers the range */
     if (op->reduce) {
         const int32_t result = reduce(kit, op, remote, trailer);
         if (result != HCCL_SUCCESS)

@@ -94,6 +94,7 @@ static const struct kit_transport transport = {
     .channel_fini = channel_fini,
     .post = shm_post,
     .fence = kit_stream_fence,
+    .is_settled = kit_stream_is_settled,
     .poll = shm_poll,
     .arm = shm_arm,
     .ping = kit_stream_ping,

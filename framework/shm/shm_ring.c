@@ -115,7 +115,7 @@ int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op)
         kit_frame_encode(&frame, slot->data);
         kit_dma_copy(slot->data + KIT_FRAME_BYTES, op->local, op->bytes);
         publish(channel, slot, KIT_FRAME_BYTES + op->bytes);
-        tx->unfenced = true;
+        kit_stream_count_write(tx);
     }
     pthread_mutex_unlock(&tx->lock);
     return sends ? HCCL_SUCCESS : kit_stream_post(&channel->stream.channel, op);

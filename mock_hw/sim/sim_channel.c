@@ -6,8 +6,6 @@
 #include "kit_wire.h"
 #include "sim_plugin.h"
 
-#define LINGER_NS KIT_NS_PER_S
-
 /* An offer: the device (4), the fabric's devices (4) and links (4), then the stages' names. */
 enum {
     OFFER_NAMES_AT = 12
@@ -193,7 +191,7 @@ static bool is_delivered(void *base)
 static void channel_linger(struct kit_channel *base)
 {
     kit_stream_linger(base);
-    kit_channel_wait(base, is_delivered, base, LINGER_NS);
+    kit_channel_linger(base, is_delivered, base);
 }
 
 static void channel_stop(struct kit_channel *base)
@@ -240,6 +238,7 @@ const struct kit_transport sim_transport = {
     .channel_stop = channel_stop,
     .post = kit_stream_post,
     .fence = kit_stream_fence,
+    .is_settled = kit_stream_is_settled,
     .poll = channel_poll,
     .arm = channel_arm,
     .ping = kit_stream_ping,

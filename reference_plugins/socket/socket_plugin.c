@@ -55,6 +55,7 @@ static const struct kit_transport transport = {
     .channel_fini = socket_channel_fini,
     .post = kit_stream_post,
     .fence = kit_stream_fence,
+    .is_settled = kit_stream_is_settled,
     .poll = kit_stream_poll,
     .arm = socket_arm,
     .ping = kit_stream_ping,

@@ -49,7 +49,7 @@ HCOMM_NIC_API HcommResult HcommEndpointGetListenPort(EndpointHandle ep, uint32_t
  * The memory remains the caller's, and must stay mapped until HcommMemUnreg(). Pinning a large range
  * takes time. Neither @p memTag nor @p mem is kept.
  * @param memTag A label of at most 255 bytes; may be NULL.
- * @return 0; HCCL_E_PTR; HCCL_E_PARA for an empty or wrapping range; HCCL_E_NOT_SUPPORT for device
+ * @return 0; HCCL_E_PTR; HCCL_E_PARA for an empty, wrapping or unmapped range; HCCL_E_NOT_SUPPORT for device
  * memory; HCCL_E_MEMORY if it cannot be pinned.
  */
 HCOMM_NIC_API HcommResult HcommMemReg(EndpointHandle ep, const char *memTag, const CommMem *mem,

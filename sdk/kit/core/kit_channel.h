@@ -73,6 +73,9 @@ int32_t kit_channel_wait(struct kit_channel *channel, bool (*done)(void *), void
 /* The same, for a transport's own waits: the limit is the default one, and passing it fails the channel. */
 int32_t kit_channel_await(struct kit_channel *channel, bool (*done)(void *), void *argument);
 
+/* The same, for channel_linger. It is brief, and briefer still after another channel's has run out. */
+void kit_channel_linger(struct kit_channel *channel, bool (*done)(void *), void *argument);
+
 /* Has the reactor call `poll` within KIT_TICK_NS, for a write that is being held. Any thread. */
 void kit_channel_poll_soon(struct kit_channel *channel);
 

@@ -5,6 +5,7 @@
  *
  * Integers are big-endian. WRITE and ANSWER are followed by `bytes` of payload. Each READ gets one ANSWER,
  * in order, so a READ of 0 bytes is a fence. REFUSAL repeats the range that its sender would not touch.
+ * GOODBYE ends the stream, with the number of WRITEs that were applied in `bytes`.
  */
 #ifndef KIT_FRAME_H
 #define KIT_FRAME_H
@@ -19,6 +20,7 @@ enum kit_frame_type {
     KIT_FRAME_PING,
     KIT_FRAME_PONG,
     KIT_FRAME_REFUSAL,
+    KIT_FRAME_GOODBYE,
 };
 
 enum {

@@ -1,6 +1,7 @@
 #include "kit_reactor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -42,11 +43,39 @@ static pthread_mutex_t instance_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kit_reactor *instance;
 static bool fork_handled;
 
-/* The thread does not survive a fork, so the child starts afresh and leaves the parent's objects alone. */
-static void forget_in_child(void)
+static void before_fork(void)
 {
-    pthread_mutex_init(&instance_lock, NULL);
+    pthread_mutex_lock(&instance_lock);
+    if (instance != NULL)
+        kit_reactor_lock(instance);
+}
+
+static void after_fork(void)
+{
+    if (instance != NULL)
+        kit_reactor_unlock(instance);
+    pthread_mutex_unlock(&instance_lock);
+}
+
+/*
+ * The thread does not survive a fork, so the child starts afresh. It lets go of the parent's sockets, or it
+ * would hide the parent's death and keep its ports. Their numbers stay taken, by a descriptor of no use.
+ */
+static void after_fork_in_child(void)
+{
+    struct kit_reactor *inherited = instance;
+
+    after_fork();
     instance = NULL;
+    if (inherited == NULL)
+        return;
+    close(inherited->timer_fd); /* first, so that there is a number free */
+    inherited->timer_fd = open("/", O_PATH | O_CLOEXEC);
+    dup3(inherited->timer_fd, inherited->epoll_fd, O_CLOEXEC);
+    for (size_t fd = 0; fd < inherited->watch_capacity; fd++) {
+        if (inherited->watches[fd] != NULL)
+            dup3(inherited->timer_fd, (int)fd, O_CLOEXEC);
+    }
 }
 
 void kit_reactor_lock(struct kit_reactor *reactor)
@@ -242,7 +271,7 @@ static int start(struct kit_reactor *reactor)
 static int32_t create_instance(void)
 {
     if (!fork_handled)
-        fork_handled = pthread_atfork(NULL, NULL, forget_in_child) == 0;
+        fork_handled = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
     struct kit_reactor *reactor = fork_handled ? calloc(1, sizeof *reactor) : NULL;
     if (reactor == NULL)
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for the progress thread");

@@ -17,9 +17,10 @@ enum {
 struct kit_region {
     uint64_t start; /* in the owner's address space */
     uint64_t bytes;
-    uint64_t id;  /* rises with each registration by the owner */
-    uint64_t key; /* the transport's, such as an lkey or an rkey */
-    void *aux;    /* the transport's, such as a device handle */
+    uint64_t id;    /* rises with each registration by the owner */
+    uint64_t key;   /* the transport's, such as an lkey or an rkey */
+    void *aux;      /* the transport's, such as a device handle */
+    bool read_only; /* a local region, part of which this process cannot write */
     /* What the owner's transport tells importers, in a fixed byte order. */
     uint16_t blob_bytes;
     uint8_t blob[KIT_REGION_BLOB_BYTES];

@@ -62,6 +62,8 @@ INLINE int32_t check(struct kit_channel *channel, struct kit_op *op, bool has_me
     op->local_region = kit_regions_find(&channel->endpoint->regions, (uintptr_t)op->local, op->bytes);
     if (UNLIKELY(op->local_region == NULL))
         return bad_range(channel, true, (uintptr_t)op->local, op->bytes);
+    if (UNLIKELY(op->kind == KIT_OP_READ && op->local_region->read_only))
+        return KIT_ERROR(HCCL_E_PARA, "%s: the destination of a read is in read-only memory", channel->label);
     op->remote_region = kit_regions_find(channel->remote_regions, op->remote, op->bytes);
     if (UNLIKELY(op->remote_region == NULL))
         return bad_range(channel, false, op->remote, op->bytes);
@@ -160,8 +162,13 @@ static int32_t wait_notify(void *ctx, uint32_t index, uint32_t timeout_s)
 static int32_t fence(void *ctx)
 {
     struct kit_channel *channel = ctx;
-    const int32_t result = kit_channel_result(channel);
-    return result != HCCL_SUCCESS ? result : channel->transport->fence(channel);
+    const struct kit_transport *transport = channel->transport;
+
+    if (channel->error == HCCL_SUCCESS)
+        return transport->fence(channel);
+    if (channel->opened && transport->is_settled != NULL && transport->is_settled(channel))
+        return HCCL_SUCCESS;
+    return kit_channel_result(channel);
 }
 
 static int32_t check_entry(struct kit_channel *channel, const HcommBatchTransferDesc *entry,

@@ -13,7 +13,6 @@ enum {
     SEND_PARTS = 64,
     SEND_BYTES = 4 << 20, /* in one flush, so that the lock is not held for long */
 };
-#define LINGER_NS (250 * KIT_NS_PER_MS)
 
 #define LOAD(word) atomic_load_explicit(&(word), memory_order_acquire)
 #define STORE(word, value) atomic_store_explicit(&(word), value, memory_order_release)
@@ -197,8 +196,12 @@ static bool send_some(struct kit_stream *stream)
     kit_dma_begin();
     const ssize_t sent = stream->carrier->send(stream, parts, count);
     kit_dma_end();
+    if (sent == -ENOBUFS || sent == -ENOMEM)
+        return false; /* these pass */
     if (sent == -EFAULT)
         kit_channel_fail(&stream->channel, HCCL_E_MEMORY, "registered memory is no longer mapped");
+    else if (sent < 0 && sent != -EPIPE && sent != -ECONNRESET)
+        kit_channel_fail(&stream->channel, HCCL_E_NETWORK, "cannot send: %s", kit_strerror((int)-sent));
     if (sent < 0)
         break_off(tx);
     if (sent <= 0)
@@ -215,6 +218,7 @@ static bool flush(struct kit_stream *stream)
     const bool was_blocked = tx->blocked || tx->full;
     const bool moved = tx->queued_bytes != 0 && send_some(stream);
 
+    tx->urgent = false;
     publish(tx);
     if (tx->blocked != (tx->queued_bytes != 0)) {
         tx->blocked = !tx->blocked;
@@ -283,7 +287,9 @@ static void request(struct kit_stream *stream, uint64_t remote, const struct kit
 
     stream->requests[issued % KIT_STREAM_REQUESTS] = *sink;
     STORE(stream->tx.issued, issued + 1);
-    stream->tx.unfenced = false;
+    if (sink->bytes != 0)
+        STORE(stream->tx.last_read, issued + 1);
+    stream->tx.writes_fenced = LOAD(stream->tx.writes);
     enqueue(stream, &frame, NULL);
 }
 
@@ -302,24 +308,30 @@ int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
     } else {
         const struct kit_frame frame = kit_frame_of_write(op);
         enqueue(stream, &frame, op->bytes != 0 ? op->local : NULL);
-        tx->unfenced = true;
+        kit_stream_count_write(tx);
     }
-    const bool urgent = (is_read || op->notify) && !op->more;
-    const bool held = !urgent && tx->queued_bytes < stream->carrier->hold_bytes;
+    tx->urgent = tx->urgent || is_read || op->notify;
+    const bool held = (!tx->urgent || op->more) && tx->queued_bytes < stream->carrier->hold_bytes;
     if (held)
         publish(tx);
     else
         flush(stream);
     pthread_mutex_unlock(&tx->lock);
-    if (held && !op->more)
+    if (held)
         kit_channel_poll_soon(channel);
     return HCCL_SUCCESS;
+}
+
+bool kit_stream_is_settled(struct kit_channel *channel)
+{
+    const struct kit_stream *stream = (struct kit_stream *)channel;
+    return stream->rx.farewell == stream->tx.writes + 1 && stream->rx.answered >= stream->tx.last_read;
 }
 
 static bool is_answered(void *argument)
 {
     const struct ticket *ticket = argument;
-    return ticket->stream->rx.answered >= ticket->request;
+    return ticket->stream->rx.answered >= ticket->request || kit_stream_is_settled(&ticket->stream->channel);
 }
 
 int32_t kit_stream_fence(struct kit_channel *channel)
@@ -329,7 +341,7 @@ int32_t kit_stream_fence(struct kit_channel *channel)
     const int32_t result = lock_with(stream, has_request_room);
     if (result != HCCL_SUCCESS)
         return result;
-    if (stream->tx.unfenced) {
+    if (stream->tx.writes_fenced != LOAD(stream->tx.writes)) {
         request(stream, 0, &(struct kit_sink){0});
         flush(stream);
     }
@@ -364,7 +376,10 @@ static bool is_sent(void *argument)
 
 void kit_stream_linger(struct kit_channel *channel)
 {
-    channel->cause_logged = true; /* a peer that has gone first is no news now */
-    if (!is_sent(channel))
-        kit_channel_wait(channel, is_sent, channel, LINGER_NS);
+    struct kit_stream *stream = (struct kit_stream *)channel;
+
+    kit_stream_reply(
+        stream, &(struct kit_frame){.type = KIT_FRAME_GOODBYE, .bytes = stream->rx.writes_applied}, NULL);
+    kit_stream_flush(stream);
+    kit_channel_linger(channel, is_sent, channel);
 }

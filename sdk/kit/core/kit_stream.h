@@ -53,8 +53,11 @@ struct kit_sender {
     _Atomic bool full;    /* callers must wait before they queue more */
     _Atomic uint64_t issued;
     bool blocked;
-    bool broken;   /* nothing more can be sent; the receiver reports why, after what had arrived */
-    bool unfenced; /* a write follows the last request */
+    bool broken; /* nothing more can be sent; the receiver reports why, after what had arrived */
+    bool urgent; /* what is queued includes a notify or a read */
+    _Atomic uint64_t writes;
+    uint64_t writes_fenced;     /* those that the last request follows */
+    _Atomic uint64_t last_read; /* `issued`, after the last request that is not a mere fence */
     uint32_t answers;
     uint64_t queued_bytes;
     uint8_t *buffer;
@@ -66,6 +69,8 @@ struct kit_sender {
 struct kit_receiver {
     pthread_mutex_t lock;
     _Atomic uint64_t answered;
+    _Atomic uint64_t writes_applied;
+    _Atomic uint64_t farewell; /* after a GOODBYE, one more than the count in it */
     bool closed;
     struct kit_sink sink; /* what is left of the frame's payload */
     bool is_answer;
@@ -84,10 +89,18 @@ struct kit_stream {
     _Alignas(64) struct kit_receiver rx;
 };
 
+/* Under the send lock, for each WRITE frame. */
+static inline void kit_stream_count_write(struct kit_sender *tx)
+{
+    atomic_store_explicit(&tx->writes, atomic_load_explicit(&tx->writes, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
 int32_t kit_stream_init(struct kit_stream *stream, const struct kit_carrier *carrier);
 void kit_stream_fini(struct kit_channel *channel);
 int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op);
 int32_t kit_stream_fence(struct kit_channel *channel);
+bool kit_stream_is_settled(struct kit_channel *channel);
 bool kit_stream_poll(struct kit_channel *channel);
 void kit_stream_ping(struct kit_channel *channel);
 void kit_stream_quiesce(struct kit_channel *channel);

@@ -21,18 +21,20 @@ static void violation(struct kit_stream *stream, const char *what)
 }
 
 /* Checked at every touch, since the owner may unregister in the middle of a transfer. */
-static bool may_touch(struct kit_stream *stream, uint64_t address, uint64_t bytes)
+static bool may_touch(struct kit_stream *stream, uint64_t address, uint64_t bytes, bool writes)
 {
-    if (bytes == 0 || kit_regions_find(&stream->channel.endpoint->regions, address, bytes) != NULL)
+    if (bytes == 0)
+        return true;
+    const struct kit_region *region = kit_regions_find(&stream->channel.endpoint->regions, address, bytes);
+    if (region != NULL && !(writes && region->read_only))
         return true;
     stream->rx.closed = true;
     kit_stream_reply(
         stream, &(struct kit_frame){.type = KIT_FRAME_REFUSAL, .address = address, .bytes = bytes}, NULL);
     kit_stream_flush(stream);
     kit_channel_fail(&stream->channel, HCCL_E_REMOTE,
-                     "a transfer reached for %" PRIu64 " bytes at 0x%" PRIx64
-                     ", which are not registered here",
-                     bytes, address);
+                     "a transfer reached for %" PRIu64 " bytes at 0x%" PRIx64 ", which are %s here", bytes,
+                     address, region != NULL ? "read-only" : "not registered");
     return false;
 }
 
@@ -41,14 +43,17 @@ static void complete(struct kit_stream *stream)
     if (stream->rx.is_answer) {
         atomic_fetch_add(&stream->rx.answered, 1);
         kit_channel_wake(&stream->channel);
-    } else if (stream->rx.notify) {
-        kit_notify_post(&stream->channel.notify, stream->rx.notify_index);
+        return;
     }
+    const uint64_t applied = atomic_load_explicit(&stream->rx.writes_applied, memory_order_relaxed);
+    atomic_store_explicit(&stream->rx.writes_applied, applied + 1, memory_order_relaxed);
+    if (stream->rx.notify)
+        kit_notify_post(&stream->channel.notify, stream->rx.notify_index);
 }
 
 static void expect_payload(struct kit_stream *stream, const struct kit_sink *sink)
 {
-    if (!may_touch(stream, (uintptr_t)sink->address, sink->bytes))
+    if (!may_touch(stream, (uintptr_t)sink->address, sink->bytes, true))
         return;
     stream->rx.sink = *sink;
     if (sink->bytes == 0)
@@ -100,7 +105,7 @@ static void begin_frame(struct kit_stream *stream, const uint8_t *header)
         begin_answer(stream, &frame);
         break;
     case KIT_FRAME_READ:
-        if (may_touch(stream, frame.address, frame.bytes) &&
+        if (may_touch(stream, frame.address, frame.bytes, false) &&
             !kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_ANSWER, .bytes = frame.bytes},
                               frame.bytes != 0 ? (const uint8_t *)(uintptr_t)frame.address : NULL))
             violation(stream, "too many reads at once");
@@ -113,8 +118,14 @@ static void begin_frame(struct kit_stream *stream, const uint8_t *header)
     case KIT_FRAME_REFUSAL:
         stream->rx.closed = true;
         kit_channel_fail(&stream->channel, HCCL_E_REMOTE,
-                         "the peer no longer has %" PRIu64 " bytes at 0x%" PRIx64 " registered", frame.bytes,
-                         frame.address);
+                         "the peer refused %" PRIu64 " bytes at 0x%" PRIx64
+                         ": they are read-only, or no longer registered",
+                         frame.bytes, frame.address);
+        break;
+    case KIT_FRAME_GOODBYE:
+        stream->rx.closed = true;
+        stream->rx.farewell = frame.bytes + 1;
+        kit_channel_fail(&stream->channel, HCCL_E_NETWORK, "the peer destroyed its end");
         break;
     default:
         violation(stream, "an unknown frame");
@@ -223,7 +234,7 @@ static bool receive(struct kit_stream *stream)
 {
     struct kit_receiver *rx = &stream->rx;
 
-    if (rx->closed || !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes))
+    if (rx->closed || !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes, true))
         return false;
     const bool in_place =
         rx->sink.bytes >= IN_PLACE_BYTES && !rx->sink.reduce && stream->carrier->receive != NULL;
@@ -234,7 +245,7 @@ static bool receive(struct kit_stream *stream)
         rx->closed = true;
         kit_channel_fail(&stream->channel, HCCL_E_NETWORK, "%s",
                          received == -EPIPE || received == -ECONNRESET
-                             ? "the peer closed the channel, or its process ended"
+                             ? "the peer's process ended, or its end of the channel failed"
                              : kit_strerror((int)-received));
     }
     return received > 0;

@@ -108,6 +108,9 @@ struct kit_transport {
     /* The data plane: any number of threads at once, with no lock of the kit held. */
     int32_t (*post)(struct kit_channel *channel, const struct kit_op *op); /* waits for room; never AGAIN */
     int32_t (*fence)(struct kit_channel *channel);
+    /* On a failed channel: the peer destroyed its end having taken all that was posted, so a fence succeeds.
+     */
+    bool (*is_settled)(struct kit_channel *channel);
     /* One round of progress, which also sends what is held. True if anything moved. Must not wait. */
     bool (*poll)(struct kit_channel *channel);
     /* Whether arrivals should wake the reactor. On at start; off while callers poll. Calls are serialised. */

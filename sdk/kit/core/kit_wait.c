@@ -11,6 +11,7 @@
 #define SPIN_NS (20 * KIT_NS_PER_US)   /* idle time after which each poll also yields the processor */
 #define YIELD_NS (500 * KIT_NS_PER_US) /* idle time after which the caller sleeps */
 #define CROWDED_NS (2 * KIT_NS_PER_US) /* a yield that takes longer has let another thread run */
+#define LINGER_NS (250 * KIT_NS_PER_MS)
 #define SLICE_NS (100 * KIT_NS_PER_MS)
 
 enum {
@@ -181,6 +182,18 @@ int32_t kit_channel_await(struct kit_channel *channel, bool (*done)(void *), voi
     kit_channel_fail(channel, HCCL_E_TIMEOUT, "a transfer did not finish in %u s",
                      HCOMM_NIC_DEFAULT_TIMEOUT_S);
     return kit_channel_result(channel);
+}
+
+/* A thousand channels to a stopped peer cost one wait, not a thousand. */
+void kit_channel_linger(struct kit_channel *channel, bool (*done)(void *), void *argument)
+{
+    struct kit_endpoint *endpoint = channel->endpoint;
+
+    channel->cause_logged = true; /* a peer that has gone first is no news now */
+    if (!done(argument) &&
+        kit_channel_wait(channel, done, argument,
+                         kit_now_ns() < endpoint->impatient_until_ns ? 0 : LINGER_NS) == HCCL_E_TIMEOUT)
+        endpoint->impatient_until_ns = kit_now_ns() + LINGER_NS;
 }
 
 struct wanted_notify {

@@ -1,6 +1,9 @@
 /* Tables, holders, descriptors and dispatch. */
 #include <math.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "abi_slots.h"
@@ -300,6 +303,36 @@ static void descriptor_fields_are_checked(void)
     assert_int_equal(try_channel(desc, NULL), HCCL_E_PARA);
 }
 
+static void *take_the_locks(void *stop)
+{
+    while (!*(_Atomic bool *)stop) {
+        HcommEndpointGetListenPort(endpoint, NULL);
+        HcommNicMemFree(&endpoint);
+    }
+    return NULL;
+}
+
+static void a_forked_child_finds_no_lock_held(void)
+{
+    _Atomic bool stop = false;
+    pthread_t thread;
+    int status = -1;
+
+    setenv("HCOMM_NIC_LOG_LEVEL", "off", 1);
+    open_mock();
+    OK(pthread_create(&thread, NULL, take_the_locks, &stop));
+    for (int i = 0; i < 100; i++) {
+        if (fork() == 0) {
+            alarm(30);
+            syscall(SYS_exit_group, HcommEndpointDestroy(NULL) != HCCL_E_NOT_FOUND ||
+                                        HcommNicMemFree(&stop) != HCCL_E_NOT_FOUND);
+        }
+        assert_true(wait(&status) > 0 && status == 0);
+    }
+    stop = true;
+    pthread_join(thread, NULL);
+}
+
 static void the_other_calls_check_their_arguments(void)
 {
     EndpointDesc desc;
@@ -343,6 +376,7 @@ int run_object_tests(void)
         ISOLATED(stale_handles_are_harmless),
         ISOLATED(descriptors_of_every_version_are_normalised),
         ISOLATED(descriptor_fields_are_checked),
+        ISOLATED(a_forked_child_finds_no_lock_held),
         ISOLATED(the_other_calls_check_their_arguments),
     };
     return cmocka_run_group_tests(objects, NULL, NULL);

@@ -19,6 +19,7 @@ MOCK_PLUGIN_DOES=bad_magic exits 1 "$info" "$mocks/mock_whole.so"
 printed "magicWord[0x00001234] mismatch, expected[0x0fcf0f1f]"
 MOCK_PLUGIN_DOES=old_table exits 1 "$info" "$mocks/mock_whole.so"
 printed "pre-RFC"
+MOCK_PLUGIN_DOES=old_table HCOMM_NIC_PLUGIN_SO=$mocks/mock_whole.so exits 1 "$info"
 MOCK_PLUGIN_DOES=crash exits 1 "$info" "$mocks/mock_whole.so"
 printed "crashed while it was being loaded, with signal 6"
 MOCK_PLUGIN_DOES="exit" exits 1 "$info" "$mocks/mock_whole.so" --json

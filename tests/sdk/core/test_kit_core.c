@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <pthread.h>
 
 #include "kit_address.h"
@@ -104,6 +105,51 @@ static void the_wire_formats_are_fixed(void **state)
     }
 }
 
+static ssize_t send_outcome; /* 0 takes everything */
+static size_t sent_bytes;
+
+static ssize_t fake_send(struct kit_stream *stream, const struct iovec *parts, size_t count)
+{
+    const size_t before = sent_bytes;
+    (void)stream;
+    for (size_t i = 0; send_outcome == 0 && i < count; i++)
+        sent_bytes += parts[i].iov_len;
+    return send_outcome != 0 ? send_outcome : (ssize_t)(sent_bytes - before);
+}
+
+static void fake_want_room(struct kit_stream *stream, bool wanted)
+{
+    (void)stream, (void)wanted;
+}
+
+static void a_stream_holds_only_plain_writes_and_loses_none(void **state)
+{
+    static const struct kit_carrier carrier = {
+        .hold_bytes = 1000, .send = fake_send, .want_room = fake_want_room};
+    static struct kit_stream stream = {
+        .channel = {.tick_set = true, .socket.fd = -1, .notify.bell = &stream.channel.own_bell}};
+    const struct kit_op write = {.local = (uint8_t[8]){0}, .bytes = 8};
+    (void)state;
+
+    assert_int_equal(kit_stream_init(&stream, &carrier), 0);
+    kit_stream_post(&stream.channel, &write);
+    kit_stream_post(&stream.channel, &(struct kit_op){.notify = true, .more = true});
+    assert_int_equal(sent_bytes, 0);
+    kit_stream_post(&stream.channel, &write); /* ends a batch with a notify in it */
+    assert_int_equal(sent_bytes, 88);
+
+    send_outcome = -ENOBUFS;
+    kit_stream_post(&stream.channel, &(struct kit_op){.notify = true});
+    send_outcome = 0;
+    assert_true(kit_stream_flush(&stream));
+    assert_int_equal(sent_bytes, 112);
+
+    send_outcome = -ETIMEDOUT;
+    kit_stream_post(&stream.channel, &(struct kit_op){.notify = true});
+    assert_int_equal(stream.channel.error, HCCL_E_NETWORK);
+    kit_stream_fini(&stream.channel);
+}
+
 static void addresses_are_read_and_written(void **state)
 {
     static const char *const good[] = {"192.0.2.1", "2001:db8::1"};
@@ -142,6 +188,7 @@ int main(void)
         cmocka_unit_test(lookups_agree_with_a_linear_search),
         cmocka_unit_test(lookups_hold_while_the_table_changes),
         cmocka_unit_test(the_wire_formats_are_fixed),
+        cmocka_unit_test(a_stream_holds_only_plain_writes_and_loses_none),
         cmocka_unit_test(addresses_are_read_and_written),
         cmocka_unit_test(options_keep_to_their_range),
     };

@@ -1,6 +1,7 @@
 #include "side.h"
 
 #include <dirent.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -147,6 +148,14 @@ static int64_t side_stream(uint64_t bytes, uint64_t rounds, bool reads)
     return result != 0 ? result : HcommChannelFence(me.channels[0]);
 }
 
+static int64_t side_fork(void)
+{
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLRDHUP}, 1, WAIT_S * 1000) < 0);
+    return child < 0;
+}
+
 static int64_t side_close(void)
 {
     if (me.channel_count > 0)
@@ -187,8 +196,13 @@ int64_t side_do(enum order order, const uint64_t *arguments)
         return HcommChannelNotifyRecord(me.channels[a], (uint32_t)arguments[1]);
     case DO_STREAM:
         return side_stream(a, arguments[1], arguments[2] != 0);
+    case DO_WRITE_SECOND:
+        OK(HcommWriteNbi(me.channels[0], me.remote[1], me.memory[0], 8));
+        return HcommChannelFence(me.channels[0]);
     case DO_UNREGISTER:
         return HcommMemUnreg(me.endpoint, me.handles[a]);
+    case DO_FORK:
+        return side_fork();
     case DO_EXPORT:
         OK(HcommMemExport(me.endpoint, me.handles[a], &blob, &message.blob_bytes));
         assert_in_range(message.blob_bytes, 1, sizeof message.blob);

@@ -23,16 +23,18 @@ enum naming {
 };
 
 enum order {
-    DO_OPEN,       /* bytes of each buffer; gives the port */
-    DO_CREATE,     /* count, role, port, naming */
-    DO_CONNECT,    /* gives the worst status */
-    DO_FILL,       /* buffer, offset, bytes, seed; seed 0 is zeros */
-    DO_CHECK,      /* the same; gives 0 if they match */
-    DO_AWAIT_DATA, /* DO_CHECK, repeated until it holds */
-    DO_WAIT,       /* channel, index, seconds */
-    DO_RECORD,     /* channel, index */
-    DO_STREAM,     /* bytes, rounds, whether to read: the heap's first half to or from the other's second */
-    DO_UNREGISTER, /* buffer */
+    DO_OPEN,         /* bytes of each buffer; gives the port */
+    DO_CREATE,       /* count, role, port, naming */
+    DO_CONNECT,      /* gives the worst status */
+    DO_FILL,         /* buffer, offset, bytes, seed; seed 0 is zeros */
+    DO_CHECK,        /* the same; gives 0 if they match */
+    DO_AWAIT_DATA,   /* DO_CHECK, repeated until it holds */
+    DO_WAIT,         /* channel, index, seconds */
+    DO_RECORD,       /* channel, index */
+    DO_STREAM,       /* bytes, rounds, whether to read: the heap's first half to or from the other's second */
+    DO_WRITE_SECOND, /* 8 bytes of the heap to the other's second buffer, and a fence */
+    DO_UNREGISTER,   /* buffer */
+    DO_FORK,         /* a child that lives until the test hangs up */
     DO_CLOSE,
     DO_EXPORT,
     DO_IMPORT,

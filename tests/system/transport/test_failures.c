@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -161,6 +162,70 @@ static void destroy_needs_no_help_from_the_peer(void **state)
     OK(HERE(DO_CLOSE, 0));
 }
 
+static void a_fence_succeeds_after_the_peer_has_all_and_leaves(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0; round < 4; round++) {
+        const uint64_t buffer = round % BUFFERS;
+        pair_connect(MIB, 1);
+        peer_order(DO_WAIT, (const uint64_t[4]){0, 0, WAIT_S});
+        peer_order(DO_CLOSE, (const uint64_t[4]){0});
+        OK(HcommWriteWithNotifyNbi(me.channels[0], me.remote[buffer], me.memory[buffer], 5000, 0));
+        OK(peer_answer());
+        OK(peer_answer());
+        if (round >= 2)
+            assert_int_equal(HERE(DO_WAIT, 0, 0, WAIT_S), HCCL_E_NETWORK);
+        OK(HcommChannelFence(me.channels[0]));
+        assert_int_not_equal(write_and_fence(me.channels[0], 0, 8), 0);
+        pair_close(NULL);
+    }
+}
+
+static void a_forked_child_does_not_hide_its_parents_death(void **state)
+{
+    (void)state;
+    pair_connect(MIB, 1);
+    OK(THERE(DO_FORK, 0));
+    OK(kill(peer_pid, SIGKILL));
+    assert_int_equal(HERE(DO_WAIT, 0, 0, 20), HCCL_E_NETWORK);
+    peer_kill();
+}
+
+static void read_only_memory_is_a_source_and_never_a_target(void **state)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    uint8_t *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    HcommMemHandle handle = NULL;
+    (void)state;
+
+    pair_connect(MIB, 1);
+    OK(mprotect(pages + page, page, PROT_NONE));
+    assert_int_equal(HcommMemReg(me.endpoint, NULL, &(CommMem){COMM_MEM_TYPE_HOST, pages, page + 1}, &handle),
+                     HCCL_E_PARA);
+    OK(HcommMemReg(me.endpoint, NULL, &(CommMem){COMM_MEM_TYPE_HOST, pages, page}, &me.handles[0]));
+    OK(HcommWriteNbi(me.channels[0], me.remote[0], pages, page));
+    OK(HcommChannelFence(me.channels[0]));
+    assert_int_equal(HcommReadNbi(me.channels[0], pages, me.remote[0], 8), HCCL_E_PARA);
+    OK(HERE(DO_EXPORT, 0));
+    OK(THERE(DO_IMPORT, 1));
+    assert_int_equal(THERE(DO_WRITE_SECOND, 0), HCCL_E_REMOTE);
+    munmap(pages, 2 * page);
+}
+
+static void a_dead_region_does_not_hide_a_live_one(void **state)
+{
+    (void)state;
+    pair_connect(MIB, 1);
+    OK(HcommMemReg(me.endpoint, NULL, &(CommMem){COMM_MEM_TYPE_HOST, me.memory[1], 64}, &me.handles[1]));
+    OK(HERE(DO_EXPORT, 1));
+    OK(THERE(DO_IMPORT, 1));
+    OK(THERE(DO_WRITE_SECOND, 0));
+    OK(HERE(DO_UNREGISTER, 1));
+    THERE(DO_FILL, 0, 0, 8, 3);
+    OK(THERE(DO_WRITE_SECOND, 0));
+    OK(HERE(DO_CHECK, 1, 0, 8, 3));
+}
+
 static void a_bad_setting_is_refused(void **state)
 {
     const EndpointDesc desc = endpoint_at(test_address);
@@ -180,7 +245,15 @@ int run_failure_tests(void)
         cmocka_unit_test_teardown(peers_killed_mid_transfer_fail_calls_and_successors_work, pair_close),
         cmocka_unit_test_teardown(a_silent_peer_fails_the_wait_and_an_idle_one_does_not, pair_close),
         cmocka_unit_test_teardown(destroy_needs_no_help_from_the_peer, pair_close),
+        cmocka_unit_test_teardown(a_fence_succeeds_after_the_peer_has_all_and_leaves, pair_close),
+        cmocka_unit_test_teardown(a_forked_child_does_not_hide_its_parents_death, pair_close),
         cmocka_unit_test_teardown(a_bad_setting_is_refused, pair_close),
     };
-    return cmocka_run_group_tests(failures, NULL, NULL);
+    /* Where software does the target's part. A NIC goes by keys and access flags. */
+    const struct CMUnitTest in_software[] = {
+        cmocka_unit_test_teardown(read_only_memory_is_a_source_and_never_a_target, pair_close),
+        cmocka_unit_test_teardown(a_dead_region_does_not_hide_a_live_one, pair_close),
+    };
+    const int failed = cmocka_run_group_tests(failures, NULL, NULL);
+    return failed + (is_ours_alone() ? cmocka_run_group_tests(in_software, NULL, NULL) : 0);
 }
