@@ -16,6 +16,7 @@ Usage: ./run.sh COMMAND [ARGUMENT...]
   build [CMAKE_OPTION...] build into build/ (or $HCOMM_BUILD_DIR)
   lint [FILE...]          clang-format, clang-tidy and shellcheck
   bench [NAME [ARG...]]   run the benchmarks in tests/bench, or one of them
+  fuzz [SECONDS]          run each fuzz target under libFuzzer, for 180 s by default
   package                 make .deb files and a tarball in build/package
   bundle                  cross-build the agent for aarch64 hosts, for deploy to send
   deploy | topo | probe | report | migrate-config [OPTION...]
@@ -149,6 +150,10 @@ lint)
     HCOMM_BUILD_DIR=$build-lint exec "$root/.ci/lint" "$@"
     ;;
 bench) run_benchmarks "$@" ;;
+fuzz)
+    need build test fuzz
+    HCOMM_BUILD_DIR=$build-fuzz exec "$root/tests/fuzz/run.sh" "$@"
+    ;;
 package)
     need build package
     build=$build/package
