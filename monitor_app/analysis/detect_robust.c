@@ -194,6 +194,20 @@ static bool is_in_plan(const struct robust *robust, const struct claim *claim)
     return false;
 }
 
+/*
+ * Losses are pooled, so one bad link could keep its switch or host accused, and itself hidden, when the rest
+ * has recovered. Delay goes by the median, which it cannot hold up.
+ */
+static bool has_narrowed(const struct claim *claim, struct index_span tasks)
+{
+    bool wide =
+        claim->unplaced.count == 0 && claim->cause.kind >= CAUSE_HOST && claim->cause.kind <= CAUSE_UPLINKS;
+    uint32_t healthy = 0;
+    for (uint32_t i = 0; wide && i < tasks.count; i++)
+        healthy += claim->signal->vote(claim->signal, tasks.items[i], &claim->finding) <= SIGNAL_REFUTES;
+    return 4 * healthy > tasks.count;
+}
+
 /* Returns whether the symptom has been gone for @hold_turns. Unmeasured turns do not count. */
 static bool has_ended(struct robust *robust, struct claim *claim, uint64_t hold_turns)
 {
@@ -205,6 +219,8 @@ static bool has_ended(struct robust *robust, struct claim *claim, uint64_t hold_
         if (tasks.count == 0)
             return false;
         trend = claim->signal->trend(claim->signal, tasks, &claim->finding, &claim->memory);
+        if (claim->signal->family != FAMILY_DELAY && has_narrowed(claim, tasks))
+            trend = TREND_GONE;
     }
     claim->quiet_turns = trend == TREND_PRESENT ? 0 : claim->quiet_turns + 1;
     return trend == TREND_GONE && claim->quiet_turns >= hold_turns;

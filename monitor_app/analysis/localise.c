@@ -12,7 +12,6 @@
 #define MOST_AGAINST (-8.0)
 #define MOST_FOR_SHADOWED 0.5
 #define SUPPORTS 1.0
-#define REFUTES (-5.0)
 #define BURSTY 2.0
 #define MARGIN 3.0 /* by which a cause must beat a simpler one, or none */
 
@@ -111,7 +110,7 @@ static struct ballot hold_ballot(const struct localiser *localiser, struct index
         ballot.sum += value;
         ballot.inner_sum += localiser->scene->view->tasks[tasks.items[i]].crosses ? 0 : value;
         ballot.supporters += value >= SUPPORTS || value == MOST_FOR_SHADOWED;
-        ballot.refuters += value <= REFUTES;
+        ballot.refuters += value <= SIGNAL_REFUTES;
     }
     return ballot;
 }
@@ -309,7 +308,7 @@ static void weigh_rival(struct localiser *localiser, struct verdict *verdict, ui
     if (localiser->signal->family == FAMILY_DELAY && !cause_is_link(map, rival) &&
         hold_ballot(localiser, tasks, &halved).sum > MARGIN)
         verdict->premature = true;
-    if (others.sum <= REFUTES || others.inner_sum <= REFUTES ||
+    if (others.sum <= SIGNAL_REFUTES || others.inner_sum <= SIGNAL_REFUTES ||
         is_refuted(map, rival, others.refuters, others.voters + verdict->supporters))
         return;
     verdict->premature = verdict->premature || others.voters > 0;

@@ -30,6 +30,7 @@ enum reference {
 #define GROUP_SLACK 0.12
 #define PEER_THRESHOLD_FACTOR 1.4 /* healthy links differ more from each other than from their past */
 #define TAIL_THRESHOLD_FACTOR 2.4
+#define CURED 0.8F
 #define TAIL_CLIP 1.2
 #define TAIL_WEIGHT (1.0F / 16)
 #define LEAST_TIME_US 0.001
@@ -326,6 +327,8 @@ static void collect(const struct delay_history *history, size_t class, enum quan
                     enum reference reference, struct peer_values *values)
 {
     const struct index_list *peers = &history->scene->peers.tasks[class];
+    /* A base that was learnt during a fault would make its task, once cured, pass for the healthy group. */
+    float highest_base = class == CLASS_UNTRACED ? INFINITY : 1.1F;
     values->count = 0;
     for (int pass = 0; pass < 2 && values->count == 0; pass++) {
         for (uint32_t i = 0; i < peers->count; i++) {
@@ -334,10 +337,11 @@ static void collect(const struct delay_history *history, size_t class, enum quan
             if (pass == 0 ? !is_peer(history, task, reference)
                           : isnan(delays->now_us) || reference == OWN_PAST)
                 continue;
-            values->items[values->count++] = quantity == RECENT     ? recent_value(delays, reference)
-                                             : quantity == TAIL     ? tail_us(history, task)
-                                             : quantity == LOG_TIME ? logf(delays->now_us)
-                                                                    : logf(delays->now_us / delays->base);
+            values->items[values->count++] = quantity == RECENT ? recent_value(delays, reference)
+                                             : quantity == TAIL ? tail_us(history, task)
+                                             : quantity == LOG_TIME
+                                                 ? logf(delays->now_us)
+                                                 : logf(delays->now_us / fminf(delays->base, highest_base));
         }
     }
 }
@@ -351,11 +355,10 @@ static void find_level(struct delay_history *history, size_t index)
     if (values.count == 0)
         return;
     /* Untraced paths may be of several lengths, so no gap among them marks a fault. */
-    class->level_us =
-        exp(peers_lowest_group(&values, index == CLASS_UNTRACED ? INFINITY : GROUP_SLACK).centre);
+    double slack = index == CLASS_UNTRACED ? INFINITY : GROUP_SLACK;
+    class->level_us = exp(peers_lowest_group(&values, slack).centre);
     collect(history, index, LOG_TIME_OVER_BASE, OWN_PAST, &values);
-    class->shift =
-        values.count > 0 ? exp(peers_lowest_group(&values, GROUP_SLACK).centre) / class->level_us : 1;
+    class->shift = values.count > 0 ? exp(peers_lowest_group(&values, slack).centre) / class->level_us : 1;
     collect(history, index, TAIL, PEER_TAILS, &values);
     class->tail_us = peers_quantile(values.items, values.count, 0.5);
 }
@@ -399,6 +402,10 @@ static float clip(float value, float limit)
 
 static void learn(struct task_delays *delays, float value)
 {
+    /* What was learnt was itself a fault, and that has ended. */
+    if (delays->learnt >= WARM_UP_TURNS && value < CURED * delays->base &&
+        highest(delays, WARM_UP_TURNS, 1) < CURED * delays->base)
+        delays->learnt = WARM_UP_TURNS - 1;
     if (delays->learnt < KEPT_TURNS)
         delays->learnt++;
     if (delays->learnt < WARM_UP_TURNS)

@@ -7,6 +7,9 @@
 
 #include "peers.h"
 
+/* A vote this low shows a task to be healthy. */
+#define SIGNAL_REFUTES (-5.0)
+
 enum family {
     FAMILY_DOWN,
     FAMILY_LOSS,

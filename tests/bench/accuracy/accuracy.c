@@ -176,6 +176,8 @@ static void draw_faults(struct cluster *cluster, uint64_t *random, enum symptom 
                                                               : FABRIC;
         fault.start_turn = symptom >= LOSS_FROM_START ? 0 : together > 0 ? together : 20 + pick(random, 25);
         fault.off_turns = fault.on_turns > 0 ? 2 + pick(random, 4) : 0;
+        /* Some end, so that a recovery is seen to raise nothing. */
+        fault.end_turn = (*random >> 8) % 3 == 0 && symptom != DRIFT ? fault.start_turn + 45 : 0;
         if (!place_fault(cluster, random, group, &fault))
             continue;
         chosen[cluster->fault_count] = symptom;

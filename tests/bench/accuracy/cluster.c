@@ -451,6 +451,12 @@ bool cluster_names(const struct cluster *cluster, const struct incident *inciden
                                                  LAYER_SWITCH, LAYER_HOST,   LAYER_HOST};
     if (incident->layer != layers[fault->place] && !(incident->ambiguous && fault->place >= AT_LEAF))
         return false;
+    if (fault->place == AT_LEAF &&
+        strcmp(incident->place,
+               cluster->topo
+                   ->devices[fault->index * cluster->spec.hosts_per_leaf * cluster->spec.devices_per_host]
+                   .tor) == 0)
+        return true;
     for (uint32_t i = 0; i < incident->suspect_count; i++) {
         uint32_t link = link_at(cluster, &incident->suspects[i]);
         if (link != TOPO_NONE && holds_link(cluster, fault, link))

@@ -104,7 +104,7 @@ struct turn_input cluster_turn(struct cluster *cluster, uint32_t turn);
 uint32_t cluster_crossings(const struct cluster *cluster, uint32_t link);
 void cluster_link_address(const struct cluster *cluster, uint32_t link, char text[TOPO_ADDRESS_SIZE]);
 
-/* Whether @incident is in the fault's layer and lists its link, or one of its links. */
+/* Whether @incident is in the fault's layer and lists one of its links or names its ToR. */
 bool cluster_names(const struct cluster *cluster, const struct incident *incident, const struct fault *fault);
 
 /* In [0, 1). */

@@ -136,6 +136,20 @@ static void a_fault_from_the_start_is_found_among_eight_devices_and_stays_open(v
     }
 }
 
+static void a_fault_from_the_start_that_ends_makes_nothing_else_look_slow(void **state)
+{
+    (void)state;
+    for (enum fault_place place = AT_ACCESS; place <= AT_HOST; place++) {
+        for (uint32_t end_turn = 4; end_turn < 80; end_turn += 36) {
+            struct story *story =
+                tell(usual(), (struct fault){place, 1, 0, end_turn, .delay_ratio = 1}, end_turn + 60);
+            assert_int_equal(story->count, end_turn > 4);
+            assert_true(end_turn == 4 || only(story, INCIDENT_LATENCY)->cleared);
+            end(story);
+        }
+    }
+}
+
 static void a_slow_drift_does_not_become_the_baseline(void **state)
 {
     (void)state;
@@ -283,6 +297,25 @@ static void a_lossy_link_that_dies_is_raised_again_as_down(void **state)
     end(story);
 }
 
+static void a_switch_that_recovers_does_not_hide_its_one_bad_port(void **state)
+{
+    (void)state;
+    for (int slow = 0; slow < 2; slow++) {
+        struct cluster_spec spec = usual();
+        spec.leaves = slow ? 4 : 1;
+        struct story *story = begin(spec, NULL);
+        cluster_add_fault(story->cluster,
+                          (struct fault){AT_LEAF, 0, 0, 15, .loss = slow ? 0 : 0.2, .delay_ratio = slow});
+        cluster_add_fault(story->cluster,
+                          (struct fault){AT_ACCESS, 3, .loss = slow ? 0 : 0.3, .delay_ratio = slow});
+        play_until(story, 60);
+        assert_int_equal(story->count, 2);
+        assert_true(story->named[0] == 1 && story->incidents[0].cleared);
+        assert_true(story->named[1] == 2 && !story->incidents[1].cleared);
+        end(story);
+    }
+}
+
 static void a_link_that_relapses_is_held_open_longer(void **state)
 {
     (void)state;
@@ -370,6 +403,7 @@ int run_robust(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_symptom_in_each_place_is_one_incident_that_clears),
         cmocka_unit_test(a_fault_from_the_start_is_found_among_eight_devices_and_stays_open),
+        cmocka_unit_test(a_fault_from_the_start_that_ends_makes_nothing_else_look_slow),
         cmocka_unit_test(a_slow_drift_does_not_become_the_baseline),
         cmocka_unit_test(many_faults_at_once_are_each_named),
         cmocka_unit_test(load_bursts_and_lone_bad_paths_raise_nothing),
@@ -379,6 +413,7 @@ int run_robust(void)
         cmocka_unit_test(without_traces_a_fabric_fault_blames_no_access_link),
         cmocka_unit_test(small_domains_are_covered_from_outside),
         cmocka_unit_test(a_lossy_link_that_dies_is_raised_again_as_down),
+        cmocka_unit_test(a_switch_that_recovers_does_not_hide_its_one_bad_port),
         cmocka_unit_test(a_link_that_relapses_is_held_open_longer),
         cmocka_unit_test(maintenance_hides_a_fault_until_the_window_ends),
         cmocka_unit_test(a_trace_that_stops_at_a_dead_link_does_not_erase_the_path),
