@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "kit_caps.h"
 #include "kit_log.h"
-#include "kit_reduce.h"
 #include "shm.h"
 
 #define PREFIX "HCOMM_NIC_SHM_"
@@ -71,6 +71,7 @@ static void channel_fini(struct kit_channel *kit)
 }
 
 static const struct kit_transport transport = {
+    KIT_STREAM_HOOKS,
     .name = "shm",
     .option_prefix = PREFIX,
     .options = options,
@@ -88,16 +89,12 @@ static const struct kit_transport transport = {
     .channel_offer = channel_offer,
     .channel_accept = channel_accept,
     .socket_ready = shm_socket_ready,
-    .channel_quiesce = kit_stream_quiesce,
     .channel_linger = kit_stream_linger,
     .channel_stop = channel_stop,
     .channel_fini = channel_fini,
     .post = shm_post,
-    .fence = kit_stream_fence,
-    .is_settled = kit_stream_is_settled,
     .poll = shm_poll,
     .arm = shm_arm,
-    .ping = kit_stream_ping,
 };
 
 static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
@@ -115,18 +112,12 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
 }
 
 static const HcommNicCaps caps = {
-    .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
+    KIT_STRICT_CAPS(0),
     .description = "Shared memory between processes of one user on one host",
     .version = HCOMM_NIC_VERSION_STRING,
-    .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT,
-    .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS,
-    .reduceTypes = KIT_REDUCE_TYPE_MASK,
-    .reduceOps = KIT_REDUCE_OP_MASK,
-    .maxNotifyNum = KIT_MAX_NOTIFY_NUM,
     .optionCount = KIT_COUNT(options),
     .options = options,
     .getDevices = get_devices,
-    .setHost = kit_set_host,
 };
 
 const HcommNicPluginInfo shm_info = {
@@ -149,6 +140,5 @@ int32_t shm_create_channel(void *endpoint_ctx, const HcommChannelDesc *desc, voi
 
 const void *shm_get_extension(const char *name, uint32_t version)
 {
-    return name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION ? &caps
-                                                                                                       : NULL;
+    return KIT_ASKS_FOR(CAPS, name, version) ? &caps : NULL;
 }

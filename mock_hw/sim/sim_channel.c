@@ -216,6 +216,7 @@ static void channel_fini(struct kit_channel *base)
 }
 
 const struct kit_transport sim_transport = {
+    KIT_STREAM_HOOKS,
     .name = "sim",
     .option_prefix = SIM_OPTION_PREFIX,
     .options = sim_options,
@@ -234,12 +235,8 @@ const struct kit_transport sim_transport = {
     .channel_accept = channel_accept,
     .channel_start = channel_start,
     .socket_ready = socket_ready,
-    .channel_quiesce = kit_stream_quiesce,
     .channel_stop = channel_stop,
     .post = kit_stream_post,
-    .fence = kit_stream_fence,
-    .is_settled = kit_stream_is_settled,
     .poll = channel_poll,
     .arm = channel_arm,
-    .ping = kit_stream_ping,
 };

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kit_caps.h"
 #include "kit_log.h"
-#include "kit_reduce.h"
 #include "sim_plugin.h"
 
 const HcommNicOptionInfo sim_options[SIM_OPTION_COUNT] = {
@@ -141,23 +141,17 @@ const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
     static const HcommNicCaps caps = {
-        .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
+        KIT_STRICT_CAPS(0),
         .description = "A simulated NIC on the fabric model",
         .version = HCOMM_NIC_VERSION_STRING,
-        .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT,
-        .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS,
-        .reduceTypes = KIT_REDUCE_TYPE_MASK,
-        .reduceOps = KIT_REDUCE_OP_MASK,
-        .maxNotifyNum = KIT_MAX_NOTIFY_NUM,
         .optionCount = SIM_OPTION_COUNT,
         .options = sim_options,
         .getDevices = get_devices,
-        .setHost = kit_set_host,
     };
 
-    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+    if (KIT_ASKS_FOR(CAPS, name, version))
         return &caps;
-    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+    if (KIT_ASKS_FOR(DIAG, name, version))
         return &sim_diag_ops;
     return NULL;
 }

@@ -16,7 +16,9 @@ bool mon_read_file(const char *path, size_t max_bytes, char **data, size_t *size
     if (fd < 0)
         return mon_fail(err, "cannot read %s: %s", path, strerror(errno));
     size_t capacity = 4096;
-    size_t used = 0;
+    struct stat status;
+    /* A file that says it is too large is not read at all. A pipe is read up to the limit. */
+    size_t used = fstat(fd, &status) == 0 && (uint64_t)status.st_size > max_bytes ? max_bytes + 1 : 0;
     char *bytes = mon_calloc(capacity + 1, 1);
     ssize_t got = 0;
     while (used <= max_bytes && (got = read(fd, bytes + used, capacity - used)) != 0) {

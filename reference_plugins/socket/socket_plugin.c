@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "kit_caps.h"
 #include "kit_log.h"
-#include "kit_reduce.h"
 #include "socket_carrier.h"
 #include "socket_diag.h"
 
@@ -38,6 +38,7 @@ static void endpoint_fini(struct kit_endpoint *endpoint)
 }
 
 static const struct kit_transport transport = {
+    KIT_STREAM_HOOKS,
     .name = "socket",
     .option_prefix = PREFIX,
     .options = options,
@@ -50,30 +51,20 @@ static const struct kit_transport transport = {
     .endpoint_fini = endpoint_fini,
     .channel_init = socket_channel_init,
     .socket_ready = socket_ready,
-    .channel_quiesce = kit_stream_quiesce,
     .channel_linger = kit_stream_linger,
     .channel_fini = socket_channel_fini,
     .post = kit_stream_post,
-    .fence = kit_stream_fence,
-    .is_settled = kit_stream_is_settled,
     .poll = kit_stream_poll,
     .arm = socket_arm,
-    .ping = kit_stream_ping,
 };
 
 static const HcommNicCaps caps = {
-    .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
+    KIT_STRICT_CAPS(HCOMM_NIC_CAP_CROSS_HOST),
     .description = "One-sided transfers over TCP, and UDP probes, on any Linux interface",
     .version = HCOMM_NIC_VERSION_STRING,
-    .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT | HCOMM_NIC_CAP_CROSS_HOST,
-    .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS,
-    .reduceTypes = KIT_REDUCE_TYPE_MASK,
-    .reduceOps = KIT_REDUCE_OP_MASK,
-    .maxNotifyNum = KIT_MAX_NOTIFY_NUM,
     .optionCount = KIT_COUNT(options),
     .options = options,
     .getDevices = kit_list_interfaces,
-    .setHost = kit_set_host,
 };
 
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
@@ -100,9 +91,9 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
 
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
-    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+    if (KIT_ASKS_FOR(CAPS, name, version))
         return &caps;
-    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+    if (KIT_ASKS_FOR(DIAG, name, version))
         return socket_diag_extension();
     return NULL;
 }
