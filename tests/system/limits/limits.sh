@@ -13,7 +13,8 @@ repeat() { head -c "$2" /dev/zero | tr '\0' "$1"; }
 
 truncate -s 8G huge.json
 repeat '[' 1000000 >deep.json
-jq '.probe.scope.first.device_range = [0, 4000000000]' "$HCOMM_SOURCE_DIR/tests/formats/config-v2.json" >range.json
+jq '.probe.scope.first.device_range = [0, 4000000000] | .hosts[0].ip = "127.0.0.1" | .hosts[1].ip = "127.0.0.2"' \
+    "$HCOMM_SOURCE_DIR/tests/formats/config-v2.json" >range.json
 
 refused 2 "limit of 4 MiB" "$build/hcomm-mock" run --fabric huge.json -- true
 refused 2 "regular file" "$build/hcomm-mock" run --fabric /dev/zero -- true
@@ -22,7 +23,7 @@ refused 2 "limit of 32 levels" "$build/hcomm-mock" run --fabric deep.json -- tru
 refused 1 "huge.json is larger than the limit" "$build/hcomm-monitor" migrate-config huge.json
 refused 1 "/dev/zero is larger than the limit" "$build/hcomm-monitor" migrate-config /dev/zero
 refused 1 "depth" "$build/hcomm-monitor" migrate-config deep.json
-refused 1 "device_range" "$build/hcomm-monitor" migrate-config range.json
+refused 1 "device_range" "$build/hcomm-monitor" topo -f range.json
 
 # replay_with FILE: a stored run in which that file is what comes on stdin, or else is huge.
 replay_with() {
