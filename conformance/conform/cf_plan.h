@@ -103,6 +103,7 @@ struct cf_board {
     struct cf_call_state calls[CF_MAX_CALLERS];
     atomic_uint verdict;
     uint32_t leaving;  /* the worker stops or kills itself as part of the case */
+    uint32_t debugged; /* so the exit status is a debugger's, and means nothing */
     uint32_t doubtful; /* the failure is in setting up, or in a timing: another attempt may be fairer */
     uint32_t slot;
     struct cf_text expected, seen;

@@ -8,8 +8,13 @@ enum {
     PROBE_BYTES = 64,
     STALL_MS = 300,
     STALL_VOTES = 3,
-    BLOCKED_MS = 15
+    BLOCKED_MS = 15,
+    CONSUME_MS = 2000
 };
+
+/* The client sends no signal until the server says that it has consumed the last, as a portable caller must.
+ */
+static bool paced;
 
 /* Each try has a range of its own. Reduce sources are mostly zero, so that nothing overflows. */
 static struct cf_op next_op(struct cf_world *w, uint32_t route, int32_t type, int32_t reduce_op)
@@ -64,6 +69,11 @@ static bool accepts(struct cf_world *w, const struct cf_op *op, bool fenced)
 
     if (at_fence)
         result = cf_try_fence(w, 0);
+    if (paced && result == HCCL_SUCCESS && (cf_route_effects(op->route) & ABI_SIGNALS)) {
+        paced = cf_link_ready(CONSUME_MS); /* lost signals are for other rules to report */
+        if (paced)
+            cf_hear();
+    }
     if (result == HCCL_SUCCESS || result == HCCL_E_NOT_SUPPORT ||
         (result == HCCL_E_PARA && reduces && !is_documented(op->type, op->reduce_op)))
         return result == HCCL_SUCCESS;
@@ -226,6 +236,32 @@ static void try_all_routes(struct cf_world *w)
     record(w, ABI_CH_BATCH_TRANSFER_ON_THREAD, w->facts.present >> CF_BATCH_ROUTE);
 }
 
+/* The server consumes the signals, which is also the best help that it can give. */
+static void find_routes(struct cf_world *w)
+{
+    bool consumes = w->wait_slot < ABI_CH_NOTIFY_WAIT_DEFAULT;
+
+    if (w->side == CF_SERVER) {
+        while (consumes && !cf_link_ready(0)) {
+            if (cf_try_wait(w, w->wait_slot, 0, 0, 1) == HCCL_SUCCESS)
+                cf_tell();
+            cf_sleep_us(50);
+        }
+        cf_hear_helping(w);
+        cf_send(&(uint8_t){1}, 1);
+        return;
+    }
+    paced = consumes;
+    try_all_routes(w);
+    paced = false;
+    cf_tell();
+    /* This ends the server's last wait early. */
+    if (consumes && w->facts.progress != CF_PROGRESS_WAIT)
+        send_any_signal(w);
+    for (uint8_t last = 0; !last;)
+        cf_receive(&last, 1);
+}
+
 static bool memory_has_changed(const struct cf_world *w)
 {
     struct cf_op whole = {.bytes = w->regions[0].size};
@@ -243,20 +279,7 @@ void cf_case_discover(struct cf_world *w)
     find_waits(w);
     share_facts(w);
 
-    /* The server consumes the signals, which is also the best help that it can give. */
-    bool consumes = w->wait_slot < ABI_CH_NOTIFY_WAIT_DEFAULT;
-    if (w->side == CF_CLIENT) {
-        try_all_routes(w);
-        cf_tell();
-        if (consumes && w->facts.progress != CF_PROGRESS_WAIT)
-            send_any_signal(w);
-    } else {
-        while (consumes && !cf_link_ready(0)) {
-            if (cf_try_wait(w, w->wait_slot, 0, 0, 1) != HCCL_SUCCESS)
-                cf_sleep_us(1000);
-        }
-        cf_hear_helping(w);
-    }
+    find_routes(w);
     share_facts(w);
 
     bool accepted = false;

@@ -152,6 +152,8 @@ void cf_case_batch(struct cf_world *w)
     }
     for (uint32_t i = 0; i < CF_COUNT(lengths) && cf_has(w, CF_BATCH_ROUTE + HCOMM_TRANSFER_TYPE_WRITE);
          i++) {
+        if (lengths[i] > 100 && !w->has_time)
+            break;
         for (uint32_t entry = 0; entry < lengths[i]; entry++) {
             uint32_t route =
                 CF_BATCH_ROUTE + (cf_below(w, 3) ? HCOMM_TRANSFER_TYPE_WRITE : HCOMM_TRANSFER_TYPE_READ);

@@ -155,8 +155,12 @@ static bool complete(struct cf_options *options, const bool *in_group)
 
     if (!options->plugin && plan->protocol < 0)
         return cf_complain("name a PLUGIN.so, or an installed one with --protocol N; see --help");
-    if (options->serve && (options->peer || options->json || options->junit))
-        return cf_complain("--peer, --json and --junit belong to the other host, not with --serve");
+    if (options->serve && options->peer)
+        return cf_complain("--serve and --peer are for different hosts");
+    if (options->serve && (options->json || options->junit)) {
+        cf_complain("the server writes no report: give --json and --junit to the host with --peer");
+        options->json = options->junit = NULL;
+    }
     if (options->listen && !options->serve)
         return cf_complain("--listen goes with --serve");
     if (options->json && options->junit && strcmp(options->json, options->junit) == 0)

@@ -263,7 +263,7 @@ enum cf_verdict cf_process_verdict(const struct cf_process *process)
     if (verdict != CF_RUNNING && (verdict != CF_PASSED || process->board->leaving))
         return (enum cf_verdict)verdict;
     if (process->exited && verdict == CF_PASSED && process->end.si_code == CLD_EXITED &&
-        process->end.si_status == 0)
+        (process->end.si_status == 0 || process->board->debugged))
         return CF_PASSED;
     if (process->exited)
         return verdict == CF_RUNNING && never_started(process) ? CF_CANNOT_RUN : CF_CRASHED;
@@ -312,8 +312,10 @@ static void describe_end(const struct cf_process *process, struct cf_outcome *ou
 
     outcome->expected = cf_format("the process lives on");
     outcome->signal = end->si_code == CLD_EXITED ? 0 : (uint32_t)end->si_status;
-    outcome->seen = outcome->signal ? cf_format("it was killed by %s", signal_name(end->si_status).text)
-                                    : cf_format("it exited with status %d", end->si_status);
+    outcome->seen = outcome->signal
+                        ? cf_format("it was killed by %s", signal_name(end->si_status).text)
+                        : cf_format("%s exited with status %d", process->wrapped ? "it or its wrapper" : "it",
+                                    end->si_status);
     if (!process->exited)
         outcome->seen = cf_format("the suite's own memory was overwritten");
     else if (finished && !outcome->signal)

@@ -248,6 +248,19 @@ static bool attach_board(void)
     return plan.case_index < cf_case_count;
 }
 
+static bool is_traced(void)
+{
+    static const char label[] = "\nTracerPid:";
+    char status[1024] = "";
+    int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    const char *field = read(fd, status, sizeof(status) - 1) > 0 ? strstr(status, label) : NULL;
+    close(fd);
+    return field && strtol(field + strlen(label), NULL, 10) != 0;
+}
+
 int cf_worker_main(void)
 {
     static struct cf_world world;
@@ -263,6 +276,7 @@ int cf_worker_main(void)
     fcntl(CF_LINK_FD, F_SETFD, FD_CLOEXEC);
     if (!plan.wrapped)
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    board->debugged = plan.wrapped && is_traced();
     prepare_interfaces();
 
     const struct cf_case *test = &cf_cases[plan.case_index];
