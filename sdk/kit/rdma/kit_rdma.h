@@ -102,6 +102,7 @@ struct kit_rdma_queue {
     uint64_t completed;
     uint64_t signalled;   /* the last request that yields a completion */
     uint64_t flushed;     /* the last read or message, whose completion vouches for the writes before it */
+    uint64_t ordered;     /* the last ordered message, or its mark */
     uint64_t last_read;   /* of the caller's */
     uint64_t last_own;    /* the engine's last message of its own, */
     uint64_t last_caller; /* and the caller's last request before that */
@@ -170,6 +171,8 @@ struct kit_rdma_channel {
     uint32_t *held;      /* a ring of `depth` messages that wait for their marks */
     uint32_t held_head;
     uint32_t held_count;
+    uint64_t ordered_sent;
+    uint64_t ordered_taken; /* of the peer's, which have had their effect */
 
     uint32_t stage_bytes;
     bool stage_asked;
@@ -185,6 +188,8 @@ struct kit_rdma_channel {
     uint64_t active_ns;
     uint64_t leave_ns; /* when to stop waiting for the last completions from a peer that has left, or 0 */
     char peer_cause[200];
+    uint64_t peer_taken; /* its `ordered_taken`, if it said goodbye */
+    bool peer_said_goodbye;
     bool running;
     bool halted;
 
@@ -235,17 +240,19 @@ void kit_rdma_linger(struct kit_channel *base);
 void kit_rdma_stop(struct kit_channel *base);
 int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op);
 int32_t kit_rdma_fence(struct kit_channel *base);
+bool kit_rdma_is_settled(struct kit_channel *base);
 bool kit_rdma_poll(struct kit_channel *base);
 void kit_rdma_arm(struct kit_channel *base, bool on);
 void kit_rdma_ping(struct kit_channel *base);
 
 /* The members of struct kit_transport that the engine fills. */
-#define KIT_RDMA_HOOKS                                                                       \
-    .wire_version = 1, .rendezvous = KIT_RENDEZVOUS_TCP, .channel_offer = kit_rdma_offer,    \
-    .channel_accept = kit_rdma_accept, .channel_start = kit_rdma_start,                      \
-    .socket_ready = kit_rdma_socket_ready, .channel_quiesce = kit_rdma_quiesce,              \
-    .channel_linger = kit_rdma_linger, .channel_stop = kit_rdma_stop, .post = kit_rdma_post, \
-    .fence = kit_rdma_fence, .poll = kit_rdma_poll, .arm = kit_rdma_arm, .ping = kit_rdma_ping
+#define KIT_RDMA_HOOKS                                                                                      \
+    .wire_version = 1, .rendezvous = KIT_RENDEZVOUS_TCP, .channel_offer = kit_rdma_offer,                   \
+    .channel_accept = kit_rdma_accept, .channel_start = kit_rdma_start,                                     \
+    .socket_ready = kit_rdma_socket_ready, .channel_quiesce = kit_rdma_quiesce,                             \
+    .channel_linger = kit_rdma_linger, .channel_stop = kit_rdma_stop, .post = kit_rdma_post,                \
+    .fence = kit_rdma_fence, .is_settled = kit_rdma_is_settled, .poll = kit_rdma_poll, .arm = kit_rdma_arm, \
+    .ping = kit_rdma_ping
 
 /* The members of HcommNicCaps that follow from it. */
 #define KIT_RDMA_CAPS                                                                       \

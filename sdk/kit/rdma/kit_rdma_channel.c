@@ -23,6 +23,10 @@ enum {
     REGION_BLOB_BYTES = 16,
     REGION_BLOB = 18,
 
+    /* An end's last words on the handshake's socket are the text of a cause, or a 0 byte and a count. */
+    GOODBYE_TAKEN = 1,
+    GOODBYE_BYTES = 9,
+
     CONTROL_BYTES = 4096,
     MAX_TRANSFER_BYTES = 1 << 30,
     DEFAULT_STRIPE_BYTES = 512 << 10,
@@ -30,7 +34,7 @@ enum {
 
 /* Acknowledgements that a peer's NIC sent before the peer left may arrive after its socket has closed. */
 #define LEAVE_NS (500 * KIT_NS_PER_MS)
-#define LINGER_NS (1000 * KIT_NS_PER_MS)
+#define CALLERS_LEAVE_NS (1000 * KIT_NS_PER_MS)
 
 _Static_assert(sizeof(struct kit_rdma_control) <= CONTROL_BYTES, "the control area is one page");
 _Static_assert(OFFER_DRIVER + KIT_RDMA_DRIVER_BLOB_BYTES <= KIT_OFFER_BLOB_BYTES, "an offer holds it all");
@@ -45,6 +49,23 @@ void kit_rdma_halt(struct kit_rdma_channel *channel)
     channel->driver->halt(channel);
 }
 
+/* Takes the peer's last words, if there are any. True once it has left. */
+static bool hear_peer(struct kit_rdma_channel *channel)
+{
+    uint8_t words[sizeof channel->peer_cause] = {0};
+
+    if (channel->leave_ns != 0)
+        return true;
+    const ssize_t bytes = recv(channel->kit.socket.fd, words, sizeof words - 1, MSG_DONTWAIT);
+    if (bytes < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    memcpy(channel->peer_cause, words, sizeof words);
+    channel->peer_said_goodbye = bytes >= GOODBYE_BYTES && words[0] == 0;
+    channel->peer_taken = kit_get64(words + GOODBYE_TAKEN);
+    channel->leave_ns = kit_now_ns() + LEAVE_NS;
+    return true;
+}
+
 /* The handshake's socket outlives the queues, so the cause reaches the peer's log too. */
 void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *format, ...)
 {
@@ -56,7 +77,8 @@ void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *f
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    if (channel->running && channel->leave_ns == 0)
+    /* A request may fail before the reactor has read the goodbye that explains it. */
+    if (channel->running && !hear_peer(channel))
         send(channel->kit.socket.fd, cause, strlen(cause), MSG_DONTWAIT | MSG_NOSIGNAL);
     kit_rdma_halt(channel);
     kit_channel_fail(&channel->kit, code, "%s", cause);
@@ -90,17 +112,14 @@ void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause)
 void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
 {
     struct kit_rdma_channel *channel = kit_rdma_of(base);
-    char cause[sizeof channel->peer_cause] = "";
 
     (void)events;
-    if (recv(base->socket.fd, cause, sizeof cause - 1, MSG_DONTWAIT) < 0 &&
-        (errno == EAGAIN || errno == EINTR))
+    kit_lock_take(&channel->lock);
+    const bool left = hear_peer(channel);
+    kit_rdma_unlock(channel);
+    if (!left)
         return;
     kit_watch_remove(base->endpoint->reactor, &base->socket);
-    kit_lock_take(&channel->lock);
-    memcpy(channel->peer_cause, cause, sizeof cause);
-    channel->leave_ns = kit_now_ns() + LEAVE_NS;
-    kit_rdma_unlock(channel);
     kit_rdma_on_event(channel);
 }
 
@@ -292,6 +311,19 @@ static bool is_idle(void *argument)
     return idle;
 }
 
+/* The peer's fence may still wait for acknowledgements, which our queues will no longer send or repeat. */
+static void say_goodbye(struct kit_rdma_channel *channel)
+{
+    uint8_t words[GOODBYE_BYTES] = {0};
+
+    /* What has arrived is bounded by the queues, but a busy peer would keep adding to it. */
+    for (uint32_t i = 0; i < channel->queue_count * channel->depth && kit_rdma_progress(channel); i++)
+        continue;
+    kit_put64(words + GOODBYE_TAKEN, channel->ordered_taken);
+    if (!channel->halted)
+        send(channel->kit.socket.fd, words, sizeof words, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 /* Destroying a queue drops what is on it, such as the last notify of a job. */
 void kit_rdma_linger(struct kit_channel *base)
 {
@@ -305,8 +337,9 @@ void kit_rdma_linger(struct kit_channel *base)
     kit_rdma_ring(channel);
     channel->stalled++;
     kit_rdma_unlock(channel);
-    kit_channel_wait(base, is_idle, channel, LINGER_NS);
+    kit_channel_linger(base, is_idle, channel);
     kit_lock_take(&channel->lock);
+    say_goodbye(channel);
     channel->stalled--;
     kit_lock_give(&channel->lock);
 }
@@ -319,7 +352,7 @@ void kit_rdma_stop(struct kit_channel *base)
     channel->running = false;
     kit_rdma_halt(channel);
     /* The kit has woken any caller that was waiting; it still has to leave the engine. */
-    for (const uint64_t until_ns = kit_now_ns() + LINGER_NS;
+    for (const uint64_t until_ns = kit_now_ns() + CALLERS_LEAVE_NS;
          channel->stalled != 0 && kit_now_ns() < until_ns;) {
         kit_lock_give(&channel->lock);
         sched_yield();

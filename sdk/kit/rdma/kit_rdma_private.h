@@ -96,6 +96,7 @@ void kit_rdma_send_ordered(struct kit_rdma_channel *channel, struct kit_rdma_req
                            enum kit_rdma_kind kind, uint32_t value);
 void kit_rdma_send_flush(struct kit_rdma_channel *channel, uint32_t index);
 void kit_rdma_send_owed(struct kit_rdma_channel *channel);
+bool kit_rdma_peer_took_all(const struct kit_rdma_channel *channel);
 uint64_t kit_rdma_fast_limit(const struct kit_rdma_channel *channel);
 
 /* kit_rdma_progress.c */

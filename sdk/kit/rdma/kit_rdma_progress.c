@@ -40,6 +40,7 @@ static void release_held(struct kit_rdma_channel *channel)
             return;
         channel->held_head = (channel->held_head + 1) % channel->depth;
         channel->held_count--;
+        channel->ordered_taken++;
         channel->owed_credits++;
         if (message >> KIT_RDMA_KIND_SHIFT == KIT_RDMA_STEP)
             kit_rdma_on_step(channel);
@@ -216,7 +217,7 @@ void kit_rdma_on_event(struct kit_rdma_channel *channel)
     if (rounds == ROUNDS_PER_TURN) {
         serve_at(channel, 0);
     } else if (channel->running && channel->leave_ns != 0 && !channel->halted) {
-        if (now_ns >= channel->leave_ns || !awaits_completions(channel))
+        if (now_ns >= channel->leave_ns || !awaits_completions(channel) || kit_rdma_peer_took_all(channel))
             kit_rdma_fail_departed(channel);
         else
             serve_at(channel, now_ns + KIT_TICK_NS);

@@ -125,10 +125,11 @@ bool kit_rdma_can_order(const struct kit_rdma_channel *channel, uint32_t request
 static void send_after_reads(struct kit_rdma_channel *channel, uint32_t index,
                              struct kit_rdma_request request, uint32_t message)
 {
-    const struct kit_rdma_queue *queue = &channel->queues[index];
+    struct kit_rdma_queue *queue = &channel->queues[index];
     request.message = message;
     request.flags |= KIT_RDMA_MESSAGE | (queue->last_read > queue->completed ? KIT_RDMA_AFTER_READS : 0);
     kit_rdma_enqueue(channel, index, request);
+    queue->ordered = queue->posted;
 }
 
 /* A mark needs no credit of its own: the message's is returned only when its marks' receives are replaced. */
@@ -139,6 +140,7 @@ void kit_rdma_send_ordered(struct kit_rdma_channel *channel, struct kit_rdma_req
     for (uint32_t i = 1; i <= marks; i++)
         send_after_reads(channel, i, bare_write(channel), (uint32_t)KIT_RDMA_MARK << KIT_RDMA_KIND_SHIFT);
     channel->width = 1;
+    channel->ordered_sent++;
     channel->credits--;
     send_after_reads(channel, 0, request,
                      (uint32_t)kind << KIT_RDMA_KIND_SHIFT | marks << KIT_RDMA_WIDTH_SHIFT | value);
@@ -318,6 +320,31 @@ int32_t kit_rdma_write_slowly(struct kit_rdma_channel *channel, void *dst, const
     return ring_and_finish(channel);
 }
 
+/* A goodbye stands in for acknowledgements that went with the peer's queues, but not for a read's data. */
+bool kit_rdma_peer_took_all(const struct kit_rdma_channel *channel)
+{
+    if (!channel->peer_said_goodbye || channel->peer_taken != channel->ordered_sent)
+        return false;
+    for (uint32_t i = 0; i < channel->queue_count; i++) {
+        const struct kit_rdma_queue *queue = &channel->queues[i];
+        const uint64_t last = kit_rdma_last_of_caller(queue);
+        if (queue->last_read > queue->completed ||
+            (last > queue->ordered && last > kit_rdma_min(queue->completed, queue->flushed)))
+            return false;
+    }
+    return true;
+}
+
+bool kit_rdma_is_settled(struct kit_channel *base)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_lock_take(&channel->lock);
+    const bool settled = kit_rdma_peer_took_all(channel);
+    kit_lock_give(&channel->lock);
+    return settled;
+}
+
 struct fence_goal {
     uint64_t requests[KIT_RDMA_MAX_QUEUES];
     uint64_t steps;
@@ -326,6 +353,8 @@ struct fence_goal {
 static bool fence_reached(const struct kit_rdma_channel *channel, const void *argument)
 {
     const struct fence_goal *goal = argument;
+    if (kit_rdma_peer_took_all(channel))
+        return true;
     for (uint32_t i = 0; i < channel->queue_count; i++) {
         if (channel->queues[i].completed < goal->requests[i])
             return false;
