@@ -288,7 +288,7 @@ static int32_t destroy_endpoint(void *ctx)
         name[0] = '?';
     if (IS(ENDPOINTS_SHARE_DEVICE) && first_endpoint && first_endpoint->channels)
         first_endpoint->channels->status = HCOMM_CHANNEL_STATUS_FAILED;
-    if (first_endpoint == ep)
+    if (first_endpoint && first_endpoint == ep)
         first_endpoint = NULL;
     for (int i = 0; i < MAX_PORTS; i++) {
         if (ep->listeners[i].users > 0 && !IS(LEAKS_LISTENER))
