@@ -23,7 +23,7 @@ refused 2 "limit of 32 levels" "$build/hcomm-mock" run --fabric deep.json -- tru
 refused 1 "huge.json is larger than the limit" "$build/hcomm-monitor" migrate-config huge.json
 refused 1 "/dev/zero is larger than the limit" "$build/hcomm-monitor" migrate-config /dev/zero
 refused 1 "depth" "$build/hcomm-monitor" migrate-config deep.json
-refused 1 "device_range" "$build/hcomm-monitor" topo -f range.json
+refused 2 "device_range" "$build/hcomm-monitor" topo -f range.json
 
 # replay_with FILE: a stored run in which that file is what comes on stdin, or else is huge.
 replay_with() {
