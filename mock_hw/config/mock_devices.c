@@ -21,6 +21,7 @@ static const char *const calls[] = {"any",
                                     "ibv_post_recv",
                                     "ibv_poll_cq",
                                     "ibv_req_notify_cq",
+                                    "ibv_get_async_event",
                                     "urma_init",
                                     "urma_get_device_list",
                                     "urma_get_eid_list",
@@ -45,7 +46,7 @@ bool mock_fault_covers(const struct mock_fault *fault, const char *call)
     if (fault->call != NULL)
         return strcmp(fault->call, call) == 0;
     /* How often a program polls depends on timing, and would make the Nth call differ from run to run. */
-    if (strstr(call, "_poll_") != NULL)
+    if (strstr(call, "_poll_") != NULL || strstr(call, "_async_") != NULL)
         return false;
     for (size_t i = 0; calls[i] != NULL; i++)
         if (strcmp(calls[i], call) == 0)

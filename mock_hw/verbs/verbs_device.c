@@ -287,7 +287,12 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
     };
     struct engine_event taken;
 
-    errno = engine_events_get(&verbs_engine(context)->events, &taken);
+    {
+        ENGINE_LOCKED();
+        errno = verbs_enter(context, VERBS_CONTEXT, __func__);
+    }
+    if (errno == 0)
+        errno = engine_events_get(&verbs_engine(context)->events, &taken);
     if (errno != 0)
         return -1;
     *event = (struct ibv_async_event){.event_type = types[taken.type]};

@@ -16,6 +16,7 @@ enum {
     RNR_TIMER_640_US = 12,
     PSN_MASK = 0xffffff,
     FIRST_SOURCE_PORT = 0xc000,
+    PORT_LIST_SINCE_VERSION = 4,
 
     BLOB_GID = 0,
     BLOB_MTU = 16,
@@ -69,6 +70,9 @@ static int32_t read_attributes(struct roce_channel *channel, const HcommChannelD
     channel->rdma.queue_count = queues != 0 ? queues : 1;
     if (attr->qpThreshold != UINT32_MAX && attr->qpThreshold != 0)
         channel->rdma.stripe_bytes = attr->qpThreshold;
+    /* An older host leaves these bytes as it does all unset ones. */
+    if (desc->header.version < PORT_LIST_SINCE_VERSION || (uintptr_t)attr->srcPortList == UINTPTR_MAX)
+        return HCCL_SUCCESS;
     return read_source_ports(attr->srcPortList, queues, path->flow_labels);
 }
 

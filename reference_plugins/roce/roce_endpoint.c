@@ -1,6 +1,7 @@
 /* An endpoint: one protection domain on one port, its memory regions, and the device's events. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "kit_log.h"
 #include "kit_wire.h"
@@ -12,15 +13,32 @@ enum {
     EVENTS_PER_TURN = 64,
 };
 
+/* The descriptors of a device that was removed stay ready for ever, and fail each read. */
+static void check_failed_read(struct roce_endpoint *endpoint, struct kit_watch *watch, int error)
+{
+    char cause[160];
+
+    if (error == EAGAIN || error == EINTR)
+        return;
+    snprintf(cause, sizeof cause, "the device is gone (%s): make a new endpoint once it is back",
+             kit_strerror(error));
+    kit_watch_remove(endpoint->kit.reactor, watch);
+    kit_rdma_on_device_fault(&endpoint->kit, cause);
+}
+
 /* Destroying a queue waits until its events are acknowledged, which keeps its channel alive until then. */
 static void on_completion_event(struct kit_watch *watch, uint32_t events)
 {
-    const struct roce_endpoint *endpoint = KIT_CONTAINER(watch, struct roce_endpoint, completion_watch);
+    struct roce_endpoint *endpoint = KIT_CONTAINER(watch, struct roce_endpoint, completion_watch);
     struct ibv_cq *cq = NULL;
     void *channel = NULL;
 
     (void)events;
-    for (uint32_t i = 0; i < EVENTS_PER_TURN && ibv_get_cq_event(endpoint->events, &cq, &channel) == 0; i++) {
+    for (uint32_t i = 0; i < EVENTS_PER_TURN; i++) {
+        if (ibv_get_cq_event(endpoint->events, &cq, &channel) != 0) {
+            check_failed_read(endpoint, watch, errno);
+            return;
+        }
         kit_rdma_on_event(channel);
         ibv_ack_cq_events(cq, 1);
     }
@@ -28,12 +46,14 @@ static void on_completion_event(struct kit_watch *watch, uint32_t events)
 
 static void on_async_event(struct kit_watch *watch, uint32_t events)
 {
-    const struct roce_endpoint *endpoint = KIT_CONTAINER(watch, struct roce_endpoint, async_watch);
+    struct roce_endpoint *endpoint = KIT_CONTAINER(watch, struct roce_endpoint, async_watch);
     struct ibv_async_event event;
 
     (void)events;
-    if (ibv_get_async_event(endpoint->device.context, &event) != 0)
+    if (ibv_get_async_event(endpoint->device.context, &event) != 0) {
+        check_failed_read(endpoint, watch, errno);
         return;
+    }
     const char *name = ibv_get_device_name(endpoint->device.context->device);
     const char *what = ibv_event_type_str(event.event_type);
     switch (event.event_type) {
@@ -48,6 +68,9 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
             kit_rdma_on_fault(event.element.cq->cq_context, what);
         break;
     case IBV_EVENT_DEVICE_FATAL:
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);
+        kit_rdma_on_device_fault(&endpoint->kit, "the device had a fatal error: see the kernel's log");
+        break;
     case IBV_EVENT_PORT_ERR: /* channels ride out a flap that is shorter than their retries */
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);
         break;

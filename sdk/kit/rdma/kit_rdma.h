@@ -212,6 +212,8 @@ void kit_rdma_close(struct kit_rdma_channel *channel);
 /* Under the reactor's lock. Harmless for a channel that is not running. */
 void kit_rdma_on_event(struct kit_rdma_channel *channel);
 void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause);
+/* The same, for every channel of the endpoint. */
+void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause);
 
 /* Logs a device call that failed with `error`, and the memlock limit if it may be why. Returns a code. */
 int32_t kit_rdma_error(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));

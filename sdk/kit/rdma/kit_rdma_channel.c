@@ -109,6 +109,12 @@ void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause)
     kit_rdma_unlock(channel);
 }
 
+void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause)
+{
+    KIT_LIST_EACH (node, &endpoint->channels)
+        kit_rdma_on_fault(KIT_CONTAINER(node, struct kit_rdma_channel, kit.node), cause);
+}
+
 void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
 {
     struct kit_rdma_channel *channel = kit_rdma_of(base);

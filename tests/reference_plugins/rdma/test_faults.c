@@ -178,6 +178,51 @@ static void a_new_channel_works_after_a_dead_peer(void **state)
     assert_int_equal(connect_and_exercise(pair), 0);
 }
 
+static void a_goodbye_does_not_cover_what_was_lost(void **state)
+{
+    struct pair *pair = *state;
+
+    for (int notifies = 0; notifies < 2; notifies++) {
+        use_fabric("", "", "{'kind': 'dead_peer', 'device': 'a', 'nth': 2}");
+        assert_int_equal(connect_pair(pair), 0);
+        const ChannelHandle a = pair->a.channel;
+        assert_int_equal(HcommWriteWithNotifyNbi(a, pair->b.memory, pair->a.memory, 8, 0), 0);
+        assert_int_equal(HcommChannelNotifyWait(pair->b.channel, 0, WAIT_S), 0);
+        assert_int_equal(notifies ? HcommWriteWithNotifyNbi(a, pair->b.memory, pair->a.memory, 8, 0)
+                                  : HcommWriteNbi(a, pair->b.memory, pair->a.memory, 8),
+                         0);
+        assert_int_equal(HcommChannelDestroy(&pair->b.channel, 1), 0);
+        pair->b.channel = 0;
+        assert_int_equal(HcommChannelFence(a), HCCL_E_NETWORK);
+        assert_int_equal(HcommChannelFence(a), HCCL_E_NETWORK);
+        assert_nothing_leaks(pair);
+    }
+}
+
+/* A wait for each channel in turn would take 15 s. */
+static void channels_to_a_silent_peer_share_one_wait_at_destroy(void **state)
+{
+    struct pair *pair = *state;
+    ChannelHandle channels[2][60];
+    const uint32_t count = sizeof channels[0] / sizeof channels[0][0];
+
+    set_option("QUEUE_DEPTH", "8");
+    use_fabric("", "", "{'kind': 'loss', 'device': 'a', 'probability': 1}");
+    for (uint32_t i = 0; i < count; i++) {
+        assert_int_equal(connect_pair(pair), 0);
+        channels[0][i] = pair->a.channel;
+        channels[1][i] = pair->b.channel;
+        pair->a.channel = pair->b.channel = 0;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        assert_int_equal(HcommChannelNotifyRecord(channels[0][i], 0), 0);
+    const time_t deadline = time(NULL) + 7;
+    assert_int_equal(HcommChannelDestroy(channels[0], count), 0);
+    assert_true(time(NULL) < deadline);
+    assert_int_equal(HcommChannelDestroy(channels[1], count), 0);
+    assert_nothing_leaks(pair);
+}
+
 static void an_idle_peer_is_not_silent(void **state)
 {
     struct pair *pair = *state;
@@ -250,6 +295,8 @@ int run_fault_tests(void)
         MOCK_TEST(a_long_flap_fails_the_channel_until_it_ends),
         MOCK_TEST(a_silent_peer_fails_a_fence_and_a_wait),
         MOCK_TEST(a_new_channel_works_after_a_dead_peer),
+        MOCK_TEST(a_goodbye_does_not_cover_what_was_lost),
+        MOCK_TEST(channels_to_a_silent_peer_share_one_wait_at_destroy),
         MOCK_TEST(an_idle_peer_is_not_silent),
         MOCK_TEST(a_memlock_failure_names_the_limit),
         MOCK_TEST(unregistered_memory_is_out_of_reach),

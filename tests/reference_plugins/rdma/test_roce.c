@@ -275,6 +275,31 @@ static void bad_attributes_are_refused(void **state)
     assert_refused(pair, "srcPortList[0] is 49151");
 }
 
+static void an_unset_port_list_is_not_read(void **state)
+{
+    struct pair *pair = *state;
+
+    use_plain_fabric();
+    memset(pair->a.desc.raws, 0xff, sizeof pair->a.desc.raws);
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(exercise(pair, 9000), 0);
+}
+
+/* The flap only makes the descriptor ready. Reading it then fails, as it does once a device is removed. */
+static void a_removed_device_fails_its_channels(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "",
+               "{'kind': 'port_flap', 'device': 'a', 'nth': 1, 'down_ms': 1}, "
+               "{'kind': 'call', 'call': 'ibv_get_async_event', 'errno': 'EIO', 'probability': 1}");
+    assert_int_equal(connect_pair(pair), 0);
+    HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 8);
+    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 10), HCCL_E_NETWORK);
+    assert_logged("the device is gone (Input/output error)");
+    assert_nothing_leaks(pair);
+}
+
 int run_roce_tests(void)
 {
     const struct CMUnitTest roce[] = {
@@ -292,6 +317,8 @@ int run_roce_tests(void)
         MOCK_TEST(one_write_in_64_is_signalled),
         MOCK_TEST(attributes_reach_the_queue_pair),
         MOCK_TEST(bad_attributes_are_refused),
+        MOCK_TEST(an_unset_port_list_is_not_read),
+        MOCK_TEST(a_removed_device_fails_its_channels),
     };
     return cmocka_run_group_tests(roce, NULL, NULL);
 }
