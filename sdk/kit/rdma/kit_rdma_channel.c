@@ -292,6 +292,7 @@ int32_t kit_rdma_start(struct kit_channel *base)
     kit_lock_take(&channel->lock);
     channel->running = true;
     channel->active_ns = kit_now_ns();
+    atomic_store(&base->answered_ns, channel->active_ns); /* so that the first wait needs no ping */
     atomic_store(&channel->armed, true);
     kit_rdma_unlock(channel);
     return HCCL_SUCCESS;
