@@ -286,15 +286,18 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
         [ENGINE_EVENT_PORT_UP] = IBV_EVENT_PORT_ACTIVE,
     };
     struct engine_event taken;
+    int error;
 
     {
         ENGINE_LOCKED();
-        errno = verbs_enter(context, VERBS_CONTEXT, __func__);
+        error = verbs_enter(context, VERBS_CONTEXT, __func__);
     }
-    if (errno == 0)
-        errno = engine_events_get(&verbs_engine(context)->events, &taken);
-    if (errno != 0)
+    if (error == 0)
+        error = engine_events_get(&verbs_engine(context)->events, &taken);
+    if (error != 0) {
+        errno = error;
         return -1;
+    }
     *event = (struct ibv_async_event){.event_type = types[taken.type]};
     if (taken.source == NULL)
         event->element.port_num = VERBS_PORT;
