@@ -118,7 +118,7 @@ run_tests() {
 }
 
 run_benchmarks() {
-    local script
+    local script name status=0
     need build test bench
     compile -DBUILD_TESTS=ON
     export HCOMM_BUILD_DIR=$build
@@ -127,9 +127,11 @@ run_benchmarks() {
         [[ -x $script ]] || { say "No benchmark '$1': see the folders in tests/bench."; exit 2; }
         exec "$script" "${@:2}"
     fi
-    for script in "$root"/tests/bench/*/run.sh; do
-        "$script"
+    for name in transport reduce roce_posting agent_cost accuracy monitor_scale; do
+        printf '\n== %s\n' "$name"
+        "$root/tests/bench/$name/run.sh" || status=$?
     done
+    return "$status"
 }
 
 command=${1:-}
