@@ -119,21 +119,30 @@ void cf_case_unconnected(struct cf_world *w)
     abandon_after(w, w->side, unused_port(w), 3);
 }
 
-void cf_case_port_taken(struct cf_world *w)
+bool cf_abandon_on_taken_port(struct cf_world *w)
 {
     struct sockaddr_storage address;
 
-    open_alone(w);
     if (w->desc.commAddr.type != COMM_ADDR_TYPE_IP_V4 && w->desc.commAddr.type != COMM_ADDR_TYPE_IP_V6)
-        cf_skip("the endpoint has no IP address");
+        return false;
     uint16_t port = cf_claim_free_port(&w->port_claims[0]);
     socklen_t size = cf_socket_address(&w->desc.commAddr, port, &address);
     int squatter = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (squatter < 0 || bind(squatter, (struct sockaddr *)&address, size) != 0 || listen(squatter, 1) != 0)
-        cf_skip("the endpoint's address is not one of this host's");
+    if (squatter < 0)
+        return false;
+    bool taken = bind(squatter, (struct sockaddr *)&address, size) == 0 && listen(squatter, 1) == 0;
     cf_hint("another socket was listening on the channel's port");
-    abandon_after(w, CF_SERVER, port, 3);
+    if (taken)
+        abandon_after(w, CF_SERVER, port, 3);
     close(squatter);
+    return taken;
+}
+
+void cf_case_port_taken(struct cf_world *w)
+{
+    open_alone(w);
+    if (!cf_abandon_on_taken_port(w))
+        cf_skip("the endpoint has no IP address of this host");
 }
 
 void cf_case_not_kept(struct cf_world *w)
@@ -265,6 +274,31 @@ void cf_case_channel_destroy(struct cf_world *w)
     cf_exercise(w, 1);
     destroy_together(w, 2);
     cf_exercise(w, 1);
+}
+
+/* The source is unmapped soon afterwards, so a thread that still sends from it crashes. */
+void cf_case_busy_destroy(struct cf_world *w)
+{
+    enum {
+        TRANSFERS = 4,
+        BYTES = 8 * CF_KIB
+    };
+    struct cf_op op = {.route = cf_mover(w), .side = CF_CLIENT, .bytes = BYTES};
+
+    cf_need(cf_route_effects(op.route) <= ABI_READS, "write or read");
+    if (w->facts.progress == CF_PROGRESS_WAIT)
+        cf_skip("transfers stop between the target's waits");
+    cf_open_all(w, CF_USUAL_BYTES);
+    cf_hint("the client destroyed its channel straight after four transfers, with no fence");
+    if (w->side == CF_CLIENT) {
+        for (uint32_t i = 0; i < TRANSFERS; i++) {
+            op.offsets[CF_CLIENT] = op.offsets[CF_SERVER] = i * BYTES;
+            cf_submit(w, &op, 1);
+        }
+        cf_destroy_channel(w, 0);
+    }
+    cf_close_all(w);
+    cf_sleep_us(20000);
 }
 
 static void await_all(struct cf_world *w, uint32_t count)

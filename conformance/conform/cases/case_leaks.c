@@ -141,10 +141,13 @@ static void watch(struct cf_world *w, void (*cycle)(struct cf_world *), uint32_t
 
 static void whole_cycle(struct cf_world *w)
 {
+    static struct cf_blob second_export;
     uint32_t port;
 
     cf_open_all(w, CF_USUAL_BYTES);
     cf_exercise(w, 0);
+    if (w->regions[0].registered)
+        cf_export(w, w->regions[0].handle, &second_export);
     cf_call(&w->endpoint, ABI_EP_GET_LISTEN_PORT,
             &(struct cf_args){{[ABI_PARAM_PORT_OUT] = (uintptr_t)&port}});
     cf_close_all(w);
@@ -207,4 +210,21 @@ void cf_case_leak_rollback(struct cf_world *w)
     need_teardown(w);
     watch(w, rollback_cycle, CF_HEAP, CF_THREADS,
           "endpoints with unusable addresses are tried, and a channel is destroyed before it connects");
+}
+
+static void port_taken_cycle(struct cf_world *w)
+{
+    cf_open_endpoints(w);
+    cf_add_region(w, 0, CF_GUARD_BYTES, 0);
+    int64_t since_ms = cf_now_ms();
+    cf_abandon_on_taken_port(w);
+    if (cf_now_ms() - since_ms > 2 * w->plan->budget_ms)
+        cf_skip("an unconnected channel takes %ld ms to destroy, too long to repeat", cf_now_ms() - since_ms);
+    cf_close_all(w);
+}
+
+void cf_case_leak_port_taken(struct cf_world *w)
+{
+    need_teardown(w);
+    watch(w, port_taken_cycle, CF_HEAP, CF_THREADS, "a server channel is tried on a port that is taken");
 }

@@ -138,3 +138,58 @@ void cf_case_mem_handles(struct cf_world *w)
     cf_join_channel(w, 0);
     cross_regions(w);
 }
+
+/* Whether both ends get a READY channel. Neither is held to it. */
+static bool try_to_join(struct cf_world *w)
+{
+    const char *failed_in;
+    int32_t status = HCOMM_CHANNEL_STATUS_CONNECTING;
+
+    cf_set_patience(CF_PATIENCE_MAY_BLOCK);
+    bool made = cf_both(cf_try_channel(w, 0, &failed_in) == HCCL_SUCCESS);
+    for (int64_t since_ms = cf_now_ms();
+         made && status == HCOMM_CHANNEL_STATUS_CONNECTING && cf_now_ms() - since_ms < 3 * w->plan->budget_ms;
+         cf_sleep_us(500)) {
+        status = HCOMM_CHANNEL_STATUS_READY;
+        int32_t result = cf_call(&w->channels[0].object, ABI_CH_GET_STATUS,
+                                 &(struct cf_args){{[ABI_PARAM_STATUS_OUT] = (uintptr_t)&status}});
+        made = result == HCCL_SUCCESS || result == HCCL_E_NOT_SUPPORT;
+    }
+    w->channels[0].ready = made && status == HCOMM_CHANNEL_STATUS_READY;
+    cf_meet_helping(w);
+    return cf_both(w->channels[0].ready);
+}
+
+/* Only the client gives a list, since a server may listen only with exchangeAllMems. */
+void cf_case_all_handles(struct cf_world *w)
+{
+    uint32_t route = copier(w, false);
+    bool reached = true;
+
+    if (w->facts.progress == CF_PROGRESS_WAIT || w->fence_slot == CF_NO_SLOT)
+        cf_skip("the plugin has no fence that tells whether a region is reached");
+    cf_need(cf_route_effects(route) <= ABI_READS, "write or read");
+    cf_open_endpoints(w);
+    cf_add_region(w, 0, CF_USUAL_BYTES, 0);
+    cf_add_region(w, 1, 4 * CF_KIB, 5);
+    HcommMemHandle handles[] = {w->regions[0].handle, w->regions[1].handle};
+    HcommChannelDesc *desc = cf_plan_channel(w, 0);
+    if (w->side == CF_CLIENT) {
+        desc->exchangeAllMems = false;
+        desc->memHandles = handles;
+        desc->memHandleNum = CF_COUNT(handles);
+    }
+    if (!try_to_join(w))
+        cf_skip("a channel with memHandles does not connect");
+    const struct cf_op *first = cf_add(w, route, CF_SERVER, 64);
+    cf_prepare(w);
+    if (w->side == CF_SERVER)
+        reached = cf_try(w, first) == HCCL_SUCCESS && cf_try_fence(w, 0) == HCCL_SUCCESS;
+    cf_meet_helping(w);
+    if (!cf_both(reached && cf_op_landed(w, first)))
+        cf_skip("the plugin ignores memHandles");
+    w->op_count = 0;
+    cf_set_patience(CF_PATIENCE_USUAL);
+    cf_hint("the client had offered regions 0 and 1 in memHandles, and region 0 had been reached");
+    cross_regions(w);
+}

@@ -1,4 +1,6 @@
 /* Notifies. A wait that must fail may spoil a plugin that keeps signals in one queue, so it comes last. */
+#include <malloc.h>
+
 #include "cf_cases.h"
 
 enum {
@@ -21,10 +23,17 @@ void cf_case_record(struct cf_world *w)
     cf_need(cf_route(w, ABI_SIGNALS) < CF_BATCH_ROUTE, "notify record");
     cf_open_all(w, CF_USUAL_BYTES);
     /* More than the receives, or the ring, that a plugin is likely to start with. */
-    for (uint32_t i = 0; i < 1100 && (i < 20 || w->has_time); i++) {
+    for (uint32_t i = 0; i < 1100; i++) {
         uint32_t slot = ABI_CH_NOTIFY_RECORD + i % 2;
+
+        /* A slow plugin gets a little longer to pass 256 signals on one index. */
+        if (i >= 20 && !w->has_time &&
+            !cf_both(i < 300 && cf_now_ms() - w->started_ms < 4 * w->plan->budget_ms))
+            break;
         for (uint32_t side = 0; side < 2; side++) {
-            cf_add(w, cf_has(w, slot) ? slot : cf_route(w, ABI_SIGNALS), side, 0);
+            struct cf_op *op = cf_add(w, cf_has(w, slot) ? slot : cf_route(w, ABI_SIGNALS), side, 0);
+            if (i >= 20)
+                op->notify = 0; /* so that a narrow counter wraps */
             if (i < 4)
                 cf_run(w);
         }
@@ -203,6 +212,30 @@ void cf_case_consumed(struct cf_world *w)
     /* A busy machine may have kept those waits from returning early. */
     if (cf_try_wait(w, wait, 0, 1, 1) == HCCL_SUCCESS)
         cf_fail_in(wait, "a wait fails once every signal has had its wait", "it returned 0");
+}
+
+void cf_case_fresh(struct cf_world *w)
+{
+    uint32_t route = cf_signaller(w);
+    enum abi_slot_id wait = cf_timed_wait(w);
+
+    /* Fills what malloc returns with 0x5a, and what is freed with 0xa5. A sanitizer has fills of its own. */
+    mallopt(M_PERTURB, 0xa5);
+    cf_hint("memory from malloc was not zero");
+    w->reuses_port = w->plan->variant > 0;
+    cf_open_all(w, CF_USUAL_BYTES);
+    for (uint32_t waiter = 0; waiter < 2; waiter++)
+        wait_then_signal(w, waiter, wait, route, waiter, w->plan->timeout_s, EARLY_MS, " on a new channel");
+    if (w->facts.progress == CF_PROGRESS_WAIT)
+        return;
+    cf_signal(w, route, 0, 0);
+    cf_meet_helping(w);
+    cf_destroy_channel(w, 0);
+    cf_meet();
+    cf_hint(
+        "memory from malloc was not zero, and an earlier channel had been destroyed with a signal unused");
+    cf_connect(w, 0);
+    wait_then_signal(w, CF_SERVER, wait, route, 0, w->plan->timeout_s, EARLY_MS, " on a new channel");
 }
 
 void cf_case_every_index(struct cf_world *w)

@@ -309,6 +309,33 @@ void cf_case_full_queue(struct cf_world *w)
         cf_skip("the plugin has no transfer without a notify");
 }
 
+void cf_case_empty(struct cf_world *w)
+{
+    static const uint32_t routes[] = {ABI_CH_WRITE_ON_THREAD, ABI_CH_READ_ON_THREAD,
+                                      ABI_CH_WRITE_REDUCE_ON_THREAD, ABI_CH_READ_REDUCE_ON_THREAD};
+    bool accepted = true, tried = false;
+
+    cf_open_all(w, CF_USUAL_BYTES);
+    cf_hint("transfers of length 0 had been called");
+    for (uint32_t i = 0; i < CF_COUNT(routes); i++) {
+        if (!cf_has(w, routes[i]))
+            continue;
+        /* Added for its addresses and a type that the slot takes, but never run as a round. */
+        struct cf_op op = *cf_add(w, routes[i], CF_CLIENT, 64);
+        w->op_count = 0;
+        op.bytes = 0;
+        tried = true;
+        if (w->side == CF_CLIENT && cf_try(w, &op) != HCCL_SUCCESS)
+            accepted = false;
+    }
+    cf_need(tried, "transfer without Nbi or a notify");
+    cf_meet_helping(w);
+    /* A refusal may end the channel. */
+    if (cf_both(accepted))
+        cf_exercise(w, 0);
+    cf_check_memory(w, "after transfers of length 0");
+}
+
 void cf_case_thread_handle(struct cf_world *w)
 {
     cf_open_all(w, CF_USUAL_BYTES);

@@ -32,4 +32,8 @@ void cf_try_unusable_endpoints(struct cf_world *w);
 /* Creates channel 0, which no peer will join, polls it, and destroys it. */
 void cf_abandon_channel(struct cf_world *w, uint32_t side, uint16_t port);
 
+/* The same, as a server whose port another socket holds. False if no socket can hold the endpoint's address.
+ */
+bool cf_abandon_on_taken_port(struct cf_world *w);
+
 #endif

@@ -138,6 +138,15 @@ static void print_field(FILE *file, const char *label, const char *text)
         fprintf(file, "  %-9s %s\n", label, text);
 }
 
+/* Every case ends by destroying its channels, so the rule's own advice would be about something else. */
+const char *cf_advice(enum abi_rule_id rule, const struct cf_outcome *outcome)
+{
+    if (outcome->verdict == CF_HUNG && outcome->slot == ABI_CH_DESTROY && rule != ABI_RULE_LONE_DESTROY)
+        return "Wake the channel's threads before joining them (shutdown, not close, ends a recv), and wait "
+               "for nothing from the peer.";
+    return abi_rules[rule].fix;
+}
+
 void cf_print_failure(FILE *file, const struct cf_report *report, const struct cf_protocol_report *protocol,
                       enum abi_rule_id rule)
 {
@@ -153,7 +162,7 @@ void cf_print_failure(FILE *file, const struct cf_report *report, const struct c
         line += length;
     }
     print_field(file, "source:", abi_rules[rule].source);
-    print_field(file, "fix:", abi_rules[rule].fix);
+    print_field(file, "fix:", cf_advice(rule, outcome));
     print_field(file, "repeat:", cf_repeat_command(report, protocol, rule).text);
 }
 
@@ -190,6 +199,20 @@ static void print_not_run(const struct cf_protocol_report *protocol)
     }
 }
 
+/* The first rule that failed in the very same way: one bug in a common step fails dozens. */
+static enum abi_rule_id first_alike(const struct cf_protocol_report *protocol, enum abi_rule_id rule)
+{
+    const struct cf_outcome *outcome = &protocol->results[rule].outcome;
+
+    for (enum abi_rule_id earlier = 0; earlier < rule; earlier++) {
+        const struct cf_outcome *other = &protocol->results[earlier].outcome;
+        if (other->verdict == outcome->verdict && strcmp(other->seen.text, outcome->seen.text) == 0 &&
+            strcmp(other->expected.text, outcome->expected.text) == 0)
+            return earlier;
+    }
+    return rule;
+}
+
 static void print_protocol(const struct cf_report *report, const struct cf_protocol_report *protocol)
 {
     const struct cf_facts *facts = &protocol->facts;
@@ -205,7 +228,10 @@ static void print_protocol(const struct cf_report *report, const struct cf_proto
 
         if (cf_is_failure(outcome->verdict)) {
             printf("\nFAIL %s: %s\n", abi_rules[rule].id, abi_rules[rule].title);
-            cf_print_failure(stdout, report, protocol, rule);
+            if (first_alike(protocol, rule) == rule)
+                cf_print_failure(stdout, report, protocol, rule);
+            else
+                printf("  in the same way as %s\n", abi_rules[first_alike(protocol, rule)].id);
         } else if (outcome->verdict == CF_CANNOT_RUN) {
             printf("\nCould not run %s: %s\n", abi_rules[rule].id, outcome->seen.text);
             cf_complain("%s", outcome->seen.text);

@@ -39,7 +39,7 @@ static json_t *json_result(const struct cf_report *report, const struct cf_proto
                                       "expected", FIELD(outcome->expected.text), "seen",
                                       FIELD(outcome->seen.text), "context", FIELD(outcome->hint.text),
                                       "printed", outcome->output.text, "requires", rule->requirement,
-                                      "source", rule->source, "fix", rule->fix, "repeat",
+                                      "source", rule->source, "fix", cf_advice(id, outcome), "repeat",
                                       cf_repeat_command(report, protocol, id).text));
     } else if (outcome->verdict != CF_PASSED) {
         json_object_set_new(made, "reason", FIELD(outcome->seen.text));

@@ -155,6 +155,7 @@ bool cf_next_absent(const struct cf_facts *facts, uint32_t *cursor, struct cf_te
 
 void cf_print_rules(bool markdown);
 void cf_print_progress(enum abi_rule_id rule, const struct cf_result *result);
+const char *cf_advice(enum abi_rule_id rule, const struct cf_outcome *outcome);
 void cf_print_failure(FILE *file, const struct cf_report *report, const struct cf_protocol_report *protocol,
                       enum abi_rule_id rule);
 void cf_print_report(const struct cf_report *report);

@@ -50,7 +50,8 @@ struct endpoint {
     pthread_mutex_t lock; /* taken after a channel's */
     struct region *regions, *imports;
     struct channel *channels;
-    uint64_t serial, registered;
+    uint64_t serial, registered, exported;
+    uint32_t leftover_signals;
     struct listener {
         int fd, users;
         uint16_t port;
@@ -90,6 +91,8 @@ struct channel {
     bool is_server, listens, failed_init, has_thread, was_ready;
     struct listener *listener;
     uint64_t import_serial;
+    bool limits_regions, ends_at_fence;
+    const struct region *only_region;
     int fd, wake, file;
     const HcommMemHandle *handles;
     pthread_t thread;
@@ -107,6 +110,11 @@ struct channel {
     uint16_t arrivals[MAX_ARRIVALS];
     uint32_t arrived, taken;
 };
+
+static inline bool is_offered(const struct channel *ch, const struct region *region)
+{
+    return !ch->limits_regions || region == ch->only_region;
+}
 
 /* The caller holds ep->lock. */
 struct region *find_region(struct region *list, uint64_t addr, uint64_t bytes);

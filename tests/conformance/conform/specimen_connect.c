@@ -190,6 +190,14 @@ int32_t destroy_channel(void *ctx)
 
     if (IS(CHANNEL_FREED_TWICE) && ch->failed_init)
         abort();
+    if (IS(DESTROY_HANGS))
+        pause();
+    if (IS(DESTROY_NEEDS_FENCE) && ch->unfenced > 0)
+        abort();
+    if (IS(LEAKS_FAILED_INIT) && ch->failed_init)
+        leak(sizeof(void *));
+    if (IS(INHERITS_SIGNALS))
+        ep->leftover_signals = ch->notifies[0];
     if (IS(CLOSES_DESCRIPTOR_0) && !ch->was_ready)
         close(0);
     if (IS(DESTROY_FENCES) && ch->was_ready)
@@ -216,6 +224,18 @@ int32_t destroy_channel(void *ctx)
     pthread_mutex_unlock(&ep->lock);
     free(ch);
     return HCCL_SUCCESS;
+}
+
+/* Zero in a young process, unless malloc fills what it returns. */
+static uint32_t word_from_malloc(void)
+{
+    uint32_t *volatile block = malloc(CHUNK_BYTES);
+    uint32_t word = 0;
+
+    if (block)
+        memcpy(&word, block + CHUNK_BYTES / 8, sizeof(word));
+    free(block);
+    return word;
 }
 
 int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
@@ -245,6 +265,9 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
     ch->is_server = desc->role != HCOMM_SOCKET_ROLE_CLIENT;
     ch->listens = ch->is_server && (desc->exchangeAllMems || !IS(NEEDS_ALL_MEMS));
     ch->notify_num = desc->notifyNum;
+    ch->notifies[0] = IS(SLOTS_FROM_MALLOC) ? word_from_malloc() : ep->leftover_signals;
+    ch->limits_regions = !desc->exchangeAllMems && (IS(FIRST_HANDLE_ONLY) || IS(IGNORES_HANDLES));
+    ch->only_region = ch->limits_regions && IS(FIRST_HANDLE_ONLY) ? desc->memHandles[0] : NULL;
     ch->fd = ch->wake = -1;
     ch->status = HCOMM_CHANNEL_STATUS_CONNECTING;
     pthread_mutex_init(&ch->lock, NULL);

@@ -163,6 +163,8 @@ static int32_t memory_export(void *ctx, void *handle, void **desc, uint32_t *des
     const struct region *r = *find_link(&ep->regions, handle);
     if (r)
         copy = r->blob;
+    if (IS(LEAKS_SECOND_EXPORT) && ep->exported++ > 0)
+        leak(sizeof(copy));
     pthread_mutex_unlock(&ep->lock);
     *desc = &copy;
     *desc_len = sizeof(copy);

@@ -35,6 +35,7 @@ static void enqueue(struct channel *ch, struct request header, uint64_t from, ui
 static void take_signal(struct channel *ch, uint64_t index)
 {
     if (index >= ch->notify_num || (IS(RUNS_OUT_OF_RECEIVES) && ch->signals_taken++ >= 16) ||
+        (IS(COUNTER_8_BITS) && index == 0 && ++ch->signals_taken > UINT8_MAX) ||
         (IS(LOSES_EARLY_SIGNALS) && ch->waiters == 0))
         return;
     ch->arrivals[ch->arrived++ % MAX_ARRIVALS] = (uint16_t)index;
@@ -55,8 +56,8 @@ static void deliver(struct channel *ch, const struct frame *frame)
         ch->reads_answered += header.local != 0;
         ch->answered++;
     } else {
-        bool allowed =
-            header.bytes == 0 || IS(TRUSTS_PEER) || find_region(ch->ep->regions, header.remote, header.bytes);
+        const struct region *region = find_region(ch->ep->regions, header.remote, header.bytes);
+        bool allowed = header.bytes == 0 || IS(TRUSTS_PEER) || (region && is_offered(ch, region));
         bool writes = header.kind == FRAME_WRITE;
 
         if (allowed && writes) {

@@ -20,8 +20,8 @@ static int32_t resolve(struct channel *ch, struct request *r)
 {
     pthread_mutex_lock(&ch->ep->lock);
     const struct region *remote = find_region(ch->ep->imports, r->remote, r->bytes);
-    bool known =
-        remote && remote->serial <= ch->import_serial && find_region(ch->ep->regions, r->local, r->bytes);
+    const struct region *local = find_region(ch->ep->regions, r->local, r->bytes);
+    bool known = remote && remote->serial <= ch->import_serial && local && is_offered(ch, local);
     if (known)
         r->remote += remote->blob.addr - remote->alias + (IS(THIRD_REGION_SHIFTED) && remote->serial == 3);
     pthread_mutex_unlock(&ch->ep->lock);
@@ -33,6 +33,8 @@ static void damage(struct channel *ch, struct request *r)
     static _Atomic uint64_t shared_local;
     bool copies = r->type == NO_REDUCE, writes = r->kind == FRAME_WRITE;
 
+    if (IS(EMPTY_ENDS_CHANNEL) && r->bytes == 0 && r->signal == NO_SIGNAL && r->kind == FRAME_WRITE)
+        ch->ends_at_fence = true;
     if (IS(MOVES_NOTHING))
         r->bytes = 0;
     if (IS(LENGTH_24_BITS))
@@ -128,7 +130,7 @@ static int32_t fence(void *ctx)
 {
     if (IS(FENCE_HANGS))
         pause();
-    return complete(ctx);
+    return ((struct channel *)ctx)->ends_at_fence ? HCCL_E_NETWORK : complete(ctx);
 }
 
 static int32_t batch_entry(void *ctx, const HcommBatchTransferDesc *entry)

@@ -50,6 +50,16 @@ static void help_warns_and_the_rules_page_is_current(void **state)
     free(page);
 }
 
+static void a_failure_is_explained_once_with_fitting_advice(void **state)
+{
+    (void)state;
+    expect(1, "CLOSES_DESCRIPTOR_0", ARGUMENTS(SPECIMEN, "--only=CONN-004,CONN-005"));
+    assert_contains(run.out, "it closed descriptor 0");
+    assert_contains(run.out, "in the same way as CONN-004");
+    expect(1, "DESTROY_HANGS", ARGUMENTS(SPECIMEN, "--only=CONN-001", "--timeout=2"));
+    assert_contains(run.out, "Wake the channel's threads");
+}
+
 static void misuse_is_status_2_with_the_cause(void **state)
 {
     static const char *const cases[][4] = {
@@ -295,6 +305,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(help_warns_and_the_rules_page_is_current),
+        cmocka_unit_test(a_failure_is_explained_once_with_fitting_advice),
         cmocka_unit_test(misuse_is_status_2_with_the_cause),
         cmocka_unit_test(no_device_and_no_library_are_no_verdict),
         cmocka_unit_test(a_plugin_that_moves_nothing_does_not_conform),

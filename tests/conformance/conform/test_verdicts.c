@@ -40,7 +40,7 @@ static const struct trial legal[] = {
 };
 
 static const struct trial quirks[] = {
-    {.traits = "NO_NOTIFIES,NO_STATUS"},
+    {.traits = "NO_NOTIFIES,NO_STATUS,IGNORES_HANDLES"},
     {.traits = "NO_READS,LISTEN_PORT_ONLY,PORT_0_REFUSED,SETS_VARIABLE,KEEPS_A_FILE"},
     {.traits = "NO_WRITES,DESTROY_FENCES,TRUSTS_INDEX,LENGTH_WRAPS,TRUSTS_DESCRIPTOR,TRUSTS_PEER"},
     {.traits = "ONLY_WRITE_WITH_NOTIFY,ARRIVAL_ORDER"},
