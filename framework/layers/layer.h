@@ -81,7 +81,7 @@ uint32_t layer_enabled(void);
 int32_t layer_validate_start(void);
 /* An error if the call must not reach the plugin. */
 int32_t layer_validate_before(const struct layer_call *call);
-void layer_validate_after(const struct layer_call *call);
+void layer_validate_after(const struct layer_call *call, int32_t result);
 void layer_validate_forget(struct layer_endpoint *endpoint);
 /* For mistakes that the framework meets before any slot. */
 void layer_validate_report(enum abi_rule_id rule, const char *function, const char *mistake);

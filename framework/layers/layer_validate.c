@@ -107,6 +107,8 @@ static void remember(struct layer_endpoint *endpoint, struct kit_list *list, con
     }
     *region =
         (struct region){.address = (uintptr_t)memory->addr, .size = memory->size, .key_bytes = key_bytes};
+    if (list == &endpoint->imported && region->size == 0)
+        region->size = UINT64_MAX - region->address;
     memcpy(region->key, key, key_bytes);
     pthread_mutex_lock(&endpoint->lock);
     kit_list_append(list, &region->node);
@@ -248,8 +250,11 @@ int32_t layer_validate_before(const struct layer_call *call)
     struct layer_endpoint *endpoint = call->endpoint;
     const void *handle = layer_pointer(call, ABI_PARAM_HANDLE);
     const void *descriptor = layer_pointer(call, ABI_PARAM_DESC);
+    CommMem *imported = (CommMem *)layer_pointer(call, ABI_PARAM_MEM_OUT);
     struct check check = {.call = call};
 
+    if (imported != NULL)
+        imported->size = 0; /* a plugin may set only the address */
     if (call->slot == ABI_CH_DESTROY) {
         if (call->others > 0)
             broken(&check, ABI_RULE_USE_STALE_CHANNEL, "calls are still running on it, %u in all",
@@ -268,7 +273,7 @@ int32_t layer_validate_before(const struct layer_call *call)
 }
 
 /* A careless plugin may succeed with NULLs, so they are tested again. */
-void layer_validate_after(const struct layer_call *call)
+void layer_validate_after(const struct layer_call *call, int32_t result)
 {
     struct layer_endpoint *endpoint = call->endpoint;
     const void *handle = layer_pointer(call, ABI_PARAM_HANDLE);
@@ -278,6 +283,11 @@ void layer_validate_after(const struct layer_call *call)
     const CommMem *imported = layer_pointer(call, ABI_PARAM_MEM_OUT);
     const int32_t *status = layer_pointer(call, ABI_PARAM_STATUS_OUT);
 
+    /* A plugin without getStatus has connected in create. */
+    if (call->slot == ABI_CH_GET_STATUS && result == HCCL_E_NOT_SUPPORT)
+        call->channel->ready = true;
+    if (result != HCCL_SUCCESS)
+        return;
     if (status != NULL && *status == HCOMM_CHANNEL_STATUS_READY)
         call->channel->ready = true;
     else if (registered != NULL && new_handle != NULL)

@@ -121,8 +121,8 @@ static int32_t pass_through(const struct hook *hook, const struct layer_call *ca
         result = reach_plugin(hook, call, arguments);
     if ((layers & LAYER_STATS) != 0)
         layer_stats_record(call, result, kit_now_ns() - start_ns);
-    if ((layers & LAYER_VALIDATE) != 0 && result == HCCL_SUCCESS)
-        layer_validate_after(call);
+    if ((layers & LAYER_VALIDATE) != 0)
+        layer_validate_after(call, result);
     if ((layers & LAYER_TRACE) != 0)
         layer_trace_end(call, result);
     return result;

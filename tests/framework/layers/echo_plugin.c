@@ -52,7 +52,10 @@ static int32_t export_memory(void *ctx, void *handle, void **desc, uint32_t *len
 
 static int32_t import_memory(void *ctx, const void *desc, uint32_t length, CommMem *mem)
 {
-    *mem = (CommMem){COMM_MEM_TYPE_HOST, REMOTE, REGION_BYTES};
+    if (getenv("ECHO_SPARSE") != NULL)
+        mem->addr = REMOTE;
+    else
+        *mem = (CommMem){COMM_MEM_TYPE_HOST, REMOTE, REGION_BYTES};
     return ECHO(*(const char *)desc, length);
 }
 
@@ -193,6 +196,8 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
                                      fence_on};
 
     (void)desc;
+    if (getenv("ECHO_SPARSE") != NULL)
+        ops.getStatus = NULL;
     *outCtx = epCtx;
     *outOps = &ops;
     return 0;

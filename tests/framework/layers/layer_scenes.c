@@ -23,7 +23,7 @@ static void create(void)
 {
     HcommChannelDesc channel_desc;
     EndpointDesc desc;
-    CommMem imported;
+    CommMem imported = {.size = 1};
 
     EndpointDescInit(&desc, 1);
     desc.protocol = ECHO_PROTOCOL;
@@ -135,6 +135,15 @@ void scene_mistakes(void)
     MISTAKE("stale status", HcommChannelGetStatus(&channel, 1, &(int32_t){0}));
     MISTAKE("destroyed twice", HcommChannelDestroy(&channel, 1));
     MISTAKE("stale endpoint", HcommMemUnreg(endpoint, memory));
+}
+
+void scene_sparse_plugin(void)
+{
+    create();
+    MUST(HcommChannelGetStatus(&channel, 1, &(int32_t){0}) == HCCL_E_NOT_SUPPORT);
+    OK(HcommWriteNbi(channel, REMOTE + 8, LOCAL, 64));
+    MISTAKE("below remote", HcommReadNbi(channel, LOCAL, REMOTE - 1, 2));
+    finish();
 }
 
 void scene_many_mistakes(void)

@@ -24,6 +24,7 @@ enum {
 void scene_every_slot(void);
 /* Prints "mistake NAME" on stderr before each, and its result after. */
 void scene_mistakes(void);
+void scene_sparse_plugin(void);
 void scene_many_mistakes(void);
 /* Prints an 'x' for each of 40 writes that fails, and a '.' for each that does not. */
 void scene_writes(void);

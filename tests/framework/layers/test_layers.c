@@ -168,6 +168,13 @@ TEST(validate_can_refuse_or_abort)
     assert_int_equal(count(err, "USE-"), 0);
 }
 
+TEST(validate_accepts_a_plugin_without_status_or_import_size)
+{
+    assert_int_equal(RUN(scene_sparse_plugin, "HCOMM_NIC_LAYERS=validate", "ECHO_SPARSE=1"), 0);
+    expect_report("below remote", "USE-004", "in no imported region");
+    assert_int_equal(count(err, "[USE-"), 1);
+}
+
 TEST(repeated_reports_are_counted)
 {
     assert_int_equal(RUN(scene_many_mistakes, "HCOMM_NIC_LAYERS=validate,stats"), 0);
@@ -367,6 +374,7 @@ int main(void)
         cmocka_unit_test(every_argument_and_result_passes_through),
         cmocka_unit_test(validate_names_each_mistake),
         cmocka_unit_test(validate_can_refuse_or_abort),
+        cmocka_unit_test(validate_accepts_a_plugin_without_status_or_import_size),
         cmocka_unit_test(repeated_reports_are_counted),
         cmocka_unit_test(a_call_may_outlast_its_channel),
         cmocka_unit_test(the_trace_has_a_slice_for_each_call),
