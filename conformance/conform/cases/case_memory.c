@@ -107,7 +107,8 @@ void cf_case_unregister(struct cf_world *w)
     cf_add_region(w, 0, CF_USUAL_BYTES, 0);
     w->checks_teardown = true;
     /* More often than a small table has room for, and mostly at the same address. */
-    for (uint32_t i = 0; i < 80 && cf_both(i < 2 || cf_now_ms() - w->started_ms < w->plan->budget_ms); i++) {
+    for (uint32_t i = 0; i < 80 && cf_both(i < 2 || cf_now_ms() - w->started_ms < 4 * w->plan->budget_ms);
+         i++) {
         cf_hint(cf_format("%u regions had been withdrawn", i).text);
         cf_drop_region(w, 1);
         cf_add_region(w, 1, 4 * CF_KIB + i % 2 * 512, i % 2);

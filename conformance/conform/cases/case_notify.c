@@ -235,7 +235,8 @@ void cf_case_fresh(struct cf_world *w)
     cf_hint(
         "memory from malloc was not zero, and an earlier channel had been destroyed with a signal unused");
     cf_connect(w, 0);
-    wait_then_signal(w, CF_SERVER, wait, route, 0, w->plan->timeout_s, EARLY_MS, " on a new channel");
+    if (w->side == CF_SERVER && cf_try_wait(w, wait, 0, 0, 1) == HCCL_SUCCESS)
+        cf_fail_in(wait, "a wait on a new channel fails", "it returned 0 before the signal was sent");
 }
 
 void cf_case_every_index(struct cf_world *w)

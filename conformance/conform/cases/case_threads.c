@@ -140,7 +140,7 @@ void cf_case_wait_alongside(struct cf_world *w)
             continue;
         }
         cf_thread_start(&waiter, wait_for_answer, w, 0);
-        cf_sleep_us(30000);
+        cf_sleep_us(30000U << i);
         cf_signal(w, route, 0, 1);
         cf_thread_join(&waiter);
     }
@@ -152,7 +152,7 @@ static void churn_regions(struct cf_world *w, uint32_t index)
     uint8_t *pages = cf_map(CF_GUARD_BYTES);
 
     start_together(index);
-    for (uint32_t i = 0; i < 40000 && cf_now_ms() - w->started_ms < w->plan->budget_ms / 4; i++) {
+    for (uint32_t i = 0; i < 40000 && (i < 50 || cf_now_ms() - w->started_ms < w->plan->budget_ms / 4); i++) {
         void *handle = NULL;
         int32_t result = cf_register(w, pages, CF_GUARD_BYTES, &handle);
 

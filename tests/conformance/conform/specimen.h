@@ -105,7 +105,7 @@ struct channel {
     struct frame *first, *last, *incoming;
     uint64_t posted, answered, reads_posted, reads_answered, unfenced, queued_bytes, requests;
     struct request *held, previous;
-    uint32_t held_count, notify_num, waiters, signals_taken;
+    uint32_t held_count, notify_num, waiters, signals_taken, windows;
     atomic_uint notifies[MAX_NOTIFY_NUM];
     uint16_t arrivals[MAX_ARRIVALS];
     uint32_t arrived, taken;

@@ -123,7 +123,7 @@ static int32_t register_memory(void *ctx, const CommMem *mem, const char *tag, v
     *handle = r;
     newest = r;
     if (IS(SHARED_HANDLE)) {
-        usleep(10);
+        usleep(1000);
         *handle = newest;
     }
     return r ? HCCL_SUCCESS : HCCL_E_MEMORY;

@@ -11,6 +11,13 @@
 #include "kit_dma.h"
 #include "specimen.h"
 
+/* A bug that is a race holds its window open this long, so that a busy machine cannot hide it. */
+enum {
+    WINDOW_US = 300000,
+    FENCED_BYTES = 3000, /* FENCE-001 fences this many bytes, this many times over */
+    FENCED_COUNT = 40
+};
+
 static bool needs_caller(void)
 {
     return IS(NEEDS_TARGET_STATUS) || IS(NEEDS_TARGET_FENCE) || IS(NEEDS_TARGET_WAIT);
@@ -49,6 +56,9 @@ static void deliver(struct channel *ch, const struct frame *frame)
 {
     struct request header = frame->header;
 
+    if ((IS(DRAIN_DOES_NOTHING) || IS(FENCE_ONLY_SENDS)) && header.kind == FRAME_WRITE &&
+        header.bytes == FENCED_BYTES)
+        usleep(WINDOW_US / FENCED_COUNT);
     pthread_mutex_lock(&ch->ep->lock);
     if (header.kind == FRAME_ANSWER) {
         combine((uint8_t *)header.local, frame->payload, header.bytes, header.type, header.op);
@@ -196,6 +206,14 @@ void stop_engine(struct channel *ch)
     free(ch->held);
 }
 
+/* Sends what is queued, and nothing more for a while. */
+static void hold_window_open(struct channel *ch)
+{
+    while (ch->first && !is_dead(ch))
+        pump(ch);
+    usleep(WINDOW_US);
+}
+
 static void split(struct channel *ch, const struct request *whole)
 {
     uint64_t done = 0;
@@ -214,6 +232,8 @@ static void split(struct channel *ch, const struct request *whole)
         ch->reads_posted += part.kind == FRAME_READ;
         ch->posted++;
         done += part.bytes;
+        if (IS(SIGNALS_FIRST) && part.signal != NO_SIGNAL && done < whole->bytes)
+            hold_window_open(ch);
     } while (done < whole->bytes);
     if (ch->wake >= 0)
         eventfd_write(ch->wake, 1);
@@ -238,6 +258,8 @@ static void submit(struct channel *ch, const struct request *request)
         ch->held[ch->held_count++] = *request;
     else
         split(ch, request);
+    if (IS(SIGNALS_OVERTAKE) && !holds && ch->held_count >= 6 && ch->windows++ < 2)
+        hold_window_open(ch);
     if (IS(REPLAYS_WRITE) && request->remote > previous->remote &&
         request->remote < previous->remote + previous->bytes)
         split(ch, previous);

@@ -53,7 +53,7 @@ static void damage(struct channel *ch, struct request *r)
         leak(sizeof(void *));
     if (IS(SHARED_REQUEST) && copies && writes && r->bytes > 0 && r->bytes <= 400) {
         shared_local = r->local;
-        usleep(1);
+        usleep(200);
         r->local = shared_local;
     }
 }
