@@ -155,7 +155,8 @@ static void take_samples(struct analysis *analysis, const struct turn_input *inp
     struct turn_view *view = &analysis->view;
     for (uint32_t d = 0; d < view->topo->device_count; d++) {
         struct device_state *device = &view->devices[d];
-        device->measured_starts = device->measured = device->all_lost = 0;
+        device->measured_starts = device->answered = device->failed_starts = device->measured =
+            device->all_lost = 0;
         view->links[d].latency_us = view->links[d].pass_rate = NAN;
     }
     for (uint32_t i = 0; i < input->sample_count; i++) {
@@ -200,6 +201,26 @@ static bool is_silent(const struct device_state *device)
     return device->starts_tasks && device->measured_starts == 0;
 }
 
+/* In a ring a device has one task, which it loses with its neighbour's host. It is still there if it answers.
+ */
+static bool is_missing(const struct device_state *device)
+{
+    return is_silent(device) && (device->answered == 0 || device->failed_starts > 0);
+}
+
+static void count_signs_of_life(struct turn_view *view)
+{
+    const struct topo_device *devices = view->topo->devices;
+    for (uint32_t t = 0; t < view->task_count; t++) {
+        const struct task *task = &view->tasks[t];
+        struct flow flow = task->flow;
+        view->devices[flow.to].answered += task->now.received > 0;
+        if (task->now.sent == 0)
+            view->devices[flow.from].failed_starts +=
+                !is_silent(&view->devices[flow.to]) || devices[flow.from].host == devices[flow.to].host;
+    }
+}
+
 static void count_coverage(struct turn_view *view, struct turn_result *result)
 {
     const struct topology *topo = view->topo;
@@ -223,7 +244,7 @@ static void count_coverage(struct turn_view *view, struct turn_result *result)
         uint32_t missing = 0;
         for (uint32_t d = host->first_device; d < host->first_device + host->device_count; d++) {
             view->links[d].measured = view->devices[d].measured > 0;
-            view->links[d].missing = topo->devices[d].domain == TOPO_NONE || is_silent(&view->devices[d]);
+            view->links[d].missing = topo->devices[d].domain == TOPO_NONE || is_missing(&view->devices[d]);
             result->measured_device_count += view->links[d].measured && !view->links[d].missing;
             missing += view->links[d].missing;
         }
@@ -274,6 +295,7 @@ const struct turn_result *analysis_add_turn(struct analysis *analysis, const str
     view->step++;
     take_samples(analysis, input);
     follow_plan(analysis);
+    count_signs_of_life(view);
     count_coverage(view, result);
     take_congestion(view, input);
     maintenance_apply(view, input->time_s, &analysis->maintenance_signature);

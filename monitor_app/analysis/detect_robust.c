@@ -372,6 +372,19 @@ static uint32_t find_case(struct robust *robust, const struct signal *signal, co
     return index;
 }
 
+/* A link that loses nearly everything often leaves a task with no reply, but seldom most of them at once. */
+static bool still_answers(const struct cause_map *map, uint32_t cause)
+{
+    struct index_span tasks = cause_tasks(map, cause);
+    uint32_t measured = 0;
+    uint32_t answered = 0;
+    for (uint32_t i = 0; i < tasks.count; i++) {
+        measured += map->view->tasks[tasks.items[i]].now.sent > 0;
+        answered += map->view->tasks[tasks.items[i]].now.received > 0;
+    }
+    return 4 * answered > measured;
+}
+
 static void take_verdict(struct robust *robust, const struct signal *signal, const struct verdict *verdict,
                          struct incident_log *log)
 {
@@ -384,6 +397,8 @@ static void take_verdict(struct robust *robust, const struct signal *signal, con
     struct open_case *open = &robust->cases[index];
     /* Another symptom joins the incident in silence, unless the link has now died. */
     if (open->incident != NULL && open->incident->kind != INCIDENT_DOWN && signal->family == FAMILY_DOWN) {
+        if (open->incident->kind == INCIDENT_LOSS && still_answers(map, verdict->cause))
+            return;
         incident_log_clear(log, open->incident);
         open->incident = NULL;
     }

@@ -18,6 +18,8 @@
 enum {
     LEAST_ONE_WAY_TASKS = 4,
     LEAST_UNPLACED_TASKS = 3,
+    LEAST_STRAYS = 2,
+    FEW_SUPPORTERS = 3,
     MAX_ROUNDS = 3,
 };
 
@@ -320,6 +322,31 @@ static void weigh_rival(struct localiser *localiser, struct verdict *verdict, ui
         index_list_add(&verdict->rivals, rival);
 }
 
+/* Among many faulty tasks with untraced links, a few will share a sound link by chance. */
+static bool may_be_chance(const struct localiser *localiser, const struct verdict *verdict)
+{
+    const struct scene *scene = localiser->scene;
+    const struct signal *signal = localiser->signal;
+    enum cause_kind kind = cause_kind(&scene->map, verdict->cause);
+    if ((kind != CAUSE_HOP && kind != CAUSE_CABLE) || signal->family == FAMILY_DOWN ||
+        verdict->supporters > FEW_SUPPORTERS)
+        return false;
+    uint32_t leaf = fabric_graph_leaf(&scene->map.graph, cause_index(&scene->map, verdict->cause));
+    const struct topo_device *devices = scene->view->topo->devices;
+    uint32_t strays = 0;
+    for (uint32_t i = 0; leaf != TOPO_NONE && i < signal->suspicious.count && strays < LEAST_STRAYS; i++) {
+        uint32_t task = signal->suspicious.items[i];
+        struct flow flow = scene->view->tasks[task].flow;
+        /* The link would explain those at its own ToR, but one task is too little to rest that on. */
+        bool explained = scene->explained[task].shadowed[signal->family] ||
+                         (verdict->supporters > 1 &&
+                          (devices[flow.from].domain == leaf || devices[flow.to].domain == leaf));
+        strays += scene->map.routes[task].partly_traced && !explained && is_usable(localiser, task) &&
+                  vote(localiser, task, &verdict->finding, false) >= SUPPORTS;
+    }
+    return strays >= LEAST_STRAYS;
+}
+
 /* Judges a verdict again beside all the others. Returns false if they leave nothing for it to explain. */
 static bool review(struct localiser *localiser, struct verdict *verdict)
 {
@@ -338,7 +365,8 @@ static bool review(struct localiser *localiser, struct verdict *verdict)
     if (needed)
         set_taken(localiser, verdict->cause, true);
     verdict->rivals.count = 0;
-    verdict->premature = !verdict->finding.decisive && !cause_is_link(map, verdict->cause);
+    verdict->premature = (!verdict->finding.decisive && !cause_is_link(map, verdict->cause)) ||
+                         may_be_chance(localiser, verdict);
     for (uint32_t i = 0; needed && i < localiser->summed.count; i++) {
         uint32_t rival = localiser->summed.items[i];
         if (rival != verdict->cause && localiser->sums[rival] > support - MARGIN)

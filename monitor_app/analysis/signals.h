@@ -62,12 +62,16 @@ struct signal {
                               const struct finding *finding, double *memory);
 };
 
-/* With two domains, a slow ToR slows every task between them, which passes for load: only its own can tell.
+/*
+ * With two domains, a slow ToR slows every task between them, which passes for load: only its own can tell.
+ * Without traces the median sets the level, so the same holds wherever it slows half of them.
  */
 static inline bool signal_needs_inner_tasks(const struct signal *signal, const struct cause_map *map,
                                             uint32_t cause)
 {
-    return signal->family == FAMILY_DELAY && map->view->topo->domain_count == 2 && cause_is_tor(map, cause);
+    uint32_t domains = map->view->topo->domain_count;
+    return signal->family == FAMILY_DELAY && cause_is_tor(map, cause) &&
+           (domains == 2 || (domains <= 4 && path_set_count(map->view->paths) == 0));
 }
 
 enum {

@@ -21,6 +21,8 @@ struct device_state {
     bool starts_tasks; /* at some time in the run */
     bool maintenance;
     uint32_t measured_starts; /* this turn's counts of tasks */
+    uint32_t answered;
+    uint32_t failed_starts; /* unmeasured, and not for want of a peer on another host */
     uint32_t measured;
     uint32_t all_lost;
     uint64_t congestion[COUNTER_KINDS]; /* the increase over the last several turns */

@@ -109,10 +109,9 @@ static size_t scope_size(json_t *scope)
 }
 
 /* Upstream lists ids and addresses in one order, which is also that of the scope's hosts. */
-static bool read_device_lists(struct topology *topo, const json_t *root, json_t *scope, struct mon_error *err)
+static bool read_device_lists(struct topology *topo, const json_t *names, const json_t *ips, json_t *scope,
+                              struct mon_error *err)
 {
-    const json_t *names = json_object_get(root, "configured_devices");
-    const json_t *ips = json_object_get(root, "discovered_device_ips");
     size_t count = json_array_size(ips);
     if (count != json_array_size(names))
         return true;
@@ -136,6 +135,45 @@ static bool read_device_lists(struct topology *topo, const json_t *root, json_t 
             return mon_fail_in(err, "discovered_device_ips[%zu]", i);
     }
     return true;
+}
+
+static json_t *addresses_in_meshes(const json_t *root)
+{
+    json_t *addresses = json_object();
+    json_t *meshes = json_object_get(root, "mesh_map");
+    const char *name;
+    json_t *mesh;
+    json_object_foreach(meshes, name, mesh)
+    {
+        json_object_update(addresses, json_object_get(mesh, "kid_to_link"));
+    }
+    return addresses;
+}
+
+/* The lists are optional in the topology file, and a path file has them too. */
+static bool read_hosts(struct topology *topo, const json_t *root, const json_t *path_file,
+                       struct mon_error *err)
+{
+    json_t *scope = json_object_get(path_file, "scope");
+    const json_t *listed = json_object_get(root, "discovered_device_ips");
+    if (listed != NULL)
+        return read_device_lists(topo, json_object_get(root, "configured_devices"), listed, scope, err);
+    const json_t *devices = json_object_get(path_file, "device_list");
+    json_t *names = json_array();
+    json_t *ips = json_array();
+    json_t *unseen = addresses_in_meshes(root);
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        const json_t *entry = json_array_get(devices, i);
+        json_array_append(names, json_object_get(entry, "control_dev"));
+        if (json_object_del(unseen, text_at(entry, "device_ip")) == 0)
+            json_array_append(ips, json_object_get(entry, "device_ip"));
+    }
+    /* A path file from another discovery leaves the two lists unequal, and so adds nothing. */
+    bool ok = read_device_lists(topo, names, ips, scope, err);
+    json_decref(names);
+    json_decref(ips);
+    json_decref(unseen);
+    return ok;
 }
 
 static bool read_kid(struct topology *topo, const char *ip, const char *tor, struct mon_error *err)
@@ -184,14 +222,13 @@ static bool read_mesh(struct topology *topo, json_t *mesh, struct mon_error *err
     return true;
 }
 
-static bool read_model(struct topology *topo, json_t *root, json_t *scope, struct mon_error *err)
+static bool read_model(struct topology *topo, json_t *root, const json_t *path_file, struct mon_error *err)
 {
     json_t *meshes = json_object_get(root, "mesh_map");
     if (!json_is_object(meshes))
         return mon_fail(err, "expected an object under \"mesh_map\"; `hcomm-monitor topo` writes this file");
     const json_t *inventory = json_object_get(root, TOPO_INVENTORY_KEY);
-    if (inventory != NULL ? !read_inventory(topo, inventory, err)
-                          : !read_device_lists(topo, root, scope, err))
+    if (inventory != NULL ? !read_inventory(topo, inventory, err) : !read_hosts(topo, root, path_file, err))
         return false;
     const char *name;
     json_t *mesh;
@@ -206,10 +243,10 @@ static bool read_model(struct topology *topo, json_t *root, json_t *scope, struc
     return true;
 }
 
-static struct topology *build_model(json_t *root, json_t *scope, struct mon_error *err)
+static struct topology *build_model(json_t *root, const json_t *path_file, struct mon_error *err)
 {
     struct topology *topo = topo_create();
-    if (read_model(topo, root, scope, err))
+    if (read_model(topo, root, path_file, err))
         return topo;
     topo_destroy(topo);
     return NULL;
@@ -235,7 +272,7 @@ struct topology *topo_read(const char *path, const char *scope_path, struct mon_
         if (scoped == NULL)
             mon_log_warning("%s; hosts are inferred from device ids instead", err->text);
     }
-    struct topology *topo = build_model(root, json_object_get(scoped, "scope"), err);
+    struct topology *topo = build_model(root, scoped, err);
     if (topo == NULL)
         mon_error_prefix(err, "%s", path);
     json_decref(scoped);

@@ -222,6 +222,28 @@ static void a_dead_agent_is_unmeasured_and_never_loss(void **state)
     end(story);
 }
 
+static void disconnect_host(struct story *story, struct sample *sample)
+{
+    const struct topo_device *devices = story->cluster->topo->devices;
+    if (devices[sample->flow.from].host == 1 || devices[sample->flow.to].host == 1)
+        sample->summary = reduce_unmeasured();
+}
+
+static void a_dead_agent_does_not_take_its_neighbour_in_the_ring_with_it(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.leaves = 1;
+    spec.hosts_per_leaf = 3;
+    spec.plan = PLAN_RFC;
+    struct story *story = begin(spec, NULL);
+    story->tamper = disconnect_host;
+    play_until(story, 10);
+    assert_int_equal(story->count, 1);
+    assert_string_equal(story->incidents[0].place, "node00001");
+    end(story);
+}
+
 static void starve_sender(struct story *story, struct sample *sample)
 {
     uint64_t seed = flow_key(sample->flow) * 1000 + story->turn;
@@ -271,6 +293,28 @@ static void without_traces_a_fabric_fault_blames_no_access_link(void **state)
     end(story);
 }
 
+static void without_traces_a_slow_tor_among_three_is_named(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.leaves = 3;
+    spec.tracing = TRACE_NOTHING;
+    struct story *story = tell(spec, (struct fault){AT_LEAF, 1, 20, .delay_ratio = 1}, 50);
+    assert_int_equal(only(story, INCIDENT_LATENCY)->layer, LAYER_SWITCH);
+    end(story);
+}
+
+static void untraced_replies_do_not_put_the_blame_on_a_sound_link(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    spec.spines = 8;
+    spec.tracing = TRACE_REQUESTS;
+    struct story *story = tell(spec, (struct fault){AT_SPINE, 1, 5, .loss = 0.05}, 40);
+    assert_int_equal(only(story, INCIDENT_LOSS)->layer, LAYER_SWITCH);
+    end(story);
+}
+
 static void small_domains_are_covered_from_outside(void **state)
 {
     (void)state;
@@ -294,6 +338,18 @@ static void a_lossy_link_that_dies_is_raised_again_as_down(void **state)
     assert_int_equal(story->incidents[0].cleared_turn, 31);
     assert_int_equal(story->incidents[1].kind, INCIDENT_DOWN);
     assert_false(story->incidents[1].cleared);
+    end(story);
+}
+
+static void a_link_that_loses_nearly_everything_is_raised_once_until_it_dies(void **state)
+{
+    (void)state;
+    struct story *story = tell(usual(), (struct fault){AT_ACCESS, 3, 10, .loss = 0.97}, 50);
+    only(story, INCIDENT_LOSS);
+    cluster_add_fault(story->cluster, (struct fault){AT_ACCESS, 3, 50, .loss = 1});
+    play_until(story, 53);
+    assert_int_equal(story->count, 2);
+    assert_int_equal(story->incidents[1].kind, INCIDENT_DOWN);
     end(story);
 }
 
@@ -408,11 +464,15 @@ int run_robust(void)
         cmocka_unit_test(many_faults_at_once_are_each_named),
         cmocka_unit_test(load_bursts_and_lone_bad_paths_raise_nothing),
         cmocka_unit_test(a_dead_agent_is_unmeasured_and_never_loss),
+        cmocka_unit_test(a_dead_agent_does_not_take_its_neighbour_in_the_ring_with_it),
         cmocka_unit_test(a_starved_agent_is_a_host_matter),
         cmocka_unit_test(links_that_share_every_path_are_named_together),
         cmocka_unit_test(without_traces_a_fabric_fault_blames_no_access_link),
+        cmocka_unit_test(without_traces_a_slow_tor_among_three_is_named),
+        cmocka_unit_test(untraced_replies_do_not_put_the_blame_on_a_sound_link),
         cmocka_unit_test(small_domains_are_covered_from_outside),
         cmocka_unit_test(a_lossy_link_that_dies_is_raised_again_as_down),
+        cmocka_unit_test(a_link_that_loses_nearly_everything_is_raised_once_until_it_dies),
         cmocka_unit_test(a_switch_that_recovers_does_not_hide_its_one_bad_port),
         cmocka_unit_test(a_link_that_relapses_is_held_open_longer),
         cmocka_unit_test(maintenance_hides_a_fault_until_the_window_ends),

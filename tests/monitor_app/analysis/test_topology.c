@@ -119,6 +119,27 @@ static void hosts_and_lldp_names_survive_a_round_trip(void **state)
     topo_destroy(topo);
 }
 
+static void a_path_file_gives_the_hosts_of_a_topology_with_only_meshes(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    spill("lldp.json",
+          "{\"mesh_map\":{\"m\":{\"kid_to_link\":{\"10.0.0.1\":[],\"10.0.0.2\":[],\"10.0.1.1\":[]}}}}");
+    for (uint32_t stale = 0; stale < 2; stale++) {
+        struct topology *written = DOMAINS(2, 1 + stale);
+        struct path_set *paths = path_set_create();
+        assert_true(topo_write_l2("l2.json", written, paths, &err));
+        struct topology *topo = topo_read("lldp.json", "l2.json", &err);
+        assert_non_null(topo);
+        assert_int_equal(topo->device_count, 3);
+        assert_int_equal(topo->host_count, stale ? 3 : 2);
+        assert_string_equal(topo->hosts[topo->devices[2].host].address, stale ? "host-3" : "192.0.2.2");
+        topo_destroy(topo);
+        topo_destroy(written);
+        path_set_destroy(paths);
+    }
+}
+
 static void an_incomplete_topology_has_no_meshes_unless_allowed(void **state)
 {
     (void)state;
@@ -241,6 +262,7 @@ int run_topology(void)
         cmocka_unit_test(bad_addresses_and_lookups_are_refused),
         SCRATCH_TEST(upstreams_file_is_read_and_written_back_the_same),
         SCRATCH_TEST(hosts_and_lldp_names_survive_a_round_trip),
+        SCRATCH_TEST(a_path_file_gives_the_hosts_of_a_topology_with_only_meshes),
         SCRATCH_TEST(an_incomplete_topology_has_no_meshes_unless_allowed),
         cmocka_unit_test(damaged_files_are_refused_with_the_cause),
         SCRATCH_TEST(the_tree_has_a_level_for_each_path_length),
