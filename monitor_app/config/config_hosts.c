@@ -64,8 +64,10 @@ static const char *trimmed(const struct config *config, const char *text)
 static bool check_name(struct config_reader *reader, const char *where, const char *what, const char *name)
 {
     char printable[CONFIG_MAX_NAME_BYTES + 1];
-    if (name == NULL || *name == '\0')
-        return reader_fail(reader, "%s: the %s is missing", where, what);
+    if (name == NULL || *name == '\0') {
+        reader_fail(reader, "%s: the %s is missing", where, what);
+        return false;
+    }
     mon_copy_text(printable, sizeof(printable), name);
     mon_make_printable(printable);
     if (strcmp(printable, name) != 0)

@@ -59,6 +59,7 @@ static noreturn void stop_then_die(void)
     struct itimerspec soon = {.it_value = {0, 3000L * DEATH_DELAY_US}};
     timer_t timer;
 
+    cf_give_notice(); /* on a slow machine the timer can fire before the next line ends */
     cf_leave(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 && timer_settime(timer, 0, &soon, NULL) == 0
                  ? SIGSTOP
                  : SIGKILL);

@@ -86,10 +86,15 @@ void cf_abandon(void)
     park();
 }
 
-void cf_leave(int signal_number)
+void cf_give_notice(void)
 {
     board->leaving = 1;
     atomic_store(&board->verdict, CF_PASSED);
+}
+
+void cf_leave(int signal_number)
+{
+    cf_give_notice();
     kill(getpid(), signal_number);
     park();
 }

@@ -24,7 +24,10 @@ void cf_hint(const char *text);
 /* Failures from now on are doubtful, or no longer are. */
 void cf_doubt(bool doubtful);
 
-/* Passes, and raises SIGKILL or SIGSTOP. */
+/* Passes, and tells the runner that this process is about to end or stop on purpose. */
+void cf_give_notice(void);
+
+/* That, and raises SIGKILL or SIGSTOP. */
 noreturn void cf_leave(int signal_number);
 
 /* Hands a gate's findings to the runner. */
