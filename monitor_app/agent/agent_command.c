@@ -1,4 +1,5 @@
 /* hcomm-monitor agent, also called rpc_host: where it listens, and for whom. */
+#include <errno.h>
 #include <ifaddrs.h>
 #include <malloc.h>
 #include <netdb.h>
@@ -6,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "commands.h"
@@ -137,9 +139,20 @@ static struct addrinfo *permitted_address(struct place *place, const struct rpc_
     return look_up(place, err);
 }
 
-static void on_stop_signal(int number, short what, void *base)
+/* Before any thread starts. A descriptor and not a handler, as ThreadSanitizer can lose an early signal. */
+static int open_stop_signals(void)
 {
-    (void)number, (void)what;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static void on_stop_signal(int fd, short what, void *base)
+{
+    (void)fd, (void)what;
     event_base_loopbreak(base);
 }
 
@@ -150,24 +163,18 @@ static void on_log_check(int fd, short what, void *path)
 }
 
 static void run_until_stopped(struct event_base *base, const struct place *place, uint16_t port,
-                              const char *log_file)
+                              const char *log_file, int signal_fd)
 {
     struct event *log_check = rpc_new_event(base, -1, EV_PERSIST, on_log_check, (void *)log_file);
     if (log_file != NULL)
         event_add(log_check, &(struct timeval){.tv_sec = LOG_FILE_CHECK_INTERVAL_S});
-    struct event *signals[] = {rpc_new_event(base, SIGINT, EV_SIGNAL, on_stop_signal, base),
-                               rpc_new_event(base, SIGTERM, EV_SIGNAL, on_stop_signal, base)};
+    struct event *stop = rpc_new_event(base, signal_fd, EV_READ, on_stop_signal, base);
     bool v6 = strchr(place->address, ':') != NULL;
-    for (size_t i = 0; i < MON_COUNT(signals); i++)
-        event_add(signals[i], NULL);
+    event_add(stop, NULL);
     mon_log_info("listening on %s%s%s:%u", v6 ? "[" : "", place->address, v6 ? "]" : "", port);
-    /* ThreadSanitizer holds back a signal that comes just before a wait until that wait ends. */
-    while (!event_base_got_break(base) && event_base_loopexit(base, &(struct timeval){1, 0}) == 0 &&
-           event_base_dispatch(base) >= 0)
-        continue;
+    event_base_dispatch(base);
     event_free(log_check);
-    for (size_t i = 0; i < MON_COUNT(signals); i++)
-        event_free(signals[i]);
+    event_free(stop);
     /* A call that is stuck in a driver must not keep the process. */
     alarm(STOP_DEADLINE_S);
 }
@@ -182,6 +189,12 @@ static bool serve(const struct agent_options *options, const struct config *conf
     struct addrinfo *address = permitted_address(&place, &key, key_path, options->insecure, err);
     if (address == NULL)
         return false;
+    int signal_fd = open_stop_signals();
+    if (signal_fd < 0) {
+        mon_error_set(err, "cannot wait for signals: %s", strerror(errno));
+        freeaddrinfo(address);
+        return false;
+    }
     struct event_base *base = rpc_new_loop();
     struct rpc_tls *tls = rpc_tls_create(&key, err);
     struct service *service =
@@ -192,7 +205,7 @@ static bool serve(const struct agent_options *options, const struct config *conf
                                     : NULL;
     bool ok = server != NULL;
     if (ok)
-        run_until_stopped(base, &place, rpc_server_port(server), options->log_file);
+        run_until_stopped(base, &place, rpc_server_port(server), options->log_file, signal_fd);
     else if (service != NULL)
         mon_error_set(err, "cannot listen at %s, port %u: %s; choose another with -i or -p", place.address,
                       place.port, err->text);
@@ -200,6 +213,7 @@ static bool serve(const struct agent_options *options, const struct config *conf
     service_destroy(service);
     rpc_tls_destroy(tls);
     rpc_free_loop(base);
+    close(signal_fd);
     freeaddrinfo(address);
     return ok;
 }

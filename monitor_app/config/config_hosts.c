@@ -64,10 +64,8 @@ static const char *trimmed(const struct config *config, const char *text)
 static bool check_name(struct config_reader *reader, const char *where, const char *what, const char *name)
 {
     char printable[CONFIG_MAX_NAME_BYTES + 1];
-    if (name == NULL || *name == '\0') {
-        reader_fail(reader, "%s: the %s is missing", where, what);
-        return false;
-    }
+    if (name == NULL || *name == '\0')
+        return reader_fail(reader, "%s: the %s is missing", where, what);
     mon_copy_text(printable, sizeof(printable), name);
     mon_make_printable(printable);
     if (strcmp(printable, name) != 0)
@@ -80,7 +78,7 @@ static bool add_host(struct config_reader *reader, const char *where, struct con
 {
     struct config *config = reader->config;
     host.id = host.id != NULL ? trimmed(config, host.id) : NULL;
-    host.ip = host.ip != NULL ? trimmed(config, host.ip) : NULL;
+    host.ip = trimmed(config, host.ip != NULL ? host.ip : "");
     if (!check_name(reader, where, "\"ip\"", host.ip) || !check_name(reader, where, "\"id\"", host.id))
         return false;
     uint64_t port = 0;

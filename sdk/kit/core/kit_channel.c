@@ -145,12 +145,15 @@ int32_t kit_channel_destroy(void *ctx)
     struct kit_endpoint *endpoint = channel->endpoint;
     const struct kit_transport *transport = channel->transport;
 
+    /* First, since a handshake still changes the channel. */
+    kit_reactor_lock(endpoint->reactor);
+    kit_handshake_stop(channel);
+    kit_reactor_unlock(endpoint->reactor);
     if (channel->error == HCCL_SUCCESS && transport->channel_linger != NULL)
         transport->channel_linger(channel);
     dismiss_waiters(channel);
 
     kit_reactor_lock(endpoint->reactor);
-    kit_handshake_stop(channel);
     kit_listener_release(channel->listener);
     if (channel->started && transport->channel_stop != NULL)
         transport->channel_stop(channel);

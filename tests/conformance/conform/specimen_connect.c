@@ -84,11 +84,15 @@ static void advance_server(struct channel *ch)
 
     pthread_mutex_lock(&ep->lock);
     for (int *fd = ep->pending; fd < ep->pending + MAX_PENDING && ch->listener && ch->fd < 0; fd++) {
-        struct sockaddr_in from = {0};
+        struct sockaddr_in from = {0}, to = {0};
 
         if (*fd <= 0)
             *fd = accept4(ch->listener->fd, NULL, NULL, SOCK_CLOEXEC);
         if (*fd < 0)
+            continue;
+        /* An earlier call may have accepted it for a channel on another port. */
+        getsockname(*fd, (struct sockaddr *)&to, &(socklen_t){sizeof(to)});
+        if (ntohs(to.sin_port) != ch->listener->port)
             continue;
         int state = peek_hello(*fd, &theirs);
         getpeername(*fd, (struct sockaddr *)&from, &(socklen_t){sizeof(from)});
