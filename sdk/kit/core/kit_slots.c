@@ -75,79 +75,62 @@ INLINE bool does_nothing(const struct kit_op *op)
     return op->bytes == 0 && !op->notify;
 }
 
-INLINE int32_t submit(struct kit_channel *channel, struct kit_op op, bool has_memory)
+INLINE int32_t submit(struct kit_channel *channel, struct kit_op *op, bool has_memory)
 {
-    const int32_t result = check(channel, &op, has_memory);
-    if (UNLIKELY(result != HCCL_SUCCESS || does_nothing(&op)))
+    const int32_t result = check(channel, op, has_memory);
+    if (UNLIKELY(result != HCCL_SUCCESS || does_nothing(op)))
         return result;
-    return channel->transport->post(channel, &op);
+    return channel->transport->post(channel, op);
 }
 
-INLINE struct kit_op write_op(void *dst, const void *src, uint64_t length)
-{
-    return (struct kit_op){
-        .kind = KIT_OP_WRITE, .local = (uint8_t *)src, .remote = (uintptr_t)dst, .bytes = length};
-}
-
-INLINE struct kit_op read_op(void *dst, const void *src, uint64_t length)
-{
-    return (struct kit_op){.kind = KIT_OP_READ, .local = dst, .remote = (uintptr_t)src, .bytes = length};
-}
-
-INLINE struct kit_op notifying(struct kit_op op, uint32_t index)
-{
-    op.notify = true;
-    op.notify_index = index;
-    return op;
-}
-
-INLINE struct kit_op reducing(struct kit_op op, HcommDataType data_type, HcommReduceOp reduce_op)
-{
-    op.reduce = true;
-    op.data_type = data_type;
-    op.reduce_op = reduce_op;
-    return op;
-}
+/* Initialisers and not functions: copying a fresh kit_op by value stalls for longer than a transfer takes. */
+#define WRITE(dst, src, length) \
+    .kind = KIT_OP_WRITE, .local = (uint8_t *)(src), .remote = (uintptr_t)(dst), .bytes = (length)
+#define READ(dst, src, length) \
+    .kind = KIT_OP_READ, .local = (dst), .remote = (uintptr_t)(src), .bytes = (length)
+#define NOTIFY(index) .notify = true, .notify_index = (index)
+#define REDUCE(type, operator) .reduce = true, .data_type = (type), .reduce_op = (operator)
+#define OP(...) ((struct kit_op){__VA_ARGS__})
 
 static int32_t write_plain(void *ctx, void *dst, const void *src, uint64_t bytes)
 {
-    return submit(ctx, write_op(dst, src, bytes), true);
+    return submit(ctx, &OP(WRITE(dst, src, bytes)), true);
 }
 
 static int32_t write_notify(void *ctx, void *dst, const void *src, uint64_t bytes, uint32_t index)
 {
-    return submit(ctx, notifying(write_op(dst, src, bytes), index), true);
+    return submit(ctx, &OP(WRITE(dst, src, bytes), NOTIFY(index)), true);
 }
 
 static int32_t read_plain(void *ctx, void *dst, const void *src, uint64_t bytes)
 {
-    return submit(ctx, read_op(dst, src, bytes), true);
+    return submit(ctx, &OP(READ(dst, src, bytes)), true);
 }
 
 static int32_t record(void *ctx, uint32_t index)
 {
-    return submit(ctx, notifying(write_op(NULL, NULL, 0), index), false);
+    return submit(ctx, &OP(NOTIFY(index)), false);
 }
 
 static int32_t write_reduce(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t count,
                             HcommDataType data_type, HcommReduceOp reduce_op)
 {
     (void)thread;
-    return submit(ctx, reducing(write_op(dst, src, count), data_type, reduce_op), true);
+    return submit(ctx, &OP(WRITE(dst, src, count), REDUCE(data_type, reduce_op)), true);
 }
 
 static int32_t write_reduce_notify(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t count,
                                    HcommDataType data_type, HcommReduceOp reduce_op, uint32_t index)
 {
     (void)thread;
-    return submit(ctx, notifying(reducing(write_op(dst, src, count), data_type, reduce_op), index), true);
+    return submit(ctx, &OP(WRITE(dst, src, count), REDUCE(data_type, reduce_op), NOTIFY(index)), true);
 }
 
 static int32_t read_reduce(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t count,
                            HcommDataType data_type, HcommReduceOp reduce_op)
 {
     (void)thread;
-    return submit(ctx, reducing(read_op(dst, src, count), data_type, reduce_op), true);
+    return submit(ctx, &OP(READ(dst, src, count), REDUCE(data_type, reduce_op)), true);
 }
 
 static int32_t wait_notify(void *ctx, uint32_t index, uint32_t timeout_s)
@@ -174,38 +157,36 @@ static int32_t fence(void *ctx)
 static int32_t check_entry(struct kit_channel *channel, const HcommBatchTransferDesc *entry,
                            struct kit_op *op)
 {
-#define INFO entry->transferInfo
+#define INFO(member) entry->transferInfo.member
+#define RANGE(kind, member, length) kind(INFO(member).dst, INFO(member).src, INFO(member).length)
+#define REDUCTION(member) REDUCE(INFO(member).dataType, INFO(member).reduceOp)
     switch (entry->transType) {
     case HCOMM_TRANSFER_TYPE_WRITE:
-        *op = write_op(INFO.write.dst, INFO.write.src, INFO.write.len);
+        *op = OP(RANGE(WRITE, write, len));
         break;
     case HCOMM_TRANSFER_TYPE_WRITE_WITH_NOTIFY:
-        *op =
-            notifying(write_op(INFO.writeWithNotify.dst, INFO.writeWithNotify.src, INFO.writeWithNotify.len),
-                      INFO.writeWithNotify.notifyIdx);
+        *op = OP(RANGE(WRITE, writeWithNotify, len), NOTIFY(INFO(writeWithNotify).notifyIdx));
         break;
     case HCOMM_TRANSFER_TYPE_WRITE_REDUCE:
-    case HCOMM_TRANSFER_TYPE_WRITE_REDUCE_WITH_NOTIFY: /* the two members begin alike */
-        *op = reducing(write_op(INFO.reduce.dst, INFO.reduce.src, INFO.reduce.count), INFO.reduce.dataType,
-                       INFO.reduce.reduceOp);
-        if (entry->transType == HCOMM_TRANSFER_TYPE_WRITE_REDUCE_WITH_NOTIFY)
-            *op = notifying(*op, INFO.writeReduceWithNotify.notifyIdx);
+        *op = OP(RANGE(WRITE, reduce, count), REDUCTION(reduce));
+        break;
+    case HCOMM_TRANSFER_TYPE_WRITE_REDUCE_WITH_NOTIFY:
+        *op = OP(RANGE(WRITE, writeReduceWithNotify, count), REDUCTION(writeReduceWithNotify),
+                 NOTIFY(INFO(writeReduceWithNotify).notifyIdx));
         break;
     case HCOMM_TRANSFER_TYPE_READ:
-        *op = read_op(INFO.read.dst, INFO.read.src, INFO.read.len);
+        *op = OP(RANGE(READ, read, len));
         break;
     case HCOMM_TRANSFER_TYPE_READ_REDUCE:
-        *op = reducing(read_op(INFO.reduce.dst, INFO.reduce.src, INFO.reduce.count), INFO.reduce.dataType,
-                       INFO.reduce.reduceOp);
+        *op = OP(RANGE(READ, reduce, count), REDUCTION(reduce));
         break;
     case HCOMM_TRANSFER_TYPE_NOTIFY_RECORD:
-        *op = notifying(write_op(NULL, NULL, 0), INFO.notifyRecord.notifyIdx);
+        *op = OP(NOTIFY(INFO(notifyRecord).notifyIdx));
         break;
     default:
         return KIT_ERROR(HCCL_E_PARA, "%s: batch transfer type %d is unknown", channel->label,
                          (int)entry->transType);
     }
-#undef INFO
     return check(channel, op, entry->transType != HCOMM_TRANSFER_TYPE_NOTIFY_RECORD);
 }
 
