@@ -107,7 +107,7 @@ int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op)
 
     if (op->kind != KIT_OP_WRITE || op->bytes > SHM_INLINE_BYTES - KIT_FRAME_BYTES)
         return kit_stream_post(&channel->stream.channel, op);
-    pthread_mutex_lock(&tx->lock);
+    kit_lock_take(&tx->lock);
     const bool sends = tx->queued_bytes == 0 && !tx->broken && room(channel, channel->consumed_seen) != 0;
     if (sends) {
         const struct kit_frame frame = kit_frame_of_write(op);
@@ -117,7 +117,7 @@ int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op)
         publish(channel, slot, KIT_FRAME_BYTES + op->bytes);
         kit_stream_count_write(tx);
     }
-    pthread_mutex_unlock(&tx->lock);
+    kit_lock_give(&tx->lock);
     return sends ? HCCL_SUCCESS : kit_stream_post(&channel->stream.channel, op);
 }
 

@@ -28,16 +28,12 @@ int32_t kit_stream_init(struct kit_stream *stream, const struct kit_carrier *car
     if (stream->requests == NULL)
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
     stream->carrier = carrier;
-    pthread_mutex_init(&stream->tx.lock, NULL);
-    pthread_mutex_init(&stream->rx.lock, NULL);
     return HCCL_SUCCESS;
 }
 
 void kit_stream_fini(struct kit_channel *channel)
 {
     struct kit_stream *stream = (struct kit_stream *)channel;
-    pthread_mutex_destroy(&stream->tx.lock);
-    pthread_mutex_destroy(&stream->rx.lock);
     free(stream->tx.buffer);
     free(stream->tx.segments);
     free(stream->requests);
@@ -233,9 +229,9 @@ static bool flush(struct kit_stream *stream)
 
 bool kit_stream_flush(struct kit_stream *stream)
 {
-    pthread_mutex_lock(&stream->tx.lock);
+    kit_lock_take(&stream->tx.lock);
     const bool moved = flush(stream);
-    pthread_mutex_unlock(&stream->tx.lock);
+    kit_lock_give(&stream->tx.lock);
     return moved;
 }
 
@@ -243,13 +239,13 @@ bool kit_stream_reply(struct kit_stream *stream, const struct kit_frame *frame, 
 {
     struct kit_sender *tx = &stream->tx;
 
-    pthread_mutex_lock(&tx->lock);
+    kit_lock_take(&tx->lock);
     const bool allowed = frame->type != KIT_FRAME_ANSWER || tx->answers < KIT_STREAM_REQUESTS;
     /* Whatever is queued will show life as well as a PONG. */
     if (allowed && (frame->type != KIT_FRAME_PONG || tx->queued_bytes == 0))
         enqueue(stream, frame, payload);
     publish(tx);
-    pthread_mutex_unlock(&tx->lock);
+    kit_lock_give(&tx->lock);
     return allowed;
 }
 
@@ -270,10 +266,10 @@ static bool has_request_room(void *argument)
 static inline int32_t lock_with(struct kit_stream *stream, bool (*room)(void *))
 {
     for (;;) {
-        pthread_mutex_lock(&stream->tx.lock);
+        kit_lock_take(&stream->tx.lock);
         if (room(stream))
             return HCCL_SUCCESS;
-        pthread_mutex_unlock(&stream->tx.lock);
+        kit_lock_give(&stream->tx.lock);
         const int32_t result = kit_channel_await(&stream->channel, room, stream);
         if (result != HCCL_SUCCESS)
             return result;
@@ -316,7 +312,7 @@ int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
         publish(tx);
     else
         flush(stream);
-    pthread_mutex_unlock(&tx->lock);
+    kit_lock_give(&tx->lock);
     if (held)
         kit_channel_poll_soon(channel);
     return HCCL_SUCCESS;
@@ -346,26 +342,26 @@ int32_t kit_stream_fence(struct kit_channel *channel)
         flush(stream);
     }
     struct ticket ticket = {stream, LOAD(stream->tx.issued)};
-    pthread_mutex_unlock(&stream->tx.lock);
+    kit_lock_give(&stream->tx.lock);
     return kit_channel_await(channel, is_answered, &ticket);
 }
 
 void kit_stream_ping(struct kit_channel *channel)
 {
     struct kit_stream *stream = (struct kit_stream *)channel;
-    pthread_mutex_lock(&stream->tx.lock);
+    kit_lock_take(&stream->tx.lock);
     enqueue(stream, &(struct kit_frame){.type = KIT_FRAME_PING}, NULL);
     flush(stream);
-    pthread_mutex_unlock(&stream->tx.lock);
+    kit_lock_give(&stream->tx.lock);
 }
 
 void kit_stream_quiesce(struct kit_channel *channel)
 {
     struct kit_stream *stream = (struct kit_stream *)channel;
-    pthread_mutex_lock(&stream->rx.lock);
-    pthread_mutex_lock(&stream->tx.lock);
-    pthread_mutex_unlock(&stream->tx.lock);
-    pthread_mutex_unlock(&stream->rx.lock);
+    kit_lock_take(&stream->rx.lock);
+    kit_lock_take(&stream->tx.lock);
+    kit_lock_give(&stream->tx.lock);
+    kit_lock_give(&stream->rx.lock);
 }
 
 static bool is_sent(void *argument)

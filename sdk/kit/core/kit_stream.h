@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "kit_channel.h"
+#include "kit_lock.h"
 
 enum {
     KIT_FRAME_BYTES = 24,
@@ -48,7 +49,7 @@ struct kit_sink {
 };
 
 struct kit_sender {
-    pthread_mutex_t lock;
+    struct kit_lock lock;
     _Atomic bool pending; /* something is queued */
     _Atomic bool full;    /* callers must wait before they queue more */
     _Atomic uint64_t issued;
@@ -67,7 +68,7 @@ struct kit_sender {
 };
 
 struct kit_receiver {
-    pthread_mutex_t lock;
+    struct kit_lock lock;
     _Atomic uint64_t answered;
     _Atomic uint64_t writes_applied;
     _Atomic uint64_t farewell; /* after a GOODBYE, one more than the count in it */

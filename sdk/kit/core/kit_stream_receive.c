@@ -38,17 +38,22 @@ static bool may_touch(struct kit_stream *stream, uint64_t address, uint64_t byte
     return false;
 }
 
+static inline void complete_write(struct kit_stream *stream, bool notify, uint32_t notify_index)
+{
+    const uint64_t applied = atomic_load_explicit(&stream->rx.writes_applied, memory_order_relaxed);
+    atomic_store_explicit(&stream->rx.writes_applied, applied + 1, memory_order_relaxed);
+    if (notify)
+        kit_notify_post(&stream->channel.notify, notify_index);
+}
+
 static void complete(struct kit_stream *stream)
 {
     if (stream->rx.is_answer) {
         atomic_fetch_add(&stream->rx.answered, 1);
         kit_channel_wake(&stream->channel);
-        return;
+    } else {
+        complete_write(stream, stream->rx.notify, stream->rx.notify_index);
     }
-    const uint64_t applied = atomic_load_explicit(&stream->rx.writes_applied, memory_order_relaxed);
-    atomic_store_explicit(&stream->rx.writes_applied, applied + 1, memory_order_relaxed);
-    if (stream->rx.notify)
-        kit_notify_post(&stream->channel.notify, stream->rx.notify_index);
 }
 
 static void expect_payload(struct kit_stream *stream, const struct kit_sink *sink)
@@ -197,6 +202,27 @@ static size_t take_bytes(struct kit_stream *stream, const uint8_t *data, size_t 
     return bytes;
 }
 
+/* A small write that has arrived whole and alone, and is in order, needs none of the state above. */
+static inline bool take_small_write(struct kit_stream *stream, const uint8_t *data, size_t bytes)
+{
+    struct kit_receiver *rx = &stream->rx;
+
+    if (bytes < KIT_FRAME_BYTES || rx->sink.bytes != 0 || rx->partial_bytes != 0)
+        return false;
+    const struct kit_frame frame = kit_frame_decode(data);
+    if (frame.type != KIT_FRAME_WRITE || frame.flags > KIT_FRAME_NOTIFY ||
+        frame.bytes != bytes - KIT_FRAME_BYTES ||
+        (frame.flags != 0 && frame.notify_index >= stream->channel.notify_num))
+        return false;
+    const struct kit_region *region =
+        kit_regions_find(&stream->channel.endpoint->regions, frame.address, frame.bytes);
+    if (region == NULL || region->read_only)
+        return false;
+    kit_dma_copy((uint8_t *)(uintptr_t)frame.address, data + KIT_FRAME_BYTES, frame.bytes);
+    complete_write(stream, frame.flags != 0, frame.notify_index);
+    return true;
+}
+
 static ssize_t receive_buffered(struct kit_stream *stream)
 {
     struct kit_receiver *rx = &stream->rx;
@@ -205,7 +231,8 @@ static ssize_t receive_buffered(struct kit_stream *stream)
     const ssize_t shown = stream->carrier->peek(stream, &data);
     if (shown <= 0)
         return shown;
-    for (size_t left = (size_t)shown; left > 0 && !rx->closed;) {
+    for (size_t left = take_small_write(stream, data, (size_t)shown) ? 0 : (size_t)shown;
+         left > 0 && !rx->closed;) {
         const size_t used = rx->sink.bytes == 0 ? take_header(stream, data, left)
                             : rx->sink.reduce   ? take_elements(stream, data, left)
                                                 : take_bytes(stream, data, left);
@@ -234,7 +261,8 @@ static bool receive(struct kit_stream *stream)
 {
     struct kit_receiver *rx = &stream->rx;
 
-    if (rx->closed || !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes, true))
+    if (rx->closed ||
+        (rx->sink.bytes != 0 && !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes, true)))
         return false;
     const bool in_place =
         rx->sink.bytes >= IN_PLACE_BYTES && !rx->sink.reduce && stream->carrier->receive != NULL;
@@ -262,9 +290,9 @@ bool kit_stream_poll(struct kit_channel *channel)
     bool moved = false;
 
     /* If another thread is receiving, it wakes whoever needs what it finds. */
-    if (pthread_mutex_trylock(&stream->rx.lock) == 0) {
+    if (kit_lock_try(&stream->rx.lock)) {
         moved = receive(stream);
-        pthread_mutex_unlock(&stream->rx.lock);
+        kit_lock_give(&stream->rx.lock);
     }
     return send_pending(stream) || moved;
 }
@@ -274,10 +302,10 @@ bool kit_stream_serve(struct kit_stream *stream)
     const uint64_t start_ns = kit_now_ns();
 
     for (uint64_t active_ns = start_ns;;) {
-        pthread_mutex_lock(&stream->rx.lock);
+        kit_lock_take(&stream->rx.lock);
         const bool received = receive(stream);
         const bool mid_payload = stream->rx.sink.bytes != 0;
-        pthread_mutex_unlock(&stream->rx.lock);
+        kit_lock_give(&stream->rx.lock);
         const bool moved = send_pending(stream) || received;
 
         /* In the middle of a transfer more is about to come, and that is cheaper than a wake-up. */

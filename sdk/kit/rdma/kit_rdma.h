@@ -9,8 +9,8 @@
 #define KIT_RDMA_H
 
 #include "kit_channel.h"
+#include "kit_lock.h"
 #include "kit_log.h"
-#include "kit_rdma_lock.h"
 #include "kit_reduce.h"
 
 enum {

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Our transports beside UCX, libfabric and the bare floors: ./run.sh bench transport [rows] [scale] [sweep]
-# BENCH_CPUS (0,1), BENCH_RUNS (5) and BENCH_MS (300) set the processors, the repeats and each run's length.
+# BENCH_CPUS (0,1), BENCH_RUNS (9) and BENCH_MS (200) set the processors, the repeats and each run's length.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 build=${HCOMM_BUILD_DIR:?run this as ./run.sh bench transport}
 out=$build/bench
 cpus=${BENCH_CPUS:-0,1}
-runs=${BENCH_RUNS:-5}
-ms=${BENCH_MS:-300}
+runs=${BENCH_RUNS:-9}
+ms=${BENCH_MS:-200}
 mkdir -p "$out"
 
 ucx_perftest=ucx_perftest
@@ -22,7 +22,7 @@ ours() { "$build/hcomm-perf" --json --cpus "$cpus" --duration-ms "$ms" --protoco
 peer() { "$build/tests/bench_peers" "$1" "$2" "$3" "${cpus%,*}" "${cpus#*,}" "$ms"; }
 dispatch() { taskset -c "${cpus%,*}" "$build/tests/bench_dispatch" "$1"; }
 
-# ucx TRANSPORTS TEST BYTES ITERATIONS
+# ucx TRANSPORTS TEST BYTES ITERATIONS [OPTION...]
 ucx() (
     local port=$((20000 + RANDOM % 10000)) line=
     export UCX_TLS=$1 UCX_NET_DEVICES=lo UCX_LOG_LEVEL=error
@@ -30,7 +30,7 @@ ucx() (
     for _ in {1..100}; do
         sleep 0.05
         line=$(timeout 120 "$ucx_perftest" 127.0.0.1 -p $port -c "${cpus%,*}" -t "$2" -s "$3" -n "$4" \
-            -w $(($4 / 10 + 1)) -f -v 2>/dev/null | tail -n 1) && break
+            -w $(($4 / 10 + 1)) -f -v "${@:5}" 2>/dev/null | tail -n 1) && break
     done
     wait $!
     awk -F, '{ printf "{\"latency_us\":%s,\"mib_per_s\":%s,\"ops_per_s\":%s}\n", $2, $(NF - 2), $NF }' <<<"$line"
@@ -59,7 +59,8 @@ rows() {
     row "Shared memory, 8 B latency, us" latency_us 1 \
         "ours, HcommNicMemAlloc=ours 2 write_lat 8 $shared" "the same, --touch=ours 2 write_lat 8 $shared --touch" \
         "UCX ucp_put_lat=ucx sm ucp_put_lat 8 1000000" "ours, heap=ours 2 write_lat 8" \
-        "UCX tag_lat=ucx sm tag_lat 8 1000000" "libfabric shm=peer fabric:shm lat 8" "one cache line=peer line lat 8"
+        "UCX tag_lat=ucx sm tag_lat 8 1000000" "the same, thread-safe=ucx sm tag_lat 8 1000000 -M multi" \
+        "libfabric shm=peer fabric:shm lat 8" "one cache line=peer line lat 8"
     row "Shared memory, 8 B rate, M/s" ops_per_s 1e-6 \
         "ours, HcommNicMemAlloc=ours 2 write_bw 8 $shared" "UCX ucp_put_bw=ucx sm ucp_put_bw 8 10000000" \
         "ours, heap=ours 2 write_bw 8" "UCX tag_bw=ucx sm tag_bw 8 3000000" "libfabric shm=peer fabric:shm bw 8"
@@ -73,7 +74,7 @@ rows() {
     row "TCP, 8 B rate, M/s" ops_per_s 1e-6 \
         "ours=ours 1100 write_bw 8" "UCX ucp_put_bw=ucx tcp ucp_put_bw 8 60000" "libfabric tcp=peer fabric:tcp bw 8"
     row "TCP, 1 MiB, MiB/s" mib_per_s 1 \
-        "ours=ours 1100 write_bw $mib" "bare socket=peer socket bw $mib" "UCX tag_bw=ucx tcp tag_bw $mib 2000" \
+        "ours=ours 1100 write_bw $mib" "bare socket=peer socket bw $mib" "UCX tag_bw=ucx tcp tag_bw $mib 1000" \
         "libfabric tcp=peer fabric:tcp bw $mib"
 }
 

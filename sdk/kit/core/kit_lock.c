@@ -1,4 +1,4 @@
-#include "kit_rdma_lock.h"
+#include "kit_lock.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

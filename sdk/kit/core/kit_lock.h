@@ -1,6 +1,6 @@
 /* A mutex whose uncontended path is inline: a pthread mutex costs more than the rest of a small write. */
-#ifndef KIT_RDMA_LOCK_H
-#define KIT_RDMA_LOCK_H
+#ifndef KIT_LOCK_H
+#define KIT_LOCK_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
