@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Our transports beside UCX, libfabric and the bare floors: ./run.sh bench transport [rows] [scale] [sweep]
-# BENCH_CPUS (0,1), BENCH_RUNS (9) and BENCH_MS (200) set the processors, the repeats and each run's length.
+# BENCH_CPUS (0,1), BENCH_RUNS (21) and BENCH_MS (100) set the processors, the repeats and each run's length.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 build=${HCOMM_BUILD_DIR:?run this as ./run.sh bench transport}
 out=$build/bench
 cpus=${BENCH_CPUS:-0,1}
-runs=${BENCH_RUNS:-9}
-ms=${BENCH_MS:-200}
+runs=${BENCH_RUNS:-21}
+ms=${BENCH_MS:-100}
 mkdir -p "$out"
 
 ucx_perftest=ucx_perftest
@@ -58,23 +58,23 @@ rows() {
     row "Dispatch, cycles" cycles 1 "built-in=dispatch 2" "plugin=dispatch 1100"
     row "Shared memory, 8 B latency, us" latency_us 1 \
         "ours, HcommNicMemAlloc=ours 2 write_lat 8 $shared" "the same, --touch=ours 2 write_lat 8 $shared --touch" \
-        "UCX ucp_put_lat=ucx sm ucp_put_lat 8 1000000" "ours, heap=ours 2 write_lat 8" \
-        "UCX tag_lat=ucx sm tag_lat 8 1000000" "the same, thread-safe=ucx sm tag_lat 8 1000000 -M multi" \
+        "UCX ucp_put_lat=ucx sm ucp_put_lat 8 500000" "ours, heap=ours 2 write_lat 8" \
+        "UCX tag_lat=ucx sm tag_lat 8 500000" "the same, thread-safe=ucx sm tag_lat 8 500000 -M multi" \
         "libfabric shm=peer fabric:shm lat 8" "one cache line=peer line lat 8"
     row "Shared memory, 8 B rate, M/s" ops_per_s 1e-6 \
         "ours, HcommNicMemAlloc=ours 2 write_bw 8 $shared" "UCX ucp_put_bw=ucx sm ucp_put_bw 8 10000000" \
         "ours, heap=ours 2 write_bw 8" "UCX tag_bw=ucx sm tag_bw 8 3000000" "libfabric shm=peer fabric:shm bw 8"
     row "Shared memory, 1 MiB, MiB/s" mib_per_s 1 \
         "ours, HcommNicMemAlloc=ours 2 write_bw $mib $shared" "memcpy=peer memcpy bw $mib" \
-        "UCX ucp_put_bw=ucx sm ucp_put_bw $mib 10000" "ours, heap=ours 2 write_bw $mib" \
-        "UCX tag_bw=ucx sm tag_bw $mib 5000" "libfabric shm=peer fabric:shm bw $mib"
+        "UCX ucp_put_bw=ucx sm ucp_put_bw $mib 2000" "ours, heap=ours 2 write_bw $mib" \
+        "UCX tag_bw=ucx sm tag_bw $mib 2000" "libfabric shm=peer fabric:shm bw $mib"
     row "TCP, 8 B latency, us" latency_us 1 \
-        "ours=ours 1100 write_lat 8" "bare socket=peer socket lat 8" "UCX tag_lat=ucx tcp tag_lat 8 30000" \
+        "ours=ours 1100 write_lat 8" "bare socket=peer socket lat 8" "UCX tag_lat=ucx tcp tag_lat 8 15000" \
         "libfabric tcp=peer fabric:tcp lat 8"
     row "TCP, 8 B rate, M/s" ops_per_s 1e-6 \
-        "ours=ours 1100 write_bw 8" "UCX ucp_put_bw=ucx tcp ucp_put_bw 8 60000" "libfabric tcp=peer fabric:tcp bw 8"
+        "ours=ours 1100 write_bw 8" "UCX ucp_put_bw=ucx tcp ucp_put_bw 8 25000" "libfabric tcp=peer fabric:tcp bw 8"
     row "TCP, 1 MiB, MiB/s" mib_per_s 1 \
-        "ours=ours 1100 write_bw $mib" "bare socket=peer socket bw $mib" "UCX tag_bw=ucx tcp tag_bw $mib 1000" \
+        "ours=ours 1100 write_bw $mib" "bare socket=peer socket bw $mib" "UCX tag_bw=ucx tcp tag_bw $mib 400" \
         "libfabric tcp=peer fabric:tcp bw $mib"
 }
 
