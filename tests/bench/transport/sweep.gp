@@ -8,8 +8,8 @@ set grid
 set key bottom right
 set xlabel "Bytes in each write"
 set ylabel "MiB/s"
-set xrange [8:67108864]
-set yrange [1:100000]
+set xrange [6:90000000]
+set yrange [1:300000]
 set xtics ("8" 8, "512" 512, "32 Ki" 32768, "2 Mi" 2097152, "64 Mi" 67108864)
 set style data linespoints
 set title "Shared memory"
