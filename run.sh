@@ -159,7 +159,7 @@ fuzz)
 package)
     need build package
     build=$build/package
-    compile -DCMAKE_BUILD_TYPE=Release "-DHCOMM_AGENT_BUNDLES=${build%/*}/lib/hcomm_agent"
+    compile -DCMAKE_BUILD_TYPE=Release
     cd "$build"
     cpack -G 'DEB;TGZ' >&2
     ls "$build"/*.deb "$build"/*.tar.gz

@@ -39,10 +39,6 @@ install(FILES LICENSE README.md DESTINATION share/doc/hcomm-nic COMPONENT runtim
 install(DIRECTORY docs DESTINATION share/doc/hcomm-nic COMPONENT runtime
         FILES_MATCHING PATTERN "*.md" PATTERN "*.svg" PATTERN "*.png")
 
-set(HCOMM_AGENT_BUNDLES "${HCOMM_LIB_DIR}/hcomm_agent" CACHE PATH "Agents built for other architectures, if any")
-install(DIRECTORY "${HCOMM_AGENT_BUNDLES}/" DESTINATION lib/hcomm_agent USE_SOURCE_PERMISSIONS
-        COMPONENT monitor OPTIONAL)
-
 if(NOT HCOMM_TOP_LEVEL)
     return()
 endif()
