@@ -32,6 +32,7 @@ struct kit_reactor {
     /* By descriptor, so that an event for a watch that has just gone finds nothing. */
     struct kit_watch **watches;
     size_t watch_capacity;
+    pthread_mutex_t table_lock; /* also held to change those two, so that a fork copies them whole */
     struct kit_list listeners;
 
     pthread_mutex_t timer_lock;
@@ -43,17 +44,18 @@ static pthread_mutex_t instance_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kit_reactor *instance;
 static bool fork_handled;
 
+/* Not the reactor's lock: that is held across calls to a device library, whose own handler may have run. */
 static void before_fork(void)
 {
     pthread_mutex_lock(&instance_lock);
     if (instance != NULL)
-        kit_reactor_lock(instance);
+        pthread_mutex_lock(&instance->table_lock);
 }
 
 static void after_fork(void)
 {
     if (instance != NULL)
-        kit_reactor_unlock(instance);
+        pthread_mutex_unlock(&instance->table_lock);
     pthread_mutex_unlock(&instance_lock);
 }
 
@@ -161,24 +163,37 @@ static void run_timers(struct kit_reactor *reactor)
     pthread_mutex_unlock(&reactor->timer_lock);
 }
 
-int32_t kit_watch_add(struct kit_reactor *reactor, struct kit_watch *watch, uint32_t events)
+static bool grow_table(struct kit_reactor *reactor, size_t capacity)
 {
-    const size_t index = (size_t)watch->fd;
-    struct epoll_event event = {.events = events, .data.fd = watch->fd};
-
-    if (index >= reactor->watch_capacity) {
-        const size_t capacity = 2 * index + EVENT_BATCH;
-        struct kit_watch **watches = realloc(reactor->watches, capacity * sizeof(struct kit_watch *));
-        if (watches == NULL)
-            return KIT_ERROR(HCCL_E_MEMORY, "no memory to watch a descriptor");
+    pthread_mutex_lock(&reactor->table_lock);
+    struct kit_watch **watches = realloc(reactor->watches, capacity * sizeof(struct kit_watch *));
+    if (watches != NULL) {
         for (size_t i = reactor->watch_capacity; i < capacity; i++)
             watches[i] = NULL;
         reactor->watches = watches;
         reactor->watch_capacity = capacity;
     }
+    pthread_mutex_unlock(&reactor->table_lock);
+    return watches != NULL;
+}
+
+static void set_watch(struct kit_reactor *reactor, size_t index, struct kit_watch *watch)
+{
+    pthread_mutex_lock(&reactor->table_lock);
+    reactor->watches[index] = watch;
+    pthread_mutex_unlock(&reactor->table_lock);
+}
+
+int32_t kit_watch_add(struct kit_reactor *reactor, struct kit_watch *watch, uint32_t events)
+{
+    const size_t index = (size_t)watch->fd;
+    struct epoll_event event = {.events = events, .data.fd = watch->fd};
+
+    if (index >= reactor->watch_capacity && !grow_table(reactor, 2 * index + EVENT_BATCH))
+        return KIT_ERROR(HCCL_E_MEMORY, "no memory to watch a descriptor");
     if (epoll_ctl(reactor->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) != 0)
         return KIT_ERROR(HCCL_E_SYSCALL, "cannot watch a descriptor: %s", kit_strerror(errno));
-    reactor->watches[index] = watch;
+    set_watch(reactor, index, watch);
     return HCCL_SUCCESS;
 }
 
@@ -188,7 +203,7 @@ void kit_watch_remove(struct kit_reactor *reactor, struct kit_watch *watch)
     if (watch->fd < 0 || index >= reactor->watch_capacity || reactor->watches[index] != watch)
         return;
     epoll_ctl(reactor->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-    reactor->watches[index] = NULL;
+    set_watch(reactor, index, NULL);
 }
 
 void kit_watch_change(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events)
@@ -243,6 +258,7 @@ static void destroy(struct kit_reactor *reactor)
     if (reactor->epoll_fd >= 0)
         close(reactor->epoll_fd);
     pthread_mutex_destroy(&reactor->timer_lock);
+    pthread_mutex_destroy(&reactor->table_lock);
     pthread_mutex_destroy(&reactor->lock);
     free(reactor->watches);
     free(reactor);
@@ -277,6 +293,7 @@ static int32_t create_instance(void)
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for the progress thread");
     pthread_mutex_init(&reactor->lock, NULL);
     pthread_mutex_init(&reactor->timer_lock, NULL);
+    pthread_mutex_init(&reactor->table_lock, NULL);
     kit_list_init(&reactor->listeners);
     kit_list_init(&reactor->timers);
     reactor->alarm_ns = NEVER_NS;
