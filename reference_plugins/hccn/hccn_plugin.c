@@ -6,6 +6,7 @@
 #include "diag_udp.h"
 #include "hccn_probe.h"
 #include "hccn_tool.h"
+#include "kit_caps.h"
 #include "kit_log.h"
 #include "kit_option.h"
 
@@ -347,9 +348,9 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
         .stopResponder = stop_responder,
         .probe = probe,
     };
-    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+    if (KIT_ASKS_FOR(CAPS, name, version))
         return &caps;
-    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+    if (KIT_ASKS_FOR(DIAG, name, version))
         return &diag;
     return NULL;
 }

@@ -1,4 +1,5 @@
 /* The entry points of the RoCE plugin. */
+#include "kit_caps.h"
 #include "roce.h"
 #include "roce_diag.h"
 
@@ -31,7 +32,7 @@ static const struct kit_transport transport = {
 };
 
 static const HcommNicCaps caps = {
-    KIT_RDMA_CAPS,
+    KIT_STRICT_CAPS(HCOMM_NIC_CAP_CROSS_HOST),
     .description = "RoCE v2 on libibverbs",
     .version = HCOMM_NIC_VERSION_STRING,
     .optionCount = ROCE_OPTION_COUNT,
@@ -64,9 +65,9 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
 
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
-    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+    if (KIT_ASKS_FOR(CAPS, name, version))
         return &caps;
-    if (name != NULL && strcmp(name, HCOMM_NIC_DIAG_NAME) == 0 && version == HCOMM_NIC_DIAG_VERSION)
+    if (KIT_ASKS_FOR(DIAG, name, version))
         return roce_diag_extension();
     return NULL;
 }

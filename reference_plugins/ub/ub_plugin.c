@@ -1,4 +1,5 @@
 /* The entry points of the UB plugin. It has run on the mock only, never on UB hardware. */
+#include "kit_caps.h"
 #include "ub.h"
 
 #define PREFIX "HCOMM_NIC_UB_"
@@ -34,7 +35,7 @@ static const struct kit_transport transport = {
 };
 
 static const HcommNicCaps caps = {
-    KIT_RDMA_CAPS,
+    KIT_STRICT_CAPS(HCOMM_NIC_CAP_CROSS_HOST),
 #ifdef HCOMM_URMA_MOCK_MARKER
     .description = "UB on liburma, built for the mock",
 #else
@@ -71,7 +72,7 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
 
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
-    if (name != NULL && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == HCOMM_NIC_CAPS_VERSION)
+    if (KIT_ASKS_FOR(CAPS, name, version))
         return &caps;
     return NULL;
 }

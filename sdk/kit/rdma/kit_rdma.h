@@ -256,11 +256,4 @@ void kit_rdma_ping(struct kit_channel *base);
     .fence = kit_rdma_fence, .is_settled = kit_rdma_is_settled, .poll = kit_rdma_poll, .arm = kit_rdma_arm, \
     .ping = kit_rdma_ping
 
-/* The members of HcommNicCaps that follow from it. */
-#define KIT_RDMA_CAPS                                                                       \
-    .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(HcommNicCaps), 0}, \
-    .flags = HCOMM_NIC_CAP_DATA_PLANE | HCOMM_NIC_CAP_STRICT | HCOMM_NIC_CAP_CROSS_HOST,    \
-    .channelSlots = HCOMM_NIC_ALL_CHANNEL_SLOTS, .reduceTypes = KIT_REDUCE_TYPE_MASK,       \
-    .reduceOps = KIT_REDUCE_OP_MASK, .maxNotifyNum = KIT_MAX_NOTIFY_NUM, .setHost = kit_set_host
-
 #endif
