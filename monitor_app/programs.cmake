@@ -1,6 +1,9 @@
 # The parts that build on the others, and the programs. Each is left out when a part that it needs was.
 
-set(subcommands monitor_config)
+hcomm_add_library(monitor_program SOURCES main/program.c
+    LIBS monitor_common PkgConfig::JANSSON PkgConfig::LIBEVENT PkgConfig::OPENSSL)
+
+set(subcommands monitor_program monitor_config)
 set(features "")
 
 if(TARGET monitor_rundir AND TARGET monitor_watch)
@@ -13,14 +16,16 @@ if(TARGET monitor_rundir AND TARGET monitor_watch)
     if(TARGET monitor_report)
         target_compile_definitions(monitor_controller PUBLIC MONITOR_HAS_REPORT)
     endif()
-    hcomm_add_program(probe_topo COMPONENT monitor SOURCES main/one_command.c LIBS monitor_controller)
-    hcomm_add_program(probe_controller COMPONENT monitor SOURCES main/one_command.c LIBS monitor_controller)
+    hcomm_add_program(probe_topo COMPONENT monitor SOURCES main/one_command.c
+        LIBS monitor_program monitor_controller)
+    hcomm_add_program(probe_controller COMPONENT monitor SOURCES main/one_command.c
+        LIBS monitor_program monitor_controller)
     target_compile_definitions(probe_topo PRIVATE MONITOR_COMMAND=topo_command)
     target_compile_definitions(probe_controller PRIVATE MONITOR_COMMAND=probe_command)
 endif()
 
 if(TARGET monitor_agent)
-    hcomm_add_program(rpc_host COMPONENT monitor SOURCES main/one_command.c LIBS monitor_agent)
+    hcomm_add_program(rpc_host COMPONENT monitor SOURCES main/one_command.c LIBS monitor_program monitor_agent)
     target_compile_definitions(rpc_host PRIVATE MONITOR_COMMAND=agent_command)
 endif()
 

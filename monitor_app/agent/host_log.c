@@ -37,11 +37,11 @@ static char *list_targets(const struct probe_batch *batch)
 {
     char *text = NULL;
     size_t size = 0;
-    FILE *out = mon_allocated(open_memstream(&text, &size));
+    FILE *out = mon_open_text(&text, &size);
     for (uint32_t i = 0; i < batch->count; i++)
         fprintf(out, "target[%u]=%s,srcPort=%u\n", i, batch->tasks[i].peer.text, batch->tasks[i].sport);
-    fclose(out);
-    return mon_allocated(text);
+    mon_close_text(out);
+    return text;
 }
 
 static void print_setup(FILE *out, const struct page *page)
@@ -149,7 +149,7 @@ static bool write_page(struct host_log *log, const struct page *page, bool setup
     const struct probe_batch *batch = page->batch;
     char *text = NULL;
     size_t size = 0;
-    FILE *out = mon_allocated(open_memstream(&text, &size));
+    FILE *out = mon_open_text(&text, &size);
     fprintf(out, "devId=%u\nsrcDevIp=%s\ntimes=%u\nintervalMs=%u\ntargetNum=%u\n%s---\n",
             page->device->config.id, page->address, setup ? 0 : batch->work->times, batch->work->interval_ms,
             batch->count, log->targets);
@@ -157,7 +157,7 @@ static bool write_page(struct host_log *log, const struct page *page, bool setup
         print_setup(out, page);
     else
         print_packets(out, batch);
-    fclose(out);
+    mon_close_text(out);
     char *folder = mon_format("%s/npu%u", log->directory, page->device->config.id);
     char *path = next_path(log, folder);
     bool ok = mon_make_directories(folder, 0700, err) &&

@@ -77,6 +77,11 @@ void *mon_allocated(void *memory)
     return memory;
 }
 
+void *mon_malloc(size_t size)
+{
+    return mon_allocated(malloc(size != 0 ? size : 1));
+}
+
 void *mon_calloc(size_t count, size_t size)
 {
     return mon_allocated(calloc(count != 0 ? count : 1, size != 0 ? size : 1));
@@ -102,15 +107,45 @@ char *mon_format(const char *format, ...)
     return mon_allocated(length < 0 ? NULL : text);
 }
 
+struct text_stream {
+    char **text;
+    size_t *size;
+    size_t capacity;
+};
+
+static ssize_t append_text(void *cookie, const char *bytes, size_t count)
+{
+    struct text_stream *stream = cookie;
+    if (count >= stream->capacity - *stream->size) {
+        stream->capacity = 2 * stream->capacity + count;
+        *stream->text = mon_realloc(*stream->text, stream->capacity, 1);
+    }
+    memcpy(*stream->text + *stream->size, bytes, count);
+    *stream->size += count;
+    (*stream->text)[*stream->size] = '\0';
+    return (ssize_t)count;
+}
+
+static int close_text(void *cookie)
+{
+    free(cookie);
+    return 0;
+}
+
+/* Not open_memstream(): when glibc's cannot grow it drops text, and neither ferror() nor fclose() says so. */
 FILE *mon_open_text(char **text, size_t *size)
 {
-    return mon_allocated(open_memstream(text, size));
+    struct text_stream *stream = mon_calloc(1, sizeof(*stream));
+    *stream = (struct text_stream){text, size, 1};
+    *text = mon_calloc(stream->capacity, 1);
+    *size = 0;
+    return mon_allocated(
+        fopencookie(stream, "w", (cookie_io_functions_t){.write = append_text, .close = close_text}));
 }
 
 void mon_close_text(FILE *stream)
 {
-    if (ferror(stream) || fclose(stream) != 0)
-        free(mon_allocated(NULL));
+    fclose(stream);
 }
 
 uint64_t mon_monotonic_ns(void)

@@ -56,6 +56,7 @@ void mon_log_redirect(mon_log_sink *sink, void *arg);
  */
 #define MON_ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
 void *mon_allocated(void *memory) MON_ALLOCATES; /* checks what a library allocated */
+void *mon_malloc(size_t size) MON_ALLOCATES;
 void *mon_calloc(size_t count, size_t size) MON_ALLOCATES;
 void *mon_realloc(void *memory, size_t count, size_t size) MON_ALLOCATES;
 char *mon_strdup(const char *text) MON_ALLOCATES;

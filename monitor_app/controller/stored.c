@@ -51,7 +51,7 @@ bool stored_write_candidates(const struct stored_files *files, const struct topo
 
     char *text = NULL;
     size_t size = 0;
-    FILE *out = mon_allocated(open_memstream(&text, &size));
+    FILE *out = mon_open_text(&text, &size);
     fputs("turn\tfrom_ip\tto_ip\tsrc_sport\tdirection\thops\n", out);
     for (uint32_t i = 0; i < count; i++) {
         const struct path *path = sorted[i];
@@ -63,8 +63,8 @@ bool stored_write_candidates(const struct stored_files *files, const struct topo
             fprintf(out, "%c%s", hop == 0 ? '\t' : ',', path_set_hop_text(paths, path->hops[hop]));
         fputc('\n', out);
     }
-    fclose(out);
-    bool ok = mon_write_file(files->candidates, mon_allocated(text), size, 0644, err);
+    mon_close_text(out);
+    bool ok = mon_write_file(files->candidates, text, size, 0644, err);
     free(text);
     free(sorted);
     return ok;

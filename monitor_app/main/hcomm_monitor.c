@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "mon_base.h"
 #include "mon_text.h"
+#include "program.h"
 
 static const struct command {
     const char *name;
@@ -42,7 +43,7 @@ static void print_help(FILE *out)
     fputs("\nEach command has --help. --version prints the version.\n", out);
 }
 
-int main(int argc, char **argv)
+static int choose_command(int argc, char **argv)
 {
     const char *names[MON_COUNT(commands)];
     const char *word = argc > 1 ? argv[1] : NULL;
@@ -65,4 +66,9 @@ int main(int argc, char **argv)
     else
         mon_log_error("unknown command \"%s\"; see hcomm-monitor --help", word);
     return MON_EXIT_MISUSE;
+}
+
+int main(int argc, char **argv)
+{
+    return program_run(choose_command, argc, argv);
 }

@@ -27,6 +27,14 @@ static void every_program_has_help_and_refuses_misuse(void **state)
     assert_holds(bench.err, "cannot read config.json");
 }
 
+static void results_that_cannot_be_written_are_an_error(void **state)
+{
+    (void)state;
+    bench_expect(2, ARGS("/bin/sh", "-c", "exec \"$0\" inspect --backend sim ip >/dev/full",
+                         PROGRAM("hcomm-monitor")));
+    assert_holds(bench.err, "cannot write to standard output: No space left");
+}
+
 static void inspect_answers_in_json(void **state)
 {
     (void)state;
@@ -112,6 +120,7 @@ int runs_commands(void)
 {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(every_program_has_help_and_refuses_misuse),
+        BENCH_TEST(results_that_cannot_be_written_are_an_error),
         BENCH_TEST(inspect_answers_in_json),
         BENCH_TEST(an_agent_without_a_key_stays_on_loopback),
         BENCH_TEST(a_controller_is_told_why_it_is_turned_away),
