@@ -16,6 +16,7 @@
 #include "mon_file.h"
 #include "mon_options.h"
 #include "mon_text.h"
+#include "rpc_address.h"
 #include "service.h"
 
 enum {
@@ -88,16 +89,16 @@ static bool choose_place(const struct agent_options *options, const struct confi
     struct ifaddrs *all = NULL;
     int best = 0;
     mon_copy_text(place->address, sizeof(place->address), options->ip != NULL ? options->ip : "127.0.0.1");
-    if (options->ip == NULL && getifaddrs(&all) == 0) {
-        for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
-            char text[NI_MAXHOST];
-            int rank = numeric_text(entry->ifa_addr, text) ? rank_address(entry, text, options, config) : 0;
-            if (rank > best)
-                mon_copy_text(place->address, sizeof(place->address), text);
-            best = rank > best ? rank : best;
-        }
-        freeifaddrs(all);
+    if (options->ip == NULL && getifaddrs(&all) != 0)
+        return mon_fail(err, "cannot list this host's addresses: %s; name one with -i", strerror(errno));
+    for (const struct ifaddrs *entry = all; entry != NULL; entry = entry->ifa_next) {
+        char text[NI_MAXHOST];
+        int rank = numeric_text(entry->ifa_addr, text) ? rank_address(entry, text, options, config) : 0;
+        if (rank > best)
+            mon_copy_text(place->address, sizeof(place->address), text);
+        best = rank > best ? rank : best;
     }
+    freeifaddrs(all);
     if (options->ip == NULL && options->interface != NULL && best == 0)
         return mon_fail(err, "the interface %s does not exist or has no address; see `ip address`",
                         options->interface);
@@ -107,36 +108,23 @@ static bool choose_place(const struct agent_options *options, const struct confi
     return true;
 }
 
-static struct addrinfo *look_up(const struct place *place, struct mon_error *err)
+static bool permitted_address(struct place *place, const struct rpc_key *key, const char *key_path,
+                              bool insecure, struct rpc_address *address, struct mon_error *err)
 {
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    struct addrinfo *found = NULL;
-    char port[16];
-    snprintf(port, sizeof(port), "%u", place->port);
-    int result = getaddrinfo(place->address, port, &hints, &found);
-    if (result != 0)
-        mon_error_set(err, "cannot find the address %s: %s", place->address, gai_strerror(result));
-    return result == 0 ? found : NULL;
-}
-
-static struct addrinfo *permitted_address(struct place *place, const struct rpc_key *key,
-                                          const char *key_path, bool insecure, struct mon_error *err)
-{
-    struct addrinfo *address = look_up(place, err);
-    if (address == NULL || key->present)
-        return address;
-    bool confined = !insecure && !rpc_is_loopback(address->ai_addr);
+    if (!rpc_resolve(place->address, place->port, address, err))
+        return false;
+    if (key->present)
+        return true;
     mon_log_warning(
         "there is no key in %s, so %s. To make one, run `hcomm-monitor agent --make-key` and copy "
         "that file to every host and the controller; `hcomm-monitor deploy` does both",
         key_path,
         insecure ? "anyone who can reach this agent can use it"
                  : "this agent listens only on loopback (--insecure overrides that)");
-    if (!confined)
-        return address;
-    freeaddrinfo(address);
+    if (insecure || rpc_is_loopback(&address->any))
+        return true;
     mon_copy_text(place->address, sizeof(place->address), "127.0.0.1");
-    return look_up(place, err);
+    return rpc_resolve(place->address, place->port, address, err);
 }
 
 /* Before any thread starts. A descriptor and not a handler, as ThreadSanitizer can lose an early signal. */
@@ -167,12 +155,12 @@ static void run_until_stopped(struct event_base *base, const struct place *place
 {
     struct event *log_check = rpc_new_event(base, -1, EV_PERSIST, on_log_check, (void *)log_file);
     if (log_file != NULL)
-        event_add(log_check, &(struct timeval){.tv_sec = LOG_FILE_CHECK_INTERVAL_S});
+        rpc_start_timer(log_check, LOG_FILE_CHECK_INTERVAL_MS);
     struct event *stop = rpc_new_event(base, signal_fd, EV_READ, on_stop_signal, base);
     bool v6 = strchr(place->address, ':') != NULL;
-    event_add(stop, NULL);
+    rpc_start_event(stop);
     mon_log_info("listening on %s%s%s:%u", v6 ? "[" : "", place->address, v6 ? "]" : "", port);
-    event_base_dispatch(base);
+    rpc_run_loop(base, 0);
     event_free(log_check);
     event_free(stop);
     /* A call that is stuck in a driver must not keep the process. */
@@ -184,25 +172,20 @@ static bool serve(const struct agent_options *options, const struct config *conf
 {
     struct rpc_key key;
     struct place place;
-    if (!rpc_key_load(key_path, &key, err) || !choose_place(options, config, &place, err))
-        return false;
-    struct addrinfo *address = permitted_address(&place, &key, key_path, options->insecure, err);
-    if (address == NULL)
+    struct rpc_address address;
+    if (!rpc_key_load(key_path, &key, err) || !choose_place(options, config, &place, err) ||
+        !permitted_address(&place, &key, key_path, options->insecure, &address, err))
         return false;
     int signal_fd = open_stop_signals();
-    if (signal_fd < 0) {
-        mon_error_set(err, "cannot wait for signals: %s", strerror(errno));
-        freeaddrinfo(address);
-        return false;
-    }
+    if (signal_fd < 0)
+        return mon_fail(err, "cannot wait for signals: %s", strerror(errno));
     struct event_base *base = rpc_new_loop();
     struct rpc_tls *tls = rpc_tls_create(&key, err);
     struct service *service =
         tls != NULL ? service_create(base, options->logs ? options->log_directory : NULL, err) : NULL;
-    struct rpc_server *server = service != NULL
-                                    ? rpc_server_create(base, tls, address->ai_addr, address->ai_addrlen,
-                                                        &service_handlers, service, err)
-                                    : NULL;
+    struct rpc_server *server = service != NULL ? rpc_server_create(base, tls, &address.any, address.size,
+                                                                    &service_handlers, service, err)
+                                                : NULL;
     bool ok = server != NULL;
     if (ok)
         run_until_stopped(base, &place, rpc_server_port(server), options->log_file, signal_fd);
@@ -214,7 +197,6 @@ static bool serve(const struct agent_options *options, const struct config *conf
     rpc_tls_destroy(tls);
     rpc_free_loop(base);
     close(signal_fd);
-    freeaddrinfo(address);
     return ok;
 }
 
@@ -224,7 +206,7 @@ static struct config *load_config(const char *given)
     struct config *config = NULL;
     struct mon_error err;
     const char *path = given != NULL ? given : config_default_path();
-    if ((given != NULL || access(path, F_OK) == 0) && !config_load(path, &config, &err))
+    if ((given != NULL || !mon_is_absent(path)) && !config_load(path, &config, &err))
         mon_log_warning("%s; going on without it", err.text);
     return config;
 }

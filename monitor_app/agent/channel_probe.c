@@ -217,13 +217,18 @@ bool channel_prober_listen(struct channel_prober *prober, const struct rpc_work 
 
 static void fail_task(struct probe_batch *batch, uint32_t task, struct channel_link **links, int32_t result)
 {
-    mon_error_set(&batch->problem, "a channel failed: %s", HcommNicResultName(result));
     batch->results[task].outcome = RPC_CHANNEL_FAILED;
-    if (links[task] != NULL)
-        channel_link_close(links[task]);
+    if (links[task] == NULL) {
+        mon_error_set(&batch->problem, "more than the limit of %d channels go out", CHANNEL_MAX_PEERS);
+        return;
+    }
+    if (batch->problem.text[0] == '\0')
+        mon_error_set(&batch->problem, "a channel failed: %s", HcommNicResultName(result));
+    channel_link_close(links[task]);
     links[task] = NULL;
 }
 
+/* Leaves `*link` NULL if there is no room for another. */
 static int32_t find_asker(struct channel_prober *prober, const struct rpc_task *task,
                           const struct rpc_work *work, struct channel_link **link)
 {

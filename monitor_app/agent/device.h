@@ -71,7 +71,7 @@ struct probe_batch {
     const atomic_bool *cancelled;
     struct rpc_measurement *results;
     HcommNicDiagSample *samples; /* work->times for each task; set by device_probe(), freed by the caller */
-    struct mon_error problem;    /* the latest, or empty */
+    struct mon_error problem;    /* one of those met, or empty */
 };
 
 void device_probe(struct device *device, struct probe_batch *batch);

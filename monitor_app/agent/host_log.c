@@ -184,10 +184,15 @@ bool host_log_turn(struct host_log *log, struct device *device, const struct pro
     bool changed = log->targets == NULL || strcmp(targets, log->targets) != 0;
     free(log->targets);
     log->targets = targets;
-    return (!changed || write_page(log, &page, true, err)) && write_page(log, &page, false, err);
+    if (changed && !write_page(log, &page, true, err)) {
+        host_log_finish(log); /* so that the next turn tries again */
+        return false;
+    }
+    return write_page(log, &page, false, err);
 }
 
 void host_log_finish(struct host_log *log)
 {
     free(log->targets);
+    log->targets = NULL;
 }

@@ -15,7 +15,7 @@ static const char usage[] = "Usage: hcomm-monitor inspect [OPTION...] ip|lldp|co
 
 struct question {
     struct device device;
-    const char *destination;
+    HcommNicDiagAddress destination;
     uint32_t sport;
     uint32_t traffic_class;
     uint32_t wait_s;
@@ -69,10 +69,9 @@ static json_t *ask_counters(struct question *question, struct mon_error *err)
 
 static json_t *ask_trace(struct question *question, struct mon_error *err)
 {
-    struct rpc_task task = {.sport = (uint16_t)question->sport};
+    struct rpc_task task = {.sport = (uint16_t)question->sport, .peer = question->destination};
     struct rpc_work work = {.traffic_class = (uint8_t)question->traffic_class, .service_level = 4};
     HcommNicDiagPath path;
-    mon_copy_text(task.peer.text, sizeof(task.peer.text), question->destination);
     if (!device_trace(&question->device, &task, &work, &path, err))
         return NULL;
     json_t *hops = json_array();
@@ -132,6 +131,12 @@ static const struct topic *find_topic(const struct mon_command_line *line)
     return NULL;
 }
 
+static bool take_text(const char *what, const char *text, char *to, size_t size, struct mon_error *err)
+{
+    return mon_copy_text(to, size, text) ||
+           mon_fail(err, "%s is longer than the limit of %zu bytes", what, size - 1);
+}
+
 int inspect_command(int argc, char **argv)
 {
     struct question question = {.sport = 49152, .traffic_class = 132, .wait_s = 35};
@@ -158,21 +163,21 @@ int inspect_command(int argc, char **argv)
     const struct topic *topic = find_topic(&line);
     if (topic == NULL)
         return MON_EXIT_MISUSE;
-    question.destination = line.operands[line.operand_count - 1];
 
     struct mon_error err;
     struct backend backend;
     struct rpc_setup setup = {.host = ""};
     struct rpc_device config = {0};
     uint64_t id = 0;
-    if (!backend_find(backend_name, &backend, &err)) {
+    if (!take_text("DST", line.operands[line.operand_count - 1], question.destination.text,
+                   sizeof(question.destination.text), &err) ||
+        (!mon_parse_u64(device_name, UINT32_MAX, &id) &&
+         !take_text("--device", device_name, config.name, sizeof(config.name), &err)) ||
+        !backend_find(backend_name, &backend, &err)) {
         mon_log_error("%s", err.text);
         return MON_EXIT_MISUSE;
     }
-    if (mon_parse_u64(device_name, UINT32_MAX, &id))
-        config.id = (uint32_t)id;
-    else
-        mon_copy_text(config.name, sizeof(config.name), device_name);
+    config.id = (uint32_t)id;
     device_init(&question.device, &backend, &setup, &config);
     json_t *answer = device_open(&question.device, &err) ? topic->ask(&question, &err) : NULL;
     device_finish(&question.device);

@@ -149,6 +149,17 @@ static void share_out(struct part *part, uint32_t device)
     }
 }
 
+static void fail_part(struct part *part)
+{
+    uint8_t call = part->job->request->call;
+    for (uint32_t i = 0; i < part->count; i++)
+        ((uint8_t *)part->results)[i * rpc_result_size(call)] = RPC_DEVICE_ERROR;
+    if (call == RPC_OPEN) {
+        struct rpc_port *port = part->results;
+        mon_copy_text(port->problem, sizeof(port->problem), part->problem.text);
+    }
+}
+
 struct job *job_start(struct station *station, struct rpc_message *request, int wake_fd)
 {
     struct job *job = mon_calloc(1, sizeof(*job) + station->unit_count * sizeof(job->parts[0]));
@@ -164,8 +175,12 @@ struct job *job_start(struct station *station, struct rpc_message *request, int 
         part->unit = &station->units[i];
         share_out(part, i);
         bool needed = part->count != 0 || request->call == RPC_LISTEN;
-        if (!needed || part->unit->overdue[lane] != 0 || !lane_push(&part->unit->lanes[lane], &part->work))
+        if (!needed || part->unit->overdue[lane] != 0) {
             part->state = PART_DONE;
+        } else if (!lane_push(&part->unit->lanes[lane], &part->work, &part->problem)) {
+            fail_part(part);
+            part->state = PART_DONE;
+        }
     }
     return job;
 }

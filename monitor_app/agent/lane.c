@@ -1,5 +1,7 @@
 #include "lane.h"
 
+#include <string.h>
+
 static void *run_lane(void *arg)
 {
     struct lane *lane = arg;
@@ -14,6 +16,7 @@ static void *run_lane(void *arg)
         if (work == NULL)
             return NULL;
         work->run(work);
+        lane->unfinished--;
     }
 }
 
@@ -24,11 +27,13 @@ void lane_init(struct lane *lane)
     pthread_cond_init(&lane->changed, NULL);
 }
 
-bool lane_push(struct lane *lane, struct lane_work *work)
+bool lane_push(struct lane *lane, struct lane_work *work, struct mon_error *err)
 {
-    if (!lane->started && pthread_create(&lane->thread, NULL, run_lane, lane) != 0)
-        return false;
+    int cause = lane->started ? 0 : pthread_create(&lane->thread, NULL, run_lane, lane);
+    if (cause != 0)
+        return mon_fail(err, "cannot start a thread: %s", strerror(cause));
     lane->started = true;
+    lane->unfinished++;
     work->next = NULL;
     pthread_mutex_lock(&lane->lock);
     *(lane->first != NULL ? &lane->last->next : &lane->first) = work;

@@ -4,7 +4,9 @@
 #define AGENT_LANE_H
 
 #include <pthread.h>
-#include <stdbool.h>
+#include <stdatomic.h>
+
+#include "mon_base.h"
 
 struct lane_work {
     struct lane_work *next;
@@ -19,12 +21,12 @@ struct lane {
     bool stopping;
     struct lane_work *first;
     struct lane_work *last;
+    atomic_uint unfinished; /* work that is queued or running */
 };
 
 void lane_init(struct lane *lane);
 
-/* False if the thread cannot be started. */
-bool lane_push(struct lane *lane, struct lane_work *work);
+bool lane_push(struct lane *lane, struct lane_work *work, struct mon_error *err);
 
 /* Waits for all that is queued. */
 void lane_finish(struct lane *lane);

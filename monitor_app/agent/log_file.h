@@ -6,7 +6,7 @@
 
 enum {
     LOG_FILE_MAX_BYTES = 16 << 20,
-    LOG_FILE_CHECK_INTERVAL_S = 2,
+    LOG_FILE_CHECK_INTERVAL_MS = 2000,
 };
 
 /* Appends standard output and standard error to `path`. */

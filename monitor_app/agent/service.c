@@ -10,7 +10,8 @@
 
 enum {
     TICK_MS = 20,
-    SAMPLE_INTERVAL_MS = 1000
+    SAMPLE_INTERVAL_MS = 1000,
+    HANDOVER_WAIT_MS = 3000, /* longer than a piece of a turn, and shorter than a controller's patience */
 };
 
 struct call {
@@ -146,6 +147,22 @@ static void close_station(struct service *service)
         remove_call(service, &service->calls);
 }
 
+/* The calls of controllers that have left are cancelled, but one may be stuck in a driver. */
+static bool await_idle_station(struct service *service, struct mon_error *err)
+{
+    uint64_t deadline_ms = mon_monotonic_ms() + HANDOVER_WAIT_MS;
+    for (const struct unit *busy = NULL;
+         service->station != NULL && (busy = station_busy_unit(service->station)) != NULL; mon_sleep_ms(1)) {
+        if (mon_monotonic_ms() > deadline_ms)
+            return mon_fail(
+                err,
+                "its device %u has not returned from an earlier controller's call, so the back end "
+                "and devices cannot change yet; if that lasts, restart the agent",
+                busy->device.config.id);
+    }
+    return true;
+}
+
 static bool admit(struct service *service, struct rpc_session *session, const struct rpc_message *request,
                   struct mon_error *err)
 {
@@ -154,6 +171,8 @@ static bool admit(struct service *service, struct rpc_session *session, const st
         return mon_fail(err,
                         "another controller is using this agent, with another back end or other devices");
     if (!matches) {
+        if (!await_idle_station(service, err))
+            return false;
         close_station(service);
         service->station = station_create(request, service->log_directory, err);
     }
@@ -260,7 +279,7 @@ struct service *service_create(struct event_base *base, const char *log_director
     service->wake_fd = wake_fd;
     service->wake = rpc_new_event(base, wake_fd, EV_READ | EV_PERSIST, on_wake, service);
     service->tick = rpc_new_event(base, -1, 0, on_tick, service);
-    event_add(service->wake, NULL);
+    rpc_start_event(service->wake);
     return service;
 }
 

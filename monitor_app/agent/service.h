@@ -1,4 +1,4 @@
-/* The agent's answers to controllers. The event loop never waits for a device. */
+/* The agent's answers to controllers. The event loop waits for devices only to replace them. */
 #ifndef AGENT_SERVICE_H
 #define AGENT_SERVICE_H
 

@@ -85,6 +85,17 @@ void station_destroy(struct station *station)
     free(station);
 }
 
+const struct unit *station_busy_unit(const struct station *station)
+{
+    for (struct unit *unit = station->units; unit < station->units + station->unit_count; unit++) {
+        for (size_t lane = 0; lane < UNIT_LANES; lane++) {
+            if (unit->lanes[lane].unfinished != 0)
+                return unit;
+        }
+    }
+    return NULL;
+}
+
 bool station_matches(const struct station *station, const struct rpc_message *request)
 {
     bool same = station->unit_count == request->count &&
@@ -104,9 +115,12 @@ void station_sample(struct station *station)
         return;
     for (struct unit *unit = station->units; unit < station->units + station->unit_count; unit++) {
         pthread_mutex_lock(&unit->lock);
-        if (!unit->sampling_queued)
-            unit->sampling_queued = lane_push(&unit->lanes[LANE_COUNTERS], &unit->sampling);
+        struct mon_error err;
+        bool queued = unit->sampling_queued || lane_push(&unit->lanes[LANE_COUNTERS], &unit->sampling, &err);
+        unit->sampling_queued = queued;
         pthread_mutex_unlock(&unit->lock);
+        if (!queued)
+            unit_log_problem(unit, LANE_COUNTERS, err.text);
     }
 }
 

@@ -46,6 +46,8 @@ struct station *station_create(const struct rpc_message *request, const char *lo
                                struct mon_error *err);
 /* Waits for the work that is queued. */
 void station_destroy(struct station *station);
+/* A unit that has work queued or in hand, or NULL. */
+const struct unit *station_busy_unit(const struct station *station);
 bool station_matches(const struct station *station, const struct rpc_message *request);
 
 /* Has every device read its counters. A full queue drops its oldest reading. */

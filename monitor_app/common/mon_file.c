@@ -81,6 +81,11 @@ bool mon_write_file(const char *path, const void *data, size_t size, mode_t mode
     return ok;
 }
 
+bool mon_is_absent(const char *path)
+{
+    return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
 bool mon_make_directories(const char *path, mode_t mode, struct mon_error *err)
 {
     char *partial = mon_format("%s/", path);

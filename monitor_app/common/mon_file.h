@@ -15,6 +15,9 @@ bool mon_write_file(const char *path, const void *data, size_t size, mode_t mode
 /* Writes everything, or returns false with errno set. */
 bool mon_write_all(int fd, const void *data, size_t size);
 
+/* True only when there is no such file. One that cannot be looked at is for reading to report. */
+bool mon_is_absent(const char *path);
+
 /* As `mkdir -p`. */
 bool mon_make_directories(const char *path, mode_t mode, struct mon_error *err);
 

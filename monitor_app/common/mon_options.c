@@ -34,6 +34,9 @@ static bool store(const struct mon_option *option, const char *text)
     uint64_t number = 0;
     if (option->type == MON_OPTION_FLAG) {
         *(bool *)option->value = true;
+    } else if (*text == '\0') {
+        mon_log_error("--%s needs a value, and was given an empty one", option->name);
+        return false;
     } else if (option->type == MON_OPTION_TEXT) {
         *(const char **)option->value = text;
     } else if (mon_parse_u64(text, option->max, &number)) {
@@ -49,6 +52,15 @@ static bool store(const struct mon_option *option, const char *text)
 static void report_unknown(const struct mon_command_line *line, const char *word)
 {
     const char *names[MAX_OPTIONS];
+    /* Within a group of letters, `word` is still the argument before. */
+    if (optopt > 0 && optopt < CODE_VERSION && optopt != 'h') {
+        mon_log_error("unknown option -%c; see --help", optopt);
+        return;
+    }
+    if (optopt != 0) {
+        mon_log_error("%.*s takes no value; see --help", (int)strcspn(word, "="), word);
+        return;
+    }
     for (size_t i = 0; i < line->option_count; i++)
         names[i] = line->options[i].name;
     const char *likely = mon_suggest(word + strspn(word, "-"), names, line->option_count);

@@ -261,13 +261,12 @@ bool config_build(const char *name, json_t *root, bool migrating, struct config 
     struct config *built = mon_calloc(1, sizeof(*built));
     *built = defaults;
     built->root = root;
+    built->host_by_name = json_object();
     built->strings = json_array();
     built->path = config_keep(built, name);
-    struct config_reader reader = {
-        .config = built, .err = err, .host_by_name = json_object(), .migrating = migrating};
+    struct config_reader reader = {.config = built, .err = err, .migrating = migrating};
     bool ok = READ(&reader, root, "", top_keys) && read_schema(&reader) && read_settings(&reader) &&
               config_read_hosts(&reader) && config_read_scope(&reader) && config_finish_hosts(&reader);
-    json_decref(reader.host_by_name);
     if (!ok) {
         config_free(built);
         return false;
@@ -327,6 +326,7 @@ void config_free(struct config *config)
     free(config->scope);
     free(config->static_devices);
     json_decref(config->root);
+    json_decref(config->host_by_name);
     json_decref(config->strings);
     free(config);
 }

@@ -12,11 +12,14 @@
 enum {
     CONFIG_DEFAULT_RPC_PORT = 8081,
     CONFIG_MAX_BYTES = 16 * 1024 * 1024,
+    CONFIG_MAX_VALUES = 1500000,
+    CONFIG_MAX_DEPTH = 128,
     CONFIG_MAX_HOSTS = 16384,
+    CONFIG_MAX_DEVICES = 262144,
     CONFIG_MAX_HOST_DEVICES = 64,
     CONFIG_MAX_DEVICE_ID = 4095,
     CONFIG_MAX_TIMES = 100000,
-    CONFIG_MAX_NESTING = 32,
+    CONFIG_MAX_NESTING = 32, /* of a control_topo */
     CONFIG_MAX_NAME_BYTES = 255,
     CONFIG_MAX_DOMAIN_BYTES = 45,
 };
@@ -29,7 +32,7 @@ enum config_schema {
     CONFIG_V2,
 };
 
-/* A string that the file does not give is NULL, unless it has a default. */
+/* A string that the file does not give, or gives empty, is NULL, unless it has a default. */
 struct config_host {
     const char *id; /* before schema 2, the same as `ip` */
     const char *ip; /* as written: the key of the host in every output file */
@@ -125,8 +128,9 @@ struct config {
     bool key_file_given;
     bool has_secrets; /* a password is written in the file */
 
-    json_t *root;    /* the file as parsed, secrets included */
-    json_t *strings; /* owns the strings that are not in `root` */
+    json_t *root;         /* the file as parsed, secrets included */
+    json_t *host_by_name; /* ids and addresses, to indices */
+    json_t *strings;      /* owns the strings that are not in `root` */
 };
 
 /* `*config` is set only on success. Unknown keys are logged as warnings, with a suggestion. */

@@ -7,8 +7,8 @@
 
 static char *dump(json_t *root)
 {
-    char *bare = json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    char *text = mon_format("%s\n", bare != NULL ? bare : "");
+    char *bare = mon_allocated(json_dumps(root, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
+    char *text = mon_format("%s\n", bare);
     free(bare);
     json_decref(root);
     return text;
@@ -60,15 +60,24 @@ static void move_to_variable(const struct config_host *host, json_t *entry, bool
 
 static json_t *migrate_hosts(const struct config *config)
 {
+    static const char *const carried[] = {"password_env", "su_password_env", "ssh_port", "rpc_port",
+                                          "interfaces"};
     json_t *list = json_array();
     json_t *used = json_object();
     for (size_t i = 0; i < config->host_count; i++) {
         const struct config_host *host = &config->hosts[i];
         json_t *entry = json_pack("{s:s, s:s, s:s, s:s*}", "id", host->id, "ip", host->ip, "user", host->user,
                                   "ssh_key", host->ssh_key);
-        if (host->password != NULL)
+        /* A legacy file may list its hosts as schema 2 does. */
+        const json_t *listed =
+            config->schema == CONFIG_LEGACY ? json_array_get(config_lookup(config, "hosts"), i) : NULL;
+        for (size_t k = 0; k < MON_COUNT(carried); k++) {
+            if (config_member(listed, carried[k]) != NULL)
+                json_object_set(entry, carried[k], config_member(listed, carried[k]));
+        }
+        if (host->password != NULL && host->password_env == NULL)
             move_to_variable(host, entry, false, used);
-        if (host->su_password != NULL &&
+        if (host->su_password != NULL && host->su_password_env == NULL &&
             (host->password == NULL || strcmp(host->su_password, host->password) != 0))
             move_to_variable(host, entry, true, used);
         json_array_append_new(list, entry);

@@ -37,14 +37,8 @@ enum {
 
 size_t config_find_host(const struct config *config, const char *name)
 {
-    size_t by_address = CONFIG_NO_HOST;
-    for (size_t i = 0; i < config->host_count; i++) {
-        if (strcmp(config->hosts[i].id, name) == 0)
-            return i;
-        if (strcmp(config->hosts[i].ip, name) == 0)
-            by_address = i;
-    }
-    return by_address;
+    const json_t *index = json_object_get(config->host_by_name, name);
+    return index != NULL ? (size_t)json_integer_value(index) : CONFIG_NO_HOST;
 }
 
 static const char *trimmed(const struct config *config, const char *text)
@@ -91,13 +85,13 @@ static bool add_host(struct config_reader *reader, const char *where, struct con
         return reader_fail(reader, "%s: more than the limit of %d hosts", where, CONFIG_MAX_HOSTS);
     const char *names[] = {host.id, host.ip};
     for (size_t i = 0; i < MON_COUNT(names); i++) {
-        const json_t *earlier = json_object_get(reader->host_by_name, names[i]);
-        if (earlier != NULL)
-            return reader_fail(reader, "%s: \"%s\" already names hosts[%d]; each id and ip must be unique",
-                               where, names[i], (int)json_integer_value(earlier));
+        size_t earlier = config_find_host(config, names[i]);
+        if (earlier != CONFIG_NO_HOST)
+            return reader_fail(reader, "%s: \"%s\" already names hosts[%zu]; each id and ip must be unique",
+                               where, names[i], earlier);
     }
     for (size_t i = 0; i < MON_COUNT(names); i++)
-        json_object_set_new(reader->host_by_name, names[i], json_integer((json_int_t)config->host_count));
+        json_object_set_new(config->host_by_name, names[i], json_integer((json_int_t)config->host_count));
     if (config->host_count == reader->host_capacity) {
         reader->host_capacity = reader->host_capacity * 2 + 8;
         config->hosts = mon_realloc(config->hosts, reader->host_capacity, sizeof(*config->hosts));
@@ -110,11 +104,9 @@ static bool add_host(struct config_reader *reader, const char *where, struct con
 bool config_host_named(struct config_reader *reader, const char *where, const char *name, size_t *host)
 {
     const struct config *config = reader->config;
-    const json_t *index = json_object_get(reader->host_by_name, trimmed(config, name));
-    if (index != NULL) {
-        *host = (size_t)json_integer_value(index);
+    *host = config_find_host(config, trimmed(config, name));
+    if (*host != CONFIG_NO_HOST)
         return true;
-    }
     if (config->schema != CONFIG_V2) {
         *host = config->host_count;
         return add_host(reader, where, (struct config_host){.id = name, .ip = name});
@@ -267,13 +259,13 @@ static bool read_overrides(struct config_reader *reader, const char *section, si
         return reader_expected(reader, section, "an object keyed by host address", table);
     json_object_foreach(table, address, value)
     {
-        const json_t *index = json_object_get(reader->host_by_name, address);
-        if (index == NULL) {
+        size_t index = config_find_host(reader->config, address);
+        if (index == CONFIG_NO_HOST) {
             mon_log_warning("%s: %s.%s is not a listed host, and is left out", reader->config->path, section,
                             address);
             continue;
         }
-        struct config_host *host = &reader->config->hosts[json_integer_value(index)];
+        struct config_host *host = &reader->config->hosts[index];
         const json_t *text = json_is_object(value) ? config_member(value, host->user) : value;
         if (text != NULL && !json_is_null(text) && !json_is_string(text))
             return reader_expected(reader, section, "text in double quotes for each host", text);
@@ -347,7 +339,7 @@ static bool read_controller(struct config_reader *reader)
     return true;
 }
 
-/* The first dotted quad inside `text`, as in "root@192.0.2.1", unless it is part of a longer name. */
+/* The first dotted quad inside `text`, as in "root@192.0.2.1"; else all of `text`. */
 static const char *embedded_address(const struct config *config, const char *text)
 {
     for (const char *at = text; *at != '\0'; at++) {

@@ -58,6 +58,32 @@ static const char *advice(const json_error_t *error, const char *bytes, size_t s
     return "";
 }
 
+/* Before the parser sees it: a value of 3 bytes can take 250 of memory. */
+static bool check_extent(const char *name, const char *bytes, size_t size, struct mon_error *err)
+{
+    size_t values = 1;
+    size_t depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < size; i++) {
+        char c = bytes[i];
+        quoted ^= c == '"';
+        if (quoted) {
+            i += c == '\\';
+            continue;
+        }
+        depth += c == '[' || c == '{';
+        depth -= depth > 0 && (c == ']' || c == '}');
+        values += c == ',' || c == '[' || c == '{';
+        if (depth > CONFIG_MAX_DEPTH)
+            return mon_fail(err, "%s is nested past the depth limit of %d", name, CONFIG_MAX_DEPTH);
+        if (values > CONFIG_MAX_VALUES)
+            return mon_fail(
+                err, "%s holds more than the limit of %d values; write devices as ranges, like \"0-7\"", name,
+                CONFIG_MAX_VALUES);
+    }
+    return true;
+}
+
 static json_t *parse_text(const char *name, const char *bytes, size_t size, struct mon_error *err)
 {
     json_error_t error;
@@ -90,7 +116,7 @@ json_t *config_decode(const char *name, const char *bytes, size_t size, struct m
     json_t *root = NULL;
     if (size == 0)
         mon_error_set(err, "%s is empty; expected a JSON object", name);
-    else
+    else if (check_extent(name, bytes, size, err))
         root = parse_text(name, bytes, size, err);
     free(converted);
     if (root != NULL && !json_is_object(root)) {

@@ -17,7 +17,7 @@ json_t *config_member(const json_t *object, const char *key)
 const char *config_keep(const struct config *config, const char *text)
 {
     json_t *copy = json_string_nocheck(text);
-    return json_array_append_new(config->strings, copy) == 0 ? json_string_value(copy) : "";
+    return json_string_value(mon_allocated(json_array_append_new(config->strings, copy) == 0 ? copy : NULL));
 }
 
 const json_t *config_lookup(const struct config *config, const char *section)

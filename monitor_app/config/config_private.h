@@ -11,7 +11,6 @@ enum {
 struct config_reader {
     struct config *config;
     struct mon_error *err;
-    json_t *host_by_name; /* ids and addresses, to indices */
     size_t host_capacity;
     bool migrating;
 };

@@ -129,6 +129,8 @@ static bool give_devices(struct config_reader *reader, const char *where, const 
                                "%s: device %u has no name in hosts[%zu].interfaces, whose ids are 0 to %zu",
                                where, list->ids[i], index, host->interface_count - 1);
     }
+    if (reader->config->device_count + list->count > CONFIG_MAX_DEVICES)
+        return reader_fail(reader, "%s: more than the limit of %d devices in all", where, CONFIG_MAX_DEVICES);
     host->devices = mon_calloc(list->count, sizeof(*host->devices));
     memcpy(host->devices, list->ids, list->count * sizeof(*host->devices));
     host->device_count = list->count;

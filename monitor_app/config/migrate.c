@@ -1,4 +1,5 @@
 /* hcomm-monitor migrate-config. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,8 @@ static const char usage[] =
     "Usage: hcomm-monitor migrate-config [OLD.json [NEW.json]]\n"
     "\n"
     "Rewrites a schema 1 or legacy configuration as schema 2, to NEW.json or standard output.\n"
-    "Passwords are replaced by the names of environment variables, which are listed on standard error.\n";
+    "Passwords are replaced by the names of environment variables, which are listed on standard error.\n"
+    "A schema 2 file comes out as it is.\n";
 
 static bool same_file(const char *a, const char *b)
 {
@@ -36,6 +38,13 @@ int migrate_command(int argc, char **argv)
         return MON_EXIT_MISUSE;
     }
 
+    /* The result replaces the name, and not what a link such as /dev/stdout leads to. */
+    struct stat target;
+    if (to != NULL && lstat(to, &target) == 0 && !S_ISREG(target.st_mode)) {
+        mon_log_error("%s is not a plain file; name one, or none for standard output", to);
+        return MON_EXIT_MISUSE;
+    }
+
     struct mon_error err;
     char *bytes = NULL;
     size_t size = 0;
@@ -46,7 +55,7 @@ int migrate_command(int argc, char **argv)
     if (ok && to != NULL)
         ok = mon_write_file(to, text, strlen(text), 0600, &err);
     else if (ok && (fputs(text, stdout) < 0 || fflush(stdout) != 0))
-        ok = mon_fail(&err, "cannot write to standard output");
+        ok = mon_fail(&err, "cannot write to standard output: %s", strerror(errno));
     if (!ok)
         mon_log_error("%s", err.text);
     free(text);

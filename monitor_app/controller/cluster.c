@@ -1,6 +1,6 @@
 #include "cluster.h"
 
-#include <netdb.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +20,8 @@ enum {
     OPEN_DEADLINE_MS = 60000,
     PROBLEM_INTERVAL_MS = 60000,
 };
+
+_Static_assert((int)CONFIG_MAX_DEVICES <= (int)TOPO_MAX_DEVICES, "what `topo` writes, `probe` must read");
 
 struct topology *cluster_configured_topology(const struct config *config)
 {
@@ -178,31 +180,11 @@ static void connect_waiting(struct cluster *cluster)
         struct cluster_host *host = cluster->first_waiting;
         struct mon_error err;
         cluster->first_waiting = host->next_waiting;
-        if (rpc_client_connect(host->client, (const struct sockaddr *)&host->address, host->address_size,
-                               on_greeted, host, &err))
+        if (rpc_client_connect(host->client, &host->address.any, host->address.size, on_greeted, host, &err))
             cluster->greeting_count++;
         else
             on_connection_end(host, err.text);
     }
-}
-
-static bool resolve(struct cluster_host *host, struct mon_error *err)
-{
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    struct addrinfo *found = NULL;
-    char port[16];
-    snprintf(port, sizeof(port), "%u", host->config->rpc_port);
-    int result = getaddrinfo(host->config->rpc_address, port, &hints, &found);
-    if (result != 0 || found == NULL)
-        return mon_fail(err, "cannot resolve its name: %s", gai_strerror(result));
-    /* Of a name's addresses an agent listens at one, and prefers IPv4. */
-    const struct addrinfo *chosen = found;
-    for (const struct addrinfo *at = found; at != NULL && chosen->ai_family != AF_INET; at = at->ai_next)
-        chosen = at->ai_family == AF_INET ? at : chosen;
-    memcpy(&host->address, chosen->ai_addr, chosen->ai_addrlen);
-    host->address_size = chosen->ai_addrlen;
-    freeaddrinfo(found);
-    return true;
 }
 
 static void on_retry(int fd, short what, void *arg)
@@ -212,7 +194,8 @@ static void on_retry(int fd, short what, void *arg)
     (void)fd, (void)what;
     if (host->ready) {
         open_devices(host);
-    } else if (host->address_size == 0 && !resolve(host, &err)) {
+    } else if (host->address.size == 0 &&
+               !rpc_resolve(host->config->rpc_address, host->config->rpc_port, &host->address, &err)) {
         on_connection_end(host, err.text);
         /* The resolver holds up every other host, so it is asked seldom. */
         rpc_start_timer(host->retry, PROBLEM_INTERVAL_MS);
@@ -318,7 +301,7 @@ void cluster_catch_signals(struct cluster *cluster)
     static const int numbers[MON_COUNT(cluster->signals)] = {SIGINT, SIGTERM};
     for (size_t i = 0; i < MON_COUNT(numbers); i++) {
         cluster->signals[i] = rpc_new_event(cluster->base, numbers[i], EV_SIGNAL, on_signal, cluster);
-        event_add(cluster->signals[i], NULL);
+        rpc_start_event(cluster->signals[i]);
     }
 }
 
@@ -327,7 +310,7 @@ void cluster_step(struct cluster *cluster, uint64_t until_ms)
     uint64_t now_ms = mon_monotonic_ms();
     if (until_ms != 0)
         rpc_start_timer(cluster->alarm, until_ms > now_ms ? until_ms - now_ms : 0);
-    event_base_loop(cluster->base, EVLOOP_ONCE);
+    rpc_run_loop(cluster->base, EVLOOP_ONCE);
 }
 
 bool cluster_wait(struct cluster *cluster, const uint32_t *pending)

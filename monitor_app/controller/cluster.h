@@ -6,6 +6,7 @@
 #define MONITOR_CLUSTER_H
 
 #include "config.h"
+#include "rpc_address.h"
 #include "rpc_client.h"
 #include "topology.h"
 
@@ -27,8 +28,7 @@ struct cluster_host {
 
     struct rpc_client *client;
     struct event *retry;
-    struct sockaddr_storage address;
-    socklen_t address_size; /* 0 until its name is resolved */
+    struct rpc_address address; /* of size 0 until its name is resolved */
     uint32_t backoff_ms;
     bool tried;
     struct cluster_host *next_waiting;

@@ -1,11 +1,12 @@
 #include "probe.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
-#include "mon_text.h"
+#include "mon_file.h"
 #include "settings_config.h"
 #include "stored.h"
 #include "topo_files.h"
@@ -45,7 +46,9 @@ static bool read_settings(struct probe *probe, struct mon_error *err)
         return mon_fail(err, "--detector: expected robust or rfc, found \"%s\"", options->detector);
     if (options->print_plan)
         return true;
-    probe->out = options->follow != NULL ? mon_allocated(fopen("/dev/null", "we")) : stdout;
+    probe->out = options->follow != NULL ? fopen("/dev/null", "we") : stdout;
+    if (probe->out == NULL)
+        return mon_fail(err, "cannot open /dev/null: %s", strerror(errno));
     probe->watch = watch_create(
         probe->config, &(struct watch_options){options->metrics_listen, options->check, probe->out}, err);
     return probe->watch != NULL;
@@ -55,7 +58,7 @@ static int read_topology(struct probe *probe, struct mon_error *err)
 {
     const struct stored_files *files = &probe->files;
     /* With a legacy configuration, upstream's discovery writes only the tree. */
-    bool legacy = probe->config->schema == CONFIG_LEGACY && access(files->lldp, F_OK) != 0;
+    bool legacy = probe->config->schema == CONFIG_LEGACY && mon_is_absent(files->lldp);
     probe->topology_file = legacy ? files->tree : files->lldp;
     struct topology *stored = topo_read(probe->topology_file, files->allpath, err);
     if (stored == NULL) {

@@ -1,7 +1,6 @@
 #include "stored.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "mon_file.h"
 #include "run_reader.h"
@@ -85,8 +84,8 @@ bool stored_read_candidates(const struct stored_files *files, const struct topol
 bool stored_read_discovered(const struct stored_files *files, const struct topology *topo,
                             struct path_set *paths, struct mon_error *err)
 {
-    return (access(files->allpath, F_OK) != 0 || topo_read_paths(files->allpath, topo, paths, err)) &&
-           (access(files->l2, F_OK) != 0 || topo_read_paths(files->l2, topo, paths, err));
+    return (mon_is_absent(files->allpath) || topo_read_paths(files->allpath, topo, paths, err)) &&
+           (mon_is_absent(files->l2) || topo_read_paths(files->l2, topo, paths, err));
 }
 
 bool stored_plan_options(const struct config *config, const char *given, struct plan_options *options,

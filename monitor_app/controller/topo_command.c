@@ -1,4 +1,5 @@
 /* hcomm-monitor topo, also called probe_topo: discovery, in the four batches of RFC 0001. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,6 +12,10 @@
 #include "stored.h"
 #include "topo_files.h"
 #include "tracer.h"
+
+enum {
+    MAX_TRACES = 1 << 22
+};
 
 static const char usage[] =
     "Usage: hcomm-monitor topo [OPTION...]    (or: probe_topo)\n"
@@ -110,11 +115,32 @@ static bool write_candidates(struct discovery *discovery, struct mon_error *err)
     if (path_set_count(paths) != 0) {
         mon_log_info("candidates for the sparse plan: %u paths", path_set_count(paths));
         ok = stored_write_candidates(&discovery->files, discovery->topo, paths, err);
-    } else {
-        unlink(discovery->files.candidates);
+    } else if (unlink(discovery->files.candidates) != 0 && errno != ENOENT) {
+        ok = mon_fail(err, "cannot remove the outdated %s: %s", discovery->files.candidates, strerror(errno));
     }
     path_set_destroy(paths);
     return ok;
+}
+
+/* Counted before any is listed, since a setting can ask for more than memory holds. */
+static bool check_trace_count(const struct discovery *discovery, struct mon_error *err)
+{
+    const struct config_topology *settings = &discovery->config->topology;
+    const struct topology *topo = discovery->topo;
+    uint64_t count = (uint64_t)topo->discovered_count * settings->tree_probe_sport_count;
+    for (uint32_t d = 0; topo->domain_count > 1 && d < topo->domain_count; d++) {
+        uint64_t own = topo->domains[d].device_count;
+        uint64_t next = topo->domains[(d + 1) % topo->domain_count].device_count;
+        uint64_t pairs =
+            settings->topology_optimized ? (own < next ? own : next) : own * (topo->discovered_count - own);
+        count += pairs * settings->sport_count + (settings->l2_path_aware ? own * next : 0);
+    }
+    return count <= MAX_TRACES ||
+           mon_fail(
+               err,
+               "discovery would trace %llu paths, and the limit is %d; in probe.topology, lower sport_count "
+               "and tree_probe_sport_count, or set topology_optimized to true and l2_path_aware to false",
+               (unsigned long long)count, MAX_TRACES);
 }
 
 static int trace_and_write(struct discovery *discovery, struct mon_error *err)
@@ -165,6 +191,8 @@ static int discover(struct discovery *discovery, struct mon_error *err)
         return MON_EXIT_MISUSE;
     }
     report_domains(discovery);
+    if (!check_trace_count(discovery, err))
+        return MON_EXIT_MISUSE;
     int status = trace_and_write(discovery, err);
     if (status == MON_EXIT_GOOD)
         printf("%s: %u of %u devices in %u domains, written to %s/\n",

@@ -2,13 +2,13 @@
 
 #include <dirent.h>
 #include <elf.h>
+#include <errno.h>
 #include <openssl/evp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "deploy_ssh.h"
 #include "mon_file.h"
@@ -69,7 +69,7 @@ static bool add_libraries(struct deploy_bundle *bundle, const char *folder, cons
 {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_library, alphasort);
-    bool ok = true;
+    bool ok = count >= 0 || errno == ENOENT || mon_fail(err, "cannot list %s: %s", folder, strerror(errno));
     for (int i = 0; i < count; i++) {
         char *path = mon_format("%s/%s", folder, entries[i]->d_name);
         char *name = mon_format("%s/%s", inside, entries[i]->d_name);
@@ -106,7 +106,7 @@ static bool load(const struct deploy_bundles *bundles, struct deploy_bundle *bun
 {
     struct utsname own;
     char *root = mon_format("%s/%s", bundles->folder, bundle->arch);
-    bool packed = access(root, F_OK) == 0;
+    bool packed = !mon_is_absent(root);
     bool native = uname(&own) == 0 && strcmp(own.machine, bundle->arch) == 0;
     char *agent = packed ? mon_format("%s/bin/rpc_host", root) : mon_beside_program("rpc_host");
     char *plugins = packed ? mon_format("%s/lib/hcomm_plugin", root) : deploy_library_path("hcomm_plugin");

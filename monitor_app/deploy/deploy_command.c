@@ -207,7 +207,7 @@ static bool prepare_key(struct request *request, struct mon_error *err)
 {
     struct deploy_job *job = &request->job;
     char *path = mon_expand_home(request->key_path != NULL ? request->key_path : job->ssh.config->key_file);
-    bool existed = access(path, F_OK) == 0;
+    bool existed = !mon_is_absent(path);
     bool ok = rpc_key_create(path, err) && mon_read_file(path, MAX_KEY_BYTES, &job->key, &job->key_size, err);
     if (ok && !existed)
         mon_log_info("made the control key %s", path);
@@ -236,11 +236,10 @@ static void on_signal(int number)
 static int run_hosts(struct request *request, const size_t *hosts, size_t count)
 {
     struct deploy_job *job = &request->job;
-    const char *from_path = job->ssh.config->deploy.from_path;
     const char *given = variable("RPC_HOST_BIN", NULL);
     char *agent = NULL;
     if (given != NULL) {
-        char *source = mon_expand_home(from_path != NULL ? from_path : ".");
+        char *source = mon_expand_home(job->ssh.config->deploy.from_path);
         agent = given[0] == '/' ? mon_strdup(given) : mon_format("%s/%s", source, given);
         free(source);
     }
@@ -251,6 +250,7 @@ static int run_hosts(struct request *request, const size_t *hosts, size_t count)
     struct sigaction action = {.sa_handler = on_signal};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    signal(SIGCHLD, SIG_DFL); /* if the caller ignored it, the status of each ssh would be lost */
     size_t bad = deploy_pool_run(job, hosts, count, choose_parallel(request));
     mon_log_info("%zu of %zu hosts are good", count - bad, count);
 
@@ -267,7 +267,6 @@ static int run_request(struct request *request, struct mon_error *err)
     if (!config_load(request->config_path, &config, err))
         return MON_EXIT_MISUSE;
     job->ssh.config = config;
-    job->ssh.connect_timeout_s = config->deploy.default_timeout_s;
 
     int status = MON_EXIT_MISUSE;
     size_t *hosts = mon_calloc(config->host_count, sizeof(*hosts));

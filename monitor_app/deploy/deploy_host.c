@@ -95,12 +95,11 @@ static bool survey(struct session *session, struct mon_error *err)
     const struct deploy_job *job = session->job;
     const char *calls =
         job->action == DEPLOY_START || job->action == DEPLOY_CHECK ? "describe; check" : "describe";
-    const char *su_password = session->host->su_password;
     char uid[WORD_SIZE];
     bool ok = run(session, calls, NULL, 0, err);
     answer(session, "home", session->login_home, sizeof(session->login_home));
     if (!answer(session, "uid", uid, sizeof(uid)) || strcmp(uid, "0") == 0 || job->no_su ||
-        su_password == NULL || *su_password == '\0')
+        session->host->su_password == NULL)
         return ok;
 
     struct deploy_output *as_user = mon_calloc(1, sizeof(*as_user));

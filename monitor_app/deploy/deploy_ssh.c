@@ -68,11 +68,6 @@ char *deploy_library_path(const char *relative)
     return path;
 }
 
-static bool is_given(const char *text)
-{
-    return text != NULL && *text != '\0';
-}
-
 static const char *address_of(const struct config_host *host)
 {
     return host->ip[strspn(host->ip, "0123456789")] == '\0' ? host->rpc_address : host->ip;
@@ -147,8 +142,8 @@ static void add_options(struct words *argv, const struct deploy_ssh *ssh, const 
                                         "-oRemoteCommand=none"};
     for (size_t i = 0; i < MON_COUNT(fixed); i++)
         add(argv, mon_strdup(fixed[i]));
-    add(argv, mon_format("-oConnectTimeout=%u", ssh->connect_timeout_s));
-    add(argv, mon_format("-oBatchMode=%s", is_given(host->password) ? "no" : "yes"));
+    add(argv, mon_format("-oConnectTimeout=%u", ssh->config->deploy.default_timeout_s));
+    add(argv, mon_format("-oBatchMode=%s", host->password != NULL ? "no" : "yes"));
     if (ssh->ssh_config != NULL)
         add(argv, mon_format("-F%s", ssh->ssh_config));
     if (ssh->accept_new_host_keys)
@@ -157,7 +152,7 @@ static void add_options(struct words *argv, const struct deploy_ssh *ssh, const 
         add(argv, mon_format("-l%s", host->user));
     if (host->ssh_port != 0)
         add(argv, mon_format("-p%u", host->ssh_port));
-    if (is_given(host->ssh_key)) {
+    if (host->ssh_key != NULL) {
         char *key = mon_expand_home(host->ssh_key);
         add(argv, mon_format("-i%s", key));
         free(key);
@@ -258,7 +253,7 @@ static bool build_command(const struct deploy_ssh *ssh, size_t host, bool throug
     for (size_t hop = 0; hop < length; hop++) {
         if (!check_host(chain[hop], err))
             return false;
-        if (is_given(chain[hop]->password) &&
+        if (chain[hop]->password != NULL &&
             !offer_password(chain[hop]->password, hop, secrets, environment, err))
             return false;
     }
@@ -302,7 +297,7 @@ static bool explain(const struct config_host *host, struct deploy_output *errors
     const char *line = deploy_last_line(errors);
     if (strstr(line, "Permission denied") == NULL)
         return mon_fail(err, "%s", *line != '\0' ? line : "ssh failed and gave no reason");
-    if (host->password_env != NULL && !is_given(host->password))
+    if (host->password_env != NULL && host->password == NULL)
         return mon_fail(err, "%s The variable %s is not set.", line, host->password_env);
     return mon_fail(err, "%s Check user, ssh_key and password_env.", line);
 }

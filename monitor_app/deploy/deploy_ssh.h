@@ -15,7 +15,6 @@ struct deploy_ssh {
     const struct config *config;
     const char *ssh_config; /* for -F, or NULL */
     bool accept_new_host_keys;
-    uint32_t connect_timeout_s;
     uint32_t command_timeout_s;
 };
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # What `hcomm-monitor deploy` runs on a host. The controller puts these before it, as quoted text:
-#   to_path host_key backend port env_file binary_link config_link replace_upstream
+#   to_path login_home host_key backend port env_file binary_link config_link replace_upstream
 # and after it, calls of the functions at the end. Files follow on standard input. Answers are "@key value".
 # shellcheck disable=SC2154
 

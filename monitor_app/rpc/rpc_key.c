@@ -35,11 +35,11 @@ static bool parse(const char *text, size_t size, struct rpc_key *key)
 
 bool rpc_key_load(const char *path, struct rpc_key *key, struct mon_error *err)
 {
-    struct stat status = {0};
+    struct stat status;
     char *text = NULL;
     size_t size = 0;
     *key = (struct rpc_key){0};
-    if (stat(path, &status) != 0 && (errno == ENOENT || errno == ENOTDIR))
+    if (mon_is_absent(path))
         return true;
     if (!mon_read_file(path, MAX_FILE_BYTES, &text, &size, err))
         return false;
@@ -49,7 +49,7 @@ bool rpc_key_load(const char *path, struct rpc_key *key, struct mon_error *err)
     if (!key->present)
         return mon_fail(
             err, "%s: expected a key of 64 hex digits, not all zero, as `openssl rand -hex 32` gives", path);
-    if ((status.st_mode & 037) != 0) /* systemd's credentials are 0440 */
+    if (stat(path, &status) == 0 && (status.st_mode & 037) != 0) /* systemd's credentials are 0440 */
         mon_log_warning("others can read the key; run: chmod 600 %s", path);
     return true;
 }

@@ -7,16 +7,15 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 enum {
     LENGTH_BYTES = 4,
-    MAX_DESCRIPTORS = 65536,
     MAX_UNSENT_BYTES = 2 * RPC_MAX_MESSAGE_BYTES
 };
+
+_Static_assert(RPC_MAX_MESSAGE_BYTES == 16 << 20 && RPC_MAX_TASKS == 65536, "a message below names these");
 
 struct rpc_link {
     struct bufferevent *stream;
@@ -27,54 +26,6 @@ struct rpc_link {
     bool secured;
     uint32_t max_bytes;
 };
-
-void rpc_prepare_process(void)
-{
-    struct rlimit files;
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max < MAX_DESCRIPTORS ? files.rlim_max : MAX_DESCRIPTORS;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
-bool rpc_is_loopback(const struct sockaddr *address)
-{
-    const void *any = address;
-    if (address->sa_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)any)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return address->sa_family == AF_INET6 &&
-           IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)any)->sin6_addr);
-}
-
-struct event_base *rpc_new_loop(void)
-{
-    struct event_config *config = mon_allocated(event_config_new());
-    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
-    struct event_base *base = event_base_new_with_config(config);
-    event_config_free(config);
-    return mon_allocated(base);
-}
-
-void rpc_free_loop(struct event_base *base)
-{
-    /* Links that were just destroyed hold their memory until their deferred callbacks have run. */
-    event_base_loop(base, EVLOOP_NONBLOCK);
-    event_base_free(base);
-}
-
-struct event *rpc_new_event(struct event_base *base, int fd, short what, event_callback_fn callback,
-                            void *arg)
-{
-    return mon_allocated(event_new(base, fd, what, callback, arg));
-}
-
-void rpc_start_timer(struct event *timer, uint64_t delay_ms)
-{
-    struct timeval delay = {(time_t)(delay_ms / 1000), (suseconds_t)(delay_ms % 1000 * 1000)};
-    evtimer_add(timer, &delay);
-}
 
 static bool deliver_all(struct rpc_link *link, struct mon_error *err)
 {
@@ -184,7 +135,7 @@ void rpc_link_send(struct rpc_link *link, const struct rpc_message *message)
     uint8_t *bytes = link->send_failure == NULL ? rpc_encode(message, &size) : NULL;
     uint32_t length = htonl((uint32_t)size);
     if (bytes == NULL && link->send_failure == NULL)
-        link->send_failure = "a message for it is over the protocol's limits";
+        link->send_failure = "a message for it passes the limit of 16 MiB or of 65536 tasks";
     else if (evbuffer_get_length(output) > MAX_UNSENT_BYTES)
         link->send_failure = "it does not read what is sent";
     /* One piece of the buffer becomes one TLS record. */

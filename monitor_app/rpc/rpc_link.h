@@ -2,8 +2,7 @@
 #ifndef RPC_LINK_H
 #define RPC_LINK_H
 
-#include <event2/event.h>
-
+#include "rpc_loop.h"
 #include "rpc_message.h"
 #include "rpc_tls.h"
 
@@ -23,18 +22,5 @@ void rpc_link_destroy(struct rpc_link *link);
 
 /* A message that cannot be sent ends the link, later. */
 void rpc_link_send(struct rpc_link *link, const struct rpc_message *message);
-
-/* Makes a closed peer or a full file an error rather than a signal, and allows a descriptor for every host.
- */
-void rpc_prepare_process(void);
-
-bool rpc_is_loopback(const struct sockaddr *address);
-
-/* libevent's constructors and timers, with out of memory treated as in mon_calloc(). */
-struct event_base *rpc_new_loop(void) MON_ALLOCATES;
-void rpc_free_loop(struct event_base *base);
-struct event *rpc_new_event(struct event_base *base, int fd, short what, event_callback_fn callback,
-                            void *arg) MON_ALLOCATES;
-void rpc_start_timer(struct event *timer, uint64_t delay_ms);
 
 #endif

@@ -33,6 +33,7 @@ struct rpc_server {
     void *arg;
     struct rpc_session *sessions;
     uint64_t quiet_until_ms;
+    uint16_t port;
 };
 
 static void end_session(struct rpc_server *server, struct rpc_session *session)
@@ -70,8 +71,9 @@ static void on_link_end(void *arg, const char *reason)
 
 static void on_greeting_deadline(int fd, short what, void *arg)
 {
+    _Static_assert(RPC_GREETING_TIMEOUT_MS == 10000, "the message names it");
     (void)fd, (void)what;
-    on_link_end(arg, "it did not greet in time, with this release's protocol");
+    on_link_end(arg, "it did not greet within the limit of 10 s, with this release's protocol");
 }
 
 static bool on_message(void *arg, struct rpc_message *request, struct mon_error *err)
@@ -135,10 +137,12 @@ static void on_accept_error(struct evconnlistener *listener, void *arg)
     rpc_start_timer(server->resume, ACCEPT_PAUSE_MS);
 }
 
-static void on_resume(int fd, short what, void *listener)
+static void on_resume(int fd, short what, void *arg)
 {
+    struct rpc_server *server = arg;
     (void)fd, (void)what;
-    evconnlistener_enable(listener);
+    if (evconnlistener_enable(server->listener) != 0)
+        on_accept_error(server->listener, server);
 }
 
 struct rpc_server *rpc_server_create(struct event_base *base, struct rpc_tls *tls,
@@ -148,16 +152,24 @@ struct rpc_server *rpc_server_create(struct event_base *base, struct rpc_tls *tl
 {
     struct rpc_server *server = mon_calloc(1, sizeof(*server));
     *server = (struct rpc_server){.base = base, .tls = tls, .handlers = handlers, .arg = arg};
-    server->listener = evconnlistener_new_bind(
-        base, on_accept, server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, -1,
-        address, (int)address_size);
-    if (server->listener == NULL) {
+    server->listener = evconnlistener_new_bind(base, on_accept, server,
+                                               LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC |
+                                                   LEV_OPT_REUSEABLE | LEV_OPT_DISABLED,
+                                               -1, address, (int)address_size);
+    struct sockaddr_in6 bound = {0}; /* both families keep the port in the same place */
+    socklen_t bound_size = sizeof(bound);
+    if (server->listener == NULL ||
+        getsockname(evconnlistener_get_fd(server->listener), (struct sockaddr *)&bound, &bound_size) != 0 ||
+        evconnlistener_enable(server->listener) != 0) {
         mon_error_set(err, "%s", strerror(errno));
+        if (server->listener != NULL)
+            evconnlistener_free(server->listener);
         free(server);
         return NULL;
     }
+    server->port = ntohs(bound.sin6_port);
     evconnlistener_set_error_cb(server->listener, on_accept_error);
-    server->resume = rpc_new_event(base, -1, 0, on_resume, server->listener);
+    server->resume = rpc_new_event(base, -1, 0, on_resume, server);
     return server;
 }
 
@@ -174,11 +186,7 @@ void rpc_server_destroy(struct rpc_server *server)
 
 uint16_t rpc_server_port(const struct rpc_server *server)
 {
-    /* Both families keep the port in the same place. */
-    struct sockaddr_in6 address = {0};
-    socklen_t size = sizeof(address);
-    getsockname(evconnlistener_get_fd(server->listener), (struct sockaddr *)&address, &size);
-    return ntohs(address.sin6_port);
+    return server->port;
 }
 
 void rpc_session_reply(struct rpc_session *session, const struct rpc_message *request,

@@ -7,6 +7,7 @@ target_link_libraries(test_scratch PUBLIC monitor_common PkgConfig::CMOCKA)
 
 hcomm_add_test(t1_config SOURCES t1_config.c LIBS monitor_config test_scratch LABELS UT)
 hcomm_add_test(test_rpc SOURCES test_rpc.c LIBS monitor_rpc test_scratch)
+hcomm_add_check(test_rpc_slow COMMAND test_rpc --slow LABELS full)
 
 if(NOT (TARGET monitor_demo AND TARGET hcomm_nic_sim))
     return()

@@ -3,6 +3,7 @@
  * "NAME@ADDRESS" gives a quirk to one device, and "NAME" to all.
  */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <hcomm_nic.h>
 #include <hcomm_nic_diag.h>
 #include <signal.h>
@@ -113,6 +114,8 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
 {
     if (has(NULL, "narrow") && (flow_count > 2 || params->count > 7))
         return HCCL_E_PARA;
+    if (has(ctx, "stuck"))
+        close(creat("is_stuck", 0600));
     while (has(ctx, "stuck"))
         pause_ms(10);
     int32_t result = base_diag->probe(ctx, params, flows, flow_count, results, samples);
@@ -155,10 +158,26 @@ const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
     return ((HcommNicPluginGetInfoFunc)dlsym(base, "HcommNicPluginGetInfo"))();
 }
 
+static int32_t export_large(void *ctx, void *handle, void **descriptor, uint32_t *size)
+{
+    static uint8_t bytes[2049];
+    (void)ctx, (void)handle;
+    *descriptor = bytes;
+    *size = has(NULL, "descriptor_2049") ? 2049 : 2048;
+    return HCCL_SUCCESS;
+}
+
 int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
 {
-    return ((HcommNicPluginCreateEndpointFunc)dlsym(base, "HcommNicPluginCreateEndpoint"))(desc, outCtx,
-                                                                                           outOps);
+    static HcommNicEndpointOps ops; /* for tests with one device */
+    int32_t result =
+        ((HcommNicPluginCreateEndpointFunc)dlsym(base, "HcommNicPluginCreateEndpoint"))(desc, outCtx, outOps);
+    if (result == HCCL_SUCCESS && has(NULL, "large_descriptor")) {
+        ops = **outOps;
+        ops.memoryExport = export_large;
+        *outOps = &ops;
+    }
+    return result;
 }
 
 int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,

@@ -1,5 +1,6 @@
 /* Whole runs on plugins without `diag`, probed through ordinary channels. */
 #include <signal.h>
+#include <unistd.h>
 
 #include "bench.h"
 #include "runs.h"
@@ -42,6 +43,22 @@ static void the_template_is_monitored_across_restarts(void **state)
     assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
     for (const struct row *row = run_samples(); row->from[0] != '\0'; row++)
         assert_true(row->sent == 0 || (row->received == 5 && row->p50_us > 0));
+}
+
+static void a_memory_descriptor_past_the_limit_is_refused(void **state)
+{
+    (void)state;
+    bench.hosts = bench.devices = bench.leaves = 1;
+    bench.backend = "1000";
+    bench.base_plugin = TEMPLATE_PLUGIN;
+    scratch_write("large_descriptor", "");
+    scratch_write("descriptor_2049", "");
+    bench_start("", "");
+    bench_expect(0, TOPO());
+    assert_holds(bench.err, "its memory descriptor has 2049 bytes; expected 1 to 2048");
+    unlink("descriptor_2049");
+    bench_expect(0, TOPO());
+    assert_null(strstr(bench.err, "cannot answer probes"));
 }
 
 #ifdef SPECIMEN_PLUGIN
@@ -111,6 +128,7 @@ int runs_channels(void)
 {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(the_template_is_monitored_across_restarts),
+        BENCH_TEST(a_memory_descriptor_past_the_limit_is_refused),
 #ifdef SPECIMEN_PLUGIN
         SPECIMEN_TEST("UPSTREAM_SLOTS,ARRIVAL_ORDER,AGAIN_UNTIL_FENCE,FIXED_REGIONS,NEEDS_ALL_MEMS,STATUS_"
                       "BLOCKS,IGNORES_NAME,WILDCARD,ANY_PEER,DEATH_UNNOTICED"),

@@ -25,6 +25,12 @@ static void every_program_has_help_and_refuses_misuse(void **state)
     assert_holds(bench.err, "did you mean \"probe\"?");
     bench_expect(2, TOPO());
     assert_holds(bench.err, "cannot read config.json");
+    bench_expect(2, MONITOR("topo", "-xy"));
+    assert_holds(bench.err, "unknown option -x;");
+    bench_expect(2, MONITOR("topo", "--plot=yes"));
+    assert_holds(bench.err, "--plot takes no value");
+    bench_expect(2, MONITOR("agent", "--make-key", "--key-file", ""));
+    assert_holds(bench.err, "--key-file needs a value");
 }
 
 static void results_that_cannot_be_written_are_an_error(void **state)
@@ -56,6 +62,10 @@ static void inspect_answers_in_json(void **state)
     bench_expect(1, INSPECT("--device", "9", "ip", "--json"));
     assert_holds(bench.err, "no device 9");
     bench_expect(2, INSPECT("trace"));
+    bench_expect(2, INSPECT("trace", bench_keep(mon_format("10.1.2.1%100s", "x"))));
+    assert_holds(bench.err, "DST is longer than the limit of");
+    bench_expect(2, INSPECT("--device", bench_keep(mon_format("%256s", "x")), "ip"));
+    assert_holds(bench.err, "--device is longer than the limit of 255 bytes");
     bench_expect(2, MONITOR("inspect", "--backend", "none", "ip"));
 }
 
@@ -106,6 +116,50 @@ static void a_controller_is_told_why_it_is_turned_away(void **state)
     bench_expect(0, TOPO());
 }
 
+static void a_stuck_device_does_not_hang_an_agent_whose_devices_change(void **state)
+{
+    (void)state;
+    bench.hosts = bench.leaves = 1;
+    bench_start("", "");
+    bench_expect(0, TOPO());
+    scratch_write("stuck@10.1.0.1", "");
+    pid_t probe = bench_spawn("probe", PROBE());
+    while (!scratch_has("is_stuck"))
+        mon_sleep_ms(5);
+    bench_finish("probe", probe, SIGKILL);
+    bench_configure("'scope':{'host0':'0-1'}");
+    bench_expect(2, TOPO());
+    assert_holds(bench.err, "its device 0 has not returned from an earlier controller's call");
+    unlink("stuck@10.1.0.1");
+    bench_expect(0, TOPO());
+}
+
+static void discovery_that_would_trace_too_much_is_refused(void **state)
+{
+    (void)state;
+    bench.devices = 6;
+    bench_start("", "'topology':{'topology_optimized':false,'sport_begin':1,'sport_count':19418}");
+    /* 18 devices, each with 12 peers in other domains; then the ring, and 3 meshes of 36. */
+    bench_expect(2, TOPO());
+    assert_holds(bench.err, "would trace 4194414 paths, and the limit is 4194304");
+}
+
+static void the_agents_log_is_set_aside_when_full(void **state)
+{
+    struct stat status;
+    (void)state;
+    scratch_write("agent.log", "");
+    pid_t agent =
+        bench_spawn("agent", MONITOR("agent", "-i", "127.0.0.1", "-p", "0", "--log-file", "agent.log"));
+    bench_await_text("agent.log", "listening on");
+    assert_int_equal(truncate("agent.log", 16 << 20), 0);
+    while (!scratch_has("agent.log.1") || !scratch_has("agent.log"))
+        mon_sleep_ms(20);
+    bench_await_text("agent.log", "earlier lines are in agent.log.1");
+    assert_true(stat("agent.log.1", &status) == 0 && status.st_size == 16 << 20);
+    assert_int_equal(bench_finish("agent", agent, SIGTERM), 0);
+}
+
 static void the_demo_names_its_link_and_spares_a_real_topology(void **state)
 {
     (void)state;
@@ -124,6 +178,9 @@ int runs_commands(void)
         BENCH_TEST(inspect_answers_in_json),
         BENCH_TEST(an_agent_without_a_key_stays_on_loopback),
         BENCH_TEST(a_controller_is_told_why_it_is_turned_away),
+        BENCH_TEST(a_stuck_device_does_not_hang_an_agent_whose_devices_change),
+        BENCH_TEST(discovery_that_would_trace_too_much_is_refused),
+        BENCH_TEST(the_agents_log_is_set_aside_when_full),
         BENCH_TEST(the_demo_names_its_link_and_spares_a_real_topology),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

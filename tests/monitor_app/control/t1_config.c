@@ -246,35 +246,69 @@ static void host_names_take_upstreams_forms(void **state)
     config_free(config);
 }
 
-static void limits_are_refused_by_name(void **state)
+/* `head`, `item` for each number below `count`, `middle`, as many of `closing`, and `tail`. Free it. */
+static char *repeated(const char *head, const char *item, int count, const char *middle, const char *closing,
+                      const char *tail)
 {
     char *text = NULL;
     size_t size = 0;
+    FILE *out = mon_open_text(&text, &size);
+    fputs(head, out);
+    for (int i = 0; i < count; i++)
+        fprintf(out, item, i);
+    fputs(middle, out);
+    for (int i = 0; i < count; i++)
+        fputs(closing, out);
+    fputs(tail, out);
+    mon_close_text(out);
+    return text;
+}
+
+static void limits_hold_exactly_and_are_refused_by_name(void **state)
+{
+    static const struct {
+        const char *head, *item;
+        int most;
+        const char *middle, *closing, *tail, *message;
+    } cases[] = {
+        {"{'control_topo':{", "'h%d':0,", 16383, "'h':0", "", "}}", "limit of 16384 hosts"},
+        {"{'control_topo':{", "'h%d':'0-63',", 4095, "'h':'4032-4095'", "", "}}", "limit of 262144 devices"},
+        {"{'control_topo':{'h':", "{'h%d':", 32, "0", "}", "}}", "nested deeper than the limit of 32"},
+        {"{'control_topo':{'h':0},'deploy':{'control_topo':", "{'h%d':", 32, "null", "}", "}}",
+         "nested deeper than the limit of 32"},
+        {"{'control_topo':{'h':0},'_':", "[", 127, "'[[\\'[['", "]", "}", "depth limit of 128"},
+        {"{'control_topo':{'h':0},'_':[", "null,", 1499995, "null", "", "]}", "limit of 1500000 values"},
+        {"{'control_topo':{'", "h", 255, "", "", "':0}}", "at most 255 printable bytes"},
+        {"{'control_topo':{'h':0},'probe':{'domains':{'", "s", 45, "", "", "':['h']}}}", "up to 45 letters"},
+    };
     (void)state;
-    FILE *out = open_memstream(&text, &size);
-    fputs("{'control_topo':{'h':0", out);
-    for (int i = 0; i < CONFIG_MAX_HOSTS; i++)
-        fprintf(out, ",'h%d':0", i);
-    fputs("}}", out);
-    fclose(out);
-    assert_refused(text, "limit of 16384 hosts");
-    free(text);
+    for (size_t i = 0; i < MON_COUNT(cases); i++) {
+        for (int past = 0; past < 2; past++) {
+            char *text = repeated(cases[i].head, cases[i].item, cases[i].most + past, cases[i].middle,
+                                  cases[i].closing, cases[i].tail);
+            if (past)
+                assert_refused(text, cases[i].message);
+            else
+                config_free(accept_text(text));
+            free(text);
+        }
+    }
+    config_free(accept_text(WITH("'pingpong':{'times':100000}")));
+    assert_refused(WITH("'pingpong':{'times':100001}"), "from 1 to 100000");
+}
 
-    out = open_memstream(&text, &size);
-    fputs("{'control_topo':", out);
-    for (int i = 0; i < 40; i++)
-        fprintf(out, "{'h%d':", i);
-    fputs("0}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}}", out);
-    fclose(out);
-    assert_refused(text, "nested deeper than the limit of 32");
-    free(text);
-
+static void a_file_may_have_16_mib_and_no_more(void **state)
+{
     struct config *config = NULL;
     struct mon_error err;
-    scratch_write("large.json", "");
+    (void)state;
+    char *text = mon_format("%-*s", CONFIG_MAX_BYTES, "{\"control_topo\":{\"h\":0}}");
+    scratch_write("large.json", text);
+    free(text);
+    config_free(load("large.json"));
     assert_int_equal(truncate("large.json", CONFIG_MAX_BYTES + 1), 0);
     assert_false(config_load("large.json", &config, &err));
-    assert_holds(err.text, "larger than the limit");
+    assert_holds(err.text, "larger than the limit of 16777216 bytes");
 }
 
 static void the_stored_samples_open(void **state)
@@ -367,6 +401,27 @@ static void migration_keeps_its_input_and_takes_legacy_files(void **state)
     assert_int_equal(migrate("bad.json", "out.json"), 1);
     assert_holds(logged, "deploy.host_to_user_pair");
     assert_false(scratch_has("out.json"));
+
+    struct stat status;
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    assert_int_equal(migrate("new.json", "pipe"), 2);
+    assert_true(stat("pipe", &status) == 0 && S_ISFIFO(status.st_mode));
+}
+
+static void migration_keeps_the_host_list_of_a_legacy_file(void **state)
+{
+    (void)state;
+    setenv("FIRST_LOGIN", "example-1", 1);
+    scratch_write("old.json", "{\"control_topo\":{\"a\":[1]},\"hosts\":[{\"id\":\"a\",\"ip\":\"192.0.2.1\","
+                              "\"rpc_port\":9000,\"ssh_port\":2222,\"interfaces\":[\"e0\",\"e1\"],"
+                              "\"password_env\":\"FIRST_LOGIN\"}]}");
+    assert_int_equal(migrate("old.json", "new.json"), 0);
+    struct config *config = load("new.json");
+    assert_int_equal(config->hosts[0].rpc_port, 9000);
+    assert_int_equal(config->hosts[0].ssh_port, 2222);
+    assert_string_equal(config->hosts[0].interfaces[1], "e1");
+    assert_string_equal(config->hosts[0].password_env, "FIRST_LOGIN");
+    config_free(config);
 }
 
 static void an_agents_copy_holds_no_credentials(void **state)
@@ -392,10 +447,12 @@ int main(void)
         cmocka_unit_test(a_misspelt_key_gets_a_suggestion),
         cmocka_unit_test(errors_never_quote_a_password),
         cmocka_unit_test(host_names_take_upstreams_forms),
-        SCRATCH_TEST(limits_are_refused_by_name),
+        cmocka_unit_test(limits_hold_exactly_and_are_refused_by_name),
+        SCRATCH_TEST(a_file_may_have_16_mib_and_no_more),
         cmocka_unit_test(the_stored_samples_open),
         SCRATCH_TEST(migration_accounts_for_every_credential),
         SCRATCH_TEST(migration_keeps_its_input_and_takes_legacy_files),
+        SCRATCH_TEST(migration_keeps_the_host_list_of_a_legacy_file),
         cmocka_unit_test(an_agents_copy_holds_no_credentials),
     };
     mon_log_redirect(keep_line, NULL);

@@ -1,5 +1,6 @@
 /* What the agent refuses or drops, asked directly: no controller of ours sends these. */
 #include <arpa/inet.h>
+#include <glob.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -137,18 +138,51 @@ static void too_many_calls_are_refused(void **state)
 static void channels_past_the_limit_fail_alone(void **state)
 {
     struct rpc_task tasks[CHANNEL_MAX_PEERS + 1];
+    uint8_t descriptor[RPC_MAX_REGION_BYTES];
     (void)state;
     const struct rpc_message *reply = call(&(struct rpc_message){
         .call = RPC_OPEN, .setup = {"1000", "127.0.0.1", 0}, .count = 1, .devices = &first_device});
     assert_true(reply != NULL && reply->ports[0].responding);
+    struct rpc_region own = reply->ports[0].region;
+    own.bytes = memcpy(descriptor, own.bytes, own.size);
     for (size_t i = 0; i < MON_COUNT(tasks); i++)
-        tasks[i] =
-            (struct rpc_task){.peer = {"127.0.0.1"}, .generation = i + 1, .region = reply->ports[0].region};
+        tasks[i] = (struct rpc_task){.peer = {"127.0.0.1"}, .generation = i + 1, .region = own};
     reply = call(&(struct rpc_message){.call = RPC_LISTEN, .count = MON_COUNT(tasks), .tasks = tasks});
     assert_non_null(reply);
     assert_int_equal(reply->listeners[CHANNEL_MAX_PEERS - 1].outcome, RPC_DONE);
     assert_int_equal(reply->listeners[CHANNEL_MAX_PEERS].outcome, RPC_CHANNEL_FAILED);
-    assert_holds(reply->text, "limit of 64 channels");
+    assert_holds(reply->text, "limit of 64 channels come in");
+
+    for (size_t i = 0; i < MON_COUNT(tasks); i++)
+        tasks[i].listener = reply->listeners[i];
+    reply = call(
+        &(struct rpc_message){.call = RPC_PROBE, .work.times = 1, .count = MON_COUNT(tasks), .tasks = tasks});
+    assert_non_null(reply);
+    assert_int_equal(reply->measurements[CHANNEL_MAX_PEERS].outcome, RPC_CHANNEL_FAILED);
+    assert_holds(reply->text, "limit of 64 channels go out");
+}
+
+static void a_host_log_begins_with_its_set_up_file_even_after_a_failure(void **state)
+{
+    struct mon_error err;
+    struct station *station = station_create(&open_sim, "logs", &err);
+    struct probe_batch batch = {.work = &(struct rpc_work){.times = 1},
+                                .tasks = &(struct rpc_task){.peer = {"10.1.0.2"}},
+                                .count = 1,
+                                .results = &(struct rpc_measurement){.outcome = RPC_DONE},
+                                .samples = &(HcommNicDiagSample){0}};
+    glob_t found;
+    (void)state;
+    struct unit *unit = &station->units[0];
+    assert_true(device_open(&unit->device, &err));
+    scratch_write("logs", "in the way");
+    assert_false(host_log_turn(&unit->log, &unit->device, &batch, &err));
+    unlink("logs");
+    assert_true(host_log_turn(&unit->log, &unit->device, &batch, &err));
+    assert_int_equal(glob("logs/npu0/*.txt", 0, NULL, &found), 0);
+    assert_int_equal(found.gl_pathc, 2);
+    globfree(&found);
+    station_destroy(station);
 }
 
 static void only_the_newest_counter_readings_are_kept(void **state)
@@ -185,6 +219,7 @@ int main(void)
         AGENT_TEST(too_many_packets_fail_the_device_by_name),
         AGENT_TEST(too_many_calls_are_refused),
         AGENT_TEST(channels_past_the_limit_fail_alone),
+        SCRATCH_TEST(a_host_log_begins_with_its_set_up_file_even_after_a_failure),
         cmocka_unit_test(only_the_newest_counter_readings_are_kept),
     };
     char *run = mon_format("limits-%d", (int)getpid());

@@ -1,6 +1,7 @@
 /* The control channel: keys, messages, and a client and a server on loopback. */
 #include <arpa/inet.h>
 #include <math.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -196,6 +197,39 @@ static void calls_overlap_and_may_be_large(void **state)
     rpc_client_call(pair.client, &(struct rpc_message){.call = RPC_STATUS}, on_reply, &pair);
     while (pair.replies < 3)
         assert_true(await_call(&pair));
+
+    request.count++;
+    rpc_client_call(pair.client, &request, on_reply, &pair);
+    assert_false(await_call(&pair));
+    assert_holds(pair.end.text, "limit of 16 MiB or of 65536 tasks");
+    free(request.tasks);
+    stop(&pair);
+}
+
+static void a_message_may_have_16_mib_and_no_more(void **state)
+{
+    static const uint8_t descriptor[RPC_MAX_REGION_BYTES];
+    struct rpc_message request = {.call = RPC_LISTEN, .count = 8200};
+    struct pair pair;
+    size_t size = 0;
+    (void)state;
+    request.tasks = mon_calloc(request.count, sizeof(*request.tasks));
+    for (uint32_t i = 0; i < request.count; i++)
+        request.tasks[i].region = (struct rpc_region){descriptor, 1};
+    free(rpc_encode(&request, &size));
+    for (struct rpc_task *task = request.tasks; size < RPC_MAX_MESSAGE_BYTES; task++) {
+        size_t left = RPC_MAX_MESSAGE_BYTES - size;
+        task->region.size = left < sizeof(descriptor) ? left + 1 : sizeof(descriptor);
+        size += task->region.size - 1;
+    }
+    start(&pair, &first_key, &first_key, 30000);
+    assert_true(connect_client(&pair));
+    rpc_client_call(pair.client, &request, on_reply, &pair);
+    assert_true(await_call(&pair));
+    request.tasks[request.count - 1].region.size++;
+    rpc_client_call(pair.client, &request, on_reply, &pair);
+    assert_false(await_call(&pair));
+    assert_holds(pair.end.text, "limit of 16 MiB");
     free(request.tasks);
     stop(&pair);
 }
@@ -335,13 +369,64 @@ static void idle_connections_do_not_lock_a_controller_out(void **state)
     stop(&pair);
 }
 
-int main(void)
+static void keep_line(void *arg, enum mon_log_level level, const char *line)
 {
+    (void)level;
+    mon_error_set(arg, "%s", line);
+}
+
+static void a_controller_past_the_limit_is_turned_away(void **state)
+{
+    struct rpc_client *clients[RPC_MAX_CONNECTIONS];
+    struct mon_error logged = {""};
+    struct pair pair;
+    (void)state;
+    start(&pair, &first_key, &first_key, 30000);
+    for (size_t i = 0; i < MON_COUNT(clients); i++) {
+        assert_true(connect_client(&pair));
+        clients[i] = pair.client;
+        pair.client = rpc_client_create(pair.base, pair.client_tls, 30000, on_end, &pair);
+    }
+    mon_log_redirect(keep_line, &logged);
+    bool connected = connect_client(&pair);
+    mon_log_redirect(NULL, NULL);
+    assert_false(connected);
+    assert_holds(logged.text, "the limit is 64");
+    for (size_t i = 0; i < MON_COUNT(clients); i++)
+        rpc_client_destroy(clients[i]);
+    stop(&pair);
+}
+
+static void a_connection_that_never_greets_is_closed(void **state)
+{
+    struct mon_error logged = {""};
+    struct pair pair;
+    char byte = 0;
+    (void)state;
+    start(&pair, &first_key, &first_key, 30000);
+    int fd = dial(&pair);
+    mon_log_redirect(keep_line, &logged);
+    while (logged.text[0] == '\0')
+        event_base_loop(pair.base, EVLOOP_ONCE);
+    mon_log_redirect(NULL, NULL);
+    assert_holds(logged.text, "limit of 10 s");
+    event_base_loop(pair.base, EVLOOP_NONBLOCK);
+    assert_int_equal(poll(&(struct pollfd){fd, POLLIN, 0}, 1, 30000), 1);
+    assert_int_equal(read(fd, &byte, 1), 0);
+    close(fd);
+    stop(&pair);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest slow[] = {cmocka_unit_test(a_connection_that_never_greets_is_closed)};
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(keys_are_made_once_and_checked),
         cmocka_unit_test(a_message_survives_whole_or_not_at_all),
         cmocka_unit_test(only_equal_keys_connect),
         cmocka_unit_test(calls_overlap_and_may_be_large),
+        cmocka_unit_test(a_message_may_have_16_mib_and_no_more),
+        cmocka_unit_test(a_controller_past_the_limit_is_turned_away),
         cmocka_unit_test(a_reply_of_the_wrong_shape_ends_the_connection),
         cmocka_unit_test(a_call_ends_at_its_deadline_with_heartbeats_meanwhile),
         cmocka_unit_test(a_silent_or_closed_port_fails_the_connection),
@@ -350,5 +435,7 @@ int main(void)
         cmocka_unit_test(idle_connections_do_not_lock_a_controller_out),
     };
     rpc_prepare_process();
+    if (argc > 1 && strcmp(argv[1], "--slow") == 0)
+        return cmocka_run_group_tests(slow, NULL, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
