@@ -9,5 +9,5 @@ foreach(folder IN ITEMS core diag rdma reduce stage)
     target_include_directories(hcomm_${name} INTERFACE "$<INSTALL_INTERFACE:include/hcomm-nic/kit>")
     install(TARGETS hcomm_${name} EXPORT HcommNicTargets ARCHIVE DESTINATION lib COMPONENT sdk)
     install(DIRECTORY ${folder}/ DESTINATION include/hcomm-nic/kit COMPONENT sdk FILES_MATCHING PATTERN "*.h"
-            REGEX "kit_(lifecycle|link|listener|memory|offer)\\.h$|/reduce_[a-z]*\\.h$|_private\\.h$" EXCLUDE)
+            REGEX "kit_(access|lifecycle|link|listener|memory|offer)\\.h$|/reduce_[a-z]*\\.h$|_private\\.h$" EXCLUDE)
 endforeach()

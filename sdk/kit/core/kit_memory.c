@@ -2,10 +2,10 @@
 #include "kit_memory.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_access.h"
 #include "kit_channel.h"
 #include "kit_log.h"
 
@@ -85,37 +85,6 @@ static int32_t check_memory(const CommMem *mem, const char *tag)
     return HCCL_SUCCESS;
 }
 
-/* A peer's transfer must not fault in this process. Without /proc the caller is believed. */
-static int32_t check_access(const CommMem *mem, bool *read_only)
-{
-    const uint64_t end = (uintptr_t)mem->addr + mem->size;
-    uint64_t reached = (uintptr_t)mem->addr;
-    bool starts_line = true;
-    char text[256];
-    FILE *maps = fopen("/proc/self/maps", "re");
-    if (maps == NULL)
-        return HCCL_SUCCESS;
-
-    while (reached < end && fgets(text, sizeof text, maps) != NULL) {
-        char *at = text;
-        const uint64_t first = starts_line ? strtoull(text, &at, 16) : 0;
-        const uint64_t last = starts_line && *at == '-' ? strtoull(at + 1, &at, 16) : 0;
-        starts_line = strchr(text, '\n') != NULL;
-        if (last <= reached)
-            continue;
-        if (first > reached || strncmp(at, " r", 2) != 0)
-            break;
-        *read_only = *read_only || at[2] != 'w';
-        reached = last;
-    }
-    fclose(maps);
-    if (reached < end)
-        return KIT_ERROR(HCCL_E_PARA,
-                         "%" PRIu64 " bytes at %p cannot be registered: 0x%" PRIx64 " is not readable memory",
-                         mem->size, mem->addr, reached);
-    return HCCL_SUCCESS;
-}
-
 int32_t kit_memory_register(void *ctx, const CommMem *mem, const char *tag, void **handle)
 {
     struct kit_endpoint *endpoint = ctx;
@@ -126,7 +95,7 @@ int32_t kit_memory_register(void *ctx, const CommMem *mem, const char *tag, void
     bool read_only = false;
     int32_t result = check_memory(mem, tag);
     if (result == HCCL_SUCCESS)
-        result = check_access(mem, &read_only);
+        result = kit_access_check(mem, &read_only); /* a peer's transfer must not fault in this process */
     if (result != HCCL_SUCCESS)
         return result;
     struct kit_registration *registration = calloc(1, sizeof *registration);
