@@ -4,7 +4,7 @@
 
 #include "hcomm_channel.h"
 
-/* Reads no more of `given` than its header declares. Logs why it returns PARA. */
+/* Past the fields that every version has, reads only what the header declares. Logs why it returns PARA. */
 int32_t fw_desc_normalise(const HcommChannelDesc *given, HcommChannelDesc *desc);
 
 #endif

@@ -2,12 +2,14 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "fw_log.h"
+#include "kit_log.h"
 
 static int is_library(const struct dirent *entry)
 {
@@ -32,8 +34,11 @@ static bool scan(const char *parent, const char *child, enum fw_origin origin, f
     const bool fits = snprintf(folder, sizeof folder, "%s/%s", parent, child) < (int)sizeof folder;
     const int count = fits ? scandir(folder, &entries, is_library, compare_names) : -1;
     if (count < 0) {
-        fw_log(HCOMM_NIC_LOG_INFO, "plugin directory %s is unavailable.", folder);
-        return false;
+        const int error = fits ? errno : ENAMETOOLONG;
+        const bool absent = error == ENOENT || error == ENOTDIR;
+        fw_log(absent ? HCOMM_NIC_LOG_INFO : HCOMM_NIC_LOG_WARNING, "plugin directory %s is unavailable: %s.",
+               folder, kit_strerror(error));
+        return !absent;
     }
     for (int i = 0; i < count; i++) {
         snprintf(path, sizeof path, "%s/%s", folder, entries[i]->d_name);

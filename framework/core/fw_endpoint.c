@@ -41,7 +41,7 @@ static int32_t create(const struct fw_plugin *plugin, const EndpointDesc *desc, 
         return result;
     }
     fw_copy_endpoint_ops(&endpoint->ops, ops);
-    result = fw_layers_wrap_endpoint(plugin->name, desc, &endpoint->ops, &endpoint->layers);
+    result = fw_layers_wrap_endpoint(plugin->name, &endpoint->ops, &endpoint->layers);
     if (result == HCCL_SUCCESS)
         result = endpoint->ops.init(endpoint->ctx);
     if (result == HCCL_SUCCESS)

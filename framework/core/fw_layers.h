@@ -15,7 +15,7 @@ struct fw_layer_channel;
  * closures, which get the plugin's own ctx as their first argument. With no layer set it changes nothing
  * and gives a NULL state. An error, already logged, leaves the table as it was and fails the create.
  */
-int32_t fw_layers_wrap_endpoint(const char *plugin_name, const EndpointDesc *desc, HcommNicEndpointOps *ops,
+int32_t fw_layers_wrap_endpoint(const char *plugin_name, HcommNicEndpointOps *ops,
                                 struct fw_layer_endpoint **state);
 int32_t fw_layers_wrap_channel(struct fw_layer_endpoint *endpoint, const HcommChannelDesc *desc,
                                HcommNicChannelOps *ops, struct fw_layer_channel **state);

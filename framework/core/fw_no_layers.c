@@ -4,11 +4,11 @@
 #include "fw_layers.h"
 #include "fw_log.h"
 
-int32_t fw_layers_wrap_endpoint(const char *plugin_name, const EndpointDesc *desc, HcommNicEndpointOps *ops,
+int32_t fw_layers_wrap_endpoint(const char *plugin_name, HcommNicEndpointOps *ops,
                                 struct fw_layer_endpoint **state)
 {
     const char *wanted = getenv("HCOMM_NIC_LAYERS");
-    (void)plugin_name, (void)desc, (void)ops;
+    (void)plugin_name, (void)ops;
     *state = NULL;
     if (wanted != NULL && *wanted != '\0')
         return FW_ERROR(HCCL_E_NOT_SUPPORT,

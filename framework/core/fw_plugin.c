@@ -34,6 +34,18 @@ static const char *machine_name(uint16_t machine)
     }
 }
 
+static bool read_part(int fd, void *part, size_t bytes, uint64_t offset)
+{
+    errno = 0;
+    return offset <= INT64_MAX - bytes && pread(fd, part, bytes, (off_t)offset) == (ssize_t)bytes;
+}
+
+/* After read_part(), whose error comes before what the file seemed to hold. */
+static bool refuse_contents(struct fw_reason *reason, const char *path, const char *problem)
+{
+    return fw_refuse(reason, "dlopen %s failed: %s.", path, errno != 0 ? kit_strerror(errno) : problem);
+}
+
 /* dlopen calls a foreign architecture "No such file", hangs on a pipe and crashes on a cut-off file. */
 static bool check_elf(int fd, const char *path, struct fw_reason *reason)
 {
@@ -42,8 +54,8 @@ static bool check_elf(int fd, const char *path, struct fw_reason *reason)
 
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return fw_refuse(reason, "dlopen %s failed: it is not a regular file; name the .so itself.", path);
-    if (pread(fd, &header, sizeof header, 0) != sizeof header || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return fw_refuse(reason, "dlopen %s failed: it is not an ELF shared library.", path);
+    if (!read_part(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return refuse_contents(reason, path, "it is not an ELF shared library");
     if (header.e_machine != __ehdr_start.e_machine ||
         header.e_ident[EI_CLASS] != __ehdr_start.e_ident[EI_CLASS])
         return fw_refuse(
@@ -54,10 +66,9 @@ static bool check_elf(int fd, const char *path, struct fw_reason *reason)
             machine_name(__ehdr_start.e_machine));
     for (uint64_t i = 0; i < header.e_phnum; i++) {
         ElfW(Phdr) segment;
-        if (pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) !=
-                sizeof segment ||
+        if (!read_part(fd, &segment, sizeof segment, header.e_phoff + i * sizeof segment) ||
             (segment.p_type == PT_LOAD && segment.p_offset + segment.p_filesz > (uint64_t)status.st_size))
-            return fw_refuse(reason, "dlopen %s failed: the file is truncated; copy it again.", path);
+            return refuse_contents(reason, path, "the file is truncated; copy it again");
     }
     return true;
 }
@@ -74,9 +85,8 @@ static bool locate(const char *path, struct fw_plugin *plugin, struct fw_reason 
     if (!sound)
         return false;
 
-    char *resolved = fd >= 0 && strchr(path, '/') == NULL ? realpath(path, NULL) : NULL;
-    plugin->path = resolved != NULL ? resolved : strdup(path);
-    return plugin->path != NULL || fw_refuse(reason, "dlopen %s failed: out of memory.", path);
+    plugin->path = fd >= 0 && strchr(path, '/') == NULL ? realpath(path, NULL) : strdup(path);
+    return plugin->path != NULL || fw_refuse(reason, "dlopen %s failed: %s.", path, kit_strerror(errno));
 }
 
 /* `function` points at a function pointer, which ISO C cannot assign from dlsym. */

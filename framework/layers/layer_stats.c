@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "kit_fork.h"
+
 /* Each power of two is cut in 16, so the middle of a bucket is within 3.2% of what it holds. */
 enum {
     STEP_BITS = 4,
@@ -31,22 +33,7 @@ struct layer_stats {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct kit_list unprinted = {&unprinted, &unprinted};
-static pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
-
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-static void install_fork_handlers(void)
-{
-    pthread_atfork(take_lock, drop_lock, drop_lock);
-}
+KIT_HOLD_ACROSS_FORK(lock);
 
 struct layer_stats *layer_stats_create(const struct layer_endpoint *endpoint)
 {
@@ -56,10 +43,9 @@ struct layer_stats *layer_stats_create(const struct layer_endpoint *endpoint)
         return NULL;
     stats->endpoint = endpoint;
     stats->process = getpid();
-    pthread_once(&fork_handlers, install_fork_handlers);
-    take_lock();
+    pthread_mutex_lock(&lock);
     kit_list_append(&unprinted, &stats->node);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return stats;
 }
 
@@ -150,17 +136,17 @@ void layer_stats_finish(struct layer_stats *stats)
 {
     if (stats == NULL)
         return;
-    take_lock();
+    pthread_mutex_lock(&lock);
     if (stats->process != 0)
         print(stats);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     free(stats);
 }
 
 __attribute__((destructor)) static void print_the_rest(void)
 {
-    take_lock();
+    pthread_mutex_lock(&lock);
     while (!kit_list_empty(&unprinted))
         print(KIT_CONTAINER(unprinted.next, struct layer_stats, node));
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }

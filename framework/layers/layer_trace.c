@@ -125,6 +125,12 @@ static void after_fork_in_child(void)
     after_fork();
 }
 
+/* At load: the start runs under a lock that a fork takes, and before glibc 2.36 the two would deadlock. */
+__attribute__((constructor)) static void follow_forks(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
 int32_t layer_trace_start(void)
 {
     int64_t limit_mib;
@@ -134,10 +140,7 @@ int32_t layer_trace_start(void)
         return result;
     trace.limit = (off_t)limit_mib << 20;
     snprintf(trace.pattern, sizeof(trace.pattern), "%s", kit_option_text(&file_option));
-    if (!open_file())
-        return HCCL_E_OPEN_FILE_FAILURE;
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
-    return HCCL_SUCCESS;
+    return open_file() ? HCCL_SUCCESS : HCCL_E_OPEN_FILE_FAILURE;
 }
 
 static void write_event(struct line *line)

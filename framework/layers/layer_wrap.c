@@ -188,7 +188,7 @@ static void copy_name(char to[LAYER_NAME_BYTES], const char *name)
         to[i] = name[i] >= ' ' && name[i] <= '~' && name[i] != '"' && name[i] != '\\' ? name[i] : '?';
 }
 
-int32_t fw_layers_wrap_endpoint(const char *plugin_name, const EndpointDesc *desc, HcommNicEndpointOps *ops,
+int32_t fw_layers_wrap_endpoint(const char *plugin_name, HcommNicEndpointOps *ops,
                                 struct fw_layer_endpoint **state)
 {
     static _Atomic uint32_t made;
@@ -196,7 +196,6 @@ int32_t fw_layers_wrap_endpoint(const char *plugin_name, const EndpointDesc *des
     uint32_t layers;
     const int32_t result = layer_settings_load(&layers);
 
-    (void)desc;
     *state = NULL;
     if (layers == 0)
         return result;
@@ -206,7 +205,7 @@ int32_t fw_layers_wrap_endpoint(const char *plugin_name, const EndpointDesc *des
     endpoint->wrapper.endpoint = endpoint;
     endpoint->wrapper.users = 1;
     endpoint->state.number = ++made;
-    copy_name(endpoint->state.plugin, plugin_name != NULL ? plugin_name : "an unnamed plugin");
+    copy_name(endpoint->state.plugin, plugin_name);
     pthread_mutex_init(&endpoint->state.lock, NULL);
     kit_list_init(&endpoint->state.registered);
     kit_list_init(&endpoint->state.imported);

@@ -1,4 +1,5 @@
 /* The channel's socket, and the reactor's service of a ring whose owner makes no call. */
+#include <errno.h>
 #include <unistd.h>
 
 #include "kit_socket.h"
@@ -28,11 +29,12 @@ static bool send_message(const struct shm_channel *channel, const struct message
            sizeof *message;
 }
 
-/* If the socket is full, the peer has a wake-up waiting already. */
+/* One that cannot be rung now is left armed, for the next message or ping to ring. */
 void shm_ring_doorbell(struct shm_channel *channel)
 {
-    if (atomic_exchange(&channel->theirs->armed, 0) != 0)
-        send_message(channel, &(struct message){.type = MESSAGE_DOORBELL}, -1);
+    if (atomic_exchange(&channel->theirs->armed, 0) != 0 &&
+        !send_message(channel, &(struct message){.type = MESSAGE_DOORBELL}, -1))
+        channel->theirs->armed = 1;
 }
 
 bool shm_request_mapping(struct shm_channel *channel, const struct kit_region *region, uint64_t allocation_id)
@@ -109,7 +111,7 @@ void shm_socket_ready(struct kit_channel *kit, uint32_t events)
         } else if (whole && message.type == MESSAGE_MAP_ANSWER) {
             shm_mapping_answered((struct shm_endpoint *)kit->endpoint, message.allocation_id, fd);
             kit_channel_wake(kit);
-        } else if (received != 0 && !(whole && message.type == MESSAGE_DOORBELL)) {
+        } else if (received != 0 && received != -ENOMEM && !(whole && message.type == MESSAGE_DOORBELL)) {
             channel->peer_gone = true; /* the stream reports it, after what is in the ring */
         }
         if (fd >= 0)

@@ -120,12 +120,7 @@ static const HcommNicCaps caps = {
     .getDevices = get_devices,
 };
 
-const HcommNicPluginInfo shm_info = {
-    .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof shm_info, 0},
-    .name = "shm",
-    .protocolCount = 1,
-    .protocols = {COMM_PROTOCOL_PCIE},
-};
+const HcommNicPluginInfo shm_info = KIT_PLUGIN_INFO("shm", COMM_PROTOCOL_PCIE);
 
 int32_t shm_create_endpoint(const EndpointDesc *desc, void **ctx, HcommNicEndpointOps **ops)
 {

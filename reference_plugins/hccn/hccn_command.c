@@ -27,15 +27,18 @@ static int spawn(char *const *arguments, int output_fd, pid_t *child)
     sigemptyset(&none);
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output_fd, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    int error = posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
+    if (error == 0)
+        error = posix_spawn_file_actions_adddup2(&actions, output_fd, STDERR_FILENO);
+    if (error == 0)
+        error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    int error = posix_spawnp(child, arguments[0], &actions, &attributes, arguments, environ);
+    if (error == 0)
+        error = posix_spawnp(child, arguments[0], &actions, &attributes, arguments, environ);
     if (error == ENOENT)
         error = posix_spawn(child, VENDOR_FOLDER "/hccn_tool", &actions, &attributes, arguments, environ);
     posix_spawnattr_destroy(&attributes);
@@ -89,6 +92,12 @@ static void put_down(pid_t child)
         poll(NULL, 0, 1);
 }
 
+static int32_t cannot_run(int error)
+{
+    return DIAG_FAIL(HCCL_E_SYSCALL, "cannot run hccn_tool: %s; see ulimit -n and ulimit -u",
+                     kit_strerror(error));
+}
+
 int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t timeout_ms,
                          struct hccn_output *output)
 {
@@ -102,7 +111,7 @@ int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t time
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return DIAG_FAIL(HCCL_E_SYSCALL, "cannot run hccn_tool: %s", diag_errno_text(errno));
+        return cannot_run(errno);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     pid_t child;
     const int error = spawn((char *const *)arguments, ends[1], &child);
@@ -110,11 +119,13 @@ int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t time
     const bool ended =
         error == 0 && collect(child, ends[0], diag_now_ns() + timeout_ms * DIAG_NS_PER_MS, output);
     close(ends[0]);
+    if (error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE)
+        return cannot_run(error);
     if (error != 0)
         return DIAG_FAIL(HCCL_E_OPEN_FILE_FAILURE,
                          "cannot run hccn_tool: %s; it comes with the Ascend driver, and must be on PATH or "
                          "in " VENDOR_FOLDER,
-                         diag_errno_text(error));
+                         kit_strerror(error));
     if (!ended)
         put_down(child);
     if (output->length > HCCN_MAX_OUTPUT_BYTES)

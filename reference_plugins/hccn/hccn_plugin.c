@@ -122,7 +122,8 @@ static int32_t address_of(uint32_t device, struct diag_ip *ip)
 /* Whether asking about further devices is pointless. */
 static bool tool_is_unusable(int32_t result)
 {
-    return result == HCCL_E_OPEN_FILE_FAILURE || result == HCCL_E_TIMEOUT || result == HCCL_E_PARA;
+    return result == HCCL_E_OPEN_FILE_FAILURE || result == HCCL_E_TIMEOUT || result == HCCL_E_PARA ||
+           result == HCCL_E_SYSCALL;
 }
 
 static int32_t find_device(const struct diag_ip *wanted, uint32_t *device)
@@ -236,8 +237,10 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
     for (uint32_t id = 0; id < PHYSICAL_IDS; id++) {
         struct diag_ip ip;
         const int32_t result = address_of(id, &ip);
+        if (result == HCCL_E_OPEN_FILE_FAILURE)
+            break; /* a host without the tool has no NPU */
         if (tool_is_unusable(result))
-            break;
+            return KIT_ERROR(result, "%s", diag_last_error());
         if (result == HCCL_E_NOT_FOUND || ++*count > capacity)
             continue;
         HcommNicDeviceInfo *device = &devices[*count - 1];
@@ -283,7 +286,7 @@ int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, Hc
     kit_options_check(OPTION_PREFIX, options, OPTION_COUNT);
     struct hccn_endpoint *endpoint = calloc(1, sizeof *endpoint);
     if (endpoint == NULL)
-        return HCCL_E_MEMORY;
+        return KIT_ERROR(HCCL_E_MEMORY, "no memory for an endpoint");
     struct hccn_prober *prober = &endpoint->prober;
     int64_t values[OPTION_DEVICES];
     int32_t result = device_of(desc, &prober->device);
@@ -314,12 +317,7 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
 
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 {
-    static const HcommNicPluginInfo info = {
-        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
-        .name = "hccn",
-        .protocolCount = 1,
-        .protocols = {(CommProtocol)HCCN_PROTOCOL},
-    };
+    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("hccn", (CommProtocol)HCCN_PROTOCOL);
     kit_log_set_source(info.name);
     return &info;
 }

@@ -59,9 +59,9 @@ static int32_t open_context(struct hccn_prober *prober, const struct diag_ip *ow
     void *handle = NULL;
     const int status = cann->init(prober->logical_id, &init, &handle);
     if (status != RPING_SUCCESS || handle == NULL)
-        return DIAG_FAIL(HCCL_E_UNAVAIL,
-                         "HccnRpingInit returned %d on device %u (%s, port %u); is another agent using it?",
-                         status, prober->device, prober->own_text.text, port);
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "HccnRpingInit returned %d on device %u (%s, port %u); %s", status,
+                         prober->device, prober->own_text.text, port,
+                         status == RPING_E_MEM ? "it is out of memory" : "is another agent using it?");
     prober->context = (struct hccn_context){cann, handle, *own, .singly = cann->payload == NULL};
     prober->port = port;
     memset(prober->peers, 0, sizeof prober->peers);

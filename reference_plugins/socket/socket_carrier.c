@@ -57,7 +57,10 @@ static void update_watch(struct socket_channel *channel)
 {
     const struct kit_channel *kit = &channel->stream.channel;
     const uint32_t events = channel->room_wanted ? EPOLLIN | EPOLLOUT : EPOLLIN;
-    kit_watch_change(kit->endpoint->reactor, &kit->socket, channel->armed ? events : 0);
+
+    /* A channel that nobody serves must end, and the locks held here rule out kit_channel_fail(). */
+    if (!kit_watch_change(kit->endpoint->reactor, &kit->socket, channel->armed ? events : 0))
+        shutdown(kit->socket.fd, SHUT_RDWR);
 }
 
 static void carrier_want_room(struct kit_stream *stream, bool wanted)

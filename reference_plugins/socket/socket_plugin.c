@@ -9,10 +9,6 @@
 
 #define PREFIX "HCOMM_NIC_SOCKET_"
 
-enum {
-    SOCKET_PROTOCOL = 1100
-};
-
 static const HcommNicOptionInfo options[] = {KIT_COMMON_OPTIONS(PREFIX)};
 
 /* A wrong address is reported here, and not as a channel that never connects. */
@@ -69,12 +65,7 @@ static const HcommNicCaps caps = {
 
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 {
-    static const HcommNicPluginInfo info = {
-        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
-        .name = "socket",
-        .protocolCount = 1,
-        .protocols = {(CommProtocol)SOCKET_PROTOCOL},
-    };
+    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("socket", SOCKET_PROTOCOL);
     return &info;
 }
 

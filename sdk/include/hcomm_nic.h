@@ -22,7 +22,7 @@ extern "C" {
  *
  * @param size Bytes, above 0.
  * @param[out] addr The memory, which the caller gives back with HcommNicMemFree().
- * @return 0; PTR; PARA for size 0; MEMORY.
+ * @return 0; PTR; PARA for size 0; MEMORY; SYSCALL.
  */
 HCOMM_NIC_API HcommResult HcommNicMemAlloc(uint64_t size, void **addr);
 

@@ -18,6 +18,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -107,6 +108,12 @@ struct channel {
     uint32_t notify_num;
     uint64_t *notifies;
 };
+
+/* A result is only a number, so the cause goes to stderr. Stdout is the application's. */
+static void complain(const char *what, int error)
+{
+    fprintf(stderr, "%s: %s: %s\n", "template", what, strerror(error));
+}
 
 /* ---- Memory ---- */
 
@@ -219,6 +226,8 @@ static bool move_bytes(int fd, void *data, uint64_t len, bool sending)
         ssize_t done = sending ? send(fd, at, len, MSG_NOSIGNAL) : recv(fd, at, len, 0);
         if (done < 0 && errno == EINTR)
             continue;
+        if (done < 0 && errno != EPIPE && errno != ECONNRESET) /* a peer that has left is no news */
+            complain(sending ? "send" : "recv", errno);
         if (done <= 0)
             return false;
         at += done;
@@ -283,6 +292,7 @@ static void *answer_requests(void *arg)
     /* A channel may idle for ever, so the socket's timeout starts only with a request. */
     while (poll(&next, 1, -1) < 0 ? errno == EINTR : answer(ch, next.fd))
         continue;
+    shutdown(next.fd, SHUT_RDWR); /* or the peer would wait for its answer */
     fail_channel(ch);
     return NULL;
 }
@@ -363,7 +373,8 @@ static void close_socket(int *fd)
     *fd = -1;
 }
 
-/* A socket bound to the endpoint's address, or -1. Accepted sockets inherit a listener's options. */
+/* A socket bound to the endpoint's address, or -1 and errno. Accepted sockets inherit a listener's options.
+ */
 static int open_socket(const struct endpoint *ep, uint16_t port, bool listening)
 {
     union address local = make_address(&ep->addr, port);
@@ -371,13 +382,11 @@ static int open_socket(const struct endpoint *ep, uint16_t port, bool listening)
     int on = 1,
         fd = socket(local.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | (listening ? SOCK_NONBLOCK : 0), 0);
 
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    if (bind(fd, &local.any, sizeof(local)) != 0 || (listening && listen(fd, SOMAXCONN) != 0))
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) != 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) != 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) != 0 ||
+        bind(fd, &local.any, sizeof(local)) != 0 || (listening && listen(fd, SOMAXCONN) != 0))
         close_socket(&fd);
     return fd;
 }
@@ -395,6 +404,8 @@ static int32_t get_listen_port(void *ctx, uint32_t *port)
         ep->listener = open_socket(ep, 0, true);
     if (ep->listener >= 0 && getsockname(ep->listener, &bound.any, &size) == 0)
         ep->port = ntohs(bound.v4.sin_port);
+    else
+        complain("cannot listen", errno);
     *port = ep->port;
     pthread_rwlock_unlock(&ep->lock);
     return *port ? OK : E_UNAVAIL;
@@ -429,24 +440,30 @@ static void advance_handshake(struct channel *ch)
         mine.magic[0] = (char)('0' + ch->greeted); /* so the two connections cannot be swapped */
         if (*fd < 0) {
             *fd = next_connection(ch);
+            if (*fd >= 0 && !ch->is_server && !move_bytes(*fd, &mine, sizeof(mine), true))
+                close_socket(fd);
             if (*fd < 0)
                 return;
-            if (!ch->is_server)
-                move_bytes(*fd, &mine, sizeof(mine), true); /* a failure shows below */
         }
         ssize_t got = recv(*fd, &theirs, sizeof(theirs), MSG_DONTWAIT | MSG_PEEK);
-        if (got < 0 ? errno == EAGAIN : got > 0 && got < (ssize_t)sizeof(theirs))
+        if (got < 0 ? errno == EAGAIN || errno == ENOMEM : got > 0 && got < (ssize_t)sizeof(theirs))
             return;
-        if (got <= 0 || !move_bytes(*fd, &theirs, sizeof(theirs), false) ||
-            memcmp(&mine, &theirs, sizeof(mine)) != 0 ||
-            (ch->is_server && !move_bytes(*fd, &mine, sizeof(mine), true))) {
+        if (got <= 0 || memcmp(&mine, &theirs, sizeof(mine)) != 0) {
             close_socket(fd);
+            return;
+        }
+        if (!move_bytes(*fd, &theirs, sizeof(theirs), false) ||
+            (ch->is_server && !move_bytes(*fd, &mine, sizeof(mine), true))) {
+            ch->status = FAILED; /* the peer may have counted this connection, so there is no way back */
             return;
         }
         ch->greeted++;
     }
     close_socket(&ch->listener);
-    ch->has_thread = pthread_create(&ch->thread, NULL, answer_requests, ch) == 0;
+    int error = pthread_create(&ch->thread, NULL, answer_requests, ch);
+    if (error != 0)
+        complain("cannot start a thread", error);
+    ch->has_thread = error == 0;
     ch->status = ch->has_thread ? READY : FAILED;
 }
 
@@ -564,8 +581,10 @@ static int32_t init_endpoint(void *ctx)
 {
     int fd = open_socket((struct endpoint *)ctx, 0, false); /* is the address this host's? */
 
-    if (fd < 0)
+    if (fd < 0) {
+        complain("cannot use the endpoint's address", errno);
         return E_UNAVAIL;
+    }
     close(fd);
     return OK;
 }

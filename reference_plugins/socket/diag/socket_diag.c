@@ -3,7 +3,6 @@
 #include "diag_port.h"
 
 enum {
-    SOCKET_PROTOCOL = 1100,
     MIN_SRC_PORT = 1024,
     TRACE_COST_MS = 10,
 };

@@ -4,6 +4,8 @@
 
 #include "hcomm_nic_diag.h"
 
+#define SOCKET_PROTOCOL ((CommProtocol)1100)
+
 const HcommNicDiagOps *socket_diag_extension(void);
 
 /* Frees what the extension keeps for an endpoint. Call it when the endpoint ends. */

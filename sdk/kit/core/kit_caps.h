@@ -8,6 +8,16 @@
 #include "kit_reduce.h"
 #include "kit_transport.h"
 
+/* An HcommNicPluginInfo initialiser, from the name and the protocols. */
+#define KIT_PLUGIN_INFO(plugin_name, ...)                                              \
+    {                                                                                  \
+        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD,    \
+                   sizeof(HcommNicPluginInfo), 0},                                     \
+        .name = (plugin_name),                                                         \
+        .protocolCount = sizeof((CommProtocol[]){__VA_ARGS__}) / sizeof(CommProtocol), \
+        .protocols = {__VA_ARGS__},                                                    \
+    }
+
 /* The start of an HcommNicCaps initialiser. */
 #define KIT_STRICT_CAPS(more_flags)                                                         \
     .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(HcommNicCaps), 0}, \

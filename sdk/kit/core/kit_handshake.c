@@ -107,6 +107,11 @@ static bool lacks_resources(struct kit_handshake *handshake, int32_t result)
                    handshake->channel->is_server ? "server" : "client", result);
 }
 
+static bool lacks_memory(struct kit_handshake *handshake)
+{
+    return lacks_resources(handshake, KIT_ERROR(HCCL_E_MEMORY, "no memory for the handshake"));
+}
+
 static bool send_hello(struct kit_handshake *handshake)
 {
     const struct kit_channel *channel = handshake->channel;
@@ -117,7 +122,7 @@ static bool send_hello(struct kit_handshake *handshake)
                               .wire_version = channel->transport->wire_version,
                               .big_endian = BIG_ENDIAN_HOST};
     memcpy(hello.name, handshake->name, sizeof hello.name);
-    return kit_link_queue_hello(handshake->link, &hello) || lacks_resources(handshake, HCCL_E_MEMORY);
+    return kit_link_queue_hello(handshake->link, &hello) || lacks_memory(handshake);
 }
 
 static bool send_offer(struct kit_handshake *handshake)
@@ -142,7 +147,7 @@ static bool take_hello(struct kit_handshake *handshake, const struct kit_hello *
             hello->wire_version);
     channel->peer = kit_peer_acquire(channel->endpoint, hello->endpoint_id);
     if (channel->peer == NULL)
-        return lacks_resources(handshake, HCCL_E_MEMORY);
+        return lacks_memory(handshake);
     channel->remote_regions = &channel->peer->regions;
     channel->peer_notify_num = hello->notify_num;
     channel->peer_swaps_bytes = hello->big_endian != BIG_ENDIAN_HOST;
@@ -163,8 +168,7 @@ static bool take_offer(struct kit_handshake *handshake)
     handshake->stage = channel->is_server ? STAGE_SENDING_DONE : STAGE_WANT_DONE;
     if (!channel->is_server)
         return send_offer(handshake);
-    return kit_link_queue(handshake->link, KIT_MESSAGE_DONE, 0) != NULL ||
-           lacks_resources(handshake, HCCL_E_MEMORY);
+    return kit_link_queue(handshake->link, KIT_MESSAGE_DONE, 0) != NULL || lacks_memory(handshake);
 }
 
 static bool finish(struct kit_handshake *handshake)
@@ -204,8 +208,9 @@ static bool take_message(struct kit_handshake *handshake)
 static void on_link_error(struct kit_handshake *handshake, int error)
 {
     const bool local = error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
-    const bool lasting = error == EPROTO || error == EPROTONOSUPPORT || error == EACCES || error == EINVAL ||
-                         error == EADDRNOTAVAIL || error == EAFNOSUPPORT;
+    const bool lasting = error == EPROTO || error == EPROTONOSUPPORT || error == EMSGSIZE ||
+                         error == EACCES || error == EINVAL || error == EADDRNOTAVAIL ||
+                         error == EAFNOSUPPORT;
 
     if (local || lasting || handshake->stage >= STAGE_WANT_OFFER) {
         give_up(handshake, local ? HCOMM_CHANNEL_STATUS_RES_LOC_UNAVAIL : HCOMM_CHANNEL_STATUS_FAILED,

@@ -73,7 +73,7 @@ static int read_header(struct kit_link *link)
     link->type = kit_get16(link->header + HEADER_TYPE);
     link->body_bytes = kit_get32(link->header + HEADER_BYTES);
     if (link->body_bytes > link->limit_bytes)
-        return EPROTO;
+        return EMSGSIZE;
     free(link->body);
     link->body = malloc((size_t)link->body_bytes + 1);
     return link->body != NULL ? 0 : ENOMEM;
@@ -180,6 +180,8 @@ const char *kit_link_strerror(int error)
         return "the other end closed the connection";
     case EPROTO:
         return "the other end does not speak this protocol";
+    case EMSGSIZE:
+        return "a message of the other end is beyond the limit of 256 bytes, or 16 MiB for an offer";
     case EPROTONOSUPPORT:
         return "the other end runs an incompatible release";
     default:

@@ -13,9 +13,9 @@
 enum {
     MAX_SILENT = 128,
     MAX_EARLY = 512,
+    GUEST_LIMIT_S = 10,
     ACCEPT_BATCH = 32,
 };
-#define GUEST_LIMIT_NS (10 * KIT_NS_PER_S)
 #define ACCEPT_PAUSE_NS (100 * KIT_NS_PER_MS)
 
 struct guest {
@@ -39,6 +39,13 @@ static struct kit_link *free_guest(struct guest *guest)
     kit_list_remove(&guest->node);
     free(guest);
     return link;
+}
+
+static void turn_away(struct guest *guest, int limit, const char *of_what)
+{
+    kit_log(HCOMM_NIC_LOG_INFO, "dropped a connection to port %u, at the limit of %d %s",
+            guest->listener->port, limit, of_what);
+    kit_link_close(free_guest(guest));
 }
 
 static bool matches(const struct kit_seat *seat, const struct guest *guest)
@@ -74,7 +81,7 @@ static void greet(struct guest *guest)
         }
     }
     if (listener->early_count > MAX_EARLY)
-        kit_link_close(free_guest(guest));
+        turn_away(guest, MAX_EARLY, "that wait for their channel");
 }
 
 static void on_guest_ready(struct kit_watch *watch, uint32_t events)
@@ -91,7 +98,7 @@ static void on_guest_ready(struct kit_watch *watch, uint32_t events)
     if (error == 0) {
         greet(guest);
     } else if (error != EAGAIN) {
-        if (error == EPROTO || error == EPROTONOSUPPORT) {
+        if (error == EPROTO || error == EPROTONOSUPPORT || error == EMSGSIZE) {
             kit_log(listener->complained ? HCOMM_NIC_LOG_INFO : HCOMM_NIC_LOG_WARNING,
                     "dropped a connection to port %u: %s", listener->port, kit_link_strerror(error));
             listener->complained = true;
@@ -104,14 +111,14 @@ static void on_guest_ready(struct kit_watch *watch, uint32_t events)
 
 static void on_guest_due(struct kit_timer *timer)
 {
-    kit_link_close(free_guest(KIT_CONTAINER(timer, struct guest, deadline)));
+    turn_away(KIT_CONTAINER(timer, struct guest, deadline), GUEST_LIMIT_S, "s without a channel");
 }
 
 static void welcome(struct kit_listener *listener, int fd, const struct kit_address *source)
 {
     if (listener->silent_count == MAX_SILENT)
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed guest has left the list
-        kit_link_close(free_guest(KIT_CONTAINER(listener->silent.next, struct guest, node)));
+        turn_away(KIT_CONTAINER(listener->silent.next, struct guest, node), MAX_SILENT, "silent ones");
     struct guest *guest = calloc(1, sizeof *guest);
     if (guest == NULL) {
         close(fd);
@@ -127,7 +134,7 @@ static void welcome(struct kit_listener *listener, int fd, const struct kit_addr
     listener->silent_count++;
     kit_list_append(&listener->silent, &guest->node);
     kit_timer_init(&guest->deadline, on_guest_due);
-    kit_timer_set(listener->reactor, &guest->deadline, kit_now_ns() + GUEST_LIMIT_NS);
+    kit_timer_set(listener->reactor, &guest->deadline, kit_now_ns() + GUEST_LIMIT_S * KIT_NS_PER_S);
     on_guest_ready(&guest->link->watch, EPOLLIN);
 }
 
@@ -141,15 +148,16 @@ static void on_connection(struct kit_watch *watch, uint32_t events)
         int fd = -1;
         const int error = kit_socket_accept(listener->transport->rendezvous, watch->fd, &fd, &source);
         if (error == 0) {
+            listener->cannot_accept = false;
             welcome(listener, fd, &source);
         } else if (error == EAGAIN) {
             return;
         } else if (error != EACCES && error != ECONNABORTED && error != EINTR) {
             /* The connection stays queued, and would wake us without end. */
-            if (!listener->complained)
+            if (!listener->cannot_accept)
                 kit_log(HCOMM_NIC_LOG_ERROR, "cannot accept on port %u: %s%s", listener->port,
                         kit_strerror(error), kit_socket_advice(error));
-            listener->complained = true;
+            listener->cannot_accept = true;
             kit_watch_change(listener->reactor, watch, 0);
             kit_timer_set(listener->reactor, &listener->resume, kit_now_ns() + ACCEPT_PAUSE_NS);
             return;
@@ -160,7 +168,8 @@ static void on_connection(struct kit_watch *watch, uint32_t events)
 static void on_resume(struct kit_timer *timer)
 {
     struct kit_listener *listener = KIT_CONTAINER(timer, struct kit_listener, resume);
-    kit_watch_change(listener->reactor, &listener->watch, EPOLLIN);
+    if (!kit_watch_change(listener->reactor, &listener->watch, EPOLLIN))
+        kit_timer_set(listener->reactor, timer, kit_now_ns() + ACCEPT_PAUSE_NS);
 }
 
 int kit_listener_acquire(const struct kit_endpoint *endpoint, uint16_t port, struct kit_listener **out)

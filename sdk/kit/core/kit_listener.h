@@ -31,7 +31,8 @@ struct kit_listener {
     struct kit_list silent; /* connections that have sent no HELLO yet */
     struct kit_list early;  /* clients whose channel does not exist yet */
     size_t silent_count, early_count;
-    bool complained;
+    bool complained;    /* of a stranger; later ones are logged as information */
+    bool cannot_accept; /* and has said so */
 };
 
 /* Returns 0 or an errno, and logs nothing. Port 0 opens a new listener on a free port. */

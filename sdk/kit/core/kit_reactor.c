@@ -4,15 +4,14 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "kit_clock.h"
 #include "kit_log.h"
+#include "kit_thread.h"
 
 enum {
     EVENT_BATCH = 64
@@ -206,14 +205,18 @@ void kit_watch_remove(struct kit_reactor *reactor, struct kit_watch *watch)
     set_watch(reactor, index, NULL);
 }
 
-void kit_watch_change(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events)
+bool kit_watch_change(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events)
 {
     struct epoll_event event = {.events = events, .data.fd = watch->fd};
-    if (events == 0)
+
+    if (events == 0) {
         epoll_ctl(reactor->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-    else if (epoll_ctl(reactor->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event) != 0 &&
-             epoll_ctl(reactor->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) != 0)
+    } else if (epoll_ctl(reactor->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event) != 0 &&
+               epoll_ctl(reactor->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) != 0) {
         kit_log(HCOMM_NIC_LOG_ERROR, "cannot watch a descriptor: %s", kit_strerror(errno));
+        return false;
+    }
+    return true;
 }
 
 /* Mutexes are unfair, and a busy reactor would otherwise keep the control plane out. Bounded, for the
@@ -266,22 +269,13 @@ static void destroy(struct kit_reactor *reactor)
 
 static int start(struct kit_reactor *reactor)
 {
-    sigset_t all;
-    sigset_t before;
-
     reactor->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     reactor->timer_fd =
         reactor->epoll_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     struct epoll_event event = {.events = EPOLLIN, .data.fd = reactor->timer_fd};
     if (reactor->timer_fd < 0 || epoll_ctl(reactor->epoll_fd, EPOLL_CTL_ADD, reactor->timer_fd, &event) != 0)
         return errno;
-
-    /* The application's signals are for its own threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int error = pthread_create(&reactor->thread, NULL, run, reactor);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error;
+    return kit_start_thread(&reactor->thread, run, reactor);
 }
 
 static int32_t create_instance(void)

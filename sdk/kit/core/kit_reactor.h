@@ -41,8 +41,11 @@ struct kit_list *kit_reactor_listeners(struct kit_reactor *reactor);
 int32_t kit_watch_add(struct kit_reactor *reactor, struct kit_watch *watch, uint32_t events);
 void kit_watch_remove(struct kit_reactor *reactor, struct kit_watch *watch);
 
-/* Any thread. With no events the descriptor leaves the set, so that arrivals cost their sender nothing. */
-void kit_watch_change(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events);
+/*
+ * Any thread. With no events the descriptor leaves the set, so that arrivals cost their sender nothing.
+ * False, and logged, if it could not come back.
+ */
+bool kit_watch_change(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events);
 
 void kit_timer_init(struct kit_timer *timer, void (*on_due)(struct kit_timer *timer));
 

@@ -9,6 +9,8 @@
 #include <stdint.h>
 
 #include "hcomm_nic_diag.h"
+#include "kit_log.h"
+#include "kit_thread.h"
 
 enum {
     DIAG_ROCE_PORT = 4791,
@@ -32,8 +34,8 @@ const char *diag_last_error(void);
 #define DIAG_FAIL(result, ...) (diag_set_error(__VA_ARGS__), (int32_t)(result))
 #define DIAG_FAIL_NULL() DIAG_FAIL(HCCL_E_PTR, "a required argument is NULL")
 
-/* strerror() for any thread. The text lasts until the thread's next call. */
-const char *diag_errno_text(int error);
+#define diag_errno_text kit_strerror
+#define diag_start_thread kit_start_thread
 
 /* For deadlines. */
 int64_t diag_now_ns(void);
@@ -42,9 +44,6 @@ int64_t diag_wall_ns(void);
 void diag_sleep_until(int64_t deadline_ns);
 /* What is left until a deadline, rounded up for poll(), and at most `most_ms`. */
 int diag_ms_until(int64_t deadline_ns, int most_ms);
-
-/* pthread_create() for a thread that takes none of the application's signals. */
-int diag_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* An IP address. Unused bytes are zero, and family 0 is no address. */
 struct diag_ip {

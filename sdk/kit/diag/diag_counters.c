@@ -109,7 +109,7 @@ static int32_t read_traffic(const struct diag_netif *netif, HcommNicDiagCounters
                    {10, HCOMM_NIC_DIAG_TX_ERRORS}, {11, HCOMM_NIC_DIAG_TX_DROPS}};
     FILE *table = fopen("/proc/thread-self/net/dev", "re");
     if (table == NULL)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot read /proc/net/dev: %s", diag_errno_text(errno));
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot read /proc/net/dev: %s", kit_strerror(errno));
     const size_t length = strlen(netif->name);
     char line[512], *cursor = NULL;
     while (cursor == NULL && fgets(line, sizeof line, table) != NULL) {

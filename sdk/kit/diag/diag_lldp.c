@@ -90,19 +90,26 @@ void diag_lldp_destroy(struct diag_lldp *lldp)
     pthread_mutex_destroy(&lldp->lock);
 }
 
+static int32_t cannot_listen(const struct diag_netif *netif)
+{
+    return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot listen for LLDP on %s: %s%s", netif->name, kit_strerror(errno),
+                     errno == EPERM ? "; it needs CAP_NET_RAW" : "");
+}
+
 /* Also follows an interface that was removed and made again under the same name. */
 static int32_t listen_on(struct diag_lldp *lldp, const struct diag_netif *netif)
 {
     const unsigned ifindex = if_nametoindex(netif->name);
-    if (ifindex == 0)
+    if (ifindex == 0 && errno == ENODEV)
         return DIAG_FAIL(HCCL_E_NOT_FOUND, "the interface %s has gone; see `ip link`", netif->name);
+    if (ifindex == 0)
+        return cannot_listen(netif);
     if (ifindex == lldp->ifindex)
         return HCCL_SUCCESS;
     if (lldp->fd < 0)
         lldp->fd = socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (lldp->fd < 0)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot listen for LLDP on %s: %s; it needs CAP_NET_RAW",
-                         netif->name, diag_errno_text(errno));
+        return cannot_listen(netif);
     /* Bound to one EtherType, the socket does not see what this host's own LLDP agent sends. */
     const struct sockaddr_ll address = {
         .sll_family = AF_PACKET, .sll_protocol = htons(LLDP_ETHERTYPE), .sll_ifindex = (int)ifindex};
@@ -114,8 +121,7 @@ static int32_t listen_on(struct diag_lldp *lldp, const struct diag_netif *netif)
     if (setsockopt(lldp->fd, SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on) != 0 ||
         bind(lldp->fd, (const struct sockaddr *)&address, sizeof address) != 0 ||
         setsockopt(lldp->fd, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &nearest_bridge, sizeof nearest_bridge) != 0)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot listen for LLDP on %s: %s", netif->name,
-                         diag_errno_text(errno));
+        return cannot_listen(netif);
     lldp->ifindex = ifindex;
     return HCCL_SUCCESS;
 }

@@ -18,7 +18,7 @@ static bool read_entry(const struct ifaddrs *entry, struct diag_netif *netif)
 static int32_t list_addresses(struct ifaddrs **list)
 {
     if (getifaddrs(list) != 0)
-        return DIAG_FAIL(HCCL_E_SYSCALL, "cannot list the interfaces: %s", diag_errno_text(errno));
+        return DIAG_FAIL(HCCL_E_SYSCALL, "cannot list the interfaces: %s", kit_strerror(errno));
     return HCCL_SUCCESS;
 }
 

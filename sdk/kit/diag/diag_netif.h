@@ -31,7 +31,7 @@ size_t diag_netif_datagram_bytes(const struct diag_netif *netif);
 int32_t diag_netif_counters(const struct diag_netif *netif, HcommNicDiagCounters *counters);
 /* Adds one driver statistic to the PFC counters, if its name is one that a known driver uses for them. */
 void diag_counters_add_statistic(HcommNicDiagCounters *counters, const char *name, uint64_t value);
-/* Takes the PFC and CNP counters that an RDMA port's sysfs folder has. */
+/* Takes the CNP counters that an RDMA port's sysfs folder has. */
 void diag_counters_read_rdma_port(HcommNicDiagCounters *counters, const char *port_folder);
 
 #endif

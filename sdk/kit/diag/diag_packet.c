@@ -1,23 +1,21 @@
 #include "diag_packet.h"
 
-#include <endian.h>
-#include <string.h>
 #include <sys/random.h>
+
+#include "kit_wire.h"
 
 /* The magic word and the format's version. */
 static const uint8_t prefix[5] = {'H', 'N', 'D', 'P', 1};
 
 void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACKET_HEADER_BYTES])
 {
-    const uint64_t token = htobe64(packet->token);
-    const uint32_t index = htobe32(packet->index), value = htobe32(packet->value);
     memcpy(bytes, prefix, sizeof prefix);
     bytes[5] = (uint8_t)packet->kind;
     bytes[6] = packet->traffic_class;
     bytes[7] = packet->service_level;
-    memcpy(bytes + 8, &token, 8);
-    memcpy(bytes + 16, &index, 4);
-    memcpy(bytes + 20, &value, 4);
+    kit_put64(bytes + 8, packet->token);
+    kit_put32(bytes + 16, packet->index);
+    kit_put32(bytes + 20, packet->value);
 }
 
 bool diag_packet_read(const uint8_t *bytes, size_t length, struct diag_packet *packet)
@@ -29,12 +27,9 @@ bool diag_packet_read(const uint8_t *bytes, size_t length, struct diag_packet *p
     packet->kind = (enum diag_packet_kind)bytes[5];
     packet->traffic_class = bytes[6];
     packet->service_level = bytes[7] & DIAG_MAX_SERVICE_LEVEL;
-    memcpy(&packet->token, bytes + 8, 8);
-    memcpy(&packet->index, bytes + 16, 4);
-    memcpy(&packet->value, bytes + 20, 4);
-    packet->token = be64toh(packet->token);
-    packet->index = be32toh(packet->index);
-    packet->value = be32toh(packet->value);
+    packet->token = kit_get64(bytes + 8);
+    packet->index = kit_get32(bytes + 16);
+    packet->value = kit_get32(bytes + 20);
     return true;
 }
 

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "kit_endpoint.h"
+#include "kit_fork.h"
 
 static pthread_mutex_t ports_lock = PTHREAD_MUTEX_INITIALIZER;
+KIT_HOLD_ACROSS_FORK(ports_lock);
 static struct diag_port *ports;
 
 static struct diag_port **find(const void *endpoint)

@@ -105,14 +105,13 @@ static int32_t bind_port(const struct diag_netif *netif, int fd, bool sends_only
 {
     /* Without this, two ports of one host would talk over loopback and never meet their switch. */
     if (!netif->loopback && !tie(netif, fd, sends_only))
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name,
-                         diag_errno_text(errno),
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name, kit_strerror(errno),
                          errno == EPERM ? "; before Linux 5.7 it needs CAP_NET_RAW" : "");
     union diag_sockaddr address;
     socklen_t length = diag_ip_to_sockaddr(&netif->ip, *port, &address);
     if (bind(fd, &address.any, length) != 0 || getsockname(fd, &address.any, &length) != 0)
         return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot use UDP port %u of %s: %s%s", *port,
-                         diag_ip_text(&netif->ip).text, diag_errno_text(errno),
+                         diag_ip_text(&netif->ip).text, kit_strerror(errno),
                          errno == EADDRINUSE ? "; see `ss -uap`, or choose another port" : "");
     struct diag_ip bound;
     diag_ip_from_sockaddr(&address.any, &bound, port);
@@ -128,7 +127,7 @@ static int32_t open_socket(struct diag_udp *udp, uint16_t port, bool sends_only,
     const int32_t result =
         fd >= 0 && configure(fd, udp->netif.ip.family)
             ? bind_port(&udp->netif, fd, sends_only, &port)
-            : DIAG_FAIL(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", diag_errno_text(errno));
+            : DIAG_FAIL(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", kit_strerror(errno));
     if (result != HCCL_SUCCESS) {
         if (fd >= 0)
             close(fd);
@@ -369,13 +368,13 @@ static int32_t start_responder(struct diag_udp *udp, uint16_t port, uint32_t off
     if (result != HCCL_SUCCESS)
         return result;
     udp->stop_fd = eventfd(0, EFD_CLOEXEC);
-    const int error = udp->stop_fd < 0 ? errno : diag_start_thread(&udp->responder, respond, udp);
+    const int error = udp->stop_fd < 0 ? errno : kit_start_thread(&udp->responder, respond, udp);
     if (error == 0)
         return HCCL_SUCCESS;
     if (udp->stop_fd >= 0)
         close(udp->stop_fd);
     release_responder_socket(udp);
-    return DIAG_FAIL(HCCL_E_SYSCALL, "cannot start the responder: %s", diag_errno_text(error));
+    return DIAG_FAIL(HCCL_E_SYSCALL, "cannot start the responder: %s", kit_strerror(error));
 }
 
 int32_t diag_udp_respond(struct diag_udp *udp, uint16_t port, uint32_t offer)

@@ -63,7 +63,7 @@ static void send_next(struct probe *probe)
     diag_batch_attempted(batch, sent, before_ns, diag_wall_ns());
     if (!sent && error != EAGAIN && error != ECONNREFUSED)
         batch->results[f].status = DIAG_FAIL(HCCL_E_NETWORK, "cannot send to %s: %s",
-                                             batch->flows[f].peer.text, diag_errno_text(error));
+                                             batch->flows[f].peer.text, kit_strerror(error));
 }
 
 static void drain_all(const struct probe *probe)

@@ -15,13 +15,18 @@
 typedef intptr_t word;
 #define WORDS word a, word b, word c, word d, word e, word f
 
+/* Found at load where it can be, since dlsym() clears the program's dlerror(). */
 #define STAND_IN(name)                                                                 \
+    static word (*_Atomic next_##name)(WORDS);                                         \
+    __attribute__((constructor)) static void find_##name(void)                         \
+    {                                                                                  \
+        next_##name = (word(*)(WORDS))dlsym(RTLD_NEXT, #name);                         \
+    }                                                                                  \
     static word real_##name(WORDS)                                                     \
     {                                                                                  \
-        static word (*_Atomic next)(WORDS);                                            \
-        if (next == NULL)                                                              \
-            next = (word(*)(WORDS))dlsym(RTLD_NEXT, #name);                            \
-        return next(a, b, c, d, e, f);                                                 \
+        if (next_##name == NULL)                                                       \
+            find_##name();                                                             \
+        return next_##name(a, b, c, d, e, f);                                          \
     }                                                                                  \
     __attribute__((visibility("default"))) word stand_in_##name(WORDS) __asm__(#name); \
     word stand_in_##name(WORDS)

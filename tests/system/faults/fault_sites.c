@@ -40,6 +40,7 @@ static _Thread_local bool inside __attribute__((tls_model("initial-exec")));
 static struct {
     const void *_Atomic block;
     struct frame owner;
+    uint64_t site;
 } blocks[BLOCK_SLOTS];
 
 static const char *base_name(const char *path)
@@ -165,6 +166,8 @@ void *fault_block_taken(void *block)
         const void *none = NULL;
         if (atomic_compare_exchange_strong(&blocks[block_slot(block, i)].block, &none, block)) {
             blocks[block_slot(block, i)].owner = stack.frames[0];
+            blocks[block_slot(block, i)].site =
+                mix(2, base_name(stack.frames[0].file), stack.frames[0].offset);
             break;
         }
     }
@@ -194,14 +197,24 @@ static uint32_t count_entries(const char *path)
     return count;
 }
 
-static uint32_t count_blocks(void)
+/* Site by site, so that a leak cannot hide behind a table that a failed run never came to allocate. */
+static uint32_t count_excess_blocks(void)
 {
-    uint32_t count = 0;
+    static uint32_t held[FAULT_SITES];
+    uint32_t excess = 0;
+
+    fault_block_returned(stdout->_IO_buf_base);
     for (size_t i = 0; i < BLOCK_SLOTS && state->count_blocks; i++) {
-        if (blocks[i].block != NULL && count++ < FAULT_FRAMES)
-            publish(&state->run.held_blocks[count - 1], &blocks[i].owner);
+        const struct frame *owner = &blocks[i].owner;
+        struct fault_site *site = blocks[i].block != NULL ? site_of(blocks[i].site) : NULL;
+        if (site == NULL || ++held[site - state->sites] <= site->blocks_kept)
+            continue;
+        if (!state->run.armed)
+            site->blocks_kept++;
+        else if (excess++ < FAULT_FRAMES)
+            publish(&state->run.held_blocks[excess - 1], owner);
     }
-    return count;
+    return excess;
 }
 
 static void count_what_is_held(int status, void *unused)
@@ -210,7 +223,7 @@ static void count_what_is_held(int status, void *unused)
     if (state->run.armed && state->run.failed_pid != getpid())
         return;
     inside = true;
-    uint32_t held[FAULT_RESOURCES] = {count_blocks(), count_entries("/proc/self/fd"),
+    uint32_t held[FAULT_RESOURCES] = {count_excess_blocks(), count_entries("/proc/self/fd"),
                                       count_entries("/proc/self/task")};
     /* A joined thread stays listed for a moment. */
     for (int i = 0; i < 200 && held[FAULT_THREADS] > 3; i++) {

@@ -26,6 +26,7 @@ struct fault_site {
     _Atomic uint64_t id;
     _Atomic uint32_t seen_in_run;
     _Atomic uint32_t failed;
+    _Atomic uint32_t blocks_kept; /* by the untouched run, at exit */
 };
 
 struct fault_frame {
