@@ -21,6 +21,10 @@ enum incident_layer {
     INCIDENT_LAYERS,
 };
 
+enum {
+    INCIDENT_MAX_SUSPECTS = 1024 /* more are dropped */
+};
+
 /* A link. A switch or host incident lists the links of that switch or host. */
 struct suspect {
     uint32_t device; /* of an access link; TOPO_NONE for a fabric link */

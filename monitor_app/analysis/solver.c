@@ -11,7 +11,8 @@
 #define RANK_THRESHOLD 1e-6
 
 enum {
-    CACHE_BYTES = 64 << 20
+    CACHE_BYTES = 64 << 20,
+    MOST_ROWS_PER_UNKNOWN = 8,
 };
 
 struct factoring {
@@ -71,20 +72,41 @@ static void invert(const double *singular, const double *vt, size_t rank, size_t
     }
 }
 
+/* Overwrites @matrix. Returns whether it converged. */
+static bool decompose(double *matrix, uint32_t row_count, uint32_t unknown_count, double *singular,
+                      double *vt)
+{
+    lapack_int rows = (lapack_int)row_count;
+    lapack_int n = (lapack_int)unknown_count;
+    /* The workspace is ours, so that running out of memory cannot pass for a system without a solution. */
+    double wanted = 0;
+    LAPACKE_dgesvd_work(LAPACK_COL_MAJOR, 'N', 'A', rows, n, matrix, rows, singular, NULL, 1, vt, n, &wanted,
+                        -1);
+    double *work = mon_calloc((size_t)wanted, sizeof(*work));
+    lapack_int status = LAPACKE_dgesvd_work(LAPACK_COL_MAJOR, 'N', 'A', rows, n, matrix, rows, singular, NULL,
+                                            1, vt, n, work, (lapack_int)wanted);
+    free(work);
+    return status == 0;
+}
+
+/* A full mesh has far more equations than unknowns. A'A stays small, and has A's singular values, squared. */
 static double *factor(const struct equation *equations, uint32_t equation_count, uint32_t n)
 {
-    uint32_t rows = equation_count > n ? equation_count : n;
+    bool squared = equation_count > MOST_ROWS_PER_UNKNOWN * n;
+    uint32_t rows = equation_count > n && !squared ? equation_count : n;
     double *matrix = mon_calloc((size_t)rows * n, sizeof(double));
     double *vt = mon_calloc((size_t)n * n, sizeof(double));
-    double *singular = mon_calloc(2 * (size_t)n, sizeof(double));
+    double *singular = mon_calloc(n, sizeof(double));
     for (uint32_t i = 0; i < equation_count; i++) {
-        matrix[(size_t)equations[i].a * rows + i] += 1;
-        matrix[(size_t)equations[i].b * rows + i] += 1;
+        const size_t ends[] = {equations[i].a, equations[i].b};
+        for (size_t k = 0; k < (squared ? 4 : 2); k++)
+            matrix[ends[k % 2] * rows + (squared ? ends[k / 2] : i)] += 1;
     }
-    lapack_int status = LAPACKE_dgesvd(LAPACK_COL_MAJOR, 'N', 'A', (lapack_int)rows, (lapack_int)n, matrix,
-                                       (lapack_int)rows, singular, NULL, 1, vt, (lapack_int)n, singular + n);
+    bool converged = decompose(matrix, rows, n, singular, vt);
+    for (uint32_t i = 0; squared && i < n; i++)
+        singular[i] = sqrt(singular[i]);
     size_t rank = 0;
-    while (status == 0 && rank < n && singular[rank] > RANK_THRESHOLD * singular[0])
+    while (converged && rank < n && singular[rank] > RANK_THRESHOLD * singular[0])
         rank++;
     double *inverse = mon_calloc((size_t)n * n, sizeof(double));
     invert(singular, vt, rank, n, inverse);

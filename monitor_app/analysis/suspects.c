@@ -5,10 +5,6 @@
 
 #include "mon_text.h"
 
-enum {
-    MAX_SUSPECTS = 1024
-};
-
 enum incident_layer suspects_layer(const struct cause_map *map, uint32_t cause)
 {
     enum cause_kind kind = cause_kind(map, cause);
@@ -23,8 +19,7 @@ static void add_device(struct incident *incident, const struct topology *topo, u
         if (incident->suspects[i].device == device)
             return;
     }
-    if (incident->suspect_count < MAX_SUSPECTS)
-        incident_add_access_link(incident, topo, device);
+    incident_add_access_link(incident, topo, device);
 }
 
 static void add_fabric_link(struct incident *incident, const struct topology *topo, const char *from,
@@ -38,7 +33,7 @@ static void add_fabric_link(struct incident *incident, const struct topology *to
         if (strcmp(incident->suspects[i].to, to) == 0 && strcmp(incident->suspects[i].from, from) == 0)
             return;
     }
-    if (incident->suspect_count == MAX_SUSPECTS)
+    if (incident->suspect_count == INCIDENT_MAX_SUSPECTS)
         return;
     struct suspect *suspect = incident_add_suspect(incident);
     mon_copy_text(suspect->from, sizeof(suspect->from), from);
@@ -127,7 +122,7 @@ void suspects_describe_unplaced(struct incident *incident, const struct cause_ma
         most = share > most ? share : most;
     }
     for (uint32_t domain = 0; domain < topo->domain_count; domain++) {
-        if (3 * shares[domain] > 2 * most && incident->suspect_count < MAX_SUSPECTS)
+        if (3 * shares[domain] > 2 * most && incident->suspect_count < INCIDENT_MAX_SUSPECTS)
             add_switch_links(incident, &map->graph, domain);
     }
     free(shares);

@@ -1,10 +1,12 @@
 /* `hcomm-monitor report`, and the picture of `topo --plot`. */
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "commands.h"
+#include "mon_file.h"
 #include "mon_options.h"
 #include "report.h"
 #include "report_output.h"
@@ -27,17 +29,17 @@ bool report_plot_topology(const char *topology_dir, const char *allpath_name, st
     char *tree_path = mon_format("%s/" TOPO_TREE_FILE, topology_dir);
     char *path_files[] = {mon_format("%s/%s", topology_dir, allpath_name),
                           mon_format("%s/" TOPO_L2_FILE, topology_dir)};
-    bool legacy = access(lldp_path, F_OK) != 0 && access(tree_path, F_OK) == 0;
+    bool legacy = mon_is_absent(lldp_path) && !mon_is_absent(tree_path);
     struct topology *topo = topo_read(legacy ? tree_path : lldp_path, path_files[0], err);
     struct path_set *paths = path_set_create();
     bool ok = topo != NULL;
     for (size_t i = 0; i < MON_COUNT(path_files); i++) {
-        ok = ok && (access(path_files[i], F_OK) != 0 || topo_read_paths(path_files[i], topo, paths, err));
+        ok = ok && (mon_is_absent(path_files[i]) || topo_read_paths(path_files[i], topo, paths, err));
         free(path_files[i]);
     }
     if (ok) {
         struct report_layout layout;
-        report_layout_build(&layout, topo, paths, &(struct incident_list){NULL, 0});
+        report_layout_build(&layout, topo, paths, &(struct incident_list){0});
         ok = plot_topology(topo, &layout, topology_dir, err);
         report_layout_free(&layout);
     }
@@ -48,18 +50,28 @@ bool report_plot_topology(const char *topology_dir, const char *allpath_name, st
     return ok;
 }
 
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
 /* By the time of its measurements, not of the folder, which writing a report changes. */
 static char *newest_run(struct mon_error *err)
 {
     struct dirent **entries = NULL;
-    int count = scandir(OUTPUT_FOLDER, &entries, NULL, alphasort);
+    int count = scandir(OUTPUT_FOLDER, &entries, is_visible, alphasort);
+    bool ok = count >= 0 || errno == ENOENT ||
+              mon_fail(err, "cannot list ./" OUTPUT_FOLDER ": %s", strerror(errno));
     char *newest = NULL;
     time_t newest_s = 0;
     for (int i = 0; i < count; i++) {
         char *file = mon_format(OUTPUT_FOLDER "/%s/link_lat.txt", entries[i]->d_name);
         struct stat status;
-        if (entries[i]->d_name[0] != '.' && stat(file, &status) == 0 &&
-            (newest == NULL || status.st_mtime >= newest_s)) {
+        if (stat(file, &status) != 0) {
+            /* Another user's run is passed over. */
+            if (errno != ENOENT && errno != ENOTDIR && errno != EACCES)
+                ok = mon_fail(err, "cannot read %s: %s", file, strerror(errno));
+        } else if (newest == NULL || status.st_mtime >= newest_s) {
             free(newest);
             newest = mon_format(OUTPUT_FOLDER "/%s", entries[i]->d_name);
             newest_s = status.st_mtime;
@@ -68,10 +80,12 @@ static char *newest_run(struct mon_error *err)
         free(entries[i]);
     }
     free(entries);
-    if (newest == NULL)
+    if (ok && newest == NULL)
         mon_error_set(err, "there is no run in ./" OUTPUT_FOLDER
                            "; name a run directory, or make one with hcomm-monitor probe");
-    return newest;
+    if (!ok)
+        free(newest);
+    return ok ? newest : NULL;
 }
 
 /* The user guide keeps the plain picture beside the topology files, in the folder above the runs. */
@@ -80,7 +94,7 @@ static void plot_discovered_topology(const char *run_dir)
     char *above = mon_format("%s/..", run_dir);
     char *file = mon_format("%s/" TOPO_LLDP_FILE, above);
     struct mon_error err;
-    if (access(file, F_OK) == 0 && !report_plot_topology(above, TOPO_ALLPATH_FILE, &err))
+    if (!mon_is_absent(file) && !report_plot_topology(above, TOPO_ALLPATH_FILE, &err))
         mon_log_warning("%s", err.text);
     free(file);
     free(above);
@@ -130,14 +144,17 @@ int report_command(int argc, char **argv)
     int status = MON_EXIT_GOOD;
     if (!mon_parse_options(argc, argv, &line, &status))
         return status;
+    if (turns == 0) {
+        mon_log_error("--turns must be at least 1");
+        return MON_EXIT_MISUSE;
+    }
     struct mon_error err;
     char *found = NULL;
     if (line.operand_count != 0)
         run_dir = line.operands[0];
     else if (run_dir == NULL)
         run_dir = found = newest_run(&err);
-    bool ok = turns != 0 ? run_dir != NULL && write_report(run_dir, out_dir, turns, &err)
-                         : mon_fail(&err, "--turns must be at least 1");
+    bool ok = run_dir != NULL && write_report(run_dir, out_dir, turns, &err);
     if (!ok)
         mon_log_error("%s", err.text);
     free(found);

@@ -1,7 +1,8 @@
 #include "report_data.h"
 
 #include <stdlib.h>
-#include <unistd.h>
+
+#include "mon_file.h"
 
 static bool take_path(void *context, const struct run_path_row *row)
 {
@@ -22,11 +23,15 @@ static bool take_congestion(void *context, uint64_t turn, const struct congestio
 static bool read_counters(struct report_data *data, struct mon_error *err)
 {
     char *name = mon_format("metrics/%s.txt", counter_name(COUNTER_TX_PFC));
-    bool collected = run_has(data->dir, name);
+    bool collected = false;
+    bool by_turn = false;
+    bool ok =
+        run_has(data->dir, name, &collected, err) && run_has(data->dir, "congestion.tsv", &by_turn, err);
     free(name);
-    if (run_has(data->dir, "congestion.tsv")) {
-        bool ok =
-            run_read_congestion(data->dir, data->coverage.window, data->topo, take_congestion, data, err);
+    if (!ok)
+        return false;
+    if (by_turn) {
+        ok = run_read_congestion(data->dir, data->coverage.window, data->topo, take_congestion, data, err);
         data->counters_by_turn = collected || data->counters[0].any;
         if (data->counters_by_turn)
             data->counter_span = data->span;
@@ -57,30 +62,33 @@ static bool read_measurements(struct report_data *data, struct mon_error *err)
     return read_counters(data, err);
 }
 
-static bool read_run(struct report_data *data, struct mon_error *err)
+static bool check_run(const char *dir, struct mon_error *err)
 {
-    const char *dir = data->dir;
-    if (access(dir, F_OK) != 0)
+    if (mon_is_absent(dir))
         return mon_fail(err, "%s does not exist; name a run directory", dir);
     json_t *manifest = run_read_manifest(dir, err);
     if (manifest == NULL)
         return false;
     json_decref(manifest);
-    if (!run_has(dir, "link_lat.txt") && !run_has(dir, "link_pass_rate.txt"))
-        return mon_fail(err, "%s has no link_lat.txt; %s", dir,
-                        run_has(dir, "samples.tsv")
-                            ? "run hcomm-monitor replay on it first"
-                            : "it is not a run directory, or retention has emptied it");
-    data->topo = run_read_topology(dir, err);
-    if (data->topo == NULL)
+    bool latencies = false;
+    bool pass_rates = false;
+    bool samples = false;
+    if (!run_has(dir, "link_lat.txt", &latencies, err) ||
+        !run_has(dir, "link_pass_rate.txt", &pass_rates, err) || !run_has(dir, "samples.tsv", &samples, err))
         return false;
-    for (uint32_t i = 0; i < data->topo->device_count; i++) {
-        const struct topo_device *device = &data->topo->devices[i];
-        char *port = mon_format("%s_dev%s", data->topo->hosts[device->host].address, device->id);
-        name_table_add(&data->ports, port);
-        free(port);
-    }
-    data->from_warnings = !run_has(dir, "alerts.jsonl");
+    return latencies || pass_rates ||
+           mon_fail(err, "%s has no link_lat.txt; %s", dir,
+                    samples ? "run hcomm-monitor replay on it first"
+                            : "it is not a run directory, or retention has emptied it");
+}
+
+static bool read_run(struct report_data *data, struct mon_error *err)
+{
+    const char *dir = data->dir;
+    bool has_alerts = false;
+    if (!run_has(dir, "alerts.jsonl", &has_alerts, err))
+        return false;
+    data->from_warnings = !has_alerts;
     return run_read_discovered_paths(dir, data->topo, data->paths, err) &&
            run_read_paths(dir, data->topo, take_path, data, err) && read_measurements(data, err) &&
            (data->from_warnings ? report_read_warnings(data, err)
@@ -98,13 +106,29 @@ static struct report_series *series_at(struct report_data *data, size_t index)
     return index < MON_COUNT(named) ? named[index] : &data->counters[index - MON_COUNT(named)];
 }
 
-struct report_data *report_data_load(const char *dir, uint32_t turns, struct mon_error *err)
+struct report_data *report_data_create(const char *dir, struct topology *topo, uint32_t turns)
 {
     struct report_data *data = mon_calloc(1, sizeof(*data));
     data->dir = dir;
+    data->topo = topo;
     data->paths = path_set_create();
     for (size_t i = 0; i < SERIES_COUNT; i++)
         report_series_init(series_at(data, i), turns);
+    for (uint32_t i = 0; i < topo->device_count; i++) {
+        const struct topo_device *device = &topo->devices[i];
+        char *port = mon_format("%s_dev%s", topo->hosts[device->host].address, device->id);
+        name_table_add(&data->ports, port);
+        free(port);
+    }
+    return data;
+}
+
+struct report_data *report_data_load(const char *dir, uint32_t turns, struct mon_error *err)
+{
+    struct topology *topo = check_run(dir, err) ? run_read_topology(dir, err) : NULL;
+    if (topo == NULL)
+        return NULL;
+    struct report_data *data = report_data_create(dir, topo, turns);
     if (read_run(data, err))
         return data;
     report_data_free(data);

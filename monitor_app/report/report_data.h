@@ -49,6 +49,9 @@ struct report_data {
     struct name_table ports; /* "HOST_devID", by device */
 };
 
+/* With no measurements yet. It takes `topo` over. */
+struct report_data *report_data_create(const char *dir, struct topology *topo, uint32_t turns);
+
 /* Keeps the last `turns` turns. NULL on failure. */
 struct report_data *report_data_load(const char *dir, uint32_t turns, struct mon_error *err);
 void report_data_free(struct report_data *data);

@@ -31,10 +31,9 @@ struct builder {
     uint32_t line_capacity;
 };
 
-static bool joins_switches(const struct builder *builder, const struct fabric_link *link)
+static bool joins_switches(const struct fabric_link *link)
 {
-    uint32_t count = builder->layout->switch_count;
-    return link->seen && link->tail < count && link->head < count && link->tail != link->head;
+    return link->seen && link->tail != link->head;
 }
 
 /* A switch's tier is its distance from the nearest ToR. */
@@ -47,7 +46,7 @@ static void find_tiers(struct builder *builder)
     for (uint32_t tier = 1; tier <= MAX_TIERS; tier++) {
         for (uint32_t i = 0; i < graph->link_limit; i++) {
             const struct fabric_link *link = &graph->links[i];
-            if (!joins_switches(builder, link))
+            if (!joins_switches(link))
                 continue;
             if (tiers[link->head] == TOPO_NONE && (tiers[link->tail] == tier - 1 || tier == MAX_TIERS))
                 tiers[link->head] = tier;
@@ -71,7 +70,7 @@ static void name_switches(struct builder *builder)
     }
     for (uint32_t i = 0; i < builder->graph.link_limit; i++) {
         const struct fabric_link *link = &builder->graph.links[i];
-        if (!joins_switches(builder, link) || link->head < topo->domain_count)
+        if (!joins_switches(link) || link->head < topo->domain_count)
             continue;
         const char *hop = path_set_hop_text(builder->graph.paths, i);
         if (*boxes[link->head].name == '\0' || strverscmp(hop, boxes[link->head].name) < 0)
@@ -95,9 +94,6 @@ static void mark_incidents(struct builder *builder, const struct incident_list *
 {
     const struct topology *topo = builder->topo;
     struct report_layout *layout = builder->layout;
-    struct name_table hops = {0};
-    for (uint32_t i = 0; i < builder->graph.link_limit; i++)
-        name_table_add(&hops, path_set_hop_text(builder->graph.paths, i));
     for (uint32_t i = 0; i < incidents->count; i++) {
         const struct incident *incident = &incidents->items[i];
         if (incident->cleared && incident->kind == INCIDENT_UNMEASURED)
@@ -105,7 +101,7 @@ static void mark_incidents(struct builder *builder, const struct incident_list *
         enum report_mark mark = report_mark_of(incident);
         for (uint32_t j = 0; j < incident->suspect_count; j++) {
             const struct suspect *suspect = &incident->suspects[j];
-            uint32_t hop = name_table_find(&hops, suspect->to);
+            uint32_t hop = path_set_find_hop(builder->graph.paths, suspect->to);
             if (suspect->device != TOPO_NONE)
                 raise_mark(&layout->devices[suspect->device].mark, mark);
             else if (hop != LOOKUP_NONE)
@@ -113,15 +109,14 @@ static void mark_incidents(struct builder *builder, const struct incident_list *
         }
         if (incident->layer != LAYER_SWITCH || incident->place[0] == '\0')
             continue;
-        uint32_t hop = name_table_find(&hops, incident->place);
-        if (hop != LOOKUP_NONE && joins_switches(builder, &builder->graph.links[hop]))
+        uint32_t hop = path_set_find_hop(builder->graph.paths, incident->place);
+        if (hop != LOOKUP_NONE && joins_switches(&builder->graph.links[hop]))
             raise_mark(&layout->switches[builder->graph.links[hop].head].mark, mark);
         for (uint32_t j = 0; j < topo->domain_count; j++) {
             if (strcmp(topo->domains[j].tor, incident->place) == 0)
                 raise_mark(&layout->switches[j].mark, mark);
         }
     }
-    name_table_free(&hops);
 }
 
 static void place(struct report_box *box, double x, double y, double width, double height)
@@ -158,6 +153,7 @@ static void place_tier(struct builder *builder, uint32_t tier)
     struct index_list members = tier_members(builder, tier);
     if (members.count == 0)
         return;
+    layout->has_upper_switches = true;
     /* Past a few rows of labelled boxes, the switches shrink to cells. */
     bool small = members.count > 4 * MAX_ROW_DOMAINS;
     uint32_t columns = small ? 6 * MAX_ROW_DOMAINS : MAX_ROW_DOMAINS;
@@ -254,8 +250,7 @@ static void add_fabric_lines(struct builder *builder)
         graph->link_limit > MAX_HEALTHY_LINKS || builder->topo->domain_count > MAX_ROW_DOMAINS;
     for (uint32_t i = 0; i < graph->link_limit; i++) {
         const struct fabric_link *link = &graph->links[i];
-        if (!joins_switches(builder, link) ||
-            (layout->links_omitted && builder->link_marks[i] == REPORT_HEALTHY))
+        if (!joins_switches(link) || (layout->links_omitted && builder->link_marks[i] == REPORT_HEALTHY))
             continue;
         struct report_line *line = add_line(builder, &layout->switches[link->tail],
                                             &layout->switches[link->head], builder->link_marks[i]);
@@ -274,8 +269,7 @@ void report_layout_build(struct report_layout *layout, const struct topology *to
 {
     struct builder builder = {.layout = layout, .topo = topo};
     fabric_graph_build(&builder.graph, topo, paths);
-    uint32_t count =
-        builder.graph.switch_limit > topo->domain_count ? builder.graph.switch_limit : topo->domain_count;
+    uint32_t count = builder.graph.switch_limit;
     *layout = (struct report_layout){
         .height = MARGIN,
         .tree = topo->discovered_count <= MAX_TREE_DEVICES && topo->domain_count <= MAX_ROW_DOMAINS,

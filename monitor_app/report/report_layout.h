@@ -43,8 +43,9 @@ struct report_line {
 
 struct report_layout {
     double height;
-    bool tree;          /* devices hang below their ToR with labels; otherwise they are cells inside it */
-    bool links_omitted; /* healthy fabric links are too many to draw */
+    bool tree; /* devices hang below their ToR with labels; otherwise they are cells inside it */
+    bool has_upper_switches;
+    bool links_omitted;          /* healthy fabric links are too many to draw */
     struct report_box *switches; /* ToRs first, by domain */
     uint32_t switch_count;
     struct report_box *devices; /* of no width for a device without an address */

@@ -30,7 +30,7 @@ static json_t *text(const char *untrusted)
     mon_make_printable(copy);
     json_t *string = json_string(copy);
     free(copy);
-    return string != NULL ? string : json_string("?");
+    return string;
 }
 
 static json_t *number(double value)
@@ -67,8 +67,9 @@ static json_t *deflated(const uint8_t *bytes, size_t size)
 {
     uLongf packed_size = compressBound(size);
     uint8_t *packed = mon_calloc(packed_size, 1);
-    if (compress2(packed, &packed_size, bytes, size, Z_BEST_SPEED) != Z_OK)
-        packed_size = 0;
+    /* With that much room it can fail only for want of memory. */
+    packed =
+        mon_allocated(compress2(packed, &packed_size, bytes, size, Z_BEST_SPEED) == Z_OK ? packed : NULL);
     unsigned char *encoded = mon_calloc(packed_size / 3 + 2, 4);
     EVP_EncodeBlock(encoded, packed, (int)packed_size);
     json_t *string = json_string((const char *)encoded);
@@ -178,7 +179,7 @@ static json_t *describe_incident(const struct incident *incident)
 static json_t *describe_incidents(const struct incident_list *incidents)
 {
     json_t *list = json_array();
-    json_int_t counts[REPORT_MARKS] = {0};
+    json_int_t counts[REPORT_MARKS] = {[REPORT_CLEARED] = (json_int_t)incidents->dropped};
     for (enum report_mark mark = REPORT_FAULTY; mark > REPORT_HEALTHY; mark--) {
         for (uint32_t i = incidents->count; i-- > 0;) {
             if (report_mark_of(&incidents->items[i]) != mark)

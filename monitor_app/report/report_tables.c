@@ -1,5 +1,4 @@
 /* Reads the per-turn files that only the report needs. */
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,11 +24,14 @@ static bool read_rows(struct source *source, row_fn *take, struct mon_error *err
 {
     struct table *table = &source->table;
     table->required_count = table->name_count;
-    table->lines.file = retention_open_tail(source->data->dir, source->name, source->data->coverage.window,
-                                            &source->first_turn);
-    if (table->lines.file == NULL)
-        return errno == ENOENT ||
-               mon_fail(err, "cannot read %s/%s: %s", source->data->dir, source->name, strerror(errno));
+    struct retention_stream stream;
+    if (!retention_open(source->data->dir, source->name, source->data->coverage.window, &stream, err))
+        return false;
+    if (stream.file == NULL)
+        return true;
+    table->lines.file = stream.file;
+    table->path = source->name;
+    source->first_turn = stream.first_turn;
     enum read_status status;
     while ((status = table->names != NULL ? table_next(table, err) : line_next(&table->lines, err)) ==
            READ_ROW) {

@@ -18,12 +18,11 @@ static void draw_head(cairo_t *cr, const struct topology *topo, const struct rep
     report_draw_text(cr, MARGIN, 20, (struct report_text){.size = 16, .rgb = REPORT_INK},
                      "Topology: %u of %u devices discovered, in %u ToR domain%s", topo->discovered_count,
                      topo->device_count, topo->domain_count, topo->domain_count == 1 ? "" : "s");
-    report_draw_text(cr, MARGIN, 42, (struct report_text){.size = 11, .rgb = REPORT_FAINT_INK}, "%s%s%s",
-                     layout->tree ? "" : "Each cell is a device's link to its ToR. ",
-                     layout->switch_count > topo->domain_count
-                         ? "Upper switches are named by one of their traced addresses. "
-                         : "",
-                     layout->links_omitted ? "Healthy fabric links are not drawn." : "");
+    report_draw_text(
+        cr, MARGIN, 42, (struct report_text){.size = 11, .rgb = REPORT_FAINT_INK}, "%s%s%s",
+        layout->tree ? "" : "Each cell is a device's link to its ToR. ",
+        layout->has_upper_switches ? "Upper switches are named by one of their traced addresses. " : "",
+        layout->links_omitted ? "Healthy fabric links are not drawn." : "");
     for (uint32_t mark = 0; mark < REPORT_MARKS; mark++) {
         double x = REPORT_LAYOUT_WIDTH - 100.0 * (REPORT_MARKS - mark);
         report_draw_box(cr, x, 14, 12, 12, mark_colours[mark]);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "mon_file.h"
@@ -108,12 +109,16 @@ struct retention *retention_start(const char *run_dir, const struct retention_op
     return NULL;
 }
 
-static bool move_file(const char *run_dir, const char *part_dir, const char *name, struct mon_error *err)
+/* A table that has no header yet stays, so that a reader can tell in which part its rows begin. */
+static bool move_file(const char *run_dir, const char *part_dir, const struct retention_file *file,
+                      struct mon_error *err)
 {
-    char *from = mon_format("%s/%s", run_dir, name);
-    char *to = mon_format("%s/%s", part_dir, name);
-    bool ok = true;
-    if (access(from, F_OK) == 0) {
+    char *from = mon_format("%s/%s", run_dir, file->name);
+    char *to = mon_format("%s/%s", part_dir, file->name);
+    struct stat status;
+    bool found = lstat(from, &status) == 0;
+    bool ok = found || errno == ENOENT || mon_fail(err, "cannot move %s: %s", from, strerror(errno));
+    if (found && (status.st_size != 0 || !file->has_header)) {
         char *slash = strrchr(to, '/');
         *slash = '\0';
         ok = mon_make_directories(to, 0755, err);
@@ -137,7 +142,7 @@ bool retention_after_turn(struct retention *retention, uint64_t turn, bool *rota
     char *part_dir = retention_part_path(run_dir, (struct retention_part){retention->first_live_turn, turn});
     bool ok = true;
     for (size_t i = 0; ok && i < RETENTION_FILE_COUNT; i++)
-        ok = move_file(run_dir, part_dir, retention_files[i].name, err);
+        ok = move_file(run_dir, part_dir, &retention_files[i], err);
     free(part_dir);
     retention->first_live_turn = turn + 1;
     if (!ok || !retention_write_mark(run_dir, retention->first_live_turn, err))

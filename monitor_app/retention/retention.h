@@ -29,18 +29,17 @@ bool retention_after_turn(struct retention *retention, uint64_t turn, bool *rota
 /* Finishes pending compression and removal, then frees. Accepts NULL. */
 void retention_finish(struct retention *retention);
 
-/*
- * Opens the file `name` of a run for reading as if it had never been rotated: the kept parts, oldest first,
- * then the live file, with the header once. A file that never rotates is simply opened. The stream cannot
- * seek, and a damaged part sets its error flag. Returns NULL with errno set; EPROTONOSUPPORT, which is also
- * logged, means a rotation format of another release.
- */
-FILE *retention_open(const char *run_dir, const char *name);
+struct retention_stream {
+    FILE *file;          /* NULL if the run has no such file. It cannot seek; a damaged part is EBADMSG */
+    uint64_t first_turn; /* in it */
+};
 
 /*
- * The same, but skips parts that the last `turns` turns do not need (0 skips none). `first_turn` gets the
- * number of the first turn in the stream.
+ * Opens the file `name` of a run for reading as if it had never been rotated: the kept parts, oldest first,
+ * then the live file, with the header once. It skips parts that the last `turns` turns do not need; 0 skips
+ * none. A file that never rotates is simply opened.
  */
-FILE *retention_open_tail(const char *run_dir, const char *name, uint64_t turns, uint64_t *first_turn);
+bool retention_open(const char *run_dir, const char *name, uint64_t turns, struct retention_stream *stream,
+                    struct mon_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "retention_layout.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,8 @@
 #include "mon_file.h"
 #include "mon_text.h"
 
-#define MARK_HEAD "hcomm-monitor retention format 1\nfirst_live_turn "
+#define MARK_HEAD "hcomm-monitor retention format 1"
+#define MARK_KEY "first_live_turn"
 
 enum {
     MARK_MAX_BYTES = 4096,
@@ -56,44 +58,53 @@ struct retention_part *retention_list_parts(const char *run_dir, size_t *count)
     char *folder = mon_format("%s/rotated", run_dir);
     struct dirent **entries = NULL;
     int entry_count = scandir(folder, &entries, NULL, alphasort);
-    struct retention_part *parts = mon_calloc(entry_count > 0 ? (size_t)entry_count : 0, sizeof(*parts));
+    int cause = errno;
+    free(folder);
     *count = 0;
+    if (entry_count < 0 && cause != ENOENT && cause != ENOTDIR) {
+        errno = cause;
+        return NULL;
+    }
+    struct retention_part *parts = mon_calloc(entry_count > 0 ? (size_t)entry_count : 0, sizeof(*parts));
     for (int i = 0; i < entry_count; i++) {
         if (entries[i]->d_type != DT_LNK && parse_part_name(entries[i]->d_name, &parts[*count]))
             ++*count;
         free(entries[i]);
     }
     free(entries);
-    free(folder);
     return parts;
 }
 
-enum retention_mark retention_read_mark(const char *run_dir, uint64_t *first_live_turn)
+/* A copy that has been through Windows may have CRLF. */
+static bool parse_mark(char *text, uint64_t *first_live_turn)
+{
+    char *rest = NULL;
+    const char *head = strtok_r(text, "\r\n", &rest);
+    const char *key = strtok_r(NULL, " \r\n", &rest);
+    const char *number = strtok_r(NULL, "\r\n", &rest);
+    return number != NULL && strcmp(head, MARK_HEAD) == 0 && strcmp(key, MARK_KEY) == 0 &&
+           mon_parse_u64(number, UINT64_MAX, first_live_turn);
+}
+
+bool retention_read_mark(const char *run_dir, uint64_t *first_live_turn, struct mon_error *err)
 {
     char *path = mon_format("%s/" RETENTION_MARK, run_dir);
     char *text = NULL;
     size_t size = 0;
-    struct mon_error ignored;
-    enum retention_mark mark = RETENTION_MARK_ABSENT;
     *first_live_turn = 0;
-    if (mon_read_file(path, MARK_MAX_BYTES, &text, &size, &ignored)) {
-        mark = RETENTION_MARK_OTHER_FORMAT;
-        if (strncmp(text, MARK_HEAD, strlen(MARK_HEAD)) == 0) {
-            char *number = text + strlen(MARK_HEAD);
-            number[strcspn(number, "\n")] = '\0';
-            if (mon_parse_u64(number, UINT64_MAX, first_live_turn))
-                mark = RETENTION_MARK_READ;
-        }
-    }
+    bool ok = mon_is_absent(path) ||
+              (mon_read_file(path, MARK_MAX_BYTES, &text, &size, err) &&
+               (parse_mark(text, first_live_turn) ||
+                mon_fail(err, "%s is not retention format 1; use the release that wrote it", path)));
     free(text);
     free(path);
-    return mark;
+    return ok;
 }
 
 bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, struct mon_error *err)
 {
     char *path = mon_format("%s/" RETENTION_MARK, run_dir);
-    char *text = mon_format(MARK_HEAD "%" PRIu64 "\n", first_live_turn);
+    char *text = mon_format(MARK_HEAD "\n" MARK_KEY " %" PRIu64 "\n", first_live_turn);
     bool ok = mon_write_file(path, text, strlen(text), 0644, err);
     free(text);
     free(path);

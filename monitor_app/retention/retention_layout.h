@@ -28,16 +28,11 @@ struct retention_part {
 
 char *retention_part_path(const char *run_dir, struct retention_part part) MON_ALLOCATES;
 
-/* The parts of a run, oldest first; free the array. */
+/* The parts of a run, oldest first; free the array. NULL, with errno set and a count of 0, on failure. */
 struct retention_part *retention_list_parts(const char *run_dir, size_t *count);
 
-enum retention_mark {
-    RETENTION_MARK_ABSENT,
-    RETENTION_MARK_READ,
-    RETENTION_MARK_OTHER_FORMAT,
-};
-
-enum retention_mark retention_read_mark(const char *run_dir, uint64_t *first_live_turn);
+/* Fails for a mark that cannot be read or is of another format. Without one, the turn is 0. */
+bool retention_read_mark(const char *run_dir, uint64_t *first_live_turn, struct mon_error *err);
 bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, struct mon_error *err);
 
 /* The size of the per-turn files in a run directory or a part, compressed or not. */

@@ -128,11 +128,11 @@ static void trim_finished_run(const char *run_dir, uint64_t *excess_bytes)
 static bool is_finished_run(const char *path, struct timespec *marked)
 {
     uint64_t turn = 0;
+    struct mon_error ignored;
     struct stat status;
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     bool finished = fd >= 0 && fstatat(fd, RETENTION_MARK, &status, 0) == 0 &&
-                    retention_read_mark(path, &turn) == RETENTION_MARK_READ &&
-                    flock(fd, LOCK_EX | LOCK_NB) == 0;
+                    retention_read_mark(path, &turn, &ignored) && flock(fd, LOCK_EX | LOCK_NB) == 0;
     if (finished)
         *marked = status.st_mtim;
     if (fd >= 0)

@@ -3,14 +3,15 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
+#include "mon_file.h"
 #include "retention.h"
 #include "retention_layout.h"
 
 enum {
     BUFFER_BYTES = 128 * 1024,
+    MAX_ATTEMPTS = 100,
     MAX_HEADER_BYTES = 16 * 1024 * 1024,
 };
 
@@ -24,7 +25,7 @@ struct joined {
     size_t count;
     size_t next;
     gzFile current;
-    gzFile live; /* opened first, so that a rotation while we read cannot take its turns away */
+    gzFile live; /* opened at once, so that a rotation while we read cannot take its turns away */
     bool has_header;
     struct text header;  /* the one in force */
     size_t header_given; /* how much of it the reader has had */
@@ -109,10 +110,13 @@ static ssize_t read_joined(void *cookie, char *buffer, size_t size)
         int got = gzread(joined->current, buffer, size < INT_MAX ? (unsigned)size : INT_MAX);
         if (got > 0)
             return got;
+        int status = Z_OK;
+        int cause = errno;
+        gzerror(joined->current, &status);
         bool whole = gzclose(joined->current) == Z_OK && got == 0;
         joined->current = NULL;
         if (!whole) {
-            errno = EIO;
+            errno = status == Z_ERRNO ? cause : status == Z_MEM_ERROR ? ENOMEM : EBADMSG;
             return -1;
         }
     }
@@ -136,70 +140,97 @@ static int close_joined(void *cookie)
 static bool exists(const char *path)
 {
     char *compressed = mon_format("%s.gz", path);
-    bool found = access(path, F_OK) == 0 || access(compressed, F_OK) == 0;
+    bool found = !mon_is_absent(path) || !mon_is_absent(compressed);
     free(compressed);
     return found;
 }
 
-static void add_parts(struct joined *joined, const char *run_dir, const char *name, uint64_t turns,
-                      uint64_t *first_turn)
+/* What is wanted, and what the run's parts hold of it. */
+struct search {
+    const char *run_dir;
+    const char *name;
+    uint64_t turns;
+    const struct retention_file *rotating; /* NULL for a file that never rotates */
+    uint64_t first_turn;
+    uint64_t end_turn; /* after the newest part that has the file; 0 if none has */
+};
+
+static bool add_parts(struct joined *joined, struct search *search, struct mon_error *err)
 {
+    if (!retention_read_mark(search->run_dir, &search->first_turn, err))
+        return false;
+    if (search->rotating == NULL)
+        return true;
     size_t count = 0;
-    struct retention_part *parts = retention_list_parts(run_dir, &count);
+    struct retention_part *parts = retention_list_parts(search->run_dir, &count);
+    if (parts == NULL)
+        return mon_fail(err, "cannot list %s/rotated: %s", search->run_dir, strerror(errno));
+    joined->has_header = search->rotating->has_header;
     joined->paths = mon_calloc(count, sizeof(*joined->paths));
     for (size_t i = 0; i < count; i++) {
-        if (turns != 0 && parts[count - 1].last_turn - parts[i].last_turn >= turns)
+        if (search->turns != 0 && parts[count - 1].last_turn - parts[i].last_turn >= search->turns)
             continue;
-        char *part_dir = retention_part_path(run_dir, parts[i]);
-        char *path = mon_format("%s/%s", part_dir, name);
+        char *part_dir = retention_part_path(search->run_dir, parts[i]);
+        char *path = mon_format("%s/%s", part_dir, search->name);
         free(part_dir);
         if (!exists(path)) {
             free(path);
             continue;
         }
         if (joined->count == 0)
-            *first_turn = parts[i].first_turn;
+            search->first_turn = parts[i].first_turn;
+        search->end_turn = parts[i].last_turn + 1;
         joined->paths[joined->count++] = path;
     }
     free(parts);
+    return true;
 }
 
-FILE *retention_open_tail(const char *run_dir, const char *name, uint64_t turns, uint64_t *first_turn)
+static bool open_live(struct joined *joined, const struct search *search, struct mon_error *err)
 {
-    if (retention_read_mark(run_dir, first_turn) == RETENTION_MARK_OTHER_FORMAT) {
-        mon_log_error("%s/" RETENTION_MARK " is not retention format 1; use the release that wrote it",
-                      run_dir);
-        errno = EPROTONOSUPPORT;
-        return NULL;
-    }
-    struct joined *joined = mon_calloc(1, sizeof(*joined));
-    for (size_t i = 0; i < RETENTION_FILE_COUNT; i++) {
-        if (strcmp(name, retention_files[i].name) == 0) {
-            joined->has_header = retention_files[i].has_header;
-            add_parts(joined, run_dir, name, turns, first_turn);
-            break;
-        }
-    }
-    char *path = mon_format("%s/%s", run_dir, name);
+    char *path = mon_format("%s/%s", search->run_dir, search->name);
     joined->live = open_one(path);
-    int cause = errno;
+    bool ok = joined->live != NULL || errno == ENOENT || errno == ENOTDIR ||
+              mon_fail(err, "cannot read %s: %s", path, strerror(errno));
     free(path);
-
-    FILE *stream = NULL;
-    if (joined->live != NULL || (joined->count != 0 && cause == ENOENT)) {
-        stream =
-            fopencookie(joined, "r", (cookie_io_functions_t){.read = read_joined, .close = close_joined});
-        cause = errno;
-    }
-    if (stream == NULL) {
-        close_joined(joined);
-        errno = cause;
-    }
-    return stream;
+    return ok;
 }
 
-FILE *retention_open(const char *run_dir, const char *name)
+/* A rotation after the parts were listed, and before the live file was opened, would leave a gap. */
+static bool check_settled(struct search search, bool *settled, struct mon_error *err)
 {
-    uint64_t first_turn = 0;
-    return retention_open_tail(run_dir, name, 0, &first_turn);
+    uint64_t end_turn = search.end_turn;
+    struct joined *again = mon_calloc(1, sizeof(*again));
+    bool ok = add_parts(again, &search, err);
+    close_joined(again);
+    *settled = search.end_turn == end_turn;
+    return ok;
+}
+
+bool retention_open(const char *run_dir, const char *name, uint64_t turns, struct retention_stream *stream,
+                    struct mon_error *err)
+{
+    struct search wanted = {.run_dir = run_dir, .name = name, .turns = turns};
+    for (size_t i = 0; i < RETENTION_FILE_COUNT; i++) {
+        if (strcmp(name, retention_files[i].name) == 0)
+            wanted.rotating = &retention_files[i];
+    }
+    *stream = (struct retention_stream){0};
+    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        struct search search = wanted;
+        struct joined *joined = mon_calloc(1, sizeof(*joined));
+        bool settled = false;
+        bool ok = add_parts(joined, &search, err) && open_live(joined, &search, err) &&
+                  check_settled(search, &settled, err);
+        stream->first_turn = search.first_turn;
+        if (ok && settled && (joined->live != NULL || joined->count != 0)) {
+            stream->file = mon_allocated(fopencookie(
+                joined, "r", (cookie_io_functions_t){.read = read_joined, .close = close_joined}));
+            return true;
+        }
+        close_joined(joined);
+        if (!ok || settled)
+            return ok;
+    }
+    return mon_fail(err, "%s rotates faster than it can be opened; raise retention.rotate", run_dir);
 }

@@ -1,9 +1,9 @@
 /* alerts.jsonl, written and read. */
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "document.h"
 #include "mon_text.h"
 #include "retention.h"
 #include "run_rows.h"
@@ -75,12 +75,6 @@ void rows_alert(struct text_buffer *text, const struct incident *incident)
     json_decref(line);
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text != NULL ? text : "";
-}
-
 static double number_at(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
@@ -95,13 +89,14 @@ static uint64_t count_at(const json_t *object, const char *key)
 
 static void copy_at(char *to, size_t size, const json_t *object, const char *key)
 {
-    mon_copy_text(to, size, text_at(object, key));
+    mon_copy_text(to, size, document_text_at(object, key));
     mon_make_printable(to);
 }
 
 static void read_suspects(const json_t *list, const struct topology *topo, struct incident *incident)
 {
-    incident->suspect_count = (uint32_t)json_array_size(list);
+    size_t count = json_array_size(list);
+    incident->suspect_count = count < INCIDENT_MAX_SUSPECTS ? (uint32_t)count : INCIDENT_MAX_SUSPECTS;
     incident->suspects = mon_calloc(incident->suspect_count, sizeof(*incident->suspects));
     for (uint32_t i = 0; i < incident->suspect_count; i++) {
         const json_t *entry = json_array_get(list, i);
@@ -110,7 +105,7 @@ static void read_suspects(const json_t *list, const struct topology *topo, struc
         copy_at(suspect->to, sizeof(suspect->to), entry, "to");
         copy_at(suspect->switch_name, sizeof(suspect->switch_name), entry, "switch_name");
         copy_at(suspect->switch_port, sizeof(suspect->switch_port), entry, "switch_port");
-        suspect->device = topo != NULL ? topo_find_device(topo, suspect->from) : TOPO_NONE;
+        suspect->device = topo_find_device(topo, suspect->from);
     }
 }
 
@@ -119,7 +114,7 @@ static bool read_raised(const json_t *line, const struct topology *topo, struct 
     const json_t *evidence = json_object_get(line, "evidence");
     *incident = (struct incident){
         .id = count_at(line, "id"),
-        .ambiguous = strcmp(text_at(line, "confidence"), "ambiguous") == 0,
+        .ambiguous = strcmp(document_text_at(line, "confidence"), "ambiguous") == 0,
         .raised_turn = count_at(line, "turn"),
         .raised_time_s = json_number_value(json_object_get(line, "time")),
         .evidence = {.loss_rate = number_at(evidence, "loss_rate"),
@@ -129,10 +124,10 @@ static bool read_raised(const json_t *line, const struct topology *topo, struct 
                      .tail_only = json_is_true(json_object_get(evidence, "tail_only"))},
     };
     while (incident->kind < INCIDENT_KINDS &&
-           strcmp(incident_kind_name(incident->kind), text_at(line, "kind")) != 0)
+           strcmp(incident_kind_name(incident->kind), document_text_at(line, "kind")) != 0)
         incident->kind++;
     while (incident->layer < INCIDENT_LAYERS &&
-           strcmp(incident_layer_name(incident->layer), text_at(line, "layer")) != 0)
+           strcmp(incident_layer_name(incident->layer), document_text_at(line, "layer")) != 0)
         incident->layer++;
     if (incident->kind == INCIDENT_KINDS || incident->layer == INCIDENT_LAYERS)
         return false;
@@ -149,24 +144,48 @@ struct alert_reading {
     const struct topology *topo;
     struct incident_list *list;
     uint32_t capacity;
+    uint32_t open_count;
     struct index_map by_id;
 };
+
+/* Keeps memory bounded however long the run: the list goes back to RUN_MAX_OPEN_INCIDENTS. */
+static void drop_oldest_cleared(struct alert_reading *reading)
+{
+    struct incident_list *list = reading->list;
+    uint32_t excess = list->count - RUN_MAX_OPEN_INCIDENTS;
+    uint32_t kept = 0;
+    index_map_free(&reading->by_id);
+    for (uint32_t i = 0; i < list->count; i++) {
+        if (list->items[i].cleared && i - kept < excess) {
+            free(list->items[i].suspects);
+            list->dropped++;
+            continue;
+        }
+        index_map_put(&reading->by_id, list->items[i].id, kept);
+        list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+}
 
 static bool read_event(struct alert_reading *reading, const json_t *line)
 {
     struct incident_list *list = reading->list;
     uint32_t index = index_map_get(&reading->by_id, count_at(line, "id"));
-    bool cleared = strcmp(text_at(line, "event"), "cleared") == 0;
-    if (!cleared && strcmp(text_at(line, "event"), "raised") != 0)
+    bool cleared = strcmp(document_text_at(line, "event"), "cleared") == 0;
+    if (!cleared && strcmp(document_text_at(line, "event"), "raised") != 0)
         return false;
     if (index == LOOKUP_NONE || !cleared) {
+        if (list->count == RUN_MAX_OPEN_INCIDENTS + RUN_MAX_OPEN_INCIDENTS / 4)
+            drop_oldest_cleared(reading);
         LOOKUP_GROW(list->items, reading->capacity, list->count + 1);
         if (!read_raised(line, reading->topo, &list->items[list->count]))
             return false;
         index = list->count++;
+        reading->open_count++;
         index_map_put(&reading->by_id, list->items[index].id, index);
     }
     if (cleared) {
+        reading->open_count -= !list->items[index].cleared;
         list->items[index].cleared = true;
         list->items[index].cleared_turn = count_at(line, "turn");
         list->items[index].cleared_time_s = json_number_value(json_object_get(line, "time"));
@@ -185,6 +204,9 @@ static bool read_events(struct line_reader *lines, struct alert_reading *reading
         if (!ok)
             return mon_fail(err, "line %llu: expected an alert with a known event, kind and layer",
                             (unsigned long long)lines->number);
+        if (reading->open_count > RUN_MAX_OPEN_INCIDENTS)
+            return mon_fail(err, "line %llu: more open incidents than the limit of %d",
+                            (unsigned long long)lines->number, RUN_MAX_OPEN_INCIDENTS);
     }
     return status == READ_END;
 }
@@ -207,10 +229,11 @@ bool run_read_incidents(const char *dir, const struct topology *topo, struct inc
                         struct mon_error *err)
 {
     *list = (struct incident_list){0};
-    FILE *file = retention_open(dir, "alerts.jsonl");
-    if (file == NULL)
-        return errno == ENOENT || mon_fail(err, "cannot read %s/alerts.jsonl: %s", dir, strerror(errno));
-    return run_parse_incidents(file, topo, list, err) || mon_fail_in(err, "%s/alerts.jsonl", dir);
+    struct retention_stream stream;
+    if (!retention_open(dir, "alerts.jsonl", 0, &stream, err))
+        return false;
+    return stream.file == NULL || run_parse_incidents(stream.file, topo, list, err) ||
+           mon_fail_in(err, "%s/alerts.jsonl", dir);
 }
 
 void incident_list_free(struct incident_list *list)

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "document.h"
 #include "mon_file.h"
 #include "mon_text.h"
 #include "run_reader.h"
@@ -54,10 +54,10 @@ uint64_t manifest_adoption_turn(const json_t *manifest, const char *ip)
     return turn > 0 ? (uint64_t)turn : 0;
 }
 
-static bool read_windows(json_t *list, struct analysis_settings *settings, struct mon_error *err)
+static bool read_windows(const json_t *list, struct analysis_settings *settings, struct mon_error *err)
 {
-    if (json_array_size(list) > ANALYSIS_MAX_WINDOWS)
-        return mon_fail(err, "maintenance: expected at most %d windows", ANALYSIS_MAX_WINDOWS);
+    if ((list != NULL && !json_is_array(list)) || json_array_size(list) > ANALYSIS_MAX_WINDOWS)
+        return mon_fail(err, "maintenance: expected a list of at most %d windows", ANALYSIS_MAX_WINDOWS);
     struct maintenance_window *windows = mon_calloc(json_array_size(list), sizeof(*windows));
     settings->windows = windows;
     settings->window_count = (uint32_t)json_array_size(list);
@@ -71,56 +71,58 @@ static bool read_windows(json_t *list, struct analysis_settings *settings, struc
     return true;
 }
 
-bool manifest_read_options(json_t *manifest, struct rundir_options *options, struct mon_error *err)
+static bool read_threshold(const json_t *thresholds, const char *key, double *value, struct mon_error *err)
 {
-    *options = (struct rundir_options){.analysis = analysis_default_settings()};
-    struct thresholds *limits = &options->analysis.thresholds;
-    const char *detector = detector_name(options->analysis.detector);
-    json_int_t clear_turns = limits->clear_turns;
-    int l1_only = 0;
-    json_error_t cause;
-    if (json_unpack_ex(manifest, &cause, 0, "{s?s,s?b,s?{s?F,s?F,s?F,s?F,s?I}}", "detector", &detector,
-                       "l1_only", &l1_only, "thresholds", "pass_rate", &limits->pass_rate, "loss",
-                       &limits->loss, "delay_ratio", &limits->delay_ratio, "delay_us", &limits->delay_us,
-                       "clear_turns", &clear_turns) != 0)
-        return mon_fail(err, "detector, l1_only or thresholds: %s", cause.text);
-    if (!detector_parse(detector, &options->analysis.detector))
-        return mon_fail(err, "detector is \"%.40s\"; expected \"robust\" or \"rfc\"", detector);
-    limits->clear_turns = clear_turns > 0 && clear_turns <= UINT32_MAX ? (uint32_t)clear_turns : 0;
-    options->l1_only = l1_only != 0;
-    return read_windows(json_object_get(manifest, "maintenance"), &options->analysis, err) &&
-           analysis_check_settings(&options->analysis, err);
+    const json_t *given = json_object_get(thresholds, key);
+    if (json_is_number(given))
+        *value = json_number_value(given);
+    return given == NULL || json_is_number(given) || mon_fail(err, "thresholds.%s: expected a number", key);
 }
 
-static json_t *load(const char *path, struct mon_error *err)
+static bool read_thresholds(const json_t *given, struct thresholds *limits, struct mon_error *err)
 {
-    char *text;
-    size_t size;
-    if (!mon_read_file(path, MAX_MANIFEST_BYTES, &text, &size, err))
-        return NULL;
-    size_t skip = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t cause;
-    json_t *manifest = json_loadb(text + skip, size - skip, 0, &cause);
-    free(text);
-    const json_t *version = json_object_get(manifest, "format_version");
-    if (manifest == NULL)
-        mon_error_set(err, "%s: line %d: %s; repair the file or remove it", path, cause.line, cause.text);
-    else if (!json_is_object(manifest))
-        mon_error_set(err, "%s: expected a JSON object", path);
-    else if (version != NULL && json_number_value(version) != RUNDIR_FORMAT_VERSION)
-        mon_error_set(err,
-                      "%s: format_version is %g, and this release reads %d; use the release that wrote it",
-                      path, json_number_value(version), RUNDIR_FORMAT_VERSION);
-    else
-        return manifest;
-    json_decref(manifest);
-    return NULL;
+    if (given != NULL && !json_is_object(given))
+        return mon_fail(err, "thresholds: expected an object");
+    const json_t *clear_turns = json_object_get(given, "clear_turns");
+    if (clear_turns != NULL && (limits->clear_turns = document_whole_number(clear_turns)) == 0)
+        return mon_fail(err, "thresholds.clear_turns: expected a whole number from 1");
+    return read_threshold(given, "pass_rate", &limits->pass_rate, err) &&
+           read_threshold(given, "loss", &limits->loss, err) &&
+           read_threshold(given, "delay_ratio", &limits->delay_ratio, err) &&
+           read_threshold(given, "delay_us", &limits->delay_us, err);
+}
+
+bool manifest_read_options(const json_t *manifest, struct rundir_options *options, struct mon_error *err)
+{
+    *options = (struct rundir_options){.analysis = analysis_default_settings()};
+    struct analysis_settings *settings = &options->analysis;
+    const json_t *detector = json_object_get(manifest, "detector");
+    if (detector != NULL && !detector_parse(document_text(detector), &settings->detector))
+        return mon_fail(err, "detector is \"%.40s\"; expected \"robust\" or \"rfc\"",
+                        document_text(detector));
+    const json_t *l1_only = json_object_get(manifest, "l1_only");
+    if (l1_only != NULL && !json_is_boolean(l1_only))
+        return mon_fail(err, "l1_only: expected true or false");
+    options->l1_only = json_is_true(l1_only);
+    return read_thresholds(json_object_get(manifest, "thresholds"), &settings->thresholds, err) &&
+           read_windows(json_object_get(manifest, "maintenance"), settings, err) &&
+           analysis_check_settings(settings, err);
 }
 
 json_t *run_read_manifest(const char *dir, struct mon_error *err)
 {
     char *path = mon_format("%s/" MANIFEST_FILE, dir);
-    json_t *manifest = access(path, F_OK) == 0 ? load(path, err) : json_object();
+    json_t *manifest = mon_is_absent(path)
+                           ? json_object()
+                           : document_load(path, MAX_MANIFEST_BYTES, "repair the file or remove it", err);
+    const json_t *version = json_object_get(manifest, "format_version");
+    if (version != NULL && document_whole_number(version) != RUNDIR_FORMAT_VERSION) {
+        mon_error_set(err,
+                      "%s: format_version is %u, and this release reads %d; use the release that wrote it",
+                      path, document_whole_number(version), RUNDIR_FORMAT_VERSION);
+        json_decref(manifest);
+        manifest = NULL;
+    }
     free(path);
     return manifest;
 }

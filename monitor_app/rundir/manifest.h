@@ -16,6 +16,6 @@ void manifest_add_adoption(json_t *manifest, const char *ip, uint64_t turn);
 uint64_t manifest_adoption_turn(const json_t *manifest, const char *ip);
 
 /* What is absent gets its default. Release options->analysis with analysis_free_settings(), always. */
-bool manifest_read_options(json_t *manifest, struct rundir_options *options, struct mon_error *err);
+bool manifest_read_options(const json_t *manifest, struct rundir_options *options, struct mon_error *err);
 
 #endif

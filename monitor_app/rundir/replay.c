@@ -1,5 +1,7 @@
 /* hcomm-monitor replay: analyses a recorded run again. */
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "commands.h"
@@ -16,6 +18,7 @@ struct replay {
     const char *detector;
     bool l1_only;
 
+    bool replacing; /* an earlier replay */
     json_t *manifest;
     struct rundir_options options;
     struct topology *recorded; /* as it stood at the end of the run */
@@ -29,23 +32,49 @@ struct replay {
     uint32_t open;
 };
 
-static bool check_folders(const struct replay *replay, struct mon_error *err)
+static bool is_same_folder(const char *one, const char *other, bool *same, struct mon_error *err)
 {
-    struct stat from;
-    struct stat to;
-    if (stat(replay->dir, &from) != 0 || !run_has(replay->dir, "samples.tsv"))
+    struct stat a;
+    struct stat b;
+    if (stat(one, &a) != 0 || stat(other, &b) != 0)
+        return mon_fail(err, "cannot compare %s with %s: %s", one, other, strerror(errno));
+    *same = a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return true;
+}
+
+/* Only an earlier replay is replaced, and not one that this replay reads from. */
+static bool check_output(struct replay *replay, struct mon_error *err)
+{
+    if (!rundir_holds_files(replay->out))
+        return true;
+    json_t *manifest = run_read_manifest(replay->out, err);
+    if (manifest == NULL)
+        return false;
+    bool is_replay = json_is_true(json_object_get(json_object_get(manifest, "settings"), "replay"));
+    json_decref(manifest);
+    char *topology_dir = run_topology_path(replay->dir, ".");
+    bool is_run = false;
+    bool is_topology = false;
+    bool ok = is_same_folder(replay->dir, replay->out, &is_run, err) &&
+              is_same_folder(topology_dir, replay->out, &is_topology, err);
+    free(topology_dir);
+    replay->replacing = is_replay && !is_run && !is_topology;
+    return ok &&
+           (replay->replacing ||
+            mon_fail(err, "%s holds a run or a topology, which would be lost; give --out another folder",
+                     replay->out));
+}
+
+static bool check_folders(struct replay *replay, struct mon_error *err)
+{
+    bool found = false;
+    if (replay->dir[0] != '\0' && !run_has(replay->dir, "samples.tsv", &found, err))
+        return false;
+    if (!found)
         return mon_fail(
             err, "%s holds no samples.tsv; name a run directory, such as \"output/2026-01-02 03:04:05\"",
             replay->dir);
-    if (stat(replay->out, &to) != 0 || !run_has(replay->out, "samples.tsv"))
-        return true;
-    json_t *manifest = run_read_manifest(replay->out, err);
-    bool is_replay = json_is_true(json_object_get(json_object_get(manifest, "settings"), "replay"));
-    json_decref(manifest);
-    if (!is_replay || (from.st_dev == to.st_dev && from.st_ino == to.st_ino))
-        return mon_fail(err, "%s holds a recording, which would be lost; give --out another folder",
-                        replay->out);
-    return true;
+    return check_output(replay, err);
 }
 
 static bool choose_settings(struct replay *replay, struct mon_error *err)
@@ -112,6 +141,8 @@ static bool load_topology(struct replay *replay, struct mon_error *err)
 
 static bool create_output(struct replay *replay, struct mon_error *err)
 {
+    if (replay->replacing && !rundir_remove_files(replay->out, err))
+        return false;
     char *copies[] = {run_topology_path(replay->dir, TOPO_TREE_FILE),
                       run_topology_path(replay->dir, TOPO_ALLPATH_FILE),
                       run_topology_path(replay->dir, TOPO_L2_FILE), NULL};
@@ -151,10 +182,10 @@ static bool add_paths(struct replay *replay, uint64_t turn, struct mon_error *er
         any = true;
     }
     /* Upstream's path files stand in where a run has no traces of its own, unless it is ours and had none. */
-    bool untraced =
-        replay->turns == 0 && !any && !table->holding &&
-        !(json_object_get(replay->manifest, "written_by") != NULL && run_has(replay->dir, "paths.tsv"));
-    return status == READ_END && (!untraced || add_discovered_paths(replay, err));
+    if (status != READ_END || replay->turns > 0 || any || table->holding)
+        return status == READ_END;
+    bool ours = json_object_get(replay->manifest, "written_by") != NULL && table->table.header_width > 0;
+    return ours || add_discovered_paths(replay, err);
 }
 
 static bool add_congestion(struct replay *replay, struct turn_input *turn, struct mon_error *err)
@@ -237,7 +268,7 @@ int replay_command(int argc, char **argv)
     int status;
     if (!mon_parse_options(argc, argv, &line, &status))
         return status;
-    if (line.operand_count != 1 || replay.out == NULL || replay.out[0] == '\0') {
+    if (line.operand_count != 1 || replay.out == NULL) {
         mon_log_error("expected a run directory and --out DIR; see --help");
         return MON_EXIT_MISUSE;
     }

@@ -1,10 +1,8 @@
-#include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "mon_file.h"
 #include "retention.h"
 #include "run_tables.h"
 #include "topo_files.h"
@@ -46,20 +44,21 @@ static const struct {
     [RUN_CONGESTION] = {"congestion.tsv", {"turn", "ip", "tx_pfc", "rx_pfc", "tx_cnp", "rx_cnp"}, 6, 6},
 };
 
-bool run_has(const char *dir, const char *name)
+bool run_has(const char *dir, const char *name, bool *found, struct mon_error *err)
 {
-    FILE *file = retention_open(dir, name);
-    if (file == NULL)
-        return errno != ENOENT && errno != ENOTDIR;
-    fclose(file);
-    return true;
+    struct retention_stream stream;
+    bool ok = retention_open(dir, name, 0, &stream, err);
+    *found = stream.file != NULL;
+    if (*found)
+        fclose(stream.file);
+    return ok;
 }
 
 char *run_topology_path(const char *dir, const char *name)
 {
     char *own = mon_format("%s/" TOPO_LLDP_FILE, dir);
     char *above = mon_format("%s/../" TOPO_LLDP_FILE, dir);
-    bool use_above = access(own, F_OK) != 0 && access(above, F_OK) == 0;
+    bool use_above = mon_is_absent(own) && !mon_is_absent(above);
     free(own);
     free(above);
     return mon_format("%s/%s%s", dir, use_above ? "../" : "", name);
@@ -69,7 +68,7 @@ struct topology *run_read_topology(const char *dir, struct mon_error *err)
 {
     char *path = run_topology_path(dir, TOPO_LLDP_FILE);
     char *scope_path = run_topology_path(dir, TOPO_ALLPATH_FILE);
-    if (access(scope_path, F_OK) != 0) {
+    if (mon_is_absent(scope_path)) {
         free(scope_path);
         scope_path = run_topology_path(dir, TOPO_L2_FILE);
     }
@@ -86,7 +85,7 @@ bool run_read_discovered_paths(const char *dir, const struct topology *topo, str
     bool ok = true;
     for (size_t i = 0; ok && i < MON_COUNT(names); i++) {
         char *path = run_topology_path(dir, names[i]);
-        ok = access(path, F_OK) != 0 || topo_read_paths(path, topo, paths, err);
+        ok = mon_is_absent(path) || topo_read_paths(path, topo, paths, err);
         free(path);
     }
     return ok;
@@ -104,19 +103,18 @@ void run_table_attach(struct run_table *table, enum run_table_kind kind, FILE *f
         .topo = topo,
         .path = mon_strdup(path),
     };
+    table->table.path = table->path;
 }
 
 static bool open_tail(struct run_table *table, enum run_table_kind kind, const char *dir, uint64_t turns,
                       const struct topology *topo, struct mon_error *err)
 {
-    uint64_t first_turn = 0;
-    FILE *file = retention_open_tail(dir, layouts[kind].file, turns, &first_turn);
-    int cause = errno;
+    struct retention_stream stream;
+    bool ok = retention_open(dir, layouts[kind].file, turns, &stream, err);
     char *path = mon_format("%s/%s", dir, layouts[kind].file);
-    run_table_attach(table, kind, file, path, topo);
+    run_table_attach(table, kind, stream.file, path, topo);
     free(path);
-    return file != NULL || cause == ENOENT ||
-           mon_fail(err, "cannot read %s: %s", table->path, strerror(cause));
+    return ok;
 }
 
 bool run_table_open(struct run_table *table, enum run_table_kind kind, const char *dir,
@@ -131,6 +129,7 @@ void run_table_close(struct run_table *table)
         mon_log_warning("%s: %llu such rows in all", table->path, (unsigned long long)table->unknown_rows);
     line_close(&table->table.lines);
     name_table_free(&table->reasons);
+    index_map_free(&table->tasks);
     free(table->samples);
     free(table->path);
     *table = (struct run_table){0};
@@ -175,6 +174,18 @@ static bool find_device(struct run_table *table, size_t cell, uint32_t *device)
     return *device != TOPO_NONE;
 }
 
+/* The analysis remembers every task that it has seen. */
+static bool count_task(struct run_table *table, struct flow flow, struct mon_error *err)
+{
+    if (index_map_get(&table->tasks, flow_key(flow)) != LOOKUP_NONE)
+        return true;
+    if (table->tasks.count == RUN_MAX_TASKS)
+        return mon_fail(err, "line %llu: more different tasks than the limit of %d; split the run",
+                        (unsigned long long)table->table.lines.number, RUN_MAX_TASKS);
+    index_map_put(&table->tasks, flow_key(flow), 0);
+    return true;
+}
+
 /* As take_row(), passing over rows of unknown devices. */
 static enum read_status take_flow(struct run_table *table, uint64_t last_turn, struct flow *flow,
                                   struct mon_error *err)
@@ -185,8 +196,9 @@ static enum read_status take_flow(struct run_table *table, uint64_t last_turn, s
         if (!table_u64(&table->table, COLUMN_SPORT, UINT16_MAX, &sport, err))
             return failed(table, err);
         flow->sport = (uint16_t)sport;
-        if (find_device(table, COLUMN_FROM, &flow->from) && find_device(table, COLUMN_TO, &flow->to))
-            break;
+        if (!find_device(table, COLUMN_FROM, &flow->from) || !find_device(table, COLUMN_TO, &flow->to))
+            continue;
+        return count_task(table, *flow, err) ? READ_ROW : failed(table, err);
     }
     return status;
 }
@@ -227,7 +239,8 @@ enum read_status run_next_turn(struct run_table *table, struct turn_input *turn,
     enum read_status status;
     while ((status = take_flow(table, turn->turn, &sample.flow, err)) == READ_ROW) {
         if (turn->sample_count == RUN_MAX_TASKS) {
-            mon_error_set(err, "a turn has more rows than the limit of %d", RUN_MAX_TASKS);
+            mon_error_set(err, "line %llu: a turn has more rows than the limit of %d",
+                          (unsigned long long)table->table.lines.number, RUN_MAX_TASKS);
             return failed(table, err);
         }
         if ((turn->sample_count == 0 && !read_time(&table->table, &turn->time_s, err)) ||
@@ -284,18 +297,6 @@ enum read_status run_next_congestion(struct run_table *table, uint64_t last_turn
             return failed(table, err);
     }
     return status;
-}
-
-bool run_read_samples(const char *dir, const struct topology *topo, run_turn_fn *visit, void *context,
-                      struct mon_error *err)
-{
-    struct run_table table;
-    struct turn_input turn;
-    enum read_status status = run_table_open(&table, RUN_SAMPLES, dir, topo, err) ? READ_ROW : READ_FAILED;
-    while (status == READ_ROW && (status = run_next_turn(&table, &turn, err)) == READ_ROW)
-        status = visit(context, &turn) ? READ_ROW : READ_END;
-    run_table_close(&table);
-    return status == READ_END;
 }
 
 bool run_read_paths(const char *dir, const struct topology *topo, run_path_fn *visit, void *context,

@@ -10,8 +10,8 @@
 
 #include "analysis.h"
 
-/* Whether the run holds @name, such as "samples.tsv", in any form. */
-bool run_has(const char *dir, const char *name);
+/* Finds out whether the run holds @name, such as "samples.tsv", in any form. */
+bool run_has(const char *dir, const char *name, bool *found, struct mon_error *err);
 
 /* The run's own copy, or else the one in the folder above, where upstream keeps it. */
 struct topology *run_read_topology(const char *dir, struct mon_error *err);
@@ -23,7 +23,7 @@ json_t *run_read_manifest(const char *dir, struct mon_error *err);
 bool run_read_discovered_paths(const char *dir, const struct topology *topo, struct path_set *paths,
                                struct mon_error *err);
 
-/* paths.tsv. Each rotated part starts with the paths in force, so only the last is read. */
+/* paths.tsv. Each rotated part starts with the paths in force, so those before the last are skipped. */
 struct run_path_row {
     uint64_t turn;
     struct flow flow;
@@ -35,20 +35,20 @@ typedef bool run_path_fn(void *context, const struct run_path_row *row);
 bool run_read_paths(const char *dir, const struct topology *topo, run_path_fn *visit, void *context,
                     struct mon_error *err);
 
-/* samples.tsv, a turn at a time. */
-typedef bool run_turn_fn(void *context, const struct turn_input *turn);
-bool run_read_samples(const char *dir, const struct topology *topo, run_turn_fn *visit, void *context,
-                      struct mon_error *err);
-
 /* congestion.tsv: the devices whose counters rose in a turn, for at least the last @turns; 0 is all. */
 typedef bool run_congestion_fn(void *context, uint64_t turn, const struct congestion *row);
 bool run_read_congestion(const char *dir, uint64_t turns, const struct topology *topo,
                          run_congestion_fn *visit, void *context, struct mon_error *err);
 
-/* alerts.jsonl, with each incident's two lines joined. @topo may be NULL; it gives suspects their device. */
+enum {
+    RUN_MAX_OPEN_INCIDENTS = 1 << 17
+};
+
+/* alerts.jsonl, with each incident's two lines joined. @topo gives suspects their device. */
 struct incident_list {
     struct incident *items;
     uint32_t count;
+    uint64_t dropped; /* the oldest that have cleared, from a file of very many */
 };
 bool run_read_incidents(const char *dir, const struct topology *topo, struct incident_list *list,
                         struct mon_error *err);

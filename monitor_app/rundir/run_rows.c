@@ -141,12 +141,12 @@ static void add_link_cell(struct text_buffer *text, double value)
     text_add(text, "         ", ',');
 }
 
-void rows_links(struct text_buffer *latency, struct text_buffer *pass_rate, const struct turn_result *result,
+void rows_links(struct text_buffer *latency, struct text_buffer *pass_rate, const struct link_result *links,
                 const struct index_list *columns)
 {
     for (uint32_t i = 0; i < columns->count; i++) {
-        add_link_cell(latency, result->links[columns->items[i]].latency_us);
-        add_link_cell(pass_rate, result->links[columns->items[i]].pass_rate);
+        add_link_cell(latency, links != NULL ? links[columns->items[i]].latency_us : NAN);
+        add_link_cell(pass_rate, links != NULL ? links[columns->items[i]].pass_rate : NAN);
     }
     text_add(latency, "", '\n');
     text_add(pass_rate, "", '\n');

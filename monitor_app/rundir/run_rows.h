@@ -15,10 +15,10 @@ void rows_congestion(struct text_buffer *text, const struct topology *topo, cons
 void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct turn_result *result,
                    const bool *counter_errors);
 
-/* @columns lists devices. */
+/* @columns lists devices. Without @links, a row is all unknown. */
 void rows_link_header(struct text_buffer *text, const struct topology *topo,
                       const struct index_list *columns);
-void rows_links(struct text_buffer *latency, struct text_buffer *pass_rate, const struct turn_result *result,
+void rows_links(struct text_buffer *latency, struct text_buffer *pass_rate, const struct link_result *links,
                 const struct index_list *columns);
 void rows_alarms(struct text_buffer *warnings, struct text_buffer *candidates, const struct topology *topo,
                  const struct turn_result *result);

@@ -7,7 +7,7 @@
 #include "table.h"
 
 enum {
-    RUN_MAX_TASKS = 1 << 22 /* in one turn */
+    RUN_MAX_TASKS = 1 << 22 /* rows in one turn, and different ones in a run */
 };
 
 enum run_table_kind {
@@ -21,9 +21,10 @@ struct run_table {
     struct table table;
     const struct topology *topo;
     char *path;
-    bool holding;          /* the current row has been read, and not yet taken */
-    uint64_t turn;         /* of that row */
-    uint64_t unknown_rows; /* left out, because they name a device that the topology lacks */
+    bool holding;           /* the current row has been read, and not yet taken */
+    uint64_t turn;          /* of that row */
+    uint64_t unknown_rows;  /* left out, because they name a device that the topology lacks */
+    struct index_map tasks; /* the flows so far */
     struct sample *samples;
     uint32_t sample_capacity;
     struct name_table reasons;

@@ -59,8 +59,8 @@ static const struct {
 };
 
 struct output {
-    int fd; /* -1 when the run has no such file */
-    off_t size;
+    int fd;           /* -1 when the run has no such file */
+    off_t turn_start; /* where the text of this turn began; -1 until it is written */
     struct text_buffer pending;
 };
 
@@ -83,6 +83,7 @@ struct rundir {
     struct analysis *analysis;
     struct output files[RUN_FILES];
     struct index_list columns;
+    uint64_t turns_without_columns; /* since the link files began */
     struct path_set *new_paths;
     struct device_counters *counters;
     bool *counter_errors;
@@ -117,6 +118,20 @@ static bool is_wanted(const struct rundir *run, enum run_file file)
     return run->metrics || file < FILE_FIRST_COUNTER || file >= FILE_ALERTS;
 }
 
+static bool write_header(struct rundir *run, enum run_file file)
+{
+    struct text_buffer header = {0};
+    text_add(&header, layouts[file].header, '\0');
+    if (run->columns.count > 0 && (file == FILE_LINK_LATENCY || file == FILE_LINK_PASS_RATE))
+        rows_link_header(&header, run->topo, &run->columns);
+    bool ok = mon_write_all(run->files[file].fd, header.bytes, header.size);
+    text_free(&header);
+    /* A new paths.tsv starts with every path in force, so that it does not need the parts before it. */
+    if (file == FILE_PATHS)
+        path_set_merge(run->new_paths, analysis_paths(run->analysis));
+    return ok;
+}
+
 static bool open_file(struct rundir *run, enum run_file file, int flags, struct mon_error *err)
 {
     struct output *output = &run->files[file];
@@ -128,23 +143,16 @@ static bool open_file(struct rundir *run, enum run_file file, int flags, struct 
     if (output->fd >= 0)
         close(output->fd);
     output->fd = ok ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | flags, 0644) : -1;
-    output->size = output->fd >= 0 ? lseek(output->fd, 0, SEEK_END) : 0;
-    struct text_buffer header = {0};
-    if (output->size == 0)
-        text_add(&header, layouts[file].header, '\0');
-    if (output->size == 0 && run->columns.count > 0 &&
-        (file == FILE_LINK_LATENCY || file == FILE_LINK_PASS_RATE))
-        rows_link_header(&header, run->topo, &run->columns);
-    if (ok && (output->fd < 0 || !mon_write_all(output->fd, header.bytes, header.size)))
+    off_t size = output->fd >= 0 ? lseek(output->fd, 0, SEEK_END) : -1;
+    if (ok && (size < 0 || (size == 0 && !write_header(run, file))))
         ok = mon_fail(err, "cannot write %s: %s", path, strerror(errno));
-    output->size += (off_t)header.size;
-    text_free(&header);
     free(path);
     return ok;
 }
 
 static bool open_files(struct rundir *run, int flags, struct mon_error *err)
 {
+    run->turns_without_columns = 0;
     for (enum run_file file = 0; file < RUN_FILES; file++) {
         if (is_wanted(run, file) && !open_file(run, file, flags, err))
             return false;
@@ -154,19 +162,50 @@ static bool open_files(struct rundir *run, int flags, struct mon_error *err)
 
 bool rundir_reopen(struct rundir *run, struct mon_error *err)
 {
-    /* A new paths.tsv starts with every path in force, so that it does not need the parts before it. */
-    if (!open_files(run, 0, err))
-        return false;
-    if ((size_t)run->files[FILE_PATHS].size == strlen(layouts[FILE_PATHS].header))
-        path_set_merge(run->new_paths, analysis_paths(run->analysis));
-    return true;
+    return open_files(run, 0, err);
+}
+
+/* The per-turn files, then these. The manifest is the last to be removed, and the first to be written. */
+static const char *const whole_run_files[] = {TOPO_TREE_FILE, TOPO_ALLPATH_FILE, TOPO_L2_FILE, TOPO_LLDP_FILE,
+                                              MANIFEST_FILE};
+
+static char *own_path(const char *dir, size_t index)
+{
+    return mon_format("%s/%s", dir,
+                      index < RUN_FILES ? layouts[index].name : whole_run_files[index - RUN_FILES]);
+}
+
+bool rundir_holds_files(const char *path)
+{
+    bool found = false;
+    for (size_t i = 0; !found && i < RUN_FILES + MON_COUNT(whole_run_files); i++) {
+        char *file = own_path(path, i);
+        found = !mon_is_absent(file);
+        free(file);
+    }
+    return found;
+}
+
+bool rundir_remove_files(const char *path, struct mon_error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < RUN_FILES + MON_COUNT(whole_run_files); i++) {
+        char *file = own_path(path, i);
+        if (unlink(file) != 0 && errno != ENOENT)
+            ok = mon_fail(err, "cannot remove %s: %s", file, strerror(errno));
+        *strrchr(file, '/') = '\0';
+        if (strlen(file) > strlen(path))
+            rmdir(file);
+        free(file);
+    }
+    return ok;
 }
 
 static bool copy_in(const struct rundir *run, const char *source, struct mon_error *err)
 {
     char *bytes;
     size_t size;
-    if (access(source, F_OK) != 0)
+    if (mon_is_absent(source))
         return true;
     if (!mon_read_file(source, TOPO_MAX_FILE_BYTES, &bytes, &size, err))
         return false;
@@ -215,10 +254,10 @@ struct rundir *rundir_create(const char *path, const struct topology *topo,
     };
     for (enum run_file file = 0; file < RUN_FILES; file++)
         run->files[file].fd = -1;
-    bool ok = mon_make_directories(path, 0755, err);
+    bool ok = mon_make_directories(path, 0755, err) && write_description(run, 0, err);
     for (const char *const *source = options->copy; ok && source != NULL && *source != NULL; source++)
         ok = copy_in(run, *source, err);
-    if (ok && write_description(run, 0, err) && open_files(run, O_TRUNC, err))
+    if (ok && open_files(run, O_TRUNC, err))
         return run;
     struct mon_error later;
     rundir_close(run, &later);
@@ -331,12 +370,17 @@ static void gather_links(struct rundir *run, const struct turn_result *result)
             if (result->links[topo->domains[0].devices[link]].solvable)
                 index_list_add(&run->columns, topo->domains[0].devices[link]);
         }
-        if (run->columns.count == 0)
+        if (run->columns.count == 0) {
+            run->turns_without_columns++;
             return;
+        }
         rows_link_header(latency, topo, &run->columns);
         rows_link_header(pass_rate, topo, &run->columns);
+        /* A row has no number, so the earlier turns need theirs. */
+        for (uint64_t i = 0; i < run->turns_without_columns; i++)
+            rows_links(latency, pass_rate, NULL, &run->columns);
     }
-    rows_links(latency, pass_rate, result, &run->columns);
+    rows_links(latency, pass_rate, result->links, &run->columns);
 }
 
 static void gather(struct rundir *run, const struct turn_input *turn, const struct turn_result *result)
@@ -360,13 +404,20 @@ static void gather(struct rundir *run, const struct turn_input *turn, const stru
     memset(run->counter_errors, 0, topo->device_count * sizeof(bool));
 }
 
+/* The end is looked up each time, since logrotate may have emptied the file. */
+static bool append(struct output *output)
+{
+    output->turn_start = lseek(output->fd, 0, SEEK_END);
+    return output->turn_start >= 0 && mon_write_all(output->fd, output->pending.bytes, output->pending.size);
+}
+
 static bool append_all(struct rundir *run, struct mon_error *err)
 {
     bool ok = true;
-    for (enum run_file file = 0; ok && file < RUN_FILES; file++) {
-        const struct output *output = &run->files[file];
-        if (output->pending.size > 0 &&
-            !mon_write_all(output->fd, output->pending.bytes, output->pending.size))
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        struct output *output = &run->files[file];
+        output->turn_start = -1;
+        if (ok && output->pending.size > 0 && !append(output))
             ok = mon_fail(err, "cannot write %s/%s: %s; free some space, or run from another folder",
                           run->path, layouts[file].name, strerror(errno));
     }
@@ -377,9 +428,7 @@ static bool append_all(struct rundir *run, struct mon_error *err)
     }
     for (enum run_file file = 0; file < RUN_FILES; file++) {
         struct output *output = &run->files[file];
-        if (ok)
-            output->size += (off_t)output->pending.size;
-        else if (output->pending.size > 0 && ftruncate(output->fd, output->size) != 0)
+        if (!ok && output->turn_start >= 0 && ftruncate(output->fd, output->turn_start) != 0)
             mon_log_warning("%s/%s may end with part of a turn", run->path, layouts[file].name);
         output->pending.size = 0;
     }

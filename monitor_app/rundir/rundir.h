@@ -28,6 +28,12 @@ struct rundir;
 /* Makes a new "PARENT/YYYY-MM-DD HH:MM:SS", and PARENT if need be. A taken name moves on a second. */
 bool rundir_make_dated(const char *parent, char *path, size_t size, struct mon_error *err);
 
+/* Whether @path holds any file that a run would write over. */
+bool rundir_holds_files(const char *path);
+
+/* Removes those, and nothing else. */
+bool rundir_remove_files(const char *path, struct mon_error *err);
+
 /* Creates @path if need be. probe_topo_lldp.json is written from @topo, and again when it is regrouped. */
 struct rundir *rundir_create(const char *path, const struct topology *topo,
                              const struct rundir_options *options, struct mon_error *err);

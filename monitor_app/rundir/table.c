@@ -27,10 +27,10 @@ static enum read_status read_line(struct line_reader *lines, struct mon_error *e
     lines->number++;
     for (;; c = getc_unlocked(lines->file)) {
         if (length + 1 >= lines->capacity) {
-            if (length >= TABLE_MAX_LINE_BYTES)
+            if (length > TABLE_MAX_LINE_BYTES)
                 return refuse_line(lines, "longer than the limit of 16 MiB", err);
             lines->capacity =
-                2 * length + 256 < TABLE_MAX_LINE_BYTES ? 2 * length + 256 : TABLE_MAX_LINE_BYTES + 1;
+                2 * length + 256 < TABLE_MAX_LINE_BYTES ? 2 * length + 256 : TABLE_MAX_LINE_BYTES + 2;
             lines->text = mon_realloc(lines->text, lines->capacity, 1);
         }
         if (c == EOF || c == '\n' || c == '\r')
@@ -43,7 +43,8 @@ static enum read_status read_line(struct line_reader *lines, struct mon_error *e
     lines->ended = c != EOF;
     lines->after_return = c == '\r';
     if (c == EOF && ferror(lines->file))
-        return refuse_line(lines, strerror(errno), err);
+        return refuse_line(
+            lines, errno == EBADMSG ? "a compressed part is damaged or cut short" : strerror(errno), err);
     if (lines->number == 1 && length >= 3 && memcmp(lines->text, "\xef\xbb\xbf", 3) == 0)
         memmove(lines->text, lines->text + 3, length - 2);
     return c == EOF && length == 0 ? READ_END : READ_ROW;
@@ -123,7 +124,7 @@ static enum read_status find_header(struct table *table, struct mon_error *err)
     const char *twice = NULL;
     size_t found = 0;
     size_t tried = 0;
-    while (found < 2 && tried < MAX_TITLE_LINES && (status = line_next(&table->lines, err)) == READ_ROW) {
+    while (found < 2 && tried <= MAX_TITLE_LINES && (status = line_next(&table->lines, err)) == READ_ROW) {
         found = match_header(table, &twice);
         tried++;
     }
@@ -133,7 +134,8 @@ static enum read_status find_header(struct table *table, struct mon_error *err)
         return refuse_line(&table->lines, "more columns than the limit of 256", err);
     for (size_t i = 0; i < table->required_count; i++) {
         if (found < 2 || table->columns[i] == SIZE_MAX) {
-            mon_error_set(err, "expected a tab-separated header line with a column \"%s\"", table->names[i]);
+            mon_error_set(err, "expected a tab-separated header line with a column \"%s\"%s", table->names[i],
+                          found < 2 ? ", after at most 20 title lines" : "");
             return READ_FAILED;
         }
     }
@@ -164,7 +166,7 @@ enum read_status table_next(struct table *table, struct mon_error *err)
         if (marked && count != table->header_width)
             continue;
         if (!table->lines.ended && count < table->header_width) {
-            mon_log_warning("line %llu, the last, is cut short and is left out",
+            mon_log_warning("%s: line %llu, the last, is cut short and is left out", table->path,
                             (unsigned long long)table->lines.number);
             return READ_END;
         }

@@ -36,6 +36,7 @@ void line_close(struct line_reader *lines);
 
 struct table {
     struct line_reader lines;
+    const char *path; /* for warnings */
     const char *const *names;
     size_t name_count;
     size_t required_count; /* the first names; the cells of the others may be absent, and are then "" */
@@ -45,7 +46,8 @@ struct table {
     const char *cells[TABLE_MAX_WANTED]; /* of the current row, in the order of `names` */
 };
 
-/* Set the file and the names first. Finds the header when first called. An empty file has no rows. */
+/* Set the file, its path and the names first. Finds the header when first called. An empty file has no rows.
+ */
 enum read_status table_next(struct table *table, struct mon_error *err);
 
 /* Errors name the line and the column. */

@@ -1,60 +1,13 @@
 /* Reads the topology and path files, ours and upstream's. */
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "document.h"
 #include "mon_file.h"
 #include "mon_text.h"
 #include "topo_files.h"
 
-static json_t *parse_object(const char *text, size_t size, struct mon_error *err)
-{
-    size_t skip = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t cause;
-    json_t *root = json_loadb(text + skip, size - skip, 0, &cause);
-    if (json_is_object(root))
-        return root;
-    if (root == NULL)
-        mon_error_set(err, "line %d: %s; `hcomm-monitor topo` writes this file anew", cause.line, cause.text);
-    else
-        mon_error_set(err, "expected a JSON object");
-    json_decref(root);
-    return NULL;
-}
-
-static json_t *load_object(const char *path, struct mon_error *err)
-{
-    char *text;
-    size_t size;
-    if (!mon_read_file(path, TOPO_MAX_FILE_BYTES, &text, &size, err))
-        return NULL;
-    json_t *root = parse_object(text, size, err);
-    free(text);
-    if (root == NULL)
-        mon_error_prefix(err, "%s", path);
-    return root;
-}
-
-static const char *text_of(const json_t *value)
-{
-    return json_is_string(value) ? json_string_value(value) : "";
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return text_of(json_object_get(object, key));
-}
-
-/* Also as other tools save one: 1.0 or "1". Anything else is 0. */
-static json_int_t whole_number(const json_t *value)
-{
-    uint64_t parsed;
-    double number = json_number_value(value);
-    if (mon_parse_u64(text_of(value), INT32_MAX, &parsed))
-        return (json_int_t)parsed;
-    return number > 0 && number <= INT32_MAX && number == (int32_t)number ? (json_int_t)number : 0;
-}
+#define REMEDY "`hcomm-monitor topo` writes this file anew"
 
 static bool add_device(struct topology *topo, const char *id, const char *ip, struct mon_error *err)
 {
@@ -74,24 +27,25 @@ static void add_unnamed_host(struct topology *topo)
 
 static bool read_inventory(struct topology *topo, const json_t *inventory, struct mon_error *err)
 {
-    json_int_t version = whole_number(json_object_get(inventory, "version"));
+    uint32_t version = document_whole_number(json_object_get(inventory, "version"));
     if (version != TOPO_INVENTORY_VERSION)
         return mon_fail(err,
-                        TOPO_INVENTORY_KEY ".version is %lld, and this release reads %d; use a newer release",
-                        (long long)version, TOPO_INVENTORY_VERSION);
+                        TOPO_INVENTORY_KEY
+                        ".version is %u, and this release reads %d; use the release that wrote it",
+                        version, TOPO_INVENTORY_VERSION);
     topo->hosts_known = !json_is_false(json_object_get(inventory, "hosts_known"));
     const json_t *devices = json_object_get(inventory, "devices");
     const char *last_host = NULL;
     for (size_t i = 0; i < json_array_size(devices); i++) {
         const json_t *entry = json_array_get(devices, i);
-        const char *host = text_at(entry, "host");
+        const char *host = document_text_at(entry, "host");
         if (last_host == NULL || strcmp(host, last_host) != 0)
             topo_add_host(topo, host);
         last_host = host;
-        if (!add_device(topo, text_at(entry, "id"), text_at(entry, "ip"), err))
+        if (!add_device(topo, document_text_at(entry, "id"), document_text_at(entry, "ip"), err))
             return mon_fail_in(err, TOPO_INVENTORY_KEY ".devices[%zu]", i);
-        topo_set_neighbour(topo, topo->device_count - 1, NULL, text_at(entry, "switch_name"),
-                           text_at(entry, "switch_port"));
+        topo_set_neighbour(topo, topo->device_count - 1, NULL, document_text_at(entry, "switch_name"),
+                           document_text_at(entry, "switch_port"));
     }
     return true;
 }
@@ -120,7 +74,7 @@ static bool read_device_lists(struct topology *topo, const json_t *names, const 
     size_t left_on_host = 0;
     for (size_t i = 0; i < count; i++) {
         char id[TOPO_ID_SIZE];
-        mon_copy_text(id, sizeof(id), text_of(json_array_get(names, i)));
+        mon_copy_text(id, sizeof(id), document_text(json_array_get(names, i)));
         id[strcspn(id, "_")] = '\0';
         for (; scoped && left_on_host == 0; next_host = json_object_iter_next(scope, next_host)) {
             left_on_host = json_array_size(json_object_iter_value(next_host));
@@ -131,7 +85,7 @@ static bool read_device_lists(struct topology *topo, const json_t *names, const 
             left_on_host--;
         else if (i == 0 || strtoull(id, NULL, 10) <= strtoull(topo->devices[i - 1].id, NULL, 10))
             add_unnamed_host(topo);
-        if (!add_device(topo, id, text_of(json_array_get(ips, i)), err))
+        if (!add_device(topo, id, document_text(json_array_get(ips, i)), err))
             return mon_fail_in(err, "discovered_device_ips[%zu]", i);
     }
     return true;
@@ -165,7 +119,7 @@ static bool read_hosts(struct topology *topo, const json_t *root, const json_t *
     for (size_t i = 0; i < json_array_size(devices); i++) {
         const json_t *entry = json_array_get(devices, i);
         json_array_append(names, json_object_get(entry, "control_dev"));
-        if (json_object_del(unseen, text_at(entry, "device_ip")) == 0)
+        if (json_object_del(unseen, document_text_at(entry, "device_ip")) == 0)
             json_array_append(ips, json_object_get(entry, "device_ip"));
     }
     /* A path file from another discovery leaves the two lists unequal, and so adds nothing. */
@@ -196,7 +150,7 @@ static bool read_kid(struct topology *topo, const char *ip, const char *tor, str
 
 static const char *far_end(const json_t *links)
 {
-    return text_of(json_array_get(json_array_get(links, 0), 1));
+    return document_text(json_array_get(json_array_get(links, 0), 1));
 }
 
 static bool read_mesh(struct topology *topo, json_t *mesh, struct mon_error *err)
@@ -204,7 +158,7 @@ static bool read_mesh(struct topology *topo, json_t *mesh, struct mon_error *err
     json_t *kids = json_object_get(mesh, "kid_to_link");
     if (!json_is_object(kids))
         return mon_fail(err, "expected an object under \"kid_to_link\"");
-    if (whole_number(json_object_get(mesh, "level")) != 0)
+    if (document_whole_number(json_object_get(mesh, "level")) != 0)
         return true;
     const char *ip;
     json_t *links;
@@ -238,7 +192,7 @@ static bool read_model(struct topology *topo, json_t *root, const json_t *path_f
             return mon_fail_in(err, "mesh %.80s", name);
     }
     topo_group(topo);
-    if (strcmp(text_at(root, "status"), "incomplete") == 0)
+    if (strcmp(document_text_at(root, "status"), "incomplete") == 0)
         topo->complete = false;
     return true;
 }
@@ -254,7 +208,7 @@ static struct topology *build_model(json_t *root, const json_t *path_file, struc
 
 struct topology *topo_parse(const char *text, size_t size, struct mon_error *err)
 {
-    json_t *root = parse_object(text, size, err);
+    json_t *root = document_parse(text, size, REMEDY, err);
     struct topology *topo = root != NULL ? build_model(root, NULL, err) : NULL;
     json_decref(root);
     return topo;
@@ -262,13 +216,13 @@ struct topology *topo_parse(const char *text, size_t size, struct mon_error *err
 
 struct topology *topo_read(const char *path, const char *scope_path, struct mon_error *err)
 {
-    json_t *root = load_object(path, err);
+    json_t *root = document_load(path, TOPO_MAX_FILE_BYTES, REMEDY, err);
     if (root == NULL)
         return NULL;
     json_t *scoped = NULL;
     if (json_object_get(root, TOPO_INVENTORY_KEY) == NULL && scope_path != NULL &&
-        access(scope_path, F_OK) == 0) {
-        scoped = load_object(scope_path, err);
+        !mon_is_absent(scope_path)) {
+        scoped = document_load(scope_path, TOPO_MAX_FILE_BYTES, REMEDY, err);
         if (scoped == NULL)
             mon_log_warning("%s; hosts are inferred from device ids instead", err->text);
     }
@@ -309,13 +263,13 @@ static bool read_path(const json_t *entry, struct flow flow, struct path_set *pa
 {
     const json_t *hops = json_object_get(entry, "hops");
     const json_t *sport = json_object_get(entry, "sport");
-    json_int_t port = sport != NULL ? whole_number(sport) : TOPO_DEFAULT_SPORT;
+    uint32_t port = sport != NULL ? document_whole_number(sport) : TOPO_DEFAULT_SPORT;
     if (!json_is_array(hops) || port < 1 || port > UINT16_MAX)
         return mon_fail(err, "expected a \"hops\" array and an \"sport\" from 1 to 65535");
     const char *texts[PATH_MAX_HOPS];
     size_t count = 0;
     for (; count < json_array_size(hops) && count < PATH_MAX_HOPS; count++)
-        texts[count] = text_of(json_array_get(hops, count));
+        texts[count] = document_text(json_array_get(hops, count));
     flow.sport = (uint16_t)port;
     /* Both files may hold a flow, and a failed trace in one must not hide the other's. */
     if (count > 0 || path_set_find(paths, flow, PATH_REQUEST) == NULL)
@@ -330,7 +284,7 @@ static json_t *addresses_by_label(const json_t *root)
     const json_t *list = json_object_get(root, "device_list");
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *entry = json_array_get(list, i);
-        json_object_set(map, text_at(entry, "label"), json_object_get(entry, "device_ip"));
+        json_object_set(map, document_text_at(entry, "label"), json_object_get(entry, "device_ip"));
     }
     return map;
 }
@@ -346,8 +300,8 @@ static bool read_path_table(json_t *table, const json_t *addresses, const struct
     {
         json_object_foreach(destinations, destination, entries)
         {
-            struct flow flow = {topo_find_device(topo, text_at(addresses, source)),
-                                topo_find_device(topo, text_at(addresses, destination)), 0};
+            struct flow flow = {topo_find_device(topo, document_text_at(addresses, source)),
+                                topo_find_device(topo, document_text_at(addresses, destination)), 0};
             if (flow.from == TOPO_NONE || flow.to == TOPO_NONE)
                 continue;
             bool list = json_is_array(entries);
@@ -363,7 +317,7 @@ static bool read_path_table(json_t *table, const json_t *addresses, const struct
 static bool read_paths(const json_t *root, const struct topology *topo, struct path_set *paths,
                        struct mon_error *err)
 {
-    const char *schema = text_at(root, "schema");
+    const char *schema = document_text_at(root, "schema");
     if (schema[0] != '\0' && strcmp(schema, TOPO_ALLPATH_SCHEMA) != 0 && strcmp(schema, TOPO_L2_SCHEMA) != 0)
         return mon_fail(err, "the schema is \"%.80s\"; expected " TOPO_ALLPATH_SCHEMA " or " TOPO_L2_SCHEMA,
                         schema);
@@ -379,7 +333,7 @@ static bool read_paths(const json_t *root, const struct topology *topo, struct p
 bool topo_parse_paths(const char *text, size_t size, const struct topology *topo, struct path_set *paths,
                       struct mon_error *err)
 {
-    json_t *root = parse_object(text, size, err);
+    json_t *root = document_parse(text, size, REMEDY, err);
     bool ok = root != NULL && read_paths(root, topo, paths, err);
     json_decref(root);
     return ok;
@@ -388,7 +342,7 @@ bool topo_parse_paths(const char *text, size_t size, const struct topology *topo
 bool topo_read_paths(const char *path, const struct topology *topo, struct path_set *paths,
                      struct mon_error *err)
 {
-    json_t *root = load_object(path, err);
+    json_t *root = document_load(path, TOPO_MAX_FILE_BYTES, REMEDY, err);
     bool ok = root != NULL && (read_paths(root, topo, paths, err) || mon_fail_in(err, "%s", path));
     json_decref(root);
     return ok;

@@ -15,6 +15,7 @@ enum {
     DEFAULT_METRIC_INCIDENTS = 100,
     MAX_METRIC_LINKS = 65536,
     MAX_METRIC_INCIDENTS = 10000,
+    LEAST_RETENTION_BYTES = 64 << 10,
 };
 
 #define MAX_BYTES 1e18
@@ -31,6 +32,16 @@ struct watch {
     struct watch_check *check;
     struct retention *retention;
 };
+
+/* A number of GiB written without its unit would remove every earlier run. */
+static bool check_retention(const struct config *config, uint64_t limit_bytes, struct mon_error *err)
+{
+    return limit_bytes == 0 || limit_bytes >= LEAST_RETENTION_BYTES ||
+           mon_fail(err,
+                    "%s: retention.limit is %llu bytes, under the least of 64 KiB; give it a unit, as in "
+                    "\"10 GiB\"",
+                    config->path, (unsigned long long)limit_bytes);
+}
 
 static bool read_settings(struct watch *watch, const struct config *config, struct mon_error *err)
 {
@@ -55,6 +66,7 @@ static bool read_settings(struct watch *watch, const struct config *config, stru
                             MON_COUNT(check_keys), &watch->check_settings, err) &&
            config_read_keys(config, config_lookup(config, "retention"), "retention", retention_keys,
                             MON_COUNT(retention_keys), &watch->retention_options, err) &&
+           check_retention(config, watch->retention_options.limit_bytes, err) &&
            config_read_keys(config, config_lookup(config, "prometheus"), "prometheus", metrics_keys,
                             MON_COUNT(metrics_keys), &watch->metrics, err);
 }

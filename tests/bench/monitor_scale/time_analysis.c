@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "run_reader.h"
+#include "run_tables.h"
 
 static double cpu_ms(void)
 {
@@ -18,12 +18,19 @@ static bool add_path(void *analysis, const struct run_path_row *row)
     return true;
 }
 
-static bool add_turn(void *analysis, const struct turn_input *turn)
+static bool time_turns(const char *dir, const struct topology *topo, struct analysis *analysis,
+                       struct mon_error *err)
 {
-    double start_ms = cpu_ms();
-    analysis_add_turn(analysis, turn);
-    printf("%.2f\n", cpu_ms() - start_ms);
-    return true;
+    struct run_table samples;
+    struct turn_input turn;
+    enum read_status status = run_table_open(&samples, RUN_SAMPLES, dir, topo, err) ? READ_ROW : READ_FAILED;
+    while (status == READ_ROW && (status = run_next_turn(&samples, &turn, err)) == READ_ROW) {
+        double start_ms = cpu_ms();
+        analysis_add_turn(analysis, &turn);
+        printf("%.2f\n", cpu_ms() - start_ms);
+    }
+    run_table_close(&samples);
+    return status == READ_END;
 }
 
 int main(int argc, char **argv)
@@ -33,7 +40,7 @@ int main(int argc, char **argv)
     struct topology *topo = argc == 2 ? run_read_topology(argv[1], &err) : NULL;
     struct analysis *analysis = topo != NULL ? analysis_create(topo, &settings) : NULL;
     bool ok = topo != NULL && run_read_paths(argv[1], topo, add_path, analysis, &err) &&
-              run_read_samples(argv[1], topo, add_turn, analysis, &err);
+              time_turns(argv[1], topo, analysis, &err);
     if (!ok)
         fprintf(stderr, "time_analysis: %s\n", err.text);
     return ok ? 0 : 2;

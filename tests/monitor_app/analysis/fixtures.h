@@ -48,6 +48,7 @@ int run_counters(void);
 int run_rfc_detector(void);
 int run_robust(void);
 int run_settings(void);
+int run_limits(void);
 int run_rundir(void);
 int run_replay(void);
 

@@ -11,6 +11,7 @@ int main(int argc, char **argv)
         {"T6_counters", run_counters},   {"rfc_detector", run_rfc_detector},
         {"robust_detector", run_robust}, {"analysis_settings", run_settings},
         {"rundir", run_rundir},          {"replay", run_replay},
+        {"analysis_limits", run_limits},
     };
     int failures = 0;
     bool ran = false;

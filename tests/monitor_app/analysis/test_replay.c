@@ -1,11 +1,11 @@
 #include "fixtures.h"
 
+#include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "commands.h"
 #include "retention.h"
-#include "table.h"
 #include "topo_files.h"
 
 #define HEADER "turn\ttime\tfrom_ip\tto_ip\tsrc_sport\tsent\treceived\tp50_us\tp90_us\tp99_us\tmean_us\n"
@@ -151,7 +151,7 @@ static void samples_are_read_as_people_save_them(void **state)
                             "\n0\t9.000\t10.0.0.1\t10.0.0.2\t1\t50\t49\t1.500\t2.000\tnan\t4.000\tfalse\t\n");
     }
     assert_holds(logged(), "\"10.0.0.7\" is not a device");
-    assert_holds(logged(), "cut short");
+    assert_holds(logged(), "run/samples.tsv: line 5, the last, is cut short");
 }
 
 static void bad_samples_are_refused_with_the_line_and_the_cause(void **state)
@@ -176,19 +176,73 @@ static void bad_samples_are_refused_with_the_line_and_the_cause(void **state)
     }
 }
 
-static void size_limits_are_refused(void **state)
+static void run_json_is_read_as_other_tools_save_it(void **state)
 {
     (void)state;
-    char *text = mon_calloc(TABLE_MAX_LINE_BYTES + 2, 1);
-    memset(text, 'x', TABLE_MAX_LINE_BYTES + 1);
-    assert_int_equal(replay_samples(text), MON_EXIT_MISUSE);
-    assert_holds(logged(), "limit of 16 MiB");
-    size_t length = (size_t)sprintf(text, "%s", HEADER);
-    memset(text + length - 1, '\t', TABLE_MAX_COLUMNS);
-    text[length + TABLE_MAX_COLUMNS] = '\0';
-    assert_int_equal(replay_samples(text), MON_EXIT_MISUSE);
-    assert_holds(logged(), "limit of 256");
-    free(text);
+    const char *samples = HEADER ROW("0", "50\t50\t1\t2\t3\t4");
+    mkdir("run", 0755);
+    spill("run/run.json", "{\"format_version\":\"1\",\"thresholds\":{\"clear_turns\":7.0}}");
+    assert_int_equal(replay_samples(samples), 0);
+    assert_holds(slurp("out/run.json"), "\"clear_turns\": 7\n");
+    const char *const cases[][2] = {
+        {"{\"thresholds\":{\"loss\":null}}", "thresholds.loss: expected a number"},
+        {"{\"thresholds\":{\"clear_turns\":0.5}}", "thresholds.clear_turns: expected"},
+        {"{\"maintenance\":{}}", "maintenance: expected a list"},
+        {"{\"l1_only\":1}", "l1_only: expected true or false"},
+        {"\xff\xfe{", "run.json: the file is UTF-16"},
+    };
+    for (size_t i = 0; i < MON_COUNT(cases); i++) {
+        spill("run/run.json", cases[i][0]);
+        assert_int_equal(replay_samples(samples), MON_EXIT_MISUSE);
+        assert_holds(logged(), cases[i][1]);
+    }
+}
+
+/* As upstream's run, one that retention has emptied, and the folder of the topology files. */
+static void folders_without_samples_are_not_overwritten_either(void **state)
+{
+    (void)state;
+    const char *const files[] = {"other/link_lat.txt", "other/alerts.jsonl", "other/" TOPO_LLDP_FILE};
+    assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), 0);
+    mkdir("other", 0755);
+    for (size_t i = 0; i < MON_COUNT(files); i++) {
+        spill(files[i], "kept");
+        assert_int_equal(replay("run", "other", NULL), MON_EXIT_MISUSE);
+        assert_string_equal(slurp(files[i]), "kept");
+        assert_int_equal(remove(files[i]), 0);
+    }
+    assert_int_equal(remove("run/" TOPO_LLDP_FILE) + rename("run", "out/below"), 0);
+    assert_int_equal(replay("out/below", "out", NULL), MON_EXIT_MISUSE);
+    assert_int_equal(count_of(logged(), "would be lost"), 4);
+}
+
+static void nothing_of_an_earlier_replay_is_left_to_mislead(void **state)
+{
+    (void)state;
+    assert_int_equal(replay(HCOMM_SOURCE_DIR "/tests/formats/run-v1", "out", NULL), 0);
+    spill("out/notes.txt", "kept");
+    assert_int_equal(replay(HCOMM_SOURCE_DIR "/tests/formats/run-v1", "out", "--l1-only"), 0);
+    assert_int_not_equal(access("out/l2_status", F_OK), 0);
+    assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), 0);
+    assert_int_not_equal(access("out/" TOPO_L2_FILE, F_OK), 0);
+    assert_string_equal(slurp("out/notes.txt"), "kept");
+}
+
+static void rotated_turns_that_cannot_be_read_are_not_passed_over(void **state)
+{
+    (void)state;
+    mkdir("run", 0755);
+    assert_int_equal(symlink("rotated", "run/rotated"), 0);
+    assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), MON_EXIT_MISUSE);
+    assert_holds(logged(), "cannot list run/rotated");
+
+    cluster_destroy(record("cut", PLAN_SPARSE, 100000));
+    glob_t parts;
+    assert_int_equal(glob("cut/rotated/*/samples.tsv.gz", 0, NULL, &parts), 0);
+    assert_int_equal(truncate(parts.gl_pathv[0], 100), 0);
+    globfree(&parts);
+    assert_int_equal(replay("cut", "out", NULL), MON_EXIT_MISUSE);
+    assert_holds(logged(), "a compressed part is damaged");
 }
 
 static void a_recording_is_never_overwritten(void **state)
@@ -221,7 +275,10 @@ int run_replay(void)
         SCRATCH_TEST(an_adopted_device_is_unmeasured_in_the_replay_too),
         SCRATCH_TEST(samples_are_read_as_people_save_them),
         SCRATCH_TEST(bad_samples_are_refused_with_the_line_and_the_cause),
-        SCRATCH_TEST(size_limits_are_refused),
+        SCRATCH_TEST(run_json_is_read_as_other_tools_save_it),
+        SCRATCH_TEST(folders_without_samples_are_not_overwritten_either),
+        SCRATCH_TEST(nothing_of_an_earlier_replay_is_left_to_mislead),
+        SCRATCH_TEST(rotated_turns_that_cannot_be_read_are_not_passed_over),
         SCRATCH_TEST(a_recording_is_never_overwritten),
         SCRATCH_TEST(the_stored_run_of_format_1_opens),
     };

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "run_reader.h"
@@ -130,6 +131,18 @@ static void task_indices_outlast_a_change_of_plan(void **state)
     assert_int_equal(count_of(rows, "\n"), 5);
 }
 
+static const struct turn_result *add_under_a_cap(struct rundir *dir, const struct turn_input *input,
+                                                 size_t file_bytes, struct mon_error *err)
+{
+    struct rlimit old;
+    getrlimit(RLIMIT_FSIZE, &old);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){file_bytes, old.rlim_max});
+    const struct turn_result *result = rundir_add_turn(dir, input, err);
+    setrlimit(RLIMIT_FSIZE, &old);
+    return result;
+}
+
 static void a_turn_that_cannot_be_written_is_taken_back(void **state)
 {
     (void)state;
@@ -139,18 +152,31 @@ static void a_turn_that_cannot_be_written_is_taken_back(void **state)
     add(dir, exact_turn(run));
     const char *samples = slurp("run/samples.tsv");
     const char *l2 = slurp("run/l2_status/l2_path_lat.txt");
-    struct rlimit old;
-    getrlimit(RLIMIT_FSIZE, &old);
-    signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){strlen(samples) + 100, old.rlim_max});
     struct turn_input input = exact_turn(run);
-    const struct turn_result *result = rundir_add_turn(dir, &input, &err);
-    setrlimit(RLIMIT_FSIZE, &old);
-    assert_null(result);
+    assert_null(add_under_a_cap(dir, &input, strlen(samples) + 100, &err));
     assert_holds(err.text, "cannot write run/samples.tsv");
     finish(dir, run);
     assert_string_equal(slurp("run/samples.tsv"), samples);
     assert_string_equal(slurp("run/l2_status/l2_path_lat.txt"), l2);
+}
+
+static void a_file_that_logrotate_emptied_is_taken_back_to_empty(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    struct exact_run *run = exact_create(DOMAINS(4), PLAN_RFC);
+    struct rundir *dir = create(run, DETECTOR_RFC, false);
+    struct turn_input input = exact_turn(run);
+    exact_set(run, 0, 100, 50);
+    add(dir, input);
+    assert_holds(slurp("run/alerts.jsonl"), "raised");
+    assert_int_equal(truncate("run/alerts.jsonl", 0) + truncate("run/coverage.tsv", 1 << 20), 0);
+    input = exact_turn(run);
+    assert_null(add_under_a_cap(dir, &input, 1 << 20, &err));
+    assert_holds(err.text, "coverage.tsv");
+    finish(dir, run);
+    struct stat status;
+    assert_true(stat("run/alerts.jsonl", &status) == 0 && status.st_size == 0);
 }
 
 static void reopened_files_get_their_headers(void **state)
@@ -204,6 +230,7 @@ int run_rundir(void)
         SCRATCH_TEST(open_access_incidents_repeat_in_upstreams_forms),
         SCRATCH_TEST(task_indices_outlast_a_change_of_plan),
         SCRATCH_TEST(a_turn_that_cannot_be_written_is_taken_back),
+        SCRATCH_TEST(a_file_that_logrotate_emptied_is_taken_back_to_empty),
         SCRATCH_TEST(reopened_files_get_their_headers),
         SCRATCH_TEST(runs_that_start_together_get_their_own_folders),
         cmocka_unit_test(numbers_are_written_as_printf_would),

@@ -47,6 +47,32 @@ static void what_is_not_determined_is_nan(void **state)
     solver_destroy(solver);
 }
 
+/* Repeating the equations makes the system tall, which is factored another way, and changes no answer. */
+static void tall_systems_give_the_same_answers(void **state)
+{
+    (void)state;
+    uint64_t seed = 4;
+    struct solver *solver = solver_create();
+    for (int round = 0; round < 200; round++) {
+        static struct equation equations[20 * 40];
+        static double values[20 * 40];
+        double once[40];
+        double repeated[40];
+        uint32_t n = 2 + (uint32_t)(test_random(&seed) % 39);
+        for (uint32_t i = 0; i < 20 * n; i++) {
+            uint32_t a = (uint32_t)(test_random(&seed) % n);
+            uint32_t b = (a + 1 + (uint32_t)(test_random(&seed) % (n - 1))) % n;
+            equations[i] = i < n ? (struct equation){a, b} : equations[i - n];
+            values[i] = i < n ? (double)(test_random(&seed) % 100) : values[i - n];
+        }
+        solver_solve(solver, equations, values, n, once, n);
+        solver_solve(solver, equations, values, 20 * n, repeated, n);
+        for (uint32_t i = 0; i < n; i++)
+            assert_true(isnan(once[i]) ? isnan(repeated[i]) : fabs(once[i] - repeated[i]) < 1e-6);
+    }
+    solver_destroy(solver);
+}
+
 static void both_plans_recover_any_links_and_the_fabric_between(void **state)
 {
     (void)state;
@@ -118,6 +144,7 @@ int run_solver(void)
         cmocka_unit_test(an_odd_ring_is_solved_and_factored_once),
         cmocka_unit_test(more_equations_give_the_least_squares),
         cmocka_unit_test(what_is_not_determined_is_nan),
+        cmocka_unit_test(tall_systems_give_the_same_answers),
         cmocka_unit_test(both_plans_recover_any_links_and_the_fabric_between),
         cmocka_unit_test(a_missing_host_does_not_void_a_sparse_domain),
         cmocka_unit_test(values_stay_in_bounds),

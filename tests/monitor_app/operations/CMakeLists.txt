@@ -6,6 +6,7 @@ target_include_directories(operations_cluster PRIVATE "${PROJECT_SOURCE_DIR}/tes
 target_link_libraries(operations_cluster PUBLIC monitor_plan monitor_rundir PkgConfig::CMOCKA)
 
 hcomm_add_test(test_retention SOURCES test_retention.c LIBS operations_cluster)
+target_link_options(test_retention PRIVATE LINKER:--wrap=gzopen)
 hcomm_add_test(test_watch SOURCES test_watch.c LIBS operations_cluster monitor_watch util)
 hcomm_add_test(test_report SOURCES test_report.c LIBS operations_cluster monitor_report)
 hcomm_add_test_program(make_run SOURCES make_run.c LIBS operations_cluster)

@@ -85,9 +85,47 @@ static void values_keep_their_turns_through_rotation_and_retention(void **state)
     for (uint32_t i = 0; i < layout.line_count; i++)
         uplink_marked |=
             layout.lines[i].mark == REPORT_FAULTY && strcmp(layout.lines[i].to, "10.200.0.1") == 0;
-    assert_true(uplink_marked);
+    assert_true(uplink_marked && layout.has_upper_switches);
+    report_layout_free(&layout);
+    struct path_set *untraced = path_set_create();
+    report_layout_build(&layout, data->topo, untraced, &data->incidents);
+    assert_false(layout.has_upper_switches);
+    path_set_destroy(untraced);
     report_layout_free(&layout);
     report_data_free(data);
+}
+
+/* As when a run starts with too few devices to solve a link, and adopts more. */
+static void links_that_are_first_solved_late_keep_their_turns(void **state)
+{
+    (void)state;
+    for (uint64_t rotate_bytes = 0; rotate_bytes <= 1000; rotate_bytes += 1000) {
+        struct cluster cluster;
+        struct mon_error err;
+        const char *dir = rotate_bytes == 0 ? "whole" : "rotated";
+        cluster_open(&cluster, dir, 1, 4);
+        struct retention *retention =
+            retention_start(dir, &(struct retention_options){0, rotate_bytes}, &err);
+        for (uint32_t turn = 0; turn < 20; turn++) {
+            struct sample ring[3];
+            for (uint32_t i = 0; i < 3; i++)
+                ring[i] = (struct sample){{i, (i + 1) % 3, 1}, {9, 9, 1, 1, 2 * turn, 1}, NULL};
+            bool rotated = false;
+            assert_non_null(rundir_add_turn(
+                cluster.run, &(struct turn_input){turn, turn, ring, turn < 15 ? 1 : 3, NULL, 0}, &err));
+            assert_true(retention_after_turn(retention, turn, &rotated, &err));
+            assert_true(!rotated || rundir_reopen(cluster.run, &err));
+        }
+        cluster_close(&cluster);
+        retention_finish(retention);
+        struct report_data *data = report_data_load(dir, 100, &err);
+        assert_non_null(data);
+        for (uint32_t turn = 0; turn < 20; turn++) {
+            double value = report_series_get(&data->link_latency_us, turn, 0);
+            assert_true(turn < 15 ? isnan(value) : value == turn);
+        }
+        report_data_free(data);
+    }
 }
 
 static void the_newest_run_gets_a_page_and_every_picture(void **state)
@@ -157,7 +195,9 @@ static void paths_rotate_and_outlive_retention(void **state)
     report_data_free(pruned);
 
     char line[256];
-    FILE *rows = retention_open("output/run", "paths.tsv");
+    struct retention_stream stream;
+    assert_true(retention_open("output/run", "paths.tsv", 0, &stream, &err));
+    FILE *rows = stream.file;
     assert_true(fgets(line, sizeof(line), rows) != NULL && fgets(line, sizeof(line), rows) != NULL);
     assert_in_range(strtoul(line, NULL, 10), 1, 79);
     fclose(rows);
@@ -171,7 +211,7 @@ static void incidents_and_paths_have_their_limits(void **state)
     struct report_data *data = report_data_load(UPSTREAM_RUN, 10, &err);
     assert_non_null(data);
     struct incident_list own = data->incidents;
-    data->incidents = (struct incident_list){mon_calloc(2001, sizeof(struct incident)), 2001};
+    data->incidents = (struct incident_list){mon_calloc(2001, sizeof(struct incident)), 2001, 0};
     for (uint32_t i = 0; i < data->incidents.count; i++)
         data->incidents.items[i] = own.items[0];
     report_layout_build(&layout, data->topo, data->paths, &data->incidents);
@@ -202,6 +242,21 @@ static void expect_refusal(const char *links, const char *words)
     assert_holds(err.text, words);
 }
 
+static void keep_line(void *kept, enum mon_log_level level, const char *line)
+{
+    (void)level;
+    mon_error_set(kept, "%s", line);
+}
+
+static void expect_misuse(const char *dir, const char *option, const char *words)
+{
+    struct mon_error kept = {""};
+    mon_log_redirect(keep_line, &kept);
+    assert_int_equal(report(dir, option, NULL), 2);
+    mon_log_redirect(NULL, NULL);
+    assert_holds(kept.text, words);
+}
+
 static void odd_runs_are_drawn_or_refused_by_name(void **state)
 {
     (void)state;
@@ -214,7 +269,8 @@ static void odd_runs_are_drawn_or_refused_by_name(void **state)
     scratch_write("run/link_lat.txt",
                   "\xef\xbb\xbf[10.0.0.1-10.9.0.1],\r\n inf,\r\n -3e38,\r\n 3e38,\r\n -nan,\r\n 12");
     assert_int_equal(report("run", NULL, NULL), 0);
-    assert_int_equal(report("run", "--turns", "1001"), 2);
+    assert_int_equal(report("run", "--turns", "1000"), 0);
+    expect_misuse("run", "--turns=1001", "1000");
     assert_int_equal(report("run", "--turns", "0"), 2);
     assert_int_equal(report("absent", NULL, NULL), 2);
 }
@@ -254,6 +310,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(values_keep_their_turns_through_rotation_and_retention),
+        SCRATCH_TEST(links_that_are_first_solved_late_keep_their_turns),
         SCRATCH_TEST(the_newest_run_gets_a_page_and_every_picture),
         SCRATCH_TEST(an_upstream_run_is_read),
         SCRATCH_TEST(paths_rotate_and_outlive_retention),

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -48,12 +47,21 @@ static void add_turns(struct writer *writer, uint64_t count)
     }
 }
 
+static struct retention_stream open_samples(const char *dir, uint64_t tail)
+{
+    struct retention_stream stream;
+    struct mon_error err;
+    assert_true(retention_open(dir, "samples.tsv", tail, &stream, &err));
+    assert_non_null(stream.file);
+    return stream;
+}
+
 /* Checks that the run reads as one header and consecutive turns up to `end`, and returns the first. */
 static uint64_t first_turn_of(const char *dir, uint64_t tail, uint64_t end)
 {
-    uint64_t first = 0;
-    FILE *file = retention_open_tail(dir, "samples.tsv", tail, &first);
-    assert_non_null(file);
+    struct retention_stream stream = open_samples(dir, tail);
+    uint64_t first = stream.first_turn;
+    FILE *file = stream.file;
     char line[2 * TURN_BYTES];
     assert_string_equal(fgets(line, sizeof(line), file), "turn\tnoise\n");
     uint64_t turn = first;
@@ -113,12 +121,35 @@ static void parts_are_compressed_and_damage_shows(void **state)
     assert_int_equal(first_turn_of("run", 5, 22), 15);
 
     assert_int_equal(truncate(part, 500), 0);
-    FILE *file = retention_open("run", "samples.tsv");
-    assert_non_null(file);
+    FILE *file = open_samples("run", 0).file;
     while (fgetc(file) != EOF)
         continue;
     assert_true(ferror(file));
     fclose(file);
+}
+
+/* The program is linked with --wrap=gzopen, so that a turn can pass just before the live file is opened. */
+static struct writer *interloper;
+void *__real_gzopen(const char *path, const char *mode);
+void *__wrap_gzopen(const char *path, const char *mode)
+{
+    struct writer *writer = interloper;
+    interloper = NULL;
+    if (writer != NULL)
+        add_turns(writer, 1);
+    return __real_gzopen(path, mode);
+}
+
+static void a_rotation_while_a_run_is_being_opened_leaves_no_gap(void **state)
+{
+    (void)state;
+    struct writer writer;
+    begin(&writer, "run", 0, 4500);
+    add_turns(&writer, 9);
+    interloper = &writer;
+    assert_int_equal(first_turn_of("run", 0, 10), 0);
+    assert_true(scratch_has("run/rotated/0000000005-0000000009"));
+    retention_finish(writer.retention);
 }
 
 static void the_limit_drops_the_oldest_turns(void **state)
@@ -175,8 +206,14 @@ static void format_1_opens_and_another_is_refused(void **state)
     assert_int_equal(first_turn_of(HCOMM_SOURCE_DIR "/tests/formats/rotated-v1", 0, 7), 3);
     scratch_write("run/samples.tsv", "turn\n");
     scratch_write("run/retention.txt", "hcomm-monitor retention format 2\nfirst_live_turn 0\n");
-    assert_null(retention_open("run", "samples.tsv"));
-    assert_int_equal(errno, EPROTONOSUPPORT);
+    struct retention_stream stream;
+    struct mon_error err;
+    assert_false(retention_open("run", "samples.tsv", 0, &stream, &err));
+    assert_holds(err.text, "retention.txt is not retention format 1");
+    scratch_write("run/retention.txt", "hcomm-monitor retention format 1\r\nfirst_live_turn 5\r\n");
+    stream = open_samples("run", 0);
+    assert_int_equal(stream.first_turn, 5);
+    fclose(stream.file);
 }
 
 int main(void)
@@ -184,6 +221,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(any_rotation_reads_back_whole),
         SCRATCH_TEST(parts_are_compressed_and_damage_shows),
+        SCRATCH_TEST(a_rotation_while_a_run_is_being_opened_leaves_no_gap),
         SCRATCH_TEST(the_limit_drops_the_oldest_turns),
         SCRATCH_TEST(only_our_finished_files_are_removed),
         SCRATCH_TEST(format_1_opens_and_another_is_refused),

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cluster.h"
-#include "run_reader.h"
+#include "run_tables.h"
 #include "scratch.h"
 #include "watch.h"
 #include "watch_http.h"
@@ -198,7 +198,8 @@ static void metrics_are_served_and_names_stay_text(void **state)
     assert_int_equal(count_matches(page, "\nhcomm_monitor_link_latency_seconds{"), 28);
     assert_holds(fetch(port, "GET /", 1), " 404 ");
     assert_holds(fetch(port, "DELETE /metrics", 1), " 501 ");
-    assert_null(strstr(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES), "hcomm_monitor"));
+    assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES - 64), "hcomm_monitor");
+    assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES), " 400 ");
 
     struct mon_error err;
     char *taken = mon_format("127.0.0.1:%u", port);
@@ -280,12 +281,6 @@ static void series_do_not_grow_with_the_cluster(void **state)
     assert_int_equal(count_series("capped", 4, 1, "incidents_unlisted 1\n"), few - 1);
 }
 
-static bool count_turn(void *count, const struct turn_input *turn)
-{
-    assert_int_equal(turn->turn, (*(uint64_t *)count)++);
-    return true;
-}
-
 static void a_run_rotates_as_configured(void **state)
 {
     (void)state;
@@ -295,7 +290,11 @@ static void a_run_rotates_as_configured(void **state)
     rig_open(&rig, make_config("", ",\"retention\":{\"rotate\":\"200 KiB\"}"), (struct watch_options){0});
     rig_turns(&rig, 20);
     assert_true(scratch_has("output/run/rotated"));
-    assert_true(run_read_samples("output/run", rig.cluster.topo, count_turn, &turns, &err));
+    struct run_table samples;
+    assert_true(run_table_open(&samples, RUN_SAMPLES, "output/run", rig.cluster.topo, &err));
+    for (struct turn_input turn; run_next_turn(&samples, &turn, &err) == READ_ROW; turns++)
+        assert_int_equal(turn.turn, turns);
+    run_table_close(&samples);
     assert_int_equal(turns, 20);
     rig_close(&rig);
 }
@@ -310,6 +309,9 @@ static void expect_bound(bool in_probe, const char *group, const char *key, uint
         assert_int_equal(watch != NULL, value == most);
         if (watch == NULL)
             assert_holds(err.text, key);
+        char bound[16];
+        snprintf(bound, sizeof(bound), " %u", most);
+        assert_true(watch != NULL || strstr(err.text, bound) != NULL);
         watch_finish(watch);
         config_free(config);
         free(keys);
@@ -322,6 +324,18 @@ static void settings_have_their_bounds(void **state)
     expect_bound(false, "prometheus", "max_links", 65536);
     expect_bound(false, "prometheus", "max_incidents", 10000);
     expect_bound(true, "check", "turns", 100000);
+
+    for (uint32_t limit_bytes = 65535; limit_bytes <= 65536; limit_bytes++) {
+        struct mon_error err = {""};
+        char *keys = mon_format(",\"retention\":{\"limit\":%u}", limit_bytes);
+        struct config *config = make_config("", keys);
+        struct watch *watch = watch_create(config, &(struct watch_options){0}, &err);
+        assert_int_equal(watch != NULL, limit_bytes == 65536);
+        assert_true(watch != NULL || strstr(err.text, "64 KiB; give it a unit") != NULL);
+        watch_finish(watch);
+        config_free(config);
+        free(keys);
+    }
 }
 
 int main(void)
