@@ -1,4 +1,4 @@
 if(TARGET monitor_report)
     add_compile_definitions(UPSTREAM_OUTPUT="${PROJECT_SOURCE_DIR}/tests/formats/upstream_output")
-    hcomm_add_fuzzer(report_tables SOURCES fuzz_report_tables.c LIBS monitor_report RUNS 500)
+    hcomm_add_fuzzer(report_tables SOURCES fuzz_report_tables.c LIBS monitor_report)
 endif()

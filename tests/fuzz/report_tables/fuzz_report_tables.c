@@ -1,18 +1,32 @@
-/* The first byte names a file of a small run, and the rest is that file. */
+/* The first byte names a file of a small run, and the rest is that file. A form feed starts coverage.tsv. */
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "mon_file.h"
 #include "report_data.h"
 
-static const char *const names[] = {
-    "link_lat.txt", "coverage.tsv", "l2_status/l2_path_lat.txt", "metrics/mac_rx_pfc_pkt_num.txt",
-    "bad_link.txt", "retention.txt"};
-static const char *const fixed[] = {"probe_topo_lldp.json", "l2_fullmesh_path.json",
-                                    "run/link_pass_rate.txt"};
-static const char *const fixed_as[] = {"probe_topo_lldp.json", "l2_fullmesh_path.json", "link_pass_rate.txt"};
-static const char *const folders[] = {"l2_status", "metrics", ""};
+enum input {
+    LINKS,
+    COVERAGE,
+    PATHS,
+    COUNTER,
+    WARNINGS,
+    MARK,
+    INPUTS,
+};
+
+enum {
+    WINDOW = 8
+};
+
+static const char *const names[INPUTS] = {"link_lat.txt",    "coverage.tsv",
+                                          "l2_path_lat.txt", "metrics/mac_rx_pfc_pkt_num.txt",
+                                          "bad_link.txt",    "retention.txt"};
 static char run_dir[] = "/tmp/hcomm-fuzz-report-XXXXXX";
+static int files[INPUTS];
+static struct topology *topo;
 
 static char *inside(const char *name)
 {
@@ -23,56 +37,86 @@ static char *inside(const char *name)
 
 static void remove_run(void)
 {
-    for (size_t i = 0; i < MON_COUNT(fixed_as); i++)
-        unlink(inside(fixed_as[i]));
-    for (size_t i = 0; i < MON_COUNT(folders); i++)
-        rmdir(inside(folders[i]));
+    for (size_t i = 0; i < INPUTS; i++)
+        unlink(inside(names[i]));
+    rmdir(inside("metrics"));
+    rmdir(run_dir);
 }
 
 static void discard(void *arg, enum mon_log_level level, const char *line)
 {
-    (void)arg;
-    (void)level;
-    (void)line;
+    (void)arg, (void)level, (void)line;
 }
 
+static void fill(enum input input, const void *bytes, size_t size)
+{
+    if (pwrite(files[input], bytes, size, 0) != (ssize_t)size || ftruncate(files[input], (off_t)size) != 0)
+        abort();
+}
+
+static void restore_mark(void)
+{
+    static const char mark[] = "hcomm-monitor retention format 1\nfirst_live_turn 0\n";
+    fill(MARK, mark, strlen(mark));
+}
+
+/* Its files are links to memory, which spares the disk. */
 static void make_run(void)
 {
     struct mon_error err;
-    bool ok = mkdtemp(run_dir) != NULL;
-    for (size_t i = 0; ok && i < MON_COUNT(folders); i++)
-        ok = mon_make_directories(inside(folders[i]), 0700, &err);
-    for (size_t i = 0; ok && i < MON_COUNT(fixed); i++) {
-        char *sample = mon_format(UPSTREAM_OUTPUT "/%s", fixed[i]);
-        ok = symlink(sample, inside(fixed_as[i])) == 0;
-        free(sample);
+    topo = run_read_topology(UPSTREAM_OUTPUT, &err);
+    bool ok = topo != NULL && mkdtemp(run_dir) != NULL && mon_make_directories(inside("metrics"), 0700, &err);
+    for (size_t i = 0; ok && i < INPUTS; i++) {
+        files[i] = memfd_create("input", 0);
+        char *target = mon_format("/proc/self/fd/%d", files[i]);
+        ok = files[i] >= 0 && symlink(target, inside(names[i])) == 0;
+        free(target);
     }
     if (!ok)
         abort();
+    restore_mark();
     atexit(remove_run);
     mon_log_redirect(discard, NULL);
 }
 
+static bool read_input(struct report_data *data, enum input input, struct mon_error *err)
+{
+    switch (input) {
+    case LINKS:
+        return report_read_links(data, names[LINKS], &data->link_latency_us, err);
+    case PATHS:
+        return report_read_paths(data, names[PATHS], "l2_path_lat", &data->path_latency_us, err);
+    case COUNTER:
+        return report_read_counter(data, COUNTER_RX_PFC, err);
+    case WARNINGS:
+        return report_read_warnings(data, err);
+    default:
+        return report_read_coverage(data, err);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    static bool made;
-    if (!made)
+    if (topo == NULL)
         make_run();
-    made = true;
     if (size == 0)
         return 0;
-    const char *name = names[bytes[0] % MON_COUNT(names)];
-    FILE *file = fopen(inside(name), "w");
-    if (file == NULL)
-        abort();
-    fwrite(bytes + 1, 1, size - 1, file);
-    fclose(file);
+    enum input input = bytes[0] % INPUTS;
+    const uint8_t *feed = memchr(bytes + 1, '\f', size - 1);
+    const uint8_t *end = bytes + size;
     struct mon_error err = {""};
-    struct report_data *data = report_data_load(run_dir, 8, &err);
-    if (data != NULL ? data->span.count > 8 : err.text[0] == '\0')
+    struct report_data *data = report_data_create(run_dir, topo, WINDOW);
+    if (feed != NULL)
+        fill(COVERAGE, feed + 1, (size_t)(end - feed - 1));
+    bool ok = feed == NULL || report_read_coverage(data, &err);
+    fill(input, bytes + 1, (size_t)((feed != NULL ? feed : end) - bytes - 1));
+    ok = ok && read_input(data, input, &err);
+    const struct report_series *all[] = {&data->coverage, &data->link_latency_us, &data->path_latency_us};
+    if (ok ? report_series_span(all, MON_COUNT(all)).count > WINDOW : err.text[0] == '\0')
         abort();
-    if (data != NULL)
-        report_data_free(data);
-    unlink(inside(name));
+    data->topo = NULL;
+    report_data_free(data);
+    if (input == MARK)
+        restore_mark();
     return 0;
 }

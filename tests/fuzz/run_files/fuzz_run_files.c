@@ -1,102 +1,94 @@
-/* The input is paths.tsv, a form feed and samples.tsv, which are analysed; it is also read as each other
- * file. */
+/* The first byte names a file that a replay reads, or alerts.jsonl, and the rest is that file. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "document.h"
 #include "manifest.h"
 #include "run_rows.h"
 #include "run_tables.h"
 #include "settings_config.h"
+
+enum {
+    INPUT_ALERTS = RUN_CONGESTION + 1,
+    INPUT_MANIFEST,
+    INPUTS,
+};
+
+static struct topology *topo;
 
 static void ignore(void *unused, enum mon_log_level level, const char *line)
 {
     (void)unused, (void)level, (void)line;
 }
 
-static struct topology *make_topology(void)
+static void prepare(void)
 {
-    struct topology *topo = topo_create();
-    for (uint32_t i = 0; i < 7; i++) {
-        char ip[] = "10.1.0.1";
+    mon_log_redirect(ignore, NULL);
+    topo = topo_create();
+    topo_add_host(topo, "host");
+    for (char ip[] = "10.1.0.1"; ip[7] <= '6'; ip[7]++) {
         struct mon_error err;
-        ip[7] = (char)('1' + i);
-        if (i % 3 == 0)
-            topo_add_host(topo, ip);
         topo_set_address(topo, topo_add_device(topo, ip + 7), ip, &err);
-        topo_set_neighbour(topo, i, i < 3 ? "a" : i < 6 ? "b" : NULL, NULL, NULL);
     }
     topo_group(topo);
-    return topo;
 }
 
-static FILE *open_bytes(const uint8_t *data, size_t size)
-{
-    return size > 0 ? fmemopen((void *)data, size, "r") : NULL;
-}
-
-static void analyse(const struct topology *topo, FILE *paths_file, FILE *samples_file,
-                    enum detector_kind detector)
-{
-    struct analysis_settings settings = analysis_default_settings();
-    settings.detector = detector;
-    settings.thresholds.clear_turns = 2;
-    struct analysis *analysis = analysis_create(topo, &settings);
-    struct run_table paths;
-    struct run_table samples;
-    struct run_path_row row;
-    struct turn_input turn;
-    struct text_buffer text = {0};
-    struct mon_error err;
-    run_table_attach(&paths, RUN_PATHS, paths_file, "paths", topo);
-    run_table_attach(&samples, RUN_SAMPLES, samples_file, "samples", topo);
-    for (int turns = 0; turns < 8 && run_next_turn(&samples, &turn, &err) == READ_ROW; turns++) {
-        while (run_next_path(&paths, turn.turn, &row, &err) == READ_ROW)
-            analysis_set_path(analysis, row.flow, row.direction, row.hops, row.hop_count);
-        /* Each turn is repeated, so that short inputs raise and clear incidents. */
-        for (int repeat = 0; repeat < 7; repeat++) {
-            const struct turn_result *result = analysis_add_turn(analysis, &turn);
-            for (uint32_t i = 0; i < result->event_count; i++)
-                rows_alert(&text, result->events[i]);
-            rows_alarms(&text, &text, topo, result);
-        }
-        rows_samples(&text, topo, &turn);
-    }
-    text_free(&text);
-    run_table_close(&paths);
-    run_table_close(&samples);
-    analysis_destroy(analysis);
-}
-
-static void read_others(const struct topology *topo, const uint8_t *data, size_t size)
+static bool read_table(enum run_table_kind kind, FILE *file, struct mon_error *err)
 {
     struct run_table table;
-    struct congestion row;
-    struct incident_list incidents;
-    struct rundir_options options;
-    struct mon_error err;
-    run_table_attach(&table, RUN_CONGESTION, open_bytes(data, size), "congestion", topo);
-    while (run_next_congestion(&table, UINT64_MAX, &row, &err) == READ_ROW)
-        continue;
+    struct turn_input turn;
+    struct run_path_row path;
+    struct congestion congestion;
+    struct text_buffer text = {0};
+    struct path_set *paths = path_set_create();
+    enum read_status status = READ_ROW;
+    run_table_attach(&table, kind, file, "table", topo);
+    while (kind == RUN_SAMPLES && (status = run_next_turn(&table, &turn, err)) == READ_ROW)
+        rows_samples(&text, topo, &turn);
+    while (kind == RUN_PATHS && (status = run_next_path(&table, UINT64_MAX, &path, err)) == READ_ROW)
+        path_set_put(paths, path.flow, path.direction, path.hops, path.hop_count);
+    while (kind == RUN_CONGESTION && status == READ_ROW)
+        status = run_next_congestion(&table, UINT64_MAX, &congestion, err);
     run_table_close(&table);
-    if (size > 0 && run_parse_incidents(open_bytes(data, size), topo, &incidents, &err))
-        incident_list_free(&incidents);
-    json_t *manifest = json_loadb((const char *)data, size, 0, NULL);
-    if (json_is_object(manifest)) {
-        manifest_read_options(manifest, &options, &err);
-        analysis_free_settings(&options.analysis);
+    path_set_destroy(paths);
+    text_free(&text);
+    return status == READ_END;
+}
+
+static bool read_alerts(FILE *file, struct mon_error *err)
+{
+    struct incident_list incidents;
+    bool ok = run_parse_incidents(file, topo, &incidents, err);
+    for (uint32_t i = 0; i < incidents.count; i++) {
+        char text[128];
+        incident_describe(&incidents.items[i], text, sizeof(text));
     }
+    incident_list_free(&incidents);
+    return ok;
+}
+
+static bool read_manifest(const char *text, size_t size, struct mon_error *err)
+{
+    struct rundir_options options = {0};
+    json_t *manifest = document_parse(text, size, "", err);
+    bool ok = manifest != NULL && manifest_read_options(manifest, &options, err);
+    analysis_free_settings(&options.analysis);
     json_decref(manifest);
+    return ok;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    mon_log_redirect(ignore, NULL);
-    struct topology *topo = make_topology();
-    const uint8_t *feed = size > 0 ? memchr(data, '\f', size) : NULL;
-    size_t first = feed != NULL ? (size_t)(feed - data) + 1 : 0;
-    analyse(topo, open_bytes(data, first > 0 ? first - 1 : 0), open_bytes(data + first, size - first),
-            size % 4 == 0 ? DETECTOR_RFC : DETECTOR_ROBUST);
-    read_others(topo, data, size);
-    topo_destroy(topo);
+    if (topo == NULL)
+        prepare();
+    if (size < 2)
+        return 0;
+    unsigned input = (uint8_t)(data[0] - '0') % INPUTS;
+    char *text = (char *)data + 1;
+    struct mon_error err = {""};
+    bool ok = input == INPUT_MANIFEST ? read_manifest(text, size - 1, &err)
+              : input == INPUT_ALERTS ? read_alerts(fmemopen(text, size - 1, "r"), &err)
+                                      : read_table(input, fmemopen(text, size - 1, "r"), &err);
+    if (!ok && err.text[0] == '\0')
+        abort();
     return 0;
 }

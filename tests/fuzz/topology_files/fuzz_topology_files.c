@@ -1,7 +1,8 @@
-/* The input is read as a topology and as a path file, and whatever is accepted is planned on. */
+/* The input is read as a topology and as a path file, and whatever is accepted is planned on and laid out. */
 #include <stdlib.h>
 
 #include "plan.h"
+#include "report_layout.h"
 #include "topo_files.h"
 
 static const char known[] =
@@ -25,6 +26,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         plan_report_coverage(NULL, topo, plan, paths);
         plan_destroy(plan);
     }
+    struct report_layout layout;
+    report_layout_build(&layout, topo, paths, &(struct incident_list){0});
+    report_layout_free(&layout);
     path_set_destroy(paths);
     topo_destroy(topo);
     return 0;

@@ -1,0 +1,3 @@
+if(TARGET monitor_rundir)
+    hcomm_add_fuzzer(analysis SOURCES fuzz_analysis.c LIBS monitor_rundir RUNS 300)
+endif()
