@@ -37,7 +37,7 @@ static const struct field fields[] = {
      true},
 };
 
-struct cf_text cf_field_names(void)
+static struct cf_text field_names(void)
 {
     struct cf_text names = {""};
 
@@ -75,7 +75,7 @@ bool cf_settings_add(struct cf_settings *settings, const char *assignment, struc
         found++;
     const struct field *field = &fields[found];
     if (found == CF_COUNT(fields) || (index_text != NULL) != (field->elements > 0))
-        *error = cf_format("no such field; there are %s", cf_field_names().text);
+        *error = cf_format("no such field; there are %s", field_names().text);
     else if (index_text && !cf_parse_number(index_text, field->elements - 1, &index))
         *error = cf_format("the index must be from 0 to %u", field->elements - 1);
     else if (!cf_parse_number(value_text, field->max, &value) || value < field->min)

@@ -21,7 +21,6 @@ struct cf_settings {
 /* Adds "FIELD=VALUE", or says why not. */
 bool cf_settings_add(struct cf_settings *settings, const char *assignment, struct cf_text *error);
 bool cf_settings_are_valid(const struct cf_settings *settings);
-struct cf_text cf_field_names(void);
 
 /* The value given for the field with this name, or `otherwise`. */
 uint32_t cf_settings_get(const struct cf_settings *settings, const char *name, uint32_t otherwise);

@@ -5,6 +5,11 @@
 
 #include "abi_names.h"
 
+uint32_t cf_route_slot(uint32_t route)
+{
+    return route < CF_BATCH_ROUTE ? route : ABI_CH_BATCH_TRANSFER_ON_THREAD;
+}
+
 uint32_t cf_route_effects(uint32_t route)
 {
     return route < CF_BATCH_ROUTE ? abi_slots[route].effects

@@ -134,6 +134,7 @@ struct cf_case {
 extern const struct cf_case cf_cases[];
 extern const uint32_t cf_case_count;
 
+uint32_t cf_route_slot(uint32_t route);
 uint32_t cf_route_effects(uint32_t route);
 struct cf_text cf_route_name(uint32_t route);
 int64_t cf_now_ms(void);

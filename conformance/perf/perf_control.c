@@ -1,164 +1,124 @@
-#include <errno.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <poll.h>
+/* The control connection, where any failure ends the process. */
 #include <stdio.h>
 #include <unistd.h>
 
-#include "kit_address.h"
+#include "control.h"
 #include "kit_clock.h"
 #include "kit_wire.h"
 #include "perf.h"
 
+#define GREETING UINT64_C(0x484e504552463031) /* "HNPERF01" */
+
 enum {
-    SERVE_WAIT_S = 3600,
-    CONNECT_WAIT_S = 10,
+    GREETING_WAIT_MS = 3000,
     ANSWER_WAIT_S = 600, /* the other side may be filling or checking many gigabytes */
     MS_PER_S = 1000,
 };
 
-static void await(int fd, short events, int limit_s)
+static void must(int result)
 {
-    struct pollfd watch = {.fd = fd, .events = events};
-    int ready;
-    while ((ready = poll(&watch, 1, limit_s * MS_PER_S)) < 0 && errno == EINTR)
-        continue;
-    if (ready <= 0)
-        perf_fail(PERF_CANNOT_RUN, "nothing came from the other side in %d s", limit_s);
-}
-
-static int without_delay(int fd)
-{
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return fd;
-}
-
-static int bound_socket(const struct kit_address *address, uint16_t port)
-{
-    struct sockaddr_storage name;
-    const socklen_t length = kit_address_to_socket(address, port, address, &name);
-    const int fd = socket(name.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (name.ss_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    if (bind(fd, (struct sockaddr *)&name, length) == 0)
-        return fd;
-    const int error = errno;
-    close(fd);
-    errno = error;
-    return -1;
+    if (result == -EPIPE)
+        perf_peer_stopped();
+    if (result == -ETIMEDOUT)
+        perf_fail(PERF_CANNOT_RUN, "nothing came from the other side in %d s", ANSWER_WAIT_S);
+    if (result < 0)
+        perf_fail(PERF_CANNOT_RUN, "the control connection failed: %s", strerror(-result));
 }
 
 /* With no IP address, on every interface. */
-static int bound_to(const CommAddr *comm, uint16_t port)
+static int listen_at(const CommAddr *comm, uint16_t *port)
 {
-    struct kit_address address = {0};
+    struct kit_address address;
     const bool is_ip = comm->type == COMM_ADDR_TYPE_IP_V4 || comm->type == COMM_ADDR_TYPE_IP_V6;
 
-    if (is_ip)
-        kit_address_from_comm(comm, &address);
-    const int fd = bound_socket(&address, port);
-    if (fd >= 0 || is_ip || errno != EAFNOSUPPORT)
-        return fd;
-    kit_address_from_comm(&(CommAddr){.type = COMM_ADDR_TYPE_IP_V4}, &address);
-    return bound_socket(&address, port);
+    return control_listen(is_ip && kit_address_from_comm(comm, &address) ? &address : NULL, port);
+}
+
+/* -EPROTO if the other side says something else. */
+static int greet(int fd, int64_t timeout_ms)
+{
+    uint8_t bytes[sizeof(uint64_t)];
+
+    kit_put64(bytes, GREETING);
+    int result = control_send(fd, bytes, sizeof bytes, timeout_ms);
+    if (result == 0)
+        result = control_receive(fd, bytes, sizeof bytes, timeout_ms);
+    return result == 0 && kit_get64(bytes) != GREETING ? -EPROTO : result;
 }
 
 int perf_control_accept(const CommAddr *address, uint16_t port)
 {
-    const int listener = bound_to(address, port);
-    if (listener < 0 || listen(listener, 1) != 0)
+    const int listener = listen_at(address, &port);
+    const uint64_t until_ns = kit_now_ns() + CONTROL_SERVE_S * KIT_NS_PER_S;
+
+    if (listener < 0)
         perf_fail(PERF_CANNOT_RUN, "cannot listen on port %u: %s; check --addr and --port", port,
-                  strerror(errno));
+                  strerror(-listener));
     fprintf(stderr, "hcomm-perf: waiting on port %u for hcomm-perf --peer\n", port);
-    await(listener, POLLIN, SERVE_WAIT_S);
-    const int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd < 0)
-        perf_fail(PERF_CANNOT_RUN, "cannot accept a connection: %s", strerror(errno));
-    close(listener);
-    return without_delay(fd);
+    for (uint64_t now_ns; (now_ns = kit_now_ns()) < until_ns;) {
+        const int fd = control_accept(listener, (int64_t)((until_ns - now_ns) / KIT_NS_PER_MS));
+        if (fd == -ETIMEDOUT)
+            break;
+        const int result = fd < 0 ? fd : greet(fd, GREETING_WAIT_MS);
+        if (result == 0) {
+            close(listener);
+            return fd;
+        }
+        if (!control_is_peers_fault(result))
+            must(result);
+        fputs("hcomm-perf: dropped a connection that is not from this release of hcomm-perf\n", stderr);
+        close(fd);
+    }
+    perf_fail(PERF_CANNOT_RUN, "no peer came in %d s", CONTROL_SERVE_S);
 }
 
 int perf_control_connect(const char *host, uint16_t port)
 {
-    const uint64_t until_ns = kit_now_ns() + CONNECT_WAIT_S * KIT_NS_PER_S;
-    const struct timeval limit = {.tv_sec = CONNECT_WAIT_S};
     struct addrinfo *found = NULL;
-    char service[8];
-    int error = 0;
+    const char *cause = control_resolve(host, port, &found);
 
-    snprintf(service, sizeof service, "%u", port);
-    const int lookup = getaddrinfo(host, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (lookup != 0)
-        perf_fail(PERF_CANNOT_RUN, "cannot find host %s: %s", host, gai_strerror(lookup));
-    do {
-        for (const struct addrinfo *at = found; at != NULL; at = at->ai_next) {
-            const int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-            if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
-                connect(fd, at->ai_addr, at->ai_addrlen) == 0) {
-                freeaddrinfo(found);
-                return without_delay(fd);
-            }
-            error = errno == EINPROGRESS ? ETIMEDOUT : errno;
-            if (fd >= 0)
-                close(fd);
-        }
-        poll(NULL, 0, 100);
-    } while (kit_now_ns() < until_ns);
+    if (cause != NULL)
+        perf_fail(PERF_CANNOT_RUN, "cannot find host %s: %s", host, cause);
+    const int fd = control_dial(found);
     freeaddrinfo(found);
-    perf_fail(PERF_CANNOT_RUN, "cannot reach %s port %u: %s; start hcomm-perf --serve there", host, port,
-              strerror(error));
-}
-
-static struct sockaddr_storage name_of(int fd)
-{
-    struct sockaddr_storage name = {0};
-    socklen_t length = sizeof name;
-    if (fd < 0 || getsockname(fd, (struct sockaddr *)&name, &length) != 0)
-        perf_fail(PERF_CANNOT_RUN, "cannot use a local address: %s", strerror(errno));
-    return name;
+    if (fd < 0)
+        perf_fail(PERF_CANNOT_RUN, "cannot reach %s port %u in %d s: %s; start hcomm-perf --serve there",
+                  host, port, CONTROL_DIAL_S, strerror(-fd));
+    const int result = greet(fd, ANSWER_WAIT_S * MS_PER_S);
+    if (result == -EPROTO || result == -EPIPE)
+        perf_fail(PERF_CANNOT_RUN, "%s port %u does not answer as this release of hcomm-perf --serve does",
+                  host, port);
+    must(result);
+    return fd;
 }
 
 CommAddr perf_control_address(int fd)
 {
-    const struct sockaddr_storage name = name_of(fd);
-    struct kit_address address = {0};
-    kit_address_from_socket((const struct sockaddr *)&name, &address);
-    return kit_address_to_comm(&address);
+    CommAddr address;
+
+    must(control_own_address(fd, &address));
+    return address;
 }
 
 uint16_t perf_free_port(const CommAddr *address)
 {
-    const int fd = bound_to(address, 0);
-    const struct sockaddr_storage name = name_of(fd);
-    close(fd);
-    return ntohs(((const struct sockaddr_in *)&name)->sin_port); /* at the same offset for IPv6 */
-}
+    uint16_t port = 0;
+    const int fd = listen_at(address, &port);
 
-static size_t progress(ssize_t bytes)
-{
-    if (bytes == 0 || (bytes < 0 && errno != EINTR && errno != EAGAIN))
-        perf_peer_stopped();
-    return bytes > 0 ? (size_t)bytes : 0;
+    if (fd < 0)
+        perf_fail(PERF_CANNOT_RUN, "cannot find a free port: %s", strerror(-fd));
+    close(fd);
+    return port;
 }
 
 void perf_send(int fd, const void *data, size_t bytes)
 {
-    for (size_t done = 0; done < bytes;) {
-        await(fd, POLLOUT, ANSWER_WAIT_S);
-        done += progress(send(fd, (const char *)data + done, bytes - done, MSG_NOSIGNAL | MSG_DONTWAIT));
-    }
+    must(control_send(fd, data, bytes, ANSWER_WAIT_S * MS_PER_S));
 }
 
 void perf_receive(int fd, void *data, size_t bytes)
 {
-    for (size_t done = 0; done < bytes;) {
-        await(fd, POLLIN, ANSWER_WAIT_S);
-        done += progress(recv(fd, (char *)data + done, bytes - done, MSG_DONTWAIT));
-    }
+    must(control_receive(fd, data, bytes, ANSWER_WAIT_S * MS_PER_S));
 }
 
 void perf_send_number(int fd, uint64_t number)

@@ -1,3 +1,4 @@
+/* hcomm-perf's command line, its two processes and its report. */
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -16,7 +17,6 @@
 #include "kit_list.h"
 #include "perf.h"
 
-#define GREETING UINT64_C(0x484e504552463031) /* "HNPERF01" */
 #define UNSET UINT64_MAX
 
 enum {
@@ -42,7 +42,7 @@ static const char usage[] =
     "  --addr ADDRESS     the endpoint's: an IP address, eid:HEX or id:N (127.0.0.1)\n"
     "  --serve            be the target of one run from another host\n"
     "  --peer HOST        use the target that serves there\n"
-    "  --port N           of the control connection between two hosts (60011)\n"
+    "  --port N           of the control connection between two hosts (60011); 0 serves on a free one\n"
     "  --help, --version\n\n"
     "Exit status: 0 measured, 1 a transfer failed or the data was wrong, 2 could not run.\n";
 
@@ -61,41 +61,61 @@ struct arguments {
 static pid_t target_pid;   /* in the initiator, when it started the target itself */
 static bool is_own_target; /* in that target */
 
-/* The worst that is known of the target once it has ended. */
-static enum perf_exit collect_target(void)
+/* As waitpid(), but not for ever: a driver may hold the target in the kernel. */
+static pid_t await_target(int *status)
 {
-    int status = 0;
     pid_t ended = 0;
 
     for (int waited_ms = 0; waited_ms < TARGET_EXIT_WAIT_MS && ended == 0; waited_ms++) {
-        ended = waitpid(target_pid, &status, WNOHANG);
+        ended = waitpid(target_pid, status, WNOHANG);
         if (ended == 0)
             usleep(1000);
     }
+    return ended;
+}
+
+/* Whatever but PERF_GOOD it returns, the target has explained on stderr. */
+static enum perf_exit collect_target(void)
+{
+    int status = 0;
+    const pid_t ended = await_target(&status);
+
     if (ended <= 0)
-        return PERF_CANNOT_RUN; /* it dies with us */
+        perf_fail(PERF_CANNOT_RUN, "the target did not end: %s", strerror(ended < 0 ? errno : ETIMEDOUT));
+    target_pid = 0;
     if (WIFSIGNALED(status))
-        fprintf(stderr, "hcomm-perf: the target was killed by signal %d\n", WTERMSIG(status));
-    return WIFEXITED(status) ? (enum perf_exit)WEXITSTATUS(status) : PERF_BAD;
+        perf_fail(PERF_BAD, "the target was killed by signal %d", WTERMSIG(status));
+    if (WEXITSTATUS(status) > PERF_CANNOT_RUN)
+        perf_fail(PERF_BAD, "the target exited with status %d", WEXITSTATUS(status));
+    return (enum perf_exit)WEXITSTATUS(status);
 }
 
 void perf_fail(enum perf_exit status, const char *format, ...)
 {
     va_list arguments;
     char message[512];
+    int ending = 0;
 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     fprintf(stderr, "hcomm-perf: %s%s\n", is_own_target ? "target: " : "", message);
+    /* A transfer also fails when the target has given up, for reasons of its own. */
+    if (target_pid > 0 && kill(target_pid, SIGKILL) == 0 && await_target(&ending) > 0 && WIFEXITED(ending) &&
+        WEXITSTATUS(ending) == PERF_CANNOT_RUN)
+        status = PERF_CANNOT_RUN;
     _exit((int)status);
 }
 
 /* On one host both sides share stderr, where the cause already stands. */
 void perf_peer_stopped(void)
 {
-    if (target_pid > 0 || is_own_target)
-        _exit(target_pid > 0 && collect_target() == PERF_BAD ? PERF_BAD : PERF_CANNOT_RUN);
+    if (target_pid > 0) {
+        const enum perf_exit status = collect_target();
+        if (status != PERF_GOOD)
+            _exit((int)status);
+        perf_fail(PERF_BAD, "the target exited in the middle of the run");
+    }
     perf_fail(PERF_CANNOT_RUN, "the other side stopped; its own message says why");
 }
 
@@ -106,7 +126,8 @@ static uint64_t parse_number(const char *option, const char *text, uint64_t leas
 
     errno = 0;
     uint64_t value = strtoull(text, &end, 10);
-    const char *unit = *end != '\0' && strcmp(option, "size") == 0 ? strchr(units, toupper(*end)) : NULL;
+    const char *unit =
+        *end != '\0' && strcmp(option, "size") == 0 ? strchr(units, toupper((unsigned char)*end)) : NULL;
     if (unit != NULL && (end[1] == '\0' || strcasecmp(end + 1, "B") == 0 || strcasecmp(end + 1, "iB") == 0)) {
         const int shift = 10 * (int)(unit - units + 1);
         value = value <= most >> shift ? value << shift : UINT64_MAX;
@@ -168,7 +189,7 @@ static void take_option(int key, struct arguments *given)
         settings->regions = parse_number("regions", optarg, 1, PERF_MAX_REGIONS);
         break;
     case 'o':
-        given->port = (uint16_t)parse_number("port", optarg, 1, UINT16_MAX);
+        given->port = (uint16_t)parse_number("port", optarg, 0, UINT16_MAX);
         break;
     case 'a':
         if (!kit_address_parse(optarg, &given->address))
@@ -215,6 +236,8 @@ static struct arguments parse(int argc, char **argv)
         perf_fail(PERF_CANNOT_RUN, "unexpected argument '%s'; see --help", argv[optind]);
     if (given.serve && given.peer != NULL)
         perf_fail(PERF_CANNOT_RUN, "give --serve on one host and --peer on the other, not both");
+    if (given.peer != NULL && given.port == 0)
+        perf_fail(PERF_CANNOT_RUN, "--port 0 is for --serve; give --peer the port that it printed");
     if (!given.serve &&
         (given.protocol_name == NULL || given.settings.test == UNSET || given.settings.bytes == 0))
         perf_fail(PERF_CANNOT_RUN, "--protocol, --test and --size are needed; see --help");
@@ -249,9 +272,6 @@ static void swap_settings(struct perf_session *session)
     struct perf_settings *settings = &session->settings;
     uint64_t numbers[sizeof *settings / sizeof(uint64_t)];
 
-    perf_send_number(session->control_fd, GREETING);
-    if (perf_receive_number(session->control_fd) != GREETING)
-        perf_fail(PERF_CANNOT_RUN, "the other side is not this release of hcomm-perf");
     memcpy(numbers, settings, sizeof numbers);
     for (size_t i = 0; i < KIT_COUNT(numbers); i++) {
         if (session->is_initiator)
@@ -263,7 +283,11 @@ static void swap_settings(struct perf_session *session)
     if (settings->protocol > INT32_MAX || settings->test >= PERF_TEST_COUNT ||
         settings->bytes - 1 >= PERF_MAX_BYTES || settings->channels - 1 >= PERF_MAX_CHANNELS ||
         settings->regions - 1 >= PERF_MAX_REGIONS)
-        perf_fail(PERF_CANNOT_RUN, "the other side asks for settings that are out of range");
+        perf_fail(
+            PERF_CANNOT_RUN,
+            "the other side asks for an unknown test or protocol, or for more than the limits of %" PRIu64
+            " bytes, %d channels and %d regions",
+            PERF_MAX_BYTES, PERF_MAX_CHANNELS, PERF_MAX_REGIONS);
 }
 
 /* Before any plugin is loaded, so that each side is a clean process. */
@@ -275,7 +299,9 @@ static int start_target(void)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (target_pid = fork()) < 0)
         perf_fail(PERF_CANNOT_RUN, "cannot start the target: %s", strerror(errno));
     is_own_target = target_pid == 0;
-    if (is_own_target && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+    if (is_own_target && prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+        perf_fail(PERF_CANNOT_RUN, "cannot tie its life to the initiator's: %s", strerror(errno));
+    if (is_own_target && getppid() != parent)
         _exit(PERF_CANNOT_RUN);
     close(ends[!is_own_target]);
     return ends[is_own_target];
@@ -328,5 +354,7 @@ int main(int argc, char **argv)
     const enum perf_exit status = target_pid > 0 ? collect_target() : PERF_GOOD;
     if (session.is_initiator && status == PERF_GOOD)
         report(&session.settings, &result, given.json);
-    return fflush(stdout) == 0 ? (int)status : PERF_CANNOT_RUN;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        perf_fail(PERF_CANNOT_RUN, "cannot write the result: %s", strerror(errno));
+    return (int)status;
 }

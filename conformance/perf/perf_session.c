@@ -12,7 +12,7 @@
 enum {
     PAGE_BYTES = 4096,
     EXTRA_REGION_BYTES = 64,
-    MAX_DESCRIPTOR_BYTES = 1 << 16,
+    MAX_DESCRIPTOR_BYTES = 64 << 10,
     NAME_BYTES = 16,
 };
 
@@ -53,7 +53,7 @@ static HcommMemHandle register_memory(struct perf_session *session)
     void *memory = NULL;
 
     if (bytes / (uint64_t)sysconf(_SC_PAGESIZE) > (uint64_t)sysconf(_SC_PHYS_PAGES) / 2)
-        perf_fail(PERF_CANNOT_RUN, "--size %" PRIu64 " needs more memory than this host has",
+        perf_fail(PERF_CANNOT_RUN, "--size %" PRIu64 " is above the limit of a quarter of this host's memory",
                   session->settings.bytes);
     if (session->settings.shared)
         must(HcommNicMemAlloc(bytes, &memory), "HcommNicMemAlloc");
@@ -72,6 +72,13 @@ static HcommMemHandle register_memory(struct perf_session *session)
     return handle;
 }
 
+static void check_descriptor_size(uint64_t bytes)
+{
+    if (bytes > MAX_DESCRIPTOR_BYTES)
+        perf_fail(PERF_CANNOT_RUN, "a memory descriptor has %" PRIu64 " bytes; the limit is %d", bytes,
+                  MAX_DESCRIPTOR_BYTES);
+}
+
 static void swap_memory(struct perf_session *session, HcommMemHandle handle)
 {
     void *mine = NULL;
@@ -79,11 +86,11 @@ static void swap_memory(struct perf_session *session, HcommMemHandle handle)
     CommMem remote = {0};
 
     must(HcommMemExport(session->endpoint, handle, &mine, &bytes), "HcommMemExport");
+    check_descriptor_size(bytes);
     perf_send_number(session->control_fd, bytes);
     perf_send(session->control_fd, mine, bytes);
     const uint64_t their_bytes = perf_receive_number(session->control_fd);
-    if (their_bytes > MAX_DESCRIPTOR_BYTES)
-        perf_fail(PERF_CANNOT_RUN, "the other side's memory descriptor has %" PRIu64 " bytes", their_bytes);
+    check_descriptor_size(their_bytes);
     uint8_t *theirs = must_have(malloc(their_bytes + 1));
     perf_receive(session->control_fd, theirs, their_bytes);
     must(HcommMemImport(session->endpoint, theirs, (uint32_t)their_bytes, &remote), "HcommMemImport");
@@ -130,7 +137,8 @@ static void connect_channel(const struct perf_session *session, HcommChannelDesc
         if (status == HCOMM_CHANNEL_STATUS_READY)
             return;
         if (status != HCOMM_CHANNEL_STATUS_CONNECTING || kit_now_ns() > until_ns)
-            perf_fail(PERF_CANNOT_RUN, "a channel did not connect: its status is %d", status);
+            perf_fail(PERF_CANNOT_RUN, "a channel did not connect%s: its status is %d",
+                      status == HCOMM_CHANNEL_STATUS_CONNECTING ? " in time" : "", status);
         if (ppoll(&control, 1, &(struct timespec){.tv_nsec = 200000}, NULL) > 0)
             perf_peer_stopped();
     }

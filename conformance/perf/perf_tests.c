@@ -25,6 +25,7 @@ enum {
 struct samples {
     float *ns;
     size_t count;
+    size_t limit; /* grows as the time passes, so that a long run is sampled all along */
 };
 
 __attribute__((noinline)) static void failed(int32_t result, const char *what)
@@ -131,7 +132,7 @@ static void ping(const struct perf_session *session, uint64_t count, struct samp
     for (uint64_t i = 0, at = 0; i <= count; i++, at = next_channel(session, at)) {
         send_message(session, session->channels[at], i);
         const uint64_t now_ns = kit_now_ns();
-        if (i > 0 && samples->count < MAX_SAMPLES)
+        if (i > 0 && samples->count < samples->limit)
             samples->ns[samples->count++] = (float)(now_ns - before_ns) / 2;
         before_ns = now_ns;
         await_message(session, session->channels[at], i);
@@ -179,7 +180,7 @@ static uint64_t lead_round(const struct perf_session *session, uint64_t count, s
         stream(session, count);
     const uint64_t took_ns = kit_now_ns() - start_ns;
 
-    if (!is_latency && samples->count < MAX_SAMPLES)
+    if (!is_latency && samples->count < samples->limit)
         samples->ns[samples->count++] = (float)took_ns / (float)count;
     SUBMIT(session->channels[0], unless_absent(HcommChannelNotifyRecord(session->channels[0], 0)));
     fence_all(session);
@@ -196,7 +197,7 @@ struct perf_result perf_lead(struct perf_session *session)
     const uint64_t duration_ns = session->settings.duration_ms * KIT_NS_PER_MS;
     const uint64_t round_ns =
         duration_ns / ROUNDS_WANTED < LONGEST_ROUND_NS ? duration_ns / ROUNDS_WANTED : LONGEST_ROUND_NS;
-    struct samples samples = {malloc(MAX_SAMPLES * sizeof(float)), 0};
+    struct samples samples = {malloc(MAX_SAMPLES * sizeof(float)), 0, 0};
     struct perf_result result = {0};
     uint64_t count = session->settings.channels;
 
@@ -211,9 +212,11 @@ struct perf_result perf_lead(struct perf_session *session)
 
     perf_send_number(session->control_fd, ORDER_FILL);
     fill(session);
-    samples.count = 0;
-    for (uint64_t spent_ns = 0; spent_ns < duration_ns; result.operations += count)
+    for (uint64_t spent_ns = 0; spent_ns < duration_ns; result.operations += count) {
+        const double share = (double)(spent_ns + round_ns) / (double)duration_ns;
+        samples.limit = share < 1 ? (size_t)(share * MAX_SAMPLES) : MAX_SAMPLES;
         spent_ns += lead_round(session, count, &samples);
+    }
     perf_send_number(session->control_fd, ORDER_CHECK);
     perf_send_number(session->control_fd, result.operations);
     check(session, result.operations);
@@ -237,11 +240,13 @@ void perf_follow(struct perf_session *session)
             kit_dma_end();
             continue;
         }
+        if (order != ORDER_ROUND && order != ORDER_CHECK)
+            perf_fail(PERF_CANNOT_RUN, "the other side sent an unknown order, %" PRIu64, order);
         const uint64_t count = perf_receive_number(session->control_fd);
         if (order == ORDER_CHECK)
             check(session, count);
         perf_send_number(session->control_fd, 0);
-        if (order != ORDER_ROUND)
+        if (order == ORDER_CHECK)
             return;
         if (session->settings.test == PERF_WRITE_LAT)
             pong(session, count);

@@ -1,5 +1,4 @@
 /* Connecting, and channels side by side. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "abi_names.h"
@@ -121,21 +120,18 @@ void cf_case_unconnected(struct cf_world *w)
 
 bool cf_abandon_on_taken_port(struct cf_world *w)
 {
-    struct sockaddr_storage address;
-
     if (w->desc.commAddr.type != COMM_ADDR_TYPE_IP_V4 && w->desc.commAddr.type != COMM_ADDR_TYPE_IP_V6)
         return false;
     uint16_t port = cf_claim_free_port(&w->port_claims[0]);
-    socklen_t size = cf_socket_address(&w->desc.commAddr, port, &address);
-    int squatter = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int squatter = cf_try_bind(&w->desc.commAddr, port, SOCK_STREAM, false);
     if (squatter < 0)
         return false;
-    bool taken = bind(squatter, (struct sockaddr *)&address, size) == 0 && listen(squatter, 1) == 0;
+    if (listen(squatter, 1) != 0)
+        cf_system_failed("listen on a port");
     cf_hint("another socket was listening on the channel's port");
-    if (taken)
-        abandon_after(w, CF_SERVER, port, 3);
+    abandon_after(w, CF_SERVER, port, 3);
     close(squatter);
-    return taken;
+    return true;
 }
 
 void cf_case_port_taken(struct cf_world *w)
@@ -356,16 +352,11 @@ void cf_case_shared_port(struct cf_world *w)
 
 static bool can_listen(const CommAddr *addr, uint16_t port)
 {
-    struct sockaddr_storage address;
-    socklen_t size = cf_socket_address(addr, port, &address);
-    int probe = socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int probe = cf_try_bind(addr, port, SOCK_STREAM, true);
 
-    if (probe < 0)
-        return false;
-    setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    bool can = bind(probe, (struct sockaddr *)&address, size) == 0;
-    close(probe);
-    return can;
+    if (probe >= 0)
+        close(probe);
+    return probe >= 0;
 }
 
 void cf_case_default_port(struct cf_world *w)
@@ -421,7 +412,9 @@ static void connect_strays(struct cf_world *w)
     cf_fill_random(noise, sizeof(noise), w->plan->seed);
     for (uint32_t i = 2 * cf_list_listeners(listeners, sizes, MAX_LISTENERS); i-- > 0;) {
         int stray = socket(listeners[i / 2].ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (stray < 0 || connect(stray, (struct sockaddr *)&listeners[i / 2], sizes[i / 2]) != 0)
+        if (stray < 0)
+            cf_system_failed("open a socket");
+        if (connect(stray, (struct sockaddr *)&listeners[i / 2], sizes[i / 2]) != 0)
             continue;
         strays++;
         if (i % 2)

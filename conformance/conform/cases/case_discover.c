@@ -39,7 +39,7 @@ static void fill_source(struct cf_world *w)
 
 static bool is_broken(const struct cf_world *w, uint32_t route)
 {
-    return w->facts.broken & CF_BIT(route < CF_BATCH_ROUTE ? route : ABI_CH_BATCH_TRANSFER_ON_THREAD);
+    return w->facts.broken & CF_BIT(cf_route_slot(route));
 }
 
 static bool record(struct cf_world *w, uint32_t route, bool present)
@@ -62,7 +62,6 @@ static bool is_documented(int32_t type, int32_t reduce_op)
 
 static bool accepts(struct cf_world *w, const struct cf_op *op, bool fenced)
 {
-    uint32_t slot = op->route < CF_BATCH_ROUTE ? op->route : ABI_CH_BATCH_TRANSFER_ON_THREAD;
     bool reduces = cf_route_effects(op->route) & ABI_REDUCES;
     int32_t result = cf_try(w, op);
     bool at_fence = result == HCCL_SUCCESS && fenced;
@@ -77,7 +76,8 @@ static bool accepts(struct cf_world *w, const struct cf_op *op, bool fenced)
     if (result == HCCL_SUCCESS || result == HCCL_E_NOT_SUPPORT ||
         (result == HCCL_E_PARA && reduces && !is_documented(op->type, op->reduce_op)))
         return result == HCCL_SUCCESS;
-    cf_fail_in(slot, cf_format("0 or NOT_SUPPORT from %s", cf_describe_op(w, op).text).text, "%s returned %s",
+    cf_fail_in(cf_route_slot(op->route),
+               cf_format("0 or NOT_SUPPORT from %s", cf_describe_op(w, op).text).text, "%s returned %s",
                at_fence ? "the fence after it" : "it", cf_result_text(result).text);
 }
 
@@ -191,9 +191,7 @@ static void share_facts(struct cf_world *w)
         cf_hear_helping(w);
         cf_receive(&w->facts, sizeof(w->facts));
     }
-    uint32_t fence = cf_route(w, ABI_COMPLETES), wait = cf_route(w, ABI_WAITS);
-    w->fence_slot = (enum abi_slot_id)(fence < CF_BATCH_ROUTE ? fence : CF_NO_SLOT);
-    w->wait_slot = (enum abi_slot_id)(wait < CF_BATCH_ROUTE ? wait : CF_NO_SLOT);
+    cf_choose_slots(w);
 }
 
 /* The server calls each wait. One that does not return at once is there, and the client releases it. */

@@ -32,7 +32,7 @@ static int64_t count_entries(const char *path)
     int64_t count = 0;
 
     if (!folder)
-        cf_skip("cannot list %s", path);
+        cf_system_failed("list a folder of /proc/self");
     while (readdir(folder))
         count++;
     closedir(folder);
@@ -59,7 +59,7 @@ static int64_t mapped_bytes(void)
     int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
 
     if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
-        cf_skip("cannot read /proc/self/statm");
+        cf_system_failed("read /proc/self/statm");
     close(fd);
     return strtoll(text, NULL, 10) * sysconf(_SC_PAGESIZE) - heap_bytes(false);
 }

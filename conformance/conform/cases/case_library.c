@@ -103,12 +103,14 @@ static struct section find_section(const struct cf_world *w, uint32_t type)
         cf_skip("the built-in transport is no library of its own");
     int fd = open(w->plan->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) != 0)
-        cf_cannot_run("cannot read %s", w->plan->path);
+        cf_system_failed("read the plugin's file");
     size_t size = (size_t)status.st_size;
     const char *file = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    const Elf64_Ehdr *header = (const void *)file;
+    if (file == MAP_FAILED)
+        cf_system_failed("map the plugin's file");
     close(fd);
-    if (file == MAP_FAILED || header->e_shoff > size || header->e_shoff % 8 != 0 ||
+    const Elf64_Ehdr *header = (const void *)file;
+    if (header->e_shoff > size || header->e_shoff % 8 != 0 ||
         header->e_shnum > (size - header->e_shoff) / sizeof(Elf64_Shdr))
         cf_skip("the file's section headers cannot be read");
     const Elf64_Shdr *sections = (const void *)(file + header->e_shoff);

@@ -313,23 +313,24 @@ void cf_case_no_overtaking(struct cf_world *w)
 void cf_case_poll(struct cf_world *w)
 {
     enum {
-        POLLS = 20,
+        POLLS = 3, /* a busy machine may delay some */
         AT_ONCE_MS = 500
     };
     uint32_t route = cf_signaller(w);
     enum abi_slot_id wait = cf_timed_wait(w);
-    int64_t quickest_ms = INT64_MAX;
     int32_t result;
 
     cf_open_all(w, CF_USUAL_BYTES);
     cf_hint("the wait had timeOut 0");
-    for (uint32_t i = 0; i < POLLS && quickest_ms > AT_ONCE_MS; i++) {
+    for (uint32_t tries = 1;; tries++) {
         int64_t since_ms = cf_now_ms();
         result = cf_try_wait(w, wait, 0, 0, 0);
-        quickest_ms = cf_now_ms() - since_ms;
-        if (result != HCCL_E_TIMEOUT || (i == 2 && quickest_ms > AT_ONCE_MS))
+        int64_t elapsed_ms = cf_now_ms() - since_ms;
+        if (result == HCCL_E_TIMEOUT && elapsed_ms <= AT_ONCE_MS)
+            break;
+        if (result != HCCL_E_TIMEOUT || tries == POLLS)
             cf_fail_in(wait, "TIMEOUT at once", "it returned %s after %ld ms", cf_result_text(result).text,
-                       quickest_ms);
+                       elapsed_ms);
     }
     cf_meet();
     cf_signal(w, route, 0, 0);

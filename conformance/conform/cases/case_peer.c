@@ -212,7 +212,7 @@ void cf_case_no_files(struct cf_world *w)
     DIR *fds = opendir("/proc/self/fd");
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!fds || !maps)
-        cf_skip("/proc is not mounted");
+        cf_system_failed("read /proc/self");
     for (struct dirent *entry; (entry = readdir(fds));) {
         struct sockaddr_un name = {0};
         socklen_t size = sizeof(name) - 1;

@@ -41,11 +41,14 @@ void cf_case_stdout(struct cf_world *w)
     int capture = memfd_create("stdout", MFD_CLOEXEC);
 
     if (capture < 0 || dup2(capture, STDOUT_FILENO) < 0)
-        cf_cannot_run("cannot capture standard output");
+        cf_system_failed("capture standard output");
     load_and_use(w);
     cf_close_all(w);
     fflush(stdout);
-    if (pread(capture, printed, sizeof(printed) - 1, 0) > 0)
+    ssize_t bytes = pread(capture, printed, sizeof(printed) - 1, 0);
+    if (bytes < 0)
+        cf_system_failed("read what it captured");
+    if (bytes > 0)
         cf_fail("nothing on standard output", "\"%s\"", printed);
 }
 

@@ -92,8 +92,9 @@ void cf_case_concurrent(struct cf_world *w)
     uint32_t mover = cf_mover(w), share = 8;
 
     cf_need(!(cf_route_effects(mover) & ABI_SIGNALS), "transfer without a notify");
-    if (w->part == ABI_SIGNALS &&
-        (cf_signaller(w) == CF_ROUTE_COUNT || w->facts.progress == CF_PROGRESS_WAIT))
+    if (w->part == ABI_SIGNALS)
+        cf_signaller(w);
+    if (w->part == ABI_SIGNALS && w->facts.progress == CF_PROGRESS_WAIT)
         cf_skip("transfers stop between the target's waits");
     cf_open_all(w, 4 * CF_MIB);
     cf_hint(w->part ? "four threads were transferring on the channel while a fifth signalled and waited"

@@ -11,39 +11,43 @@ enum {
     CASE_TIMEOUTS = 6
 };
 
-/* Returns how many workers run on this host, or 0. */
+/* Returns how many workers run on this host, or 0 with an errno in `*error`. */
 static uint32_t start(const struct cf_plan *plan, const char *wrap, struct cf_remote *remote,
-                      struct cf_process *processes)
+                      struct cf_process *processes, int *error)
 {
+    uint32_t wanted = remote || (cf_cases[plan->case_index].flags & CF_SOLO) ? 1 : 2, count = 0;
     struct cf_plan server = *plan;
-
     int link[2] = {-1, -1};
-    uint32_t count = 0;
 
     server.side = 1;
-    if (cf_cases[plan->case_index].flags & CF_SOLO)
-        return cf_process_start(&processes[0], plan, -1, wrap);
-    if (remote)
-        link[0] = cf_remote_start(remote, &server);
-    else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) != 0)
-        cf_complain("cannot link two workers: %s", strerror(errno));
-    if (link[0] >= 0 && cf_process_start(&processes[0], plan, link[0], wrap))
-        count = 1;
-    if (count == 1 && !remote) {
-        count = cf_process_start(&processes[1], &server, link[1], wrap) ? 2 : 0;
-        if (count == 0)
-            cf_process_stop(&processes[0], NULL);
+    *error = 0;
+    if (remote && (link[0] = cf_remote_start(remote, &server)) < 0)
+        return 0;
+    if (wanted == 2 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) != 0)
+        *error = errno;
+    while (count < wanted && *error == 0) {
+        *error = cf_process_start(&processes[count], count == 0 ? plan : &server, link[count], wrap);
+        count += *error == 0;
     }
-    close(link[0]);
-    close(link[1]);
+    while (*error != 0 && count > 0)
+        cf_process_stop(&processes[--count], NULL);
+    for (uint32_t i = 0; i < 2; i++) {
+        if (link[i] >= 0)
+            close(link[i]);
+    }
     return count;
+}
+
+static uint32_t case_timeout_s(const struct cf_plan *plan)
+{
+    return CASE_TIMEOUTS * plan->timeout_s + plan->lonely_timeout_s;
 }
 
 /* False if the case outlasted its own deadline, although each call kept to its. */
 static bool await_end(const struct cf_plan *plan, struct cf_process *processes, uint32_t count,
                       struct cf_remote *remote)
 {
-    int64_t left_ms = (CASE_TIMEOUTS * (int64_t)plan->timeout_s + plan->lonely_timeout_s) * 1000;
+    int64_t left_ms = (int64_t)case_timeout_s(plan) * 1000;
     int64_t grace_ms = GRACE_MS;
 
     while (left_ms > 0 && !cf_interrupted()) {
@@ -100,14 +104,18 @@ void cf_run_case(struct cf_plan *plan, const char *wrap, struct cf_remote *remot
     const struct cf_case *test = &cf_cases[plan->case_index];
     struct cf_process processes[2];
     struct cf_outcome sides[2];
+    bool unstarted = false;
+    int error;
 
     if (test->flags & CF_SOLO)
         remote = NULL;
-    uint32_t count = start(plan, wrap, remote, processes);
+    uint32_t count = start(plan, wrap, remote, processes, &error);
     bool in_time = count == 0 || await_end(plan, processes, count, remote);
     /* Before any is killed, which would give the other errors of its own. */
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
         cf_process_describe(&processes[i], &sides[i]);
+        unstarted = unstarted || cf_process_is_unstarted(&processes[i]);
+    }
     if (remote) {
         cf_remote_stop(remote);
         sides[1] = remote->outcome;
@@ -116,17 +124,20 @@ void cf_run_case(struct cf_plan *plan, const char *wrap, struct cf_remote *remot
         cf_process_stop(&processes[i], test->rule == ABI_RULE_LOADS ? plan->path : NULL);
     if (count == 0 || (remote && remote->lost)) {
         *outcome = (struct cf_outcome){.verdict = CF_CANNOT_RUN, .slot = CF_NO_SLOT};
-        outcome->seen =
-            cf_format(remote ? "the connection to the peer was lost" : "no worker could be started");
+        outcome->seen = remote && !error
+                            ? cf_format("the connection to the peer was lost: %s", strerror(-remote->lost))
+                            : cf_format("cannot start a worker: %s", strerror(error));
         return;
     }
     merge(outcome, sides, count + (remote != NULL));
     if (!in_time && !cf_is_failure(outcome->verdict)) {
-        outcome->verdict = CF_HUNG;
+        outcome->verdict = unstarted ? CF_CANNOT_RUN : CF_HUNG;
         outcome->slot = CF_NO_SLOT;
-        outcome->expected =
-            cf_format("the case ends within %u s", CASE_TIMEOUTS * plan->timeout_s + plan->lonely_timeout_s);
-        outcome->seen = cf_format("it was still running; raise --timeout if the plugin is only slow");
+        outcome->expected = cf_format("the case ends within %u s", case_timeout_s(plan));
+        outcome->seen = unstarted
+                            ? cf_format("a worker had not started after %u s%s", case_timeout_s(plan),
+                                        wrap ? "; check that the --wrap command runs its arguments" : "")
+                            : cf_format("it was still running; raise --timeout if the plugin is only slow");
     }
     if (test->flags & CF_GATE)
         plan->facts = outcome->facts;

@@ -11,9 +11,7 @@
 enum {
     USUAL_TIMEOUT_S = 10,
     WRAPPED_TIMEOUT_S = 120,
-    MAX_TIMEOUT_S = 86400,
     USUAL_JOBS = 4,
-    MAX_JOBS = 64,
     BUDGET_MS = 1200
 };
 
@@ -41,7 +39,7 @@ static const char usage[] =
     "  --peer HOST[:PORT]   run against hcomm-conform --serve on that host\n"
     "  --help, --version\n"
     "\n"
-    "Exit status: 0 it conforms, 1 it does not, 2 misuse, no usable device or a missing library.\n";
+    "Exit status: 0 it conforms, 1 it does not, 2 no verdict: misuse, no device, or the suite failed.\n";
 
 bool cf_complain(const char *format, ...)
 {
@@ -55,7 +53,7 @@ bool cf_complain(const char *format, ...)
     return false;
 }
 
-struct cf_text cf_shell_word(const char *word)
+static struct cf_text shell_word(const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
     struct cf_text quoted = {"'"};
@@ -113,11 +111,11 @@ static bool take_option(struct cf_options *options, int letter, const char *name
         plan->protocol = (int32_t)number;
         break;
     case 't':
-        valid = read_number(name, value, 1, MAX_TIMEOUT_S, &number);
+        valid = read_number(name, value, 1, CF_MAX_TIMEOUT_S, &number);
         plan->timeout_s = plan->lonely_timeout_s = (uint32_t)number;
         break;
     case 'j':
-        valid = read_number(name, value, 1, MAX_JOBS, &number);
+        valid = read_number(name, value, 1, CF_MAX_JOBS, &number);
         options->jobs = (uint32_t)number;
         break;
     case 'r':
@@ -234,14 +232,14 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
             return false;
         if (strchr("satfwP", letter))
             cf_append(&kept, "", " --%s%s%s", known[index].name, optarg ? " " : "",
-                      optarg ? cf_shell_word(value).text : "");
+                      optarg ? shell_word(value).text : "");
     }
     if (optind < argc && (options->plugin || optind + 1 < argc))
         return cf_complain("test one plugin at a time");
     if (optind < argc)
         options->plugin = argv[optind];
-    options->repeat = cf_shell_word(argv[0]);
+    options->repeat = shell_word(argv[0]);
     cf_append(&options->repeat, "", "%s%s%s", options->plugin ? " " : "",
-              options->plugin ? cf_shell_word(options->plugin).text : "", kept.text);
+              options->plugin ? shell_word(options->plugin).text : "", kept.text);
     return complete(options, in_group);
 }

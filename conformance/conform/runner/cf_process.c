@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cf_runner.h"
+#include "control.h"
 
 #define EXACT_HEAP "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"
 
@@ -26,6 +27,7 @@ static bool adopts_orphans;
 static void note_interruption(int signal_number)
 {
     interruption = signal_number;
+    control_interrupt();
 }
 
 bool cf_interrupted(void)
@@ -111,6 +113,20 @@ static char **environment_with(const char *variable)
     return made;
 }
 
+/* `fds` are the output, the board and the link. They are above the numbers that they are about to take. */
+static int place_descriptors(posix_spawn_file_actions_t *actions, const int fds[3])
+{
+    const int moves[][2] = {{fds[0], STDOUT_FILENO},
+                            {fds[0], STDERR_FILENO},
+                            {fds[1], CF_BOARD_FD},
+                            {fds[2] >= 0 ? fds[2] : STDIN_FILENO, CF_LINK_FD}};
+    int error = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+
+    for (uint32_t i = 0; i < CF_COUNT(moves) && error == 0; i++)
+        error = posix_spawn_file_actions_adddup2(actions, moves[i][0], moves[i][1]);
+    return error;
+}
+
 static int spawn(struct cf_process *process, const int fds[3], const char *wrap, bool exact_heap)
 {
     char *script = NULL, **environment = exact_heap ? environment_with(EXACT_HEAP) : NULL;
@@ -118,7 +134,7 @@ static int spawn(struct cf_process *process, const int fds[3], const char *wrap,
     posix_spawnattr_t attributes;
     sigset_t all, none;
 
-    if (wrap && asprintf(&script, "%s \"$@\"", wrap) < 0) {
+    if ((exact_heap && !environment) || (wrap && asprintf(&script, "%s \"$@\"", wrap) < 0)) {
         free(environment);
         return ENOMEM;
     }
@@ -132,12 +148,9 @@ static int spawn(struct cf_process *process, const int fds[3], const char *wrap,
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, fds[0], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fds[0], STDERR_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fds[1], CF_BOARD_FD);
-    posix_spawn_file_actions_adddup2(&actions, fds[2] >= 0 ? fds[2] : STDIN_FILENO, CF_LINK_FD);
-    int error = posix_spawn(&process->pid, arguments[0], &actions, &attributes, (char *const *)arguments,
+    int error = place_descriptors(&actions, fds);
+    if (error == 0)
+        error = posix_spawn(&process->pid, arguments[0], &actions, &attributes, (char *const *)arguments,
                             environment ? environment : environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -146,39 +159,41 @@ static int spawn(struct cf_process *process, const int fds[3], const char *wrap,
     return error;
 }
 
-bool cf_process_start(struct cf_process *process, const struct cf_plan *plan, int link, const char *wrap)
+static void close_all(const int *fds, uint32_t count)
 {
-    int board = memfd_create("hcomm-conform", MFD_CLOEXEC), output[2] = {-1, -1};
-    void *mapped = MAP_FAILED;
-
-    *process =
-        (struct cf_process){.side = plan->side, .wrapped = wrap != NULL, .hung_caller = -1, .output = -1};
-    if (board >= 0 && ftruncate(board, sizeof(*process->board)) == 0 && pipe2(output, O_CLOEXEC) == 0)
-        mapped = mmap(NULL, sizeof(*process->board), PROT_READ | PROT_WRITE, MAP_SHARED, board, 0);
-    int error = errno;
-    if (mapped != MAP_FAILED) {
-        /* Above the numbers that they are about to take. */
-        int fds[3] = {output[1], board, link};
-        for (uint32_t i = 0; i < CF_COUNT(fds); i++)
-            fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, CF_LINK_FD + 1);
-        process->board = mapped;
-        process->board->plan = *plan;
-        error = spawn(process, fds, wrap, cf_cases[plan->case_index].flags & CF_EXACT_HEAP);
-        for (uint32_t i = 0; i < CF_COUNT(fds); i++)
+    for (uint32_t i = 0; i < count; i++) {
+        if (fds[i] >= 0)
             close(fds[i]);
     }
-    close(board);
-    close(output[1]);
-    if (mapped != MAP_FAILED && error == 0) {
-        fcntl(output[0], F_SETFL, O_NONBLOCK);
-        process->output = output[0];
-        return true;
+}
+
+int cf_process_start(struct cf_process *process, const struct cf_plan *plan, int link, const char *wrap)
+{
+    int board = memfd_create("hcomm-conform", MFD_CLOEXEC), output[2] = {-1, -1}, lifted[3] = {-1, -1, -1};
+    void *mapped = MAP_FAILED;
+
+    if (board >= 0 && ftruncate(board, sizeof(*process->board)) == 0 && pipe2(output, O_CLOEXEC) == 0 &&
+        fcntl(output[0], F_SETFL, O_NONBLOCK) == 0)
+        mapped = mmap(NULL, sizeof(*process->board), PROT_READ | PROT_WRITE, MAP_SHARED, board, 0);
+    int error = mapped == MAP_FAILED ? errno : 0;
+    const int given[3] = {output[1], board, link};
+    for (uint32_t i = 0; i < CF_COUNT(given) && given[i] >= 0 && error == 0; i++) {
+        lifted[i] = fcntl(given[i], F_DUPFD_CLOEXEC, CF_LINK_FD + 1);
+        error = lifted[i] < 0 ? errno : 0;
     }
-    if (mapped != MAP_FAILED)
+    *process = (struct cf_process){
+        .board = mapped, .output = output[0], .side = plan->side, .wrapped = wrap != NULL, .hung_caller = -1};
+    if (mapped != MAP_FAILED && error == 0) {
+        process->board->plan = *plan;
+        error = spawn(process, lifted, wrap, cf_cases[plan->case_index].flags & CF_EXACT_HEAP);
+    }
+    close_all(lifted, CF_COUNT(lifted));
+    close_all(given, 2);
+    if (error != 0 && mapped != MAP_FAILED)
         munmap(mapped, sizeof(*process->board));
-    close(output[0]);
-    process->board = NULL;
-    return cf_complain("cannot start a worker: %s", strerror(error));
+    if (error != 0)
+        close_all(output, 1);
+    return error;
 }
 
 /* Keeps the end of what the worker prints. A wrapper's user wants all of it. */
@@ -249,9 +264,10 @@ int64_t cf_processes_watch(struct cf_process *processes, uint32_t count, int als
     return elapsed_ms;
 }
 
-static bool never_started(const struct cf_process *process)
+bool cf_process_is_unstarted(const struct cf_process *process)
 {
-    return process->wrapped && atomic_load(&process->board->calls[0].serial) == 0;
+    return atomic_load(&process->board->calls[0].serial) == 0 &&
+           atomic_load(&process->board->verdict) == CF_RUNNING;
 }
 
 enum cf_verdict cf_process_verdict(const struct cf_process *process)
@@ -266,7 +282,7 @@ enum cf_verdict cf_process_verdict(const struct cf_process *process)
         (process->end.si_status == 0 || process->board->debugged))
         return CF_PASSED;
     if (process->exited)
-        return verdict == CF_RUNNING && never_started(process) ? CF_CANNOT_RUN : CF_CRASHED;
+        return cf_process_is_unstarted(process) ? CF_CANNOT_RUN : CF_CRASHED;
     if (process->hung_caller >= 0)
         return process->board->calls[process->hung_caller].may_block ? CF_SKIPPED : CF_HUNG;
     return CF_RUNNING;
@@ -325,9 +341,13 @@ static void describe_end(const struct cf_process *process, struct cf_outcome *ou
         cf_append(&outcome->seen, " ", "during %s", outcome->call.text);
     else
         cf_append(&outcome->seen, " ", "between calls, probably in one of the plugin's threads");
-    if (outcome->verdict == CF_CANNOT_RUN)
-        outcome->seen =
-            cf_format("the --wrap command ended, with status %d, without running the worker", end->si_status);
+    if (outcome->verdict != CF_CANNOT_RUN)
+        return;
+    struct cf_text how =
+        outcome->signal ? signal_name(end->si_status) : cf_format("status %d", end->si_status);
+    outcome->seen = process->wrapped
+                        ? cf_format("the --wrap command ended, with %s, without running the worker", how.text)
+                        : cf_format("a worker ended, with %s, before it had loaded the plugin", how.text);
 }
 
 void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome)

@@ -15,6 +15,33 @@ static json_t *text_or_null(const char *text, size_t size)
 
 #define FIELD(array) text_or_null(array, sizeof(array))
 
+/* Takes both over. If either is NULL, or memory runs out, so is the result: a report is whole or absent. */
+static json_t *with(json_t *parent, const char *key, json_t *value)
+{
+    if ((key ? json_object_set_new(parent, key, value) : json_array_append_new(parent, value)) == 0)
+        return parent;
+    json_decref(parent);
+    return NULL;
+}
+
+static json_t *json_failure(const struct cf_report *report, const struct cf_protocol_report *protocol,
+                            enum abi_rule_id id)
+{
+    const struct cf_outcome *outcome = &protocol->results[id].outcome;
+    const char *kind = outcome->verdict == CF_HUNG     ? "hang"
+                       : outcome->verdict == CF_FAILED ? "wrong"
+                       : outcome->signal               ? "crash"
+                                                       : "exit";
+
+    return json_pack("{ss ss so so so so so ss ss ss ss ss}", "kind", kind, "end",
+                     outcome->side ? "server" : "client", "slot", FIELD(outcome->call.text), "signal",
+                     outcome->signal ? json_integer(outcome->signal) : json_null(), "expected",
+                     FIELD(outcome->expected.text), "seen", FIELD(outcome->seen.text), "context",
+                     FIELD(outcome->hint.text), "printed", outcome->output.text, "requires",
+                     abi_rules[id].requirement, "source", abi_rules[id].source, "fix", cf_advice(id, outcome),
+                     "repeat", cf_repeat_command(report, protocol, id).text);
+}
+
 static json_t *json_result(const struct cf_report *report, const struct cf_protocol_report *protocol,
                            enum abi_rule_id id)
 {
@@ -26,25 +53,10 @@ static json_t *json_result(const struct cf_report *report, const struct cf_proto
                              (double)result->duration_ms / 1000);
 
     if (outcome->note.text[0])
-        json_object_set_new(made, "note", FIELD(outcome->note.text));
-    if (cf_is_failure(outcome->verdict)) {
-        const char *kind = outcome->verdict == CF_HUNG     ? "hang"
-                           : outcome->verdict == CF_FAILED ? "wrong"
-                           : outcome->signal               ? "crash"
-                                                           : "exit";
-        json_object_set_new(made, "failure",
-                            json_pack("{ss ss so so so so so ss ss ss ss ss}", "kind", kind, "end",
-                                      outcome->side ? "server" : "client", "slot", FIELD(outcome->call.text),
-                                      "signal", outcome->signal ? json_integer(outcome->signal) : json_null(),
-                                      "expected", FIELD(outcome->expected.text), "seen",
-                                      FIELD(outcome->seen.text), "context", FIELD(outcome->hint.text),
-                                      "printed", outcome->output.text, "requires", rule->requirement,
-                                      "source", rule->source, "fix", cf_advice(id, outcome), "repeat",
-                                      cf_repeat_command(report, protocol, id).text));
-    } else if (outcome->verdict != CF_PASSED) {
-        json_object_set_new(made, "reason", FIELD(outcome->seen.text));
-    }
-    return made;
+        made = with(made, "note", FIELD(outcome->note.text));
+    if (cf_is_failure(outcome->verdict))
+        return with(made, "failure", json_failure(report, protocol, id));
+    return outcome->verdict == CF_PASSED ? made : with(made, "reason", FIELD(outcome->seen.text));
 }
 
 static json_t *json_protocol(const struct cf_report *report, const struct cf_protocol_report *protocol)
@@ -54,10 +66,10 @@ static json_t *json_protocol(const struct cf_report *report, const struct cf_pro
     struct cf_text name;
 
     for (uint32_t cursor = 0; cf_next_absent(&protocol->facts, &cursor, &name);)
-        json_array_append_new(absent, json_string(name.text));
+        absent = with(absent, NULL, json_string(name.text));
     for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
         if (cf_is_reported(rule))
-            json_array_append_new(rules, json_result(report, protocol, rule));
+            rules = with(rules, NULL, json_result(report, protocol, rule));
     }
     return json_pack("{so so si si si si so so}", "protocol",
                      protocol->protocol >= 0 ? json_integer(protocol->protocol) : json_null(), "device",
@@ -72,7 +84,7 @@ bool cf_write_json(FILE *file, const struct cf_report *report)
     json_t *protocols = json_array();
 
     for (uint32_t i = 0; i < report->protocol_count; i++)
-        json_array_append_new(protocols, json_protocol(report, &report->protocols[i]));
+        protocols = with(protocols, NULL, json_protocol(report, &report->protocols[i]));
     json_t *root =
         json_pack("{si ss ss ss sI sf s{so so so so} so}", "format_version", FORMAT_VERSION, "suite_version",
                   HCOMM_NIC_VERSION_STRING, "verdict", cf_verdict_name(report), "level",
@@ -103,14 +115,30 @@ static void put_property(FILE *file, const char *name, const char *value)
     fputs("\"/>\n", file);
 }
 
-static void put_test(FILE *file, const struct cf_report *report, const struct cf_protocol_report *protocol,
+static bool put_failure(FILE *file, const struct cf_report *report, const struct cf_protocol_report *protocol,
+                        enum abi_rule_id rule)
+{
+    char *details = NULL;
+    size_t details_bytes;
+    FILE *memory = open_memstream(&details, &details_bytes);
+
+    if (!memory)
+        return false;
+    cf_print_failure(memory, report, protocol, rule);
+    bool whole = !ferror(memory);
+    whole = fclose(memory) == 0 && whole && details;
+    if (whole)
+        put_xml(file, details);
+    free(details);
+    return whole;
+}
+
+static bool put_test(FILE *file, const struct cf_report *report, const struct cf_protocol_report *protocol,
                      enum abi_rule_id rule)
 {
     const struct cf_result *result = &protocol->results[rule];
     uint32_t verdict = result->outcome.verdict;
     const char *element = cf_is_failure(verdict) ? "failure" : verdict == CF_SKIPPED ? "skipped" : "error";
-    char *details = NULL;
-    size_t details_bytes;
 
     fprintf(file, "    <testcase classname=\"protocol_%d\" name=\"%s ", protocol->protocol,
             abi_rules[rule].id);
@@ -118,18 +146,13 @@ static void put_test(FILE *file, const struct cf_report *report, const struct cf
     fprintf(file, "\" time=\"%.3f\"%s>\n", (double)result->duration_ms / 1000,
             verdict == CF_PASSED ? "/" : "");
     if (verdict == CF_PASSED)
-        return;
+        return true;
     fprintf(file, "      <%s message=\"", element);
     put_xml(file, result->outcome.seen.text);
     fputs("\">", file);
-    FILE *memory = cf_is_failure(verdict) ? open_memstream(&details, &details_bytes) : NULL;
-    if (memory) {
-        cf_print_failure(memory, report, protocol, rule);
-        if (fclose(memory) == 0)
-            put_xml(file, details);
-        free(details);
-    }
-    fprintf(file, "</%s>\n    </testcase>\n", element);
+    if (cf_is_failure(verdict) && !put_failure(file, report, protocol, rule))
+        return false;
+    return fprintf(file, "</%s>\n    </testcase>\n", element) > 0;
 }
 
 bool cf_write_junit(FILE *file, const struct cf_report *report)
@@ -162,8 +185,8 @@ bool cf_write_junit(FILE *file, const struct cf_report *report)
             put_property(file, "absent", name.text);
         fputs("    </properties>\n", file);
         for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
-            if (cf_is_reported(rule))
-                put_test(file, report, protocol, rule);
+            if (cf_is_reported(rule) && !put_test(file, report, protocol, rule))
+                return false;
         }
         fputs("  </testsuite>\n", file);
     }

@@ -14,6 +14,11 @@ enum {
     CF_EXIT_MISUSE
 };
 
+enum {
+    CF_MAX_TIMEOUT_S = 86400,
+    CF_MAX_JOBS = 64
+};
+
 struct cf_options {
     const char *plugin, *wrap, *peer, *listen, *json, *junit;
     struct cf_plan plan; /* what all cases share */
@@ -25,7 +30,6 @@ struct cf_options {
 
 /* Returns false when the program should end with `*status`. */
 bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *status);
-struct cf_text cf_shell_word(const char *word);
 
 /* Prints a line on stderr, and returns false. */
 bool cf_complain(const char *format, ...) CF_PRINTF(1);
@@ -59,13 +63,16 @@ bool cf_processes_init(void);
 void cf_processes_finish(void);
 bool cf_interrupted(void);
 
-/* `link` stays the caller's to close, and is -1 for a case of one worker. */
-bool cf_process_start(struct cf_process *process, const struct cf_plan *plan, int link, const char *wrap);
+/* `link` stays the caller's to close, and is -1 for a case of one worker. Returns 0 or an errno. */
+int cf_process_start(struct cf_process *process, const struct cf_plan *plan, int link, const char *wrap);
 
 /* Waits a little for any of the processes or for `also`, a descriptor or -1. Returns the time that counts
  * against deadlines, which leaves out any long stall of the runner itself. */
 int64_t cf_processes_watch(struct cf_process *processes, uint32_t count, int also, bool *also_ready);
 enum cf_verdict cf_process_verdict(const struct cf_process *process);
+
+/* Whether the worker has yet to call the plugin, which is then not to blame for anything. */
+bool cf_process_is_unstarted(const struct cf_process *process);
 void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome);
 
 /* Kills it and all it started. `path` gets the plugin's file, and may be NULL. */
@@ -79,7 +86,8 @@ void cf_outcome_clean(struct cf_outcome *outcome);
 struct cf_remote {
     int control;
     uint64_t token;
-    bool has_outcome, lost;
+    bool has_outcome;
+    int lost; /* 0, or the negative errno that ended the connection */
     struct cf_outcome outcome;
     char sha256[65];
 };

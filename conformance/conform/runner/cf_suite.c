@@ -5,7 +5,6 @@
 #include "cf_runner.h"
 
 enum {
-    MAX_JOBS = 64,
     MAX_GATE_REPEATS = 8,
     MAX_GATE_HANGS = 3,
     /* Once failures have used up this many timeouts, the remaining cases are not started. */
@@ -105,7 +104,8 @@ static void attempt(struct suite *suite, struct cf_plan *plan, struct cf_outcome
     pthread_mutex_unlock(&suite->lock);
 }
 
-/* Tries the milder variants after a doubtful failure. The first failure stands unless one gets further. */
+/* Tries the milder variants after a doubtful failure. The first failure stands unless one gets further,
+ * or could not be tried. */
 static void attempt_variants(struct suite *suite, struct cf_plan *plan, struct cf_outcome *outcome)
 {
     struct cf_outcome next;
@@ -119,13 +119,13 @@ static void attempt_variants(struct suite *suite, struct cf_plan *plan, struct c
         if (next.verdict == CF_PASSED && !next.note.text[0])
             next.note = cf_format("passed in a milder form, after it first expected: %.400s; and saw: %.400s",
                                   outcome->expected.text, outcome->seen.text);
-        if (next.verdict == CF_PASSED || (cf_is_failure(next.verdict) && !next.doubtful))
+        if (next.verdict == CF_PASSED || next.verdict == CF_CANNOT_RUN ||
+            (cf_is_failure(next.verdict) && !next.doubtful))
             *outcome = next;
     }
 }
 
-/* The slots to leave out after this failure. One hang stands for its siblings, since each would cost as much.
- */
+/* The slots to leave out after this failure. One hang stands for its siblings, which would cost as much. */
 static uint64_t slots_to_avoid(const struct cf_outcome *outcome)
 {
     uint64_t slots = 0;
@@ -210,14 +210,14 @@ static void *run_jobs(void *argument)
  * tried again alone. */
 static void run_rules(struct suite *suite)
 {
-    pthread_t threads[MAX_JOBS];
+    pthread_t threads[CF_MAX_JOBS];
     uint32_t wanted = 0, started = 0;
 
     for (uint32_t i = 0; i < cf_case_count; i++)
         wanted += !(cf_cases[i].flags & CF_GATE) && is_wanted(suite->options, i);
     suite->doubts = calloc(cf_case_count, sizeof(*suite->doubts));
     suite->overlapping = suite->doubts && suite->options->jobs > 1 && wanted > 1;
-    while (suite->overlapping && started + 1 < suite->options->jobs && started < MAX_JOBS &&
+    while (suite->overlapping && started + 1 < suite->options->jobs &&
            pthread_create(&threads[started], NULL, run_jobs, suite) == 0)
         started++;
     run_jobs(suite);

@@ -21,54 +21,95 @@ static bool find_plugin(struct cf_options *options)
     return S_ISREG(status.st_mode) || cf_complain("%s is not a file; name the plugin's .so", options->plugin);
 }
 
-/* From coreutils, which spares vendors a library. The digest stays empty if that fails. */
-static void hash_file(const char *path, char digest[65])
+/* Returns 0 or an errno. */
+static int start_sha256sum(const char *path, int output, pid_t *pid)
 {
     const char *arguments[] = {"sha256sum", NULL};
     posix_spawn_file_actions_t actions;
+
+    posix_spawn_file_actions_init(&actions);
+    int error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, path, O_RDONLY, 0);
+    if (error == 0)
+        error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    if (error == 0 && posix_spawnp(pid, arguments[0], &actions, NULL, (char *const *)arguments, environ) != 0)
+        error = posix_spawn(pid, "/usr/bin/sha256sum", &actions, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+/* From coreutils, which spares vendors a library. The digest stays empty if that fails. */
+static void hash_file(const char *path, char digest[65])
+{
     int output[2], status = -1;
     char line[128] = "";
-    pid_t pid;
+    pid_t pid = 0;
+    int error = pipe2(output, O_CLOEXEC) == 0 ? 0 : errno;
 
-    if (pipe2(output, O_CLOEXEC) != 0)
-        return;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, path, O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
-    bool started =
-        posix_spawnp(&pid, arguments[0], &actions, NULL, (char *const *)arguments, environ) == 0 ||
-        posix_spawn(&pid, "/usr/bin/sha256sum", &actions, NULL, (char *const *)arguments, environ) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    close(output[1]);
-    if (started && waitpid(pid, &status, 0) == pid && status == 0 &&
-        read(output[0], line, sizeof(line) - 1) > 0 && strspn(line, "0123456789abcdef") == 64)
+    if (error == 0) {
+        error = start_sha256sum(path, output[1], &pid);
+        close(output[1]);
+        if (error == 0 && (waitpid(pid, &status, 0) != pid || read(output[0], line, sizeof(line) - 1) < 0))
+            error = errno;
+        close(output[0]);
+    }
+    if (status == 0 && strspn(line, "0123456789abcdef") == 64)
         memcpy(digest, line, 64);
     else
-        cf_complain("sha256sum failed, so the report has no digest; it is part of coreutils");
-    close(output[0]);
+        cf_complain("the report has no digest, since sha256sum (of coreutils) failed%s%s", error ? ": " : "",
+                    error ? strerror(error) : "");
 }
+
+struct report_file {
+    const char *path; /* or NULL */
+    bool (*write_format)(FILE *, const struct cf_report *);
+    FILE *file;
+    bool unfinished; /* it has been emptied, and is not yet whole */
+};
 
 /* Before the run, so that a bad path costs nothing and an old report cannot pass for a new one. */
-static bool open_report(const struct cf_options *options, const char *path, FILE **file)
+static bool open_report(const struct cf_options *options, struct report_file *out)
 {
-    char resolved[PATH_MAX];
+    struct stat existing, plugin;
 
-    if (!path)
+    if (!out->path)
         return true;
-    if (realpath(path, resolved) && strcmp(resolved, options->plan.path) == 0)
-        return cf_complain("%s is the plugin; name another file for the report", path);
-    *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "we");
-    return *file || cf_complain("cannot write %s: %s", path, strerror(errno));
+    if (strcmp(out->path, "-") == 0) {
+        out->file = stdout;
+        return true;
+    }
+    if (stat(out->path, &existing) != 0) {
+        if (errno != ENOENT)
+            return cf_complain("cannot write %s: %s", out->path, strerror(errno));
+    } else if (options->plugin && (stat(options->plan.path, &plugin) != 0 ||
+                                   (existing.st_dev == plugin.st_dev && existing.st_ino == plugin.st_ino))) {
+        return cf_complain("%s is the plugin; name another file for the report", out->path);
+    }
+    out->file = fopen(out->path, "we");
+    out->unfinished = out->file != NULL;
+    return out->file || cf_complain("cannot write %s: %s", out->path, strerror(errno));
 }
 
-static bool write_report(const struct cf_report *report, const char *path, FILE *file,
-                         bool (*write_format)(FILE *, const struct cf_report *))
+static bool write_report(const struct cf_report *report, struct report_file *out)
 {
-    if (!file)
+    if (!out->file)
         return true;
-    bool written = write_format(file, report) && !ferror(file);
-    return ((file == stdout ? fflush(file) : fclose(file)) == 0 && written) ||
-           cf_complain("cannot write %s: %s", path, strerror(errno));
+    int error = out->write_format(out->file, report) && !ferror(out->file) ? 0 : errno ? errno : EIO;
+    if (out->file != stdout && fclose(out->file) != 0 && error == 0)
+        error = errno;
+    out->file = NULL;
+    out->unfinished = out->unfinished && error != 0;
+    return error == 0 || cf_complain("cannot write %s: %s", out->path, strerror(error));
+}
+
+/* An empty file, or half of a report, would only mislead whatever reads it. */
+static void discard_if_unfinished(const struct report_file *out)
+{
+    struct stat status;
+
+    if (out->file && out->file != stdout)
+        fclose(out->file);
+    if (out->unfinished && lstat(out->path, &status) == 0 && S_ISREG(status.st_mode))
+        unlink(out->path);
 }
 
 static bool claims_protocol(const struct cf_plan *plan)
@@ -83,14 +124,13 @@ static bool claims_protocol(const struct cf_plan *plan)
     return cf_complain("the plugin does not claim protocol %d, only %s", plan->protocol, claimed.text);
 }
 
-static int run(struct cf_options *options)
+static int run(struct cf_options *options, struct report_file *json, struct report_file *junit)
 {
     static struct cf_report report;
     static struct cf_remote remote;
-    static FILE *json, *junit;
     int64_t since_ms = cf_now_ms();
 
-    if (!open_report(options, options->json, &json) || !open_report(options, options->junit, &junit))
+    if (!open_report(options, json) || !open_report(options, junit))
         return CF_EXIT_MISUSE;
     report.options = options;
     cf_examine_library(options, &report);
@@ -110,26 +150,39 @@ static int run(struct cf_options *options)
     report.duration_ms = cf_now_ms() - since_ms;
     if (two_hosts)
         cf_remote_close(&remote, cf_exit_status(&report));
-    if (json != stdout && junit != stdout)
+    if (json->file != stdout && junit->file != stdout)
         cf_print_report(&report);
-    bool written = write_report(&report, options->json, json, cf_write_json);
-    written = write_report(&report, options->junit, junit, cf_write_junit) && written;
+    bool written = write_report(&report, json);
+    written = write_report(&report, junit) && written;
     return written ? cf_exit_status(&report) : CF_EXIT_MISUSE;
+}
+
+static int flush_stdout(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    cf_complain("cannot write to standard output: %s", strerror(errno));
+    return CF_EXIT_MISUSE;
 }
 
 int main(int argc, char **argv)
 {
     static struct cf_options options;
+    static struct report_file json = {.write_format = cf_write_json},
+                              junit = {.write_format = cf_write_junit};
     int status;
 
     if (argc == 2 && strcmp(argv[1], CF_WORKER_ARGUMENT) == 0)
         return cf_worker_main();
     if (!cf_parse_options(argc, argv, &options, &status))
-        return status;
+        return flush_stdout(status);
     if (!find_plugin(&options) || !cf_processes_init())
         return CF_EXIT_MISUSE;
-    status = run(&options);
-    fflush(stdout);
+    json.path = options.json;
+    junit.path = options.junit;
+    status = flush_stdout(run(&options, &json, &junit));
+    discard_if_unfinished(&json);
+    discard_if_unfinished(&junit);
     cf_processes_finish();
     return status;
 }

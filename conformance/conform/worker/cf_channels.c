@@ -130,9 +130,8 @@ void cf_join_channel(struct cf_world *w, uint32_t index)
         w->facts.connect_blocks |= !heard;
     }
     cf_make_channel(w, index);
-    if (w->side == CF_SERVER) {
+    if (w->side == CF_SERVER)
         cf_send(&(uint8_t){cf_poll_ready(w, index, cf_now_ms())}, 1);
-    }
     cf_await_ready(w, index);
     if (w->side == CF_CLIENT) {
         uint8_t ready_at_once;

@@ -14,6 +14,8 @@ static void move_bytes(uint8_t *at, size_t bytes, bool sending)
         if (done < 0 && (errno == EBADF || errno == ENOTSOCK))
             cf_fail("the plugin closes only its own file descriptors", "it closed descriptor %d, the suite's",
                     CF_LINK_FD);
+        if (done < 0 && errno != EPIPE && errno != ECONNRESET)
+            cf_system_failed("use the link between its workers");
         if (done <= 0)
             cf_abandon();
         at += done;
@@ -34,8 +36,11 @@ void cf_receive(void *data, size_t bytes)
 bool cf_link_ready(int timeout_ms)
 {
     struct pollfd link = {CF_LINK_FD, POLLIN, 0};
+    int ready = poll(&link, 1, timeout_ms);
 
-    return poll(&link, 1, timeout_ms) > 0;
+    if (ready < 0 && errno != EINTR)
+        cf_system_failed("watch the link between its workers");
+    return ready > 0;
 }
 
 void cf_swap(const void *mine, void *theirs, size_t bytes)

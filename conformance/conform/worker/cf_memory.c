@@ -49,7 +49,7 @@ int32_t cf_export(const struct cf_world *w, void *handle, struct cf_blob *blob)
                    "it returned 0 with desc %p and descLen %u, so no peer can reach the memory", desc,
                    blob->bytes);
     if (blob->bytes > sizeof(blob->data))
-        cf_cannot_run("memoryExport gave %u bytes, and the suite takes at most %zu", blob->bytes,
+        cf_cannot_run("memoryExport gave %u bytes, and the suite's limit is %zu", blob->bytes,
                       sizeof(blob->data));
     cf_enter("the copy of memoryExport's descriptor");
     memcpy(blob->data, desc, blob->bytes);

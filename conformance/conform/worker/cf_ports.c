@@ -1,6 +1,7 @@
 /* Free ports, and this process's listeners. */
 #include <arpa/inet.h>
 #include <dirent.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/un.h>
@@ -13,6 +14,7 @@ enum {
     FIRST_PORT = 12000,
     PORT_COUNT = 20000
 };
+
 enum {
     MAX_SEEN_FD = 4096
 };
@@ -23,14 +25,25 @@ static bool is_listening(int fd)
 {
     int listening = 0;
 
-    return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof(listening)}) == 0 &&
-           listening;
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof(listening)}) != 0 &&
+        (errno == ENOMEM || errno == ENOBUFS))
+        cf_system_failed("examine a socket");
+    return listening;
+}
+
+static DIR *open_fds(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+
+    if (!folder)
+        cf_system_failed("list /proc/self/fd");
+    return folder;
 }
 
 /* Returns each open descriptor that could be a plugin's in turn, then -1. */
 static int next_fd(DIR *folder)
 {
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+    for (struct dirent *entry; (entry = readdir(folder));) {
         long fd = strtol(entry->d_name, NULL, 10);
         if (fd > STDERR_FILENO && fd < MAX_SEEN_FD && !inherited[fd])
             return (int)fd;
@@ -40,12 +53,11 @@ static int next_fd(DIR *folder)
 
 void cf_ignore_inherited_listeners(void)
 {
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *folder = open_fds();
 
     for (int fd; (fd = next_fd(folder)) >= 0;)
         inherited[fd] = is_listening(fd);
-    if (folder)
-        closedir(folder);
+    closedir(folder);
 }
 
 int cf_claim_port(uint16_t port)
@@ -54,24 +66,40 @@ int cf_claim_port(uint16_t port)
     int claim = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
     snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "hcomm-conform-port-%u", port);
-    if (claim >= 0 && bind(claim, (struct sockaddr *)&name, sizeof(name)) != 0) {
-        close(claim);
-        return -1;
-    }
-    return claim;
+    if (claim >= 0 && bind(claim, (struct sockaddr *)&name, sizeof(name)) == 0)
+        return claim;
+    if (claim < 0 || errno != EADDRINUSE)
+        cf_system_failed("claim a port");
+    close(claim);
+    return -1;
 }
 
-static bool is_unused(int family, int type, uint16_t port)
+int cf_try_bind(const CommAddr *addr, uint16_t port, int type, bool reusing)
 {
-    struct sockaddr_storage any;
-    CommAddr addr = {.type = family == AF_INET ? COMM_ADDR_TYPE_IP_V4 : COMM_ADDR_TYPE_IP_V6};
-    int probe = socket(family, type | SOCK_CLOEXEC, 0);
+    struct sockaddr_storage address;
+    socklen_t size = cf_socket_address(addr, port, &address);
+    int fd = socket(address.ss_family, type | SOCK_CLOEXEC, 0);
+
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){reusing}, sizeof(int)) == 0 &&
+        bind(fd, (struct sockaddr *)&address, size) == 0)
+        return fd;
+    int error = errno;
+    if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS)
+        cf_system_failed("bind a socket");
+    if (fd >= 0)
+        close(fd);
+    errno = error;
+    return -1;
+}
+
+static bool is_unused(CommAddrType family, int type, uint16_t port)
+{
+    int probe = cf_try_bind(&(CommAddr){.type = family}, port, type, false);
 
     if (probe < 0)
-        return family == AF_INET6;
-    bool unused = bind(probe, (struct sockaddr *)&any, cf_socket_address(&addr, port, &any)) == 0;
+        return errno == EAFNOSUPPORT;
     close(probe);
-    return unused;
+    return true;
 }
 
 uint16_t cf_claim_free_port(int *claim)
@@ -87,8 +115,9 @@ uint16_t cf_claim_free_port(int *claim)
         *claim = cf_claim_port(port);
         if (*claim < 0)
             continue;
-        if (is_unused(AF_INET, SOCK_STREAM, port) && is_unused(AF_INET, SOCK_DGRAM, port) &&
-            is_unused(AF_INET6, SOCK_STREAM, port))
+        if (is_unused(COMM_ADDR_TYPE_IP_V4, SOCK_STREAM, port) &&
+            is_unused(COMM_ADDR_TYPE_IP_V4, SOCK_DGRAM, port) &&
+            is_unused(COMM_ADDR_TYPE_IP_V6, SOCK_STREAM, port))
             return port;
         close(*claim);
     }
@@ -119,16 +148,18 @@ uint16_t cf_port_of(const struct sockaddr_storage *address)
 
 uint32_t cf_list_listeners(struct sockaddr_storage *addresses, socklen_t *sizes, uint32_t capacity)
 {
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *folder = open_fds();
     uint32_t count = 0;
 
-    if (!folder)
-        cf_skip("/proc is not mounted");
     for (int fd; count < capacity && (fd = next_fd(folder)) >= 0;) {
         sizes[count] = sizeof(addresses[count]);
         memset(&addresses[count], 0, sizeof(addresses[count]));
-        if (is_listening(fd) && getsockname(fd, (struct sockaddr *)&addresses[count], &sizes[count]) == 0)
+        if (!is_listening(fd))
+            continue;
+        if (getsockname(fd, (struct sockaddr *)&addresses[count], &sizes[count]) == 0)
             count++;
+        else if (errno != EBADF && errno != ENOTSOCK) /* the plugin's threads may have closed it */
+            cf_system_failed("examine a socket");
     }
     closedir(folder);
     return count;

@@ -11,11 +11,6 @@ enum {
     SIGNAL_BYTES = 16
 };
 
-static uint32_t slot_of(uint32_t route)
-{
-    return route < CF_BATCH_ROUTE ? route : ABI_CH_BATCH_TRANSFER_ON_THREAD;
-}
-
 struct cf_text cf_describe_op(const struct cf_world *w, const struct cf_op *op)
 {
     uint32_t effects = cf_route_effects(op->route), to = cf_target_side(op);
@@ -136,7 +131,7 @@ int32_t cf_try(const struct cf_world *w, const struct cf_op *op)
 static void expect_accepted(const struct cf_world *w, const struct cf_op *op, uint32_t count, int32_t result)
 {
     if (result != HCCL_SUCCESS)
-        cf_fail_in(slot_of(op->route),
+        cf_fail_in(cf_route_slot(op->route),
                    cf_format("0 from %s%s",
                              count > 1 ? cf_format("a batch of %u that starts with ", count).text : "",
                              cf_describe_op(w, op).text)

@@ -78,6 +78,11 @@ void cf_cannot_run(const char *format, ...)
     CONCLUDE(CF_CANNOT_RUN, CF_NO_SLOT, "", format);
 }
 
+void cf_system_failed(const char *what)
+{
+    cf_cannot_run("the suite cannot %s: %s", what, strerror(errno));
+}
+
 void cf_abandon(void)
 {
     unsigned running = CF_RUNNING;
@@ -239,18 +244,24 @@ void cf_thread_join(struct cf_thread *thread)
     pthread_join(thread->id, NULL);
 }
 
-static bool attach_board(void)
+/* Returns NULL, or why not. */
+static const char *attach_board(void)
 {
+    static const char misused[] =
+        "it is for hcomm-conform's own use, and a --wrap command must leave descriptors 3 and 4 open";
     struct stat status;
 
-    if (fstat(CF_BOARD_FD, &status) != 0 || status.st_size != sizeof(*board))
-        return false;
+    if (fstat(CF_BOARD_FD, &status) != 0)
+        return errno == EBADF ? misused : strerror(errno);
+    if (status.st_size != sizeof(*board))
+        return misused;
     board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, CF_BOARD_FD, 0);
+    int error = errno;
     close(CF_BOARD_FD);
     if (board == MAP_FAILED)
-        return false;
+        return strerror(error);
     plan = board->plan;
-    return plan.case_index < cf_case_count;
+    return plan.case_index < cf_case_count ? NULL : misused;
 }
 
 static bool is_traced(void)
@@ -269,16 +280,14 @@ static bool is_traced(void)
 int cf_worker_main(void)
 {
     static struct cf_world world;
+    const char *refusal = attach_board();
 
-    if (!attach_board()) {
-        fputs("hcomm-conform: " CF_WORKER_ARGUMENT
-              " is for hcomm-conform's own use, and a --wrap command must "
-              "leave descriptors 3 and 4 open\n",
-              stderr);
-        return 2;
+    if (refusal) {
+        fprintf(stderr, "hcomm-conform " CF_WORKER_ARGUMENT ": %s\n", refusal);
+        _exit(2);
     }
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    fcntl(CF_LINK_FD, F_SETFD, FD_CLOEXEC);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || fcntl(CF_LINK_FD, F_SETFD, FD_CLOEXEC) != 0)
+        cf_system_failed("set a worker up");
     if (!plan.wrapped)
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     board->debugged = plan.wrapped && is_traced();
@@ -290,7 +299,7 @@ int cf_worker_main(void)
         cf_load(&world.plugin, &plan, CF_STAGE_INFO);
     test->run(&world);
     cf_close_all(&world);
-    if (fcntl(STDIN_FILENO, F_GETFD) < 0)
+    if (fcntl(STDIN_FILENO, F_GETFD) < 0 && errno == EBADF)
         cf_fail("the plugin closes only its own file descriptors",
                 "it closed descriptor 0, as happens when a zeroed field is taken for a descriptor");
     atomic_store(&board->verdict, CF_PASSED);

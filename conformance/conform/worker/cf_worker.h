@@ -17,6 +17,9 @@ noreturn void cf_fail(const char *expected, const char *seen_format, ...) CF_PRI
 noreturn void cf_fail_in(uint32_t slot, const char *expected, const char *seen_format, ...) CF_PRINTF(3);
 noreturn void cf_skip(const char *format, ...) CF_PRINTF(1);
 noreturn void cf_cannot_run(const char *format, ...) CF_PRINTF(1);
+
+/* The suite itself cannot `what`, for the cause in errno. That is no verdict on the plugin. */
+noreturn void cf_system_failed(const char *what);
 noreturn void cf_abandon(void);
 void cf_note(const char *format, ...) CF_PRINTF(1);
 void cf_hint(const char *text);

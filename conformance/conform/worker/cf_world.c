@@ -1,7 +1,6 @@
 /* The world's start and end, its endpoint, and the choice of routes. */
 #include "cf_world.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -33,6 +32,12 @@ static enum abi_slot_id first_slot(const struct cf_world *w, uint32_t effects)
     return (enum abi_slot_id)(route < CF_BATCH_ROUTE ? route : CF_NO_SLOT);
 }
 
+void cf_choose_slots(struct cf_world *w)
+{
+    w->fence_slot = first_slot(w, ABI_COMPLETES);
+    w->wait_slot = first_slot(w, ABI_WAITS);
+}
+
 void cf_world_init(struct cf_world *w, const struct cf_plan *plan)
 {
     w->plan = plan;
@@ -47,17 +52,15 @@ void cf_world_init(struct cf_world *w, const struct cf_plan *plan)
     w->has_time = true;
     cf_ignore_inherited_listeners();
     w->notify_num = cf_settings_get(&plan->settings, "notifyNum", USUAL_NOTIFY_NUM);
-    w->fence_slot = first_slot(w, ABI_COMPLETES);
-    w->wait_slot = first_slot(w, ABI_WAITS);
+    cf_choose_slots(w);
     for (uint32_t i = 0; i < CF_MAX_CHANNELS; i++)
         w->port_claims[i] = -1;
 }
 
 bool cf_has(const struct cf_world *w, uint32_t route)
 {
-    uint32_t slot = route < CF_BATCH_ROUTE ? route : ABI_CH_BATCH_TRANSFER_ON_THREAD;
-
-    if (route >= CF_ROUTE_COUNT || !(w->facts.present & CF_BIT(route)) || (w->facts.broken & CF_BIT(slot)))
+    if (route >= CF_ROUTE_COUNT || !(w->facts.present & CF_BIT(route)) ||
+        (w->facts.broken & CF_BIT(cf_route_slot(route))))
         return false;
     /* A signal that nobody consumes may fill a queue. */
     return !(cf_route_effects(route) & ABI_SIGNALS) || w->wait_slot != CF_NO_SLOT;
@@ -124,8 +127,8 @@ void *cf_lend(const struct cf_world *w, const void *input, size_t bytes)
 
 void cf_withdraw(const struct cf_world *w, const void *lent, size_t bytes)
 {
-    if (w->withdraws_inputs)
-        mprotect((void *)lent, bytes, PROT_NONE);
+    if (w->withdraws_inputs && mprotect((void *)lent, bytes, PROT_NONE) != 0)
+        cf_system_failed("protect a page");
 }
 
 EndpointDesc cf_describe_endpoint(const struct cf_world *w, const CommAddr *addr)
@@ -240,9 +243,8 @@ void cf_open_all(struct cf_world *w, uint64_t bytes)
 
 void cf_close_all(struct cf_world *w)
 {
-    if (w->paired) {
+    if (w->paired)
         cf_meet_helping(w);
-    }
     for (uint32_t i = 0; i < CF_MAX_CHANNELS; i++)
         cf_destroy_channel(w, i);
     for (uint32_t i = 0; i < CF_MAX_REGIONS; i++)

@@ -95,6 +95,10 @@ struct cf_world {
 /* ---- Setting up (cf_world.c, cf_memory.c, cf_channels.c) ---- */
 
 void cf_world_init(struct cf_world *w, const struct cf_plan *plan);
+
+/* Sets `fence_slot` and `wait_slot` from the facts. */
+void cf_choose_slots(struct cf_world *w);
+
 uint64_t cf_next_random(uint64_t *state);
 uint64_t cf_below(struct cf_world *w, uint64_t limit);
 
@@ -139,7 +143,12 @@ int32_t cf_unregister(const struct cf_world *w, void *handle);
 
 /* This end alone: a port that is free, and that no other worker takes while `*claim` is open. */
 uint16_t cf_claim_free_port(int *claim);
+
+/* The claim, or -1 if another worker has it. */
 int cf_claim_port(uint16_t port);
+
+/* A socket bound to that place, or -1 if it is taken or not of this host. */
+int cf_try_bind(const CommAddr *addr, uint16_t port, int type, bool reusing);
 socklen_t cf_socket_address(const CommAddr *addr, uint16_t port, struct sockaddr_storage *address);
 
 /* This end alone: finds the plugin's listening sockets, which are those that the worker did not start with.

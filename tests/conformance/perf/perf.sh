@@ -12,19 +12,23 @@ json_holds '.size == 2048 and .protocol == 2'
 
 HCOMM_NIC_PLUGIN_SO=$build/template/libhcomm_nic_template.so \
     exits 0 "${perf[@]}" --protocol 1000 --test write_bw --size 100
-HCOMM_NIC_PLUGIN_SO=$build/tests/libperf_lossy.so exits 1 "${perf[@]}" --protocol 1000 --test write_bw --size 100
+altered=(env "HCOMM_NIC_PLUGIN_SO=$build/tests/libaltered_template.so")
+exits 1 "${altered[@]}" LOSES_LAST_BYTE=1 "${perf[@]}" --protocol 1000 --test write_bw --size 100
 complained "wrong data: byte 99"
+exits 1 "${altered[@]}" SERVER_EXITS=1 "${perf[@]}" --protocol 1000 --test write_bw --size 100
+complained "the target exited in the middle of the run"
 
-# Below the ephemeral range, and another one if it is taken.
-for attempt in 1 2 3 4 5; do
-    port=$((20000 + (RANDOM + attempt) % 10000))
-    timeout 60 "$build/hcomm-perf" --serve --addr 127.0.0.1 --port $port 2>"$scratch/serve" &
-    until [[ -s $scratch/serve ]]; do sleep 0.02; done
-    grep -q waiting "$scratch/serve" && break
-    rm "$scratch/serve"
+# A stray connection does not use the server up.
+: >"$scratch/serve"
+timeout 60 "$build/hcomm-perf" --serve --addr 127.0.0.1 --port 0 2>>"$scratch/serve" &
+until port=$(grep -oP 'waiting on port \K\d+(?= )' "$scratch/serve"); do
+    kill -0 $! || fail "the serving side did not start"
+    sleep 0.02
 done
+echo "GET / HTTP/1.0" >"/dev/tcp/127.0.0.1/$port"
 exits 0 "${perf[@]}" --peer 127.0.0.1 --port "$port" --protocol 2 --test read_bw --size 64
 wait $! || fail "the serving side failed"
+grep -q "dropped a connection" "$scratch/serve" || fail "the stray connection went unmentioned"
 
 exits 2 "${perf[@]}" --protocol 4242 --test write_bw --size 8
 complained "protocol[4242] is served by no plugin"

@@ -1,3 +1,3 @@
-if(TARGET hcomm_conform_base)
-    hcomm_add_fuzzer(conform_text SOURCES fuzz_conform_text.c LIBS hcomm_conform_base)
+if(TARGET hcomm_conform_parts)
+    hcomm_add_fuzzer(conform_text SOURCES fuzz_conform_text.c LIBS hcomm_conform_parts)
 endif()
