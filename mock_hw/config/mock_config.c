@@ -5,6 +5,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+static const char *program_name;
+static int program_status;
+
+static void *allocate_or_exit(size_t bytes)
+{
+    void *block = malloc(bytes);
+    if (block == NULL) {
+        fprintf(stderr, "%s: out of memory\n", program_name);
+        _exit(program_status);
+    }
+    return block;
+}
+
+void mock_exit_without_memory(const char *program, int status)
+{
+    program_name = program;
+    program_status = status;
+    json_set_alloc_funcs(allocate_or_exit, free);
+}
 
 static struct mock_node top_of(struct mock_config *config)
 {
@@ -47,6 +68,20 @@ static void explain_syntax(struct mock_node top, const json_error_t *error)
     mock_fail(top, "line %d, column %d: %s%s", error->line, error->column, error->text, hint);
 }
 
+static bool load_json(struct mock_config *config, const char *text, size_t size)
+{
+    json_error_t error;
+
+    errno = 0;
+    config->root = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+    /* Jansson gives no text for a lack of memory, or blames the token that it was reading. */
+    if (config->root == NULL && (errno == ENOMEM || error.text[0] == '\0'))
+        mock_fail(top_of(config), "out of memory");
+    else if (config->root == NULL)
+        explain_syntax(top_of(config), &error);
+    return config->root != NULL;
+}
+
 static void check_top(struct mock_config *config)
 {
     const struct mock_node top = top_of(config);
@@ -65,7 +100,6 @@ static void check_top(struct mock_config *config)
 bool mock_config_parse(struct mock_config *config, const char *name, const void *bytes, size_t size)
 {
     const char *text = bytes;
-    json_error_t error;
 
     start(config, name);
     if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
@@ -81,9 +115,7 @@ bool mock_config_parse(struct mock_config *config, const char *name, const void 
         mock_fail(top_of(config), "has NUL bytes, as UTF-16 does; save the file as UTF-8");
     else if (nests_too_deeply(text, size))
         mock_fail(top_of(config), "nested deeper than the limit of %d levels", MOCK_CONFIG_MAX_DEPTH);
-    else if ((config->root = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error)) == NULL)
-        explain_syntax(top_of(config), &error);
-    else
+    else if (load_json(config, text, size))
         check_top(config);
     return mock_config_error(config) == NULL;
 }

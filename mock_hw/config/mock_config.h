@@ -8,6 +8,7 @@
 #define MOCK_CONFIG_H
 
 #include <jansson.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -27,7 +28,7 @@ enum {
 struct mock_config {
     json_t *root;
     uint64_t seed;
-    char file[512];
+    char file[PATH_MAX];
     char error[1024];
 };
 
@@ -46,6 +47,12 @@ bool mock_config_from_env(struct mock_config *config);
 bool mock_config_load(struct mock_config *config, const char *file);
 bool mock_config_parse(struct mock_config *config, const char *name, const void *bytes, size_t size);
 void mock_config_free(struct mock_config *config);
+
+/*
+ * For a program, never a library: from now on it says so and exits with `status` when Jansson gets no memory.
+ * Jansson does not always report that, and may drop a character of what it is reading.
+ */
+void mock_exit_without_memory(const char *program, int status);
 
 /* The first error, or NULL. */
 const char *mock_config_error(const struct mock_config *config);

@@ -11,7 +11,8 @@
 
 enum {
     WORD_MAX = 48,
-    MESSAGE_MAX = 400
+    MESSAGE_MAX = 400,
+    FILE_SHOWN_MAX = 200 /* of a longer path only the end, which leaves room for the cause */
 };
 
 __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size, const char *format, ...)
@@ -26,6 +27,8 @@ __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size
 void mock_fail(struct mock_node node, const char *format, ...)
 {
     char *error = node.config->error;
+    const char *file = node.config->file;
+    const size_t hidden = strlen(file) > FILE_SHOWN_MAX ? strlen(file) - FILE_SHOWN_MAX : 0;
     char message[MESSAGE_MAX];
     va_list arguments;
 
@@ -34,8 +37,8 @@ void mock_fail(struct mock_node node, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
-    append(error, sizeof(node.config->error), "%s: %s%s%s", node.config->file, node.path,
-           node.path[0] != '\0' ? ": " : "", message);
+    append(error, sizeof(node.config->error), "%s%s: %s%s%s", hidden > 0 ? "..." : "", file + hidden,
+           node.path, node.path[0] != '\0' ? ": " : "", message);
     /* The file's own text must not drive the terminal. */
     for (; *error != '\0'; error++)
         if (iscntrl((unsigned char)*error))

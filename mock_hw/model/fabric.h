@@ -22,6 +22,7 @@ enum {
     FABRIC_MAX_DEVICES_PER_HOST = 64,
     FABRIC_MAX_SWITCHES = 65536,
     FABRIC_MAX_GRAPH_SWITCHES = 1024,
+    FABRIC_MAX_GRAPH_CABLES = 32768,
     FABRIC_MAX_CABLES = 1 << 20,
     FABRIC_MAX_HOPS = 64,
     FABRIC_MAX_FAULTS = 4096,
@@ -36,16 +37,12 @@ struct mock_node;
 
 /* Names the key at fault and what it should hold. */
 struct fabric_error {
-    char text[512];
+    char text[1024];
 };
 
-/* ---- Making one. Each returns NULL and fills @error on failure. ---- */
+/* ---- Making one. Each returns NULL and fills @error on failure. Without a "network" it is 4 hosts of
+ * 4 devices, 4 leaves and 2 spines. ---- */
 
-/*
- * From a loaded fabric file, which takes the error. Without a "network" it is 4 hosts of 4 devices,
- * 4 leaves and 2 spines.
- */
-struct fabric *fabric_from_config(struct mock_config *config);
 /* From the text of a fabric file. */
 struct fabric *fabric_parse(const char *text, size_t length, struct fabric_error *error);
 /* From a file. NULL means the one in HCOMM_MOCK_FABRIC, or else the default network. */
@@ -53,7 +50,7 @@ struct fabric *fabric_open(const char *path, struct fabric_error *error);
 void fabric_free(struct fabric *fabric);
 /* Records in @config the first error of its "network", if there is one. */
 void fabric_check_config(struct mock_config *config);
-/* The file behind the fabric, for the sections that others read. NULL after fabric_from_config(). */
+/* The file behind the fabric, for the sections that others read. */
 struct mock_config *fabric_config(struct fabric *fabric);
 
 /*
@@ -83,6 +80,7 @@ uint32_t fabric_device_address(const struct fabric *fabric, uint32_t device);
 uint32_t fabric_switch_address(uint32_t switch_index);
 /* The switch that a device is plugged into. */
 uint32_t fabric_device_switch(const struct fabric *fabric, uint32_t device);
+bool fabric_switch_has_device(const struct fabric *fabric, uint32_t switch_index);
 /* "leaf0", "spine1", "core0", "switch7", "row2", "column3". */
 void fabric_switch_name(const struct fabric *fabric, uint32_t switch_index, char name[FABRIC_NAME_SIZE]);
 /* Writes a dotted quad and returns @text. */
@@ -154,7 +152,7 @@ uint32_t fabric_trace(const struct fabric *fabric, struct fabric_flow flow, int6
 
 /* ---- Delay and loss ---- */
 
-/* What a packet meets at one moment, queues aside. Start from {0} and add links or paths. */
+/* What a packet meets at one moment, queues aside. Start from {0} and add links. */
 struct fabric_conditions {
     uint32_t links;
     int64_t delay_ns;
@@ -165,8 +163,6 @@ struct fabric_conditions {
 
 void fabric_add_link(const struct fabric *fabric, uint32_t link, int64_t time_ns, uint32_t bytes,
                      struct fabric_conditions *conditions);
-void fabric_add_path(const struct fabric *fabric, const struct fabric_path *path, int64_t time_ns,
-                     uint32_t bytes, struct fabric_conditions *conditions);
 /* Out on @flow and back on its reply: the devices swap, and the ports stay as they are, as in RoCE. */
 struct fabric_conditions fabric_round_trip(const struct fabric *fabric, struct fabric_flow flow,
                                            int64_t time_ns, uint32_t bytes);
@@ -209,7 +205,6 @@ struct fabric_fault {
 
 /* False if the target does not exist, a needed period is not positive, or there are too many. */
 bool fabric_add_fault(struct fabric *fabric, const struct fabric_fault *fault);
-void fabric_clear_faults(struct fabric *fabric);
 const struct fabric_fault *fabric_faults(const struct fabric *fabric, uint32_t *count);
 /* False while the device's own link is down. */
 bool fabric_device_up(const struct fabric *fabric, uint32_t device, int64_t time_ns);

@@ -39,7 +39,7 @@ void fabric_add_link(const struct fabric *fabric, uint32_t link, int64_t time_ns
     fabric_apply_faults(fabric, link, time_ns, conditions);
 }
 
-void fabric_add_path(const struct fabric *fabric, const struct fabric_path *path, int64_t time_ns,
+static void add_path(const struct fabric *fabric, const struct fabric_path *path, int64_t time_ns,
                      uint32_t bytes, struct fabric_conditions *conditions)
 {
     for (uint32_t i = 0; i < path->length; i++)
@@ -54,9 +54,9 @@ struct fabric_conditions fabric_round_trip(const struct fabric *fabric, struct f
     struct fabric_path path;
 
     fabric_route(fabric, flow, &path);
-    fabric_add_path(fabric, &path, time_ns, bytes, &conditions);
+    add_path(fabric, &path, time_ns, bytes, &conditions);
     fabric_route(fabric, reply, &path);
-    fabric_add_path(fabric, &path, time_ns, bytes, &conditions);
+    add_path(fabric, &path, time_ns, bytes, &conditions);
     return conditions;
 }
 

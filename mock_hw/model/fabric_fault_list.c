@@ -37,7 +37,7 @@ static uint32_t read_link(const struct fabric *fabric, struct mock_node node)
     uint32_t devices[2];
     uint32_t switches[2];
 
-    if (mock_length(node, 16) != 2)
+    if (mock_length(node, SIZE_MAX) != 2)
         mock_fail(node, "expected its two ends, such as [\"leaf0\", \"spine1\"]");
     for (uint32_t end = 0; end < 2; end++) {
         names[end] = mock_string(mock_item(node, end), "");

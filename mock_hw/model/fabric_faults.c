@@ -29,16 +29,30 @@ static bool is_valid(const struct fabric *fabric, const struct fabric_fault *fau
            (!periodic || fault->period_ns > 0);
 }
 
+/* Marks at least the links that covers() accepts, without trying each of up to two million. */
 static void mark_links(struct fabric *fabric, const struct fabric_fault *fault)
 {
     bool *touches = fabric->schedule.touches;
+    const size_t host_links = 2 * (size_t)fabric->devices_per_host;
 
-    if (fault->target == FABRIC_TARGET_LINK) {
+    switch (fault->target) {
+    case FABRIC_TARGET_LINK:
         touches[fault->index] = touches[fault->index ^ 1] = true;
-        return;
+        break;
+    case FABRIC_TARGET_SWITCH:
+        for (uint32_t i = fabric->first_exit[fault->index]; i < fabric->first_exit[fault->index + 1]; i++)
+            touches[fabric->exits[i] ^ 1] = true;
+        for (size_t device = 0; device < fabric->devices; device++)
+            if (fabric->cable[device].ends[1] == fault->index)
+                touches[2 * device] = true;
+        break;
+    case FABRIC_TARGET_HOST:
+        memset(touches + fault->index * host_links, true, host_links);
+        break;
+    case FABRIC_TARGET_ALL:
+        memset(touches, true, 2 * (size_t)fabric->cables);
+        break;
     }
-    for (uint32_t link = 0; link < 2 * fabric->cables; link++)
-        touches[link] = touches[link] || covers(fabric, fault, link);
 }
 
 bool fabric_add_fault(struct fabric *fabric, const struct fabric_fault *fault)
@@ -54,12 +68,6 @@ bool fabric_add_fault(struct fabric *fabric, const struct fabric_fault *fault)
     faults[schedule->count++] = *fault;
     mark_links(fabric, fault);
     return true;
-}
-
-void fabric_clear_faults(struct fabric *fabric)
-{
-    fabric->schedule.count = 0;
-    memset(fabric->schedule.touches, 0, 2 * (size_t)fabric->cables * sizeof(*fabric->schedule.touches));
 }
 
 const struct fabric_fault *fabric_faults(const struct fabric *fabric, uint32_t *count)

@@ -1,6 +1,7 @@
 /* Makes a fabric from its file, and follows changes to the file. */
 #include "fabric_internal.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,8 @@ static int64_t read_epoch_ns(struct mock_node network)
     return epoch_s < 0 ? -1 : (int64_t)(epoch_s * 1e9);
 }
 
-struct fabric *fabric_from_config(struct mock_config *config)
+/* @config takes the error. */
+static struct fabric *from_config(struct mock_config *config)
 {
     const struct mock_node network = mock_section(config, "network");
     struct fabric *fabric = calloc(1, sizeof(*fabric));
@@ -82,20 +84,15 @@ struct fabric *fabric_from_config(struct mock_config *config)
 
 void fabric_check_config(struct mock_config *config)
 {
-    fabric_free(fabric_from_config(config));
-}
-
-static void report(struct fabric_error *error, const char *text)
-{
-    snprintf(error->text, sizeof(error->text), "%.*s", (int)sizeof(error->text) - 1, text);
+    fabric_free(from_config(config));
 }
 
 /* Takes @config over, whatever the outcome. */
 static struct fabric *adopt(struct mock_config *config, struct fabric_error *error)
 {
-    struct fabric *fabric = mock_config_error(config) == NULL ? fabric_from_config(config) : NULL;
+    struct fabric *fabric = mock_config_error(config) == NULL ? from_config(config) : NULL;
     if (fabric == NULL) {
-        report(error, config->error);
+        snprintf(error->text, sizeof(error->text), "%s", config->error);
         mock_config_free(config);
         return NULL;
     }
@@ -122,12 +119,20 @@ struct fabric *fabric_open(const char *path, struct fabric_error *error)
         return adopt(&config, error);
     }
     /* Before reading, so that a change in between is seen by the next refresh. */
-    stat(path, &version);
+    const int stat_error = stat(path, &version) == 0 ? 0 : errno;
     mock_config_load(&config, path);
     struct fabric *fabric = adopt(&config, error);
-    if (fabric != NULL) {
-        fabric->version = version;
-        fabric->path = realpath(path, NULL);
+    if (fabric == NULL)
+        return NULL;
+    fabric->version = version;
+    fabric->path = realpath(path, NULL);
+    /* A pipe has no path, and cannot change. */
+    const int cause = stat_error != 0 ? stat_error : fabric->path == NULL && errno != ENOENT ? errno : 0;
+    if (cause != 0) {
+        snprintf(error->text, sizeof(error->text), "%.400s: cannot watch the fabric file: %s", path,
+                 strerror(cause));
+        fabric_free(fabric);
+        return NULL;
     }
     return fabric;
 }
@@ -182,7 +187,7 @@ uint64_t fabric_seed(const struct fabric *fabric)
 
 struct mock_config *fabric_config(struct fabric *fabric)
 {
-    return fabric->config.file[0] != '\0' ? &fabric->config : NULL;
+    return &fabric->config;
 }
 
 void fabric_free(struct fabric *fabric)

@@ -33,6 +33,7 @@ struct fabric_schedule {
 enum fabric_switch_flag {
     FABRIC_NO_LLDP = 1,
     FABRIC_SILENT = 2,
+    FABRIC_HAS_DEVICE = 4,
 };
 
 struct fabric {
@@ -61,7 +62,7 @@ struct fabric {
     struct fabric_schedule schedule;
     int64_t epoch_ns;
 
-    struct mock_config config; /* config.file is empty unless the fabric owns it */
+    struct mock_config config;
     char *path;
     struct stat version; /* of the file, when last read */
 };

@@ -121,6 +121,11 @@ uint32_t fabric_device_switch(const struct fabric *fabric, uint32_t device)
     return fabric->cable[device].ends[1];
 }
 
+bool fabric_switch_has_device(const struct fabric *fabric, uint32_t switch_index)
+{
+    return (fabric->switch_flags[switch_index] & FABRIC_HAS_DEVICE) != 0;
+}
+
 void fabric_switch_name(const struct fabric *fabric, uint32_t switch_index, char name[FABRIC_NAME_SIZE])
 {
     struct tier tiers[TIERS];

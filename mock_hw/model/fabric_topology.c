@@ -18,7 +18,7 @@ static uint32_t read_count(struct mock_node object, const char *key, uint32_t ma
 
 static void read_dimensions(struct mock_node list, uint32_t count, uint32_t *sizes)
 {
-    if (mock_length(list, 16) != count)
+    if (mock_length(list, SIZE_MAX) != count)
         mock_fail(list, "expected a list of %" PRIu32 " sizes", count);
     for (uint32_t i = 0; i < count; i++)
         sizes[i] = (uint32_t)mock_uint(mock_item(list, i), 1, 1024, 1);
@@ -183,7 +183,7 @@ static void build_graph(struct fabric *fabric, struct mock_node node)
     const struct mock_node cables = mock_required(node, "cables");
     const struct mock_node devices = mock_required(node, "devices");
     const uint64_t switches = mock_uint(mock_required(node, "switches"), 1, FABRIC_MAX_GRAPH_SWITCHES, 1);
-    const size_t cable_count = mock_length(cables, 32 * FABRIC_MAX_GRAPH_SWITCHES);
+    const size_t cable_count = mock_length(cables, FABRIC_MAX_GRAPH_CABLES);
     const size_t device_count = mock_length(devices, FABRIC_MAX_DEVICES);
 
     fabric->devices_per_host = read_count(node, "devices_per_host", FABRIC_MAX_DEVICES_PER_HOST, 1);
@@ -197,7 +197,7 @@ static void build_graph(struct fabric *fabric, struct mock_node node)
         const struct mock_node cable = mock_item(cables, i);
         const uint32_t a = (uint32_t)mock_uint(mock_item(cable, 0), 0, switches - 1, 0);
         const uint32_t b = (uint32_t)mock_uint(mock_item(cable, 1), 0, switches - 1, 0);
-        if (mock_length(cable, 16) != 2 || a == b)
+        if (mock_length(cable, SIZE_MAX) != 2 || a == b)
             mock_fail(cable, "expected the numbers of two different switches, such as [0, 1]");
         lay(fabric, a, b);
     }
@@ -208,8 +208,10 @@ static void index_links(struct fabric *fabric)
 {
     uint32_t *first = fabric->first_exit;
 
-    for (uint32_t device = 0; device < fabric->devices; device++)
+    for (uint32_t device = 0; device < fabric->devices; device++) {
         fabric->device_port[device] = first[fabric_device_switch(fabric, device)]++;
+        fabric->switch_flags[fabric_device_switch(fabric, device)] |= FABRIC_HAS_DEVICE;
+    }
     for (uint32_t at = 0; at < fabric->switches; at++)
         first[at] = 0;
     for (uint32_t link = 2 * fabric->devices; link < 2 * fabric->cables; link++)

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "mock_config.h"
 #include "npu_host.h"
 
 #define USAGE                                                                                        \
@@ -34,6 +35,13 @@ static enum status refuse(enum status status, const char *message)
 {
     fputs(message, stderr);
     return status;
+}
+
+/* The mock's own failure, for the cause in errno. */
+static enum status fail(const char *what)
+{
+    fprintf(stderr, "Execute failed: the mock cannot %s: %s.\n", what, strerror(errno));
+    return STATUS_FAILED;
 }
 
 static bool read_number(const char *text, uint32_t least, uint32_t most, uint32_t *value)
@@ -96,12 +104,14 @@ static enum status query(const struct port *port, enum status (*show)(const stru
     const int turn = socket(AF_UNIX, SOCK_DGRAM, 0);
     enum status status = STATUS_BUSY;
     if (turn < 0)
-        return refuse(STATUS_FAILED, "Cmd execute failed!\n");
+        return fail("open a socket");
     if (bind(turn, (const struct sockaddr *)&address, length) == 0) {
         npu_sleep_ms(port->host.settings.query_ms);
         status = show(port);
-    } else {
+    } else if (errno == EADDRINUSE) {
         puts("hccn_tool is busy, please try again.");
+    } else {
+        status = fail("bind a socket");
     }
     close(turn);
     return status;
@@ -185,7 +195,7 @@ static enum status traceroute(const struct port *port, char **words)
         return refuse(STATUS_GOOD, "Traceroute is running, please kill the running process and start a new "
                                    "one.\nCmd execute failed!\n");
     if (fd < 0)
-        return refuse(STATUS_FAILED, "Execute failed: the mock cannot write in TMPDIR.\n");
+        return fail("write in TMPDIR");
     close(fd);
     npu_sleep_ms(port->host.settings.trace_ms);
     show_hops(port, &trace);
@@ -218,6 +228,7 @@ int main(int argc, char **argv)
     if (argc < 5 || strcmp(argv[1], "-i") != 0)
         return (int)refuse(STATUS_FAILED, USAGE);
     struct port port = {.device = FABRIC_NONE};
+    mock_exit_without_memory("mock NPU", STATUS_FAILED);
     if (!npu_host_open(&port.host))
         return STATUS_FAILED;
     uint32_t id;
@@ -228,5 +239,5 @@ int main(int argc, char **argv)
                                    ? run(&port, argv + 3)
                                    : refuse(STATUS_BAD_DEVICE, "Get invalid device id.\n");
     npu_host_close(&port.host);
-    return (int)status;
+    return (int)(fflush(stdout) == 0 ? status : fail("write its answer"));
 }

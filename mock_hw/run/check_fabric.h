@@ -1,4 +1,5 @@
-/* Checks every section of a fabric file, so that a mistake is reported before any program meets it. */
+/* Checks a fabric file, so that a mistake is reported before any program meets it. The network's "nic",
+ * "stages" and "traffic" are left to the simulator, since a stage is code that would have to be loaded. */
 #ifndef CHECK_FABRIC_H
 #define CHECK_FABRIC_H
 

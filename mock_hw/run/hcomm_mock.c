@@ -77,8 +77,11 @@ static void use_mocks(void)
     home = dirname(program);
     for (size_t i = 0; i < sizeof(places) / sizeof(places[0]); i++) {
         snprintf(place, sizeof(place), "%s/%s", home, places[i]);
-        if (realpath(place, folder) == NULL)
+        if (realpath(place, folder) == NULL) {
+            if (errno != ENOENT && errno != ENOTDIR)
+                give_up("cannot use %s: %s", place, strerror(errno));
             continue;
+        }
         if (strpbrk(folder, ":;") != NULL)
             give_up("a search path cannot hold %s; move it to a folder without ':' or ';' in its name",
                     folder);
@@ -108,6 +111,7 @@ static void use_fabric(const char *file)
 
     if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))
         give_up("%s: the fabric must be a regular file, since every process reads it", file);
+    mock_exit_without_memory("hcomm-mock", EXIT_MISUSE);
     if (mock_config_load(&config, file))
         mock_check_fabric(&config, &hardware);
     mock_config_free(&config);

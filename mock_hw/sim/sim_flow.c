@@ -50,6 +50,7 @@ static bool send_copy(struct sim_flow *flow, uint64_t sequence)
     struct sim_slot *slot = slot_of(flow, sequence);
     HcommNicPacket *copy = kit_packet_new(SIM_DATA_HEADER_BYTES + slot->original->length);
 
+    flow->starved |= copy == NULL;
     if (copy == NULL)
         return false;
     kit_put64(copy->data, sequence);
@@ -213,6 +214,7 @@ static void acknowledge(struct sim_flow *flow)
 {
     HcommNicPacket *ack = kit_packet_new(SIM_ACK_BYTES);
 
+    flow->starved |= ack == NULL;
     if (ack == NULL)
         return;
     ack->kind = HCOMM_NIC_PACKET_ACK;

@@ -29,6 +29,7 @@ struct sim_flow {
     struct kit_list node; /* in its NIC */
     uint64_t id;
     uint32_t peer;
+    bool starved; /* a packet was ever lost for lack of memory */
     const struct sim_settings *settings;
     struct kit_packets outbox; /* for the NIC to take */
 

@@ -8,6 +8,7 @@
 
 #include "kit_clock.h"
 #include "kit_log.h"
+#include "mock_config.h"
 #include "sim_virtual.h"
 
 enum {
@@ -142,7 +143,7 @@ static int simulate(const char *file, bool bypass, uint64_t limit_ns, bool json)
     ran = ran && sim_virtual_run(fabric, &settings, limit_ns, &outcome, &error);
     if (ran && !json)
         print_text(fabric, &outcome);
-    if (ran && ((json && !print_json(fabric, &outcome)) || fflush(stdout) != 0)) {
+    if (ran && ((json && !print_json(fabric, &outcome)) || fflush(stdout) != 0 || ferror(stdout))) {
         snprintf(error.text, sizeof error.text, "cannot write the results: %s", kit_strerror(errno));
         ran = false;
     }
@@ -173,6 +174,7 @@ int main(int argc, char **argv)
     char *end = NULL;
 
     kit_log_set_source("hcomm-sim");
+    mock_exit_without_memory("hcomm-sim", EXIT_MISUSE);
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         switch (option) {
         case 'n':

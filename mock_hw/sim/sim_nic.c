@@ -17,6 +17,14 @@ static struct sim_flow *find_flow(const struct sim_nic *nic, uint64_t id)
 static void transmit(void *owner, HcommNicPacket *packet)
 {
     struct sim_nic *nic = owner;
+
+    /* The window bounds the transport's own packets, but a stage may send faster than the link for ever. */
+    if (packet->kind == HCOMM_NIC_PACKET_CONTROL && nic->queued_controls == SIM_MAX_QUEUED_CONTROLS) {
+        nic->tx_refused++;
+        kit_packet_free(packet);
+        return;
+    }
+    nic->queued_controls += packet->kind == HCOMM_NIC_PACKET_CONTROL;
     kit_packets_append(packet->kind == HCOMM_NIC_PACKET_DATA ? &nic->bulk : &nic->urgent, packet);
 }
 
@@ -61,14 +69,6 @@ static bool address(void *owner, HcommNicPacket *packet)
     return flow != NULL;
 }
 
-static bool has_device(const struct fabric *fabric, uint32_t switch_index)
-{
-    for (uint32_t device = 0; device < fabric_device_count(fabric); device++)
-        if (fabric_device_switch(fabric, device) == switch_index)
-            return true;
-    return false;
-}
-
 #define IMPOSSIBLE(...) (snprintf(why, why_size, __VA_ARGS__), HCOMM_NIC_ROUTE_IMPOSSIBLE)
 
 static HcommNicRouteCheck check_route(void *owner, uint32_t destination, const uint32_t *hops,
@@ -92,7 +92,7 @@ static HcommNicRouteCheck check_route(void *owner, uint32_t destination, const u
                           hops[hop_count - 1], destination, fabric_device_switch(fabric, destination));
     if (hops[0] == fabric_device_switch(fabric, nic->device))
         return HCOMM_NIC_ROUTE_USABLE;
-    if (!has_device(fabric, hops[0]))
+    if (!fabric_switch_has_device(fabric, hops[0]))
         return IMPOSSIBLE("it starts at switch %u, which has no device", hops[0]);
     return HCOMM_NIC_ROUTE_ELSEWHERE;
 }
@@ -201,6 +201,7 @@ HcommNicPacket *sim_nic_depart(struct sim_nic *nic, uint64_t now_ns, struct sim_
 {
     while (sim_nic_has_output(nic)) {
         HcommNicPacket *packet = kit_packets_take(nic->urgent.head != NULL ? &nic->urgent : &nic->bulk);
+        nic->queued_controls -= packet->kind == HCOMM_NIC_PACKET_CONTROL;
         *flow = find_flow(nic, packet->flow);
         if (*flow != NULL) {
             sim_flow_departed(*flow, packet, now_ns);

@@ -9,6 +9,7 @@
 
 enum {
     SIM_DEFAULT_ENTROPY = 49152,
+    SIM_MAX_QUEUED_CONTROLS = 4096,
     SIM_FRAMING_BYTES = 58, /* Ethernet, IP, UDP and checksums: they take time on a link too */
 };
 
@@ -20,6 +21,7 @@ struct sim_nic {
     uint64_t last_flow_id;
     struct kit_list flows;
     struct kit_packets urgent, bulk; /* acknowledgements and control packets go before data */
+    uint32_t queued_controls;
     uint64_t tx_packets, rx_packets;
     uint64_t tx_refused, rx_refused; /* dropped by a stage, or with a bad route or header */
     bool warned;

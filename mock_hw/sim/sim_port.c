@@ -47,7 +47,7 @@ static struct sim_port *create(struct sim_world *world, uint32_t device, struct 
 {
     struct sim_port *port = calloc(1, sizeof *port);
 
-    snprintf(error->text, sizeof error->text, "no memory for a NIC");
+    snprintf(error->text, sizeof error->text, "out of memory for a NIC");
     if (port == NULL ||
         !sim_nic_init(&port->nic, &world->settings, world->fabric, device, kit_now_ns(), error)) {
         free(port);

@@ -1,12 +1,14 @@
 #include "sim_settings.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "kit_list.h"
+#include "kit_log.h"
 #include "mock_config.h"
 
 /* The folder of the library or program that holds this code. */
@@ -29,12 +31,15 @@ static void find_stage(struct mock_node node, char *path, size_t size)
     const char *name = mock_string(node, "");
     char folder[PATH_MAX];
 
-    if (strchr(name, '/') == NULL && own_folder(folder)) {
-        for (size_t i = 0; i < KIT_COUNT(places); i++) {
-            snprintf(path, size, "%s/%s/hcomm_stage/libhcomm_stage_%.60s.so", folder, places[i], name);
-            if (access(path, F_OK) == 0)
-                return;
-        }
+    if (!own_folder(folder)) {
+        mock_fail(node, "cannot find the folder of our stages: %s", kit_strerror(errno));
+        return;
+    }
+    for (size_t i = 0; i < KIT_COUNT(places) && strchr(name, '/') == NULL; i++) {
+        snprintf(path, size, "%s/%s/hcomm_stage/libhcomm_stage_%.60s.so", folder, places[i], name);
+        /* The loader will name any other error. */
+        if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
+            return;
     }
     mock_fail(
         node,
@@ -126,7 +131,7 @@ bool sim_settings_read(struct sim_settings *settings, struct fabric *fabric, str
     };
     for (uint32_t i = 0; i < settings->stage_count; i++)
         read_stage(&settings->stages[i], mock_item(stages, i));
-    snprintf(error->text, sizeof error->text, "%.*s", (int)sizeof error->text - 1, config->error);
+    snprintf(error->text, sizeof error->text, "%s", config->error);
     return mock_config_error(config) == NULL;
 }
 

@@ -18,7 +18,7 @@ struct sim_settings {
     struct kit_stage stages[KIT_MAX_STAGES];
 };
 
-/* Loads the stages too. @fabric came from a file or text. Call sim_settings_free() whatever it returns. */
+/* Loads the stages too. Call sim_settings_free() whatever it returns. */
 bool sim_settings_read(struct sim_settings *settings, struct fabric *fabric, struct fabric_error *error);
 void sim_settings_free(struct sim_settings *settings);
 

@@ -246,7 +246,7 @@ static bool read_traffic(struct fabric *fabric, struct sim_outcome *outcome, str
         transfer->bytes = mock_uint(mock_required(node, "kib"), 1, 1 << 24, 1) * 1024;
         transfer->start_ns = (uint64_t)(mock_number(mock_member(node, "start_us"), 0, 1e9, 0) * 1e3);
     }
-    snprintf(error->text, sizeof error->text, "%.*s", (int)sizeof error->text - 1, config->error);
+    snprintf(error->text, sizeof error->text, "%s", config->error);
     return mock_config_error(config) == NULL;
 }
 
@@ -282,7 +282,8 @@ static bool connect_ends(struct run *run, const struct sim_settings *settings, s
     return true;
 }
 
-/* Collects the totals and frees the run, however far it got. */
+/* Collects the totals and frees the run, however far it got. A packet lost for lack of memory is sent again,
+ * but the figures are then not the file's. */
 static void finish(struct run *run)
 {
     struct sim_outcome *outcome = run->outcome;
@@ -294,6 +295,7 @@ static void finish(struct run *run)
         transfer->retransmits += run->ends[i].flow.retransmits;
         transfer->reordered += run->ends[i].flow.reordered;
         outcome->complete &= transfer->delivered_bytes == transfer->bytes;
+        run->out_of_memory |= run->ends[i].flow.starved;
         sim_flow_fini(&run->ends[i].flow);
     }
     for (uint32_t device = 0; run->nodes != NULL && device < fabric_device_count(run->fabric); device++) {
@@ -301,6 +303,7 @@ static void finish(struct run *run)
         if (node == NULL)
             continue;
         outcome->refused += node->nic.tx_refused + node->nic.rx_refused;
+        run->out_of_memory |= kit_pipeline_starved(node->nic.pipeline);
         sim_nic_fini(&node->nic);
         free(node);
     }

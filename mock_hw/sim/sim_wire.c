@@ -66,8 +66,10 @@ bool sim_wire_flush(struct sim_wire *wire, int fd)
     const ssize_t sent = send(fd, wire->output + wire->output_head, wire->output_tail - wire->output_head,
                               MSG_DONTWAIT | MSG_NOSIGNAL);
     wire->output_head += sent > 0 ? (size_t)sent : 0;
-    /* After an error the reading side finds the end, behind whatever the peer still sent. */
-    if (wire->output_head == wire->output_tail || (sent < 0 && errno != EAGAIN && errno != EINTR))
+    /* After an error the reading side finds the end, behind whatever the peer still sent. A passing one must
+     * lose nothing, since the stream may stand in the middle of a frame. */
+    const bool broken = sent < 0 && errno != EAGAIN && errno != EINTR && errno != ENOMEM && errno != ENOBUFS;
+    if (wire->output_head == wire->output_tail || broken)
         drop_output(wire);
     return wire->output != NULL;
 }

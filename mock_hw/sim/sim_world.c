@@ -51,7 +51,7 @@ static struct sim_world *create(struct fabric_error *error)
         fork_handled = pthread_atfork(NULL, NULL, forget_in_child) == 0;
     struct sim_world *world = fork_handled ? calloc(1, sizeof *world) : NULL;
     if (world == NULL) {
-        snprintf(error->text, sizeof error->text, "no memory for the fabric");
+        snprintf(error->text, sizeof error->text, "out of memory for the fabric");
         return NULL;
     }
     world->fabric = fabric_open(NULL, error);

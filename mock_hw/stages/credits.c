@@ -59,6 +59,8 @@ static struct flow *find(struct credits *credits, uint64_t id)
         link = &(*link)->next;
     if (*link == NULL && (*link = calloc(1, sizeof **link)) != NULL)
         (*link)->id = id;
+    if (*link == NULL)
+        credits->host->report(credits->host, "out of memory, so a packet is dropped");
     return *link;
 }
 

@@ -101,4 +101,7 @@ void kit_pipeline_tick(struct kit_pipeline *pipeline, uint64_t now_ns);
 /* When the next one is, or KIT_STAGE_NEVER. Any other call may change it. */
 uint64_t kit_pipeline_due_ns(const struct kit_pipeline *pipeline);
 
+/* Whether a control packet was ever lost for lack of memory. */
+bool kit_pipeline_starved(const struct kit_pipeline *pipeline);
+
 #endif

@@ -53,7 +53,7 @@ static bool assign(const HcommNicStageParam *param, const char *text, HcommNicSt
         return false;
     char *copy = strdup(text);
     if (copy == NULL)
-        return STAGE_FAIL(error, "no memory for %s", param->name);
+        return STAGE_FAIL(error, "out of memory for %s", param->name);
     free((void *)value->text);
     *value = (HcommNicStageValue){copy, number};
     return true;

@@ -32,7 +32,7 @@ struct kit_pipeline {
     struct kit_stage_error *refusal; /* while a stage is being created */
     struct kit_list waiting, held;
     uint32_t count; /* of instances */
-    bool busy;
+    bool busy, starved;
     struct instance instances[KIT_MAX_STAGES];
 };
 
@@ -163,8 +163,8 @@ static void drain(struct kit_pipeline *pipeline)
     pipeline->busy = true;
     while (!kit_list_empty(&pipeline->waiting)) {
         struct envelope *envelope = KIT_CONTAINER(pipeline->waiting.next, struct envelope, node);
-        pipeline->waiting.next =
-            envelope->node.next; /* as the next line does; the analyser cannot see that */
+        /* Removing it does this too, which the analyser cannot see. */
+        pipeline->waiting.next = envelope->node.next;
         kit_list_remove(&envelope->node);
         advance(pipeline, envelope);
     }
@@ -248,6 +248,11 @@ uint64_t kit_pipeline_due_ns(const struct kit_pipeline *pipeline)
     return due_ns;
 }
 
+bool kit_pipeline_starved(const struct kit_pipeline *pipeline)
+{
+    return pipeline->starved;
+}
+
 /* ---- What stages call ---- */
 
 static struct instance *instance_of(const HcommNicStageHost *host)
@@ -303,6 +308,7 @@ static int32_t host_send_control(const HcommNicStageHost *host, uint64_t flow, c
     if (length > KIT_MAX_CONTROL_BYTES || (bytes == NULL && length > 0))
         return HCCL_E_PARA;
     HcommNicPacket *packet = kit_packet_new(length);
+    pipeline->starved |= packet == NULL;
     if (packet == NULL)
         return HCCL_E_MEMORY;
     packet->flow = flow;
@@ -377,9 +383,12 @@ static bool add_instance(struct kit_pipeline *pipeline, struct kit_stage_error *
     const int32_t result =
         stage->ops.create != NULL ? stage->ops.create(&instance->host, stage->values, &instance->ctx) : 0;
     pipeline->refusal = NULL;
+    if (result != 0 && error->text[0] != '\0')
+        return false;
+    if (result == HCCL_E_MEMORY)
+        return STAGE_FAIL(error, "stage %s: out of memory", stage->ops.name);
     if (result != 0)
-        return error->text[0] == '\0' &&
-               STAGE_FAIL(error, "stage %s: create failed with result %d", stage->ops.name, result);
+        return STAGE_FAIL(error, "stage %s: create failed with result %d", stage->ops.name, result);
     pipeline->count++;
     return true;
 }
@@ -394,7 +403,7 @@ struct kit_pipeline *kit_pipeline_create(const struct kit_pipeline_config *confi
     }
     struct kit_pipeline *pipeline = calloc(1, sizeof *pipeline);
     if (pipeline == NULL) {
-        snprintf(error->text, sizeof error->text, "no memory for the pipeline");
+        snprintf(error->text, sizeof error->text, "out of memory for the pipeline");
         return NULL;
     }
     pipeline->config = *config;

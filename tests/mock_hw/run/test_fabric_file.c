@@ -123,6 +123,54 @@ TEST(limits_are_refused)
                     MOCK_MAX_ADDRESSES, "'::1']}]}", "has 9 items; the limit is 8");
 }
 
+TEST(the_limits_themselves_are_allowed)
+{
+    char devices[64 * 40] = "{'version': 1, 'devices': [";
+
+    expect_repeated("{'version': 1}", " ", MOCK_CONFIG_MAX_BYTES - 14, "", "");
+    expect_repeated("{'version': 1}", " ", MOCK_CONFIG_MAX_BYTES - 13, "", "limit of 4 MiB");
+    expect_repeated("{'version': 1, 'comment': [[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "]", 31, "}", "");
+    expect_repeated("{'version': 1, 'comment': ", "[", 32, "", "limit of 32 levels");
+    expect_repeated("{'version': 1, 'faults': [", "{'kind': 'loss', 'nth': 1},", MOCK_MAX_FAULTS - 1,
+                    "{'kind': 'loss', 'nth': 1}]}", "");
+    expect_repeated("{'version': 1, 'devices': [{'name': 'a', 'kind': 'urma', 'addresses': [", "'::1',",
+                    MOCK_MAX_ADDRESSES - 1, "'::1']}]}", "");
+    expect_repeated("{'version': 1, 'devices': [{'kind': 'urma', 'name': '", "a", 63, "'}]}", "");
+    expect_repeated("{'version': 1, 'devices': [{'kind': 'urma', 'name': '", "a", 64, "'}]}",
+                    "1 to 63 bytes");
+    expect_repeated("{'version': 1, 'devices': [{'name': 'a', 'kind': 'verbs', 'sysfs_path': '", "a", 255,
+                    "'}]}", "");
+    expect_repeated("{'version': 1, 'devices': [{'name': 'a', 'kind': 'verbs', 'sysfs_path': '", "a", 256,
+                    "'}]}", "1 to 255 bytes");
+    for (int i = 0; i < MOCK_MAX_DEVICES; i++)
+        snprintf(devices + strlen(devices), 40, "{'name': 'd%d', 'kind': 'urma'}%s", i,
+                 i + 1 < MOCK_MAX_DEVICES ? "," : "]}");
+    expect(devices, "");
+    assert_int_equal(hardware.device_count, MOCK_MAX_DEVICES);
+}
+
+static int allocations_left;
+
+static void *allocate_a_few(size_t bytes)
+{
+    if (allocations_left-- > 0)
+        return malloc(bytes);
+    errno = ENOMEM;
+    return NULL;
+}
+
+TEST(lack_of_memory_is_not_called_bad_syntax)
+{
+    static const char text[] = "{\"version\": 1, \"devices\": [{\"name\": \"a\", \"kind\": \"urma\"}]}";
+    int allowed = 0;
+
+    json_set_alloc_funcs(allocate_a_few, free);
+    for (; allocations_left = allowed, check(text, strlen(text))[0] != '\0'; allowed++)
+        assert_string_equal(config.error, "f.json: out of memory");
+    json_set_alloc_funcs(malloc, free);
+    assert_true(allowed > 10);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +179,8 @@ int main(void)
         cmocka_unit_test(any_call_leaves_out_polls_and_teardown),
         cmocka_unit_test(mistakes_are_named),
         cmocka_unit_test(limits_are_refused),
+        cmocka_unit_test(the_limits_themselves_are_allowed),
+        cmocka_unit_test(lack_of_memory_is_not_called_bad_syntax),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

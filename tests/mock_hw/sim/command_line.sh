@@ -44,3 +44,12 @@ sed -n "/^${fence}json\$/,/^$fence\$/p" "$page" | sed '1d;$d' >"$work/drop.json"
 "$compiler" -std=c11 -Wall -Wextra -Werror -shared -fPIC -I "$HCOMM_SOURCE_DIR/sdk/include" -o "$work/libdrop.so" "$work/drop.c"
 expect 0 "Done in" "$work/drop.json"
 grep -q ' [1-9][0-9]* by stages' "$work/output"
+
+# A long path still leads to the stage beside the file, and leaves room for the cause of an error.
+deep=$work$(printf '/%0200d' 1 2 3 4 5 6)
+mkdir -p "$deep"
+mv "$work"/drop.json "$work"/libdrop.so "$deep"
+expect 0 "Done in" "$deep/drop.json"
+echo '{"version": 1, "seeed": 1}' >"$deep/typo.json"
+expect 2 'typo.json: unknown key "seeed"; did you mean "seed"?' "$deep/typo.json"
+expect 0 "Done in" <(cat "$examples/weights.json")

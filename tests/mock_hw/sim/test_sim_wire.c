@@ -10,6 +10,15 @@ static struct sim_wire sender, receiver;
 static HcommNicPacket *packet;
 static int ends[2];
 
+static size_t send_cap = SIZE_MAX; /* 0 fails the call */
+
+ssize_t __real_send(int fd, const void *data, size_t bytes, int flags);
+ssize_t __wrap_send(int fd, const void *data, size_t bytes, int flags)
+{
+    errno = ENOBUFS;
+    return send_cap == 0 ? -1 : __real_send(fd, data, bytes < send_cap ? bytes : send_cap, flags);
+}
+
 static int set_up(void **state)
 {
     (void)state;
@@ -79,11 +88,26 @@ static void the_backlog_and_the_frame_are_bounded(void **state)
     assert_int_equal(sim_wire_receive(&receiver, ends[1]), -EPROTO);
 }
 
+static void a_passing_error_in_mid_frame_loses_nothing(void **state)
+{
+    (void)state;
+    packet->length = 100;
+    assert_true(sim_wire_put(&sender, packet, 0));
+    send_cap = 50;
+    assert_true(sim_wire_flush(&sender, ends[0]));
+    send_cap = 0;
+    assert_true(sim_wire_flush(&sender, ends[0]));
+    send_cap = SIZE_MAX;
+    carry();
+    assert_true(receiver.arrival_count == 1 && receiver.input_bytes == 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(packets_arrive_when_due_up_to_a_limit, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_backlog_and_the_frame_are_bounded, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_passing_error_in_mid_frame_loses_nothing, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

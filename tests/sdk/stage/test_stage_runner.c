@@ -262,6 +262,7 @@ static void a_control_packet_runs_between_twins(void **state)
     kit_pipeline_receive(pipeline, kit_packets_take(&out), 200);
     expect_trail("321");
     assert_int_equal(hosts[1]->sendControl(hosts[1], FLOW, big, sizeof big), HCCL_E_PARA);
+    assert_int_equal(hosts[1]->sendControl(hosts[1], FLOW, big, sizeof big - 1), 0);
     flow_open = false;
     assert_int_equal(hosts[1]->sendControl(hosts[1], FLOW, big, 1), HCCL_E_NOT_FOUND);
     kit_pipeline_destroy(pipeline);
@@ -322,6 +323,19 @@ static void tables_are_validated(void **state)
     REFUSED(ops.params = wrong, "bad default: n must be");
     REFUSED(ops.params = wrong + 2, "params[0]");
 
+    HcommNicStageParam most[HCOMM_NIC_STAGE_MAX_PARAMS];
+    char names[HCOMM_NIC_STAGE_MAX_PARAMS][HCOMM_NIC_STAGE_MAX_NAME + 1];
+    for (uint32_t i = 0; i < HCOMM_NIC_STAGE_MAX_PARAMS; i++) {
+        snprintf(names[i], sizeof names[i], "%031u", i);
+        most[i] = (HcommNicStageParam){.name = names[i], .defaultValue = "0"};
+    }
+    ops = good;
+    ops.name = names[0];
+    ops.params = most;
+    ops.paramCount = HCOMM_NIC_STAGE_MAX_PARAMS;
+    assert_true(kit_stage_adopt(&stage, &ops, &error));
+    kit_stage_close(&stage);
+
     /* An older table ends early, and a newer one has more than this release reads. */
     ops = good;
     ops.header.size = offsetof(HcommNicStageOps, create);
@@ -362,7 +376,7 @@ static void parameters_are_checked_by_name(void **state)
     expect_trail("a");
     assert_true(kit_stage_set(&stages[1], "size", "8", &error));
     assert_null(assemble(3));
-    assert_string_equal(error.text, "stage good: create failed with result 3");
+    assert_string_equal(error.text, "stage good: out of memory");
 
     needy.paramCount = 3;
     kit_stage_close(&stages[0]);
