@@ -2,7 +2,7 @@
 #ifndef INFO_H
 #define INFO_H
 
-#include <limits.h>
+#include <stdatomic.h>
 
 #include "fw_plugin.h"
 
@@ -29,13 +29,14 @@ struct info_option {
 struct info_findings {
     char step[64]; /* what the child was doing, should it not come back */
     bool finished;
+    atomic_bool trying_channel; /* the findings stand, should the child not come back from this */
     bool accepted;
     struct fw_reason reason;
     char name[128];
     uint32_t protocol_count;
     int32_t protocols[HCOMM_NIC_PLUGIN_MAX_PROTOCOLS];
     bool has_caps, has_diag;
-    bool has_endpoint_table; /* one was made, and is valid */
+    bool has_endpoint_table, has_channel_table; /* one was made, and is valid */
     char description[256];
     char version[64];
     uint64_t flags, channel_slots;
@@ -52,7 +53,8 @@ struct info_report {
     struct info_findings found;
 };
 
-/* `thorough` also creates an endpoint, to check its table. False if no child could be run. */
+/* `thorough` also creates an endpoint and a channel, to check their tables. False if no child could be run.
+ */
 bool info_examine(struct info_report *report, bool thorough);
 
 /* Reports are in load order. */

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "fw_desc.h"
 #include "fw_log.h"
 #include "hcomm_nic_diag.h"
 #include "info.h"
@@ -17,7 +19,8 @@
 #include "kit_clock.h"
 
 enum {
-    LIMIT_S = 10
+    LIMIT_S = 10,
+    CHANNEL_LIMIT_S = 3,
 };
 
 #define SET(field, text) snprintf(field, sizeof(field), "%s", or_empty(text))
@@ -30,7 +33,7 @@ static const char *or_empty(const char *text)
 __attribute__((format(printf, 2, 3))) static void warn(struct info_findings *found, const char *format, ...)
 {
     va_list arguments;
-    if (found->warning_count == INFO_MAX_WARNINGS)
+    if (found->warning_count >= INFO_MAX_WARNINGS)
         return;
     va_start(arguments, format);
     vsnprintf(found->warnings[found->warning_count++].text, sizeof found->warnings[0].text, format,
@@ -91,6 +94,8 @@ static void check_for_cann(const struct fw_plugin *plugin, struct info_findings 
 
 static void read_options(const HcommNicCaps *caps, struct info_findings *found)
 {
+    if (caps->optionCount > INFO_MAX_OPTIONS)
+        warn(found, "only %d of its %u options are shown", INFO_MAX_OPTIONS, caps->optionCount);
     for (uint32_t i = 0; caps->options != NULL && i < caps->optionCount && i < INFO_MAX_OPTIONS; i++) {
         const HcommNicOptionInfo *given = &caps->options[i];
         struct info_option *option = &found->options[found->option_count++];
@@ -151,8 +156,53 @@ static void read_extensions(const struct fw_plugin *plugin, struct info_findings
     read_devices(caps, found);
 }
 
+/* Not the default port, which a running job may want. 0 if there is none. */
+static uint16_t free_port(void)
+{
+    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t length = sizeof name;
+    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return 0;
+    if (bind(fd, (struct sockaddr *)&name, length) == 0)
+        getsockname(fd, (struct sockaddr *)&name, &length);
+    close(fd);
+    return ntohs(name.sin_port);
+}
+
+/* As a server, which dials nobody. A plugin may wait for its peer here, or need what only CANN passes. */
+static void check_channel_table(const struct fw_plugin *plugin, void *endpoint, const EndpointDesc *here,
+                                struct info_findings *found)
+{
+    HcommNicChannelOps *ops = NULL;
+    HcommChannelDesc desc;
+    void *ctx = NULL;
+
+    HcommChannelDescInit(&desc, 1);
+    desc.remoteEndpoint = *here;
+    desc.notifyNum = 1;
+    desc.exchangeAllMems = true;
+    desc.role = HCOMM_SOCKET_ROLE_SERVER;
+    desc.port = free_port();
+    const HcommChannelDesc given = desc;
+    int32_t result = given.port != 0 ? fw_desc_normalise(&given, &desc) : HCCL_E_SYSCALL;
+    found->trying_channel = true;
+    if (result == HCCL_SUCCESS)
+        result = plugin->create_channel(endpoint, &desc, &ctx, &ops);
+    if (result != HCCL_SUCCESS) {
+        warn(found, "its channel table was not checked, as no channel could be created (error %d)", result);
+        return;
+    }
+    found->accepted = found->has_channel_table = fw_validate_channel_ops(ops, &found->reason);
+    if (found->accepted && ops->init != NULL)
+        ops->init(ctx);
+    if (found->accepted)
+        ops->destroy(ctx);
+}
+
 /* A host checks tables only when it creates an object, so a file can load and still be of no use. */
-static bool check_endpoint_table(const struct fw_plugin *plugin, struct info_findings *found)
+static bool check_tables(const struct fw_plugin *plugin, struct info_findings *found)
 {
     HcommNicEndpointOps *ops = NULL;
     EndpointDesc desc;
@@ -174,9 +224,16 @@ static bool check_endpoint_table(const struct fw_plugin *plugin, struct info_fin
     }
     if (!fw_validate_endpoint_ops(ops, &found->reason))
         return false;
-    found->has_endpoint_table = true;
-    if (ops->init != NULL)
-        ops->init(ctx);
+    found->accepted = found->has_endpoint_table = true;
+    const int32_t started = ops->init != NULL ? ops->init(ctx) : HCCL_SUCCESS;
+    if (started != HCCL_SUCCESS)
+        warn(found, "its channel table was not checked, as the endpoint's init failed (error %d)", started);
+    else if (!found->has_caps || (found->flags & HCOMM_NIC_CAP_DATA_PLANE) != 0)
+        check_channel_table(plugin, ctx, &desc, found);
+    if (!found->accepted)
+        return false;
+    found->trying_channel = false;
+    SET(found->step, "in its endpoint's destroy");
     ops->destroy(ctx);
     return true;
 }
@@ -196,16 +253,19 @@ static bool examine(const struct info_report *report, struct info_findings *foun
     if (report->path != NULL)
         check_for_cann(&plugin, found, thorough);
     read_extensions(&plugin, found);
-    return !thorough || check_endpoint_table(&plugin, found);
+    return !thorough || check_tables(&plugin, found);
 }
 
 /* Returns false if the child had to be killed. */
-static bool await_child(pid_t child, int *status)
+static bool await_child(pid_t child, const struct info_findings *shared, int *status)
 {
     const uint64_t until_ns = kit_now_ns() + LIMIT_S * KIT_NS_PER_S;
+    uint64_t channel_until_ns = until_ns;
 
     while (waitpid(child, status, WNOHANG) == 0) {
-        if (kit_now_ns() > until_ns) {
+        if (!shared->trying_channel)
+            channel_until_ns = kit_now_ns() + CHANNEL_LIMIT_S * KIT_NS_PER_S;
+        if (kit_now_ns() > until_ns || kit_now_ns() > channel_until_ns) {
             kill(child, SIGKILL);
             waitpid(child, status, 0);
             return false;
@@ -233,10 +293,13 @@ bool info_examine(struct info_report *report, bool thorough)
         shared->finished = true;
         _exit(0);
     }
-    const bool in_time = await_child(child, &status);
+    const bool in_time = await_child(child, shared, &status);
     *found = *shared;
     munmap(shared, sizeof *shared);
-    if (found->finished)
+    if (!found->finished && found->trying_channel)
+        warn(found, "a channel with no peer %s; hcomm-conform tries one with a peer",
+             in_time ? "ended the process" : "kept it waiting");
+    if (found->finished || found->trying_channel)
         return true;
 
     /* A plugin that went this wrong may have written anywhere. */

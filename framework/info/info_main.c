@@ -18,8 +18,8 @@ static const char usage[] =
     "Usage: hcomm-info [PLUGIN.so] [--json]\n"
     "Lists every plugin file that a program would try, whether it is accepted and if not why, who serves\n"
     "each protocol, and the devices, capabilities and options. With PLUGIN.so, examines that file alone.\n"
-    "Each file's code is run, in a child process. For a file outside our own folder an endpoint is created,\n"
-    "to check its table. The channel table needs a peer, so hcomm-conform checks that.\n\n"
+    "Each file's code is run, in a child process. For a file outside our own folder an endpoint and a\n"
+    "server channel on a free port are created, to check their tables.\n\n"
     "  --json   print one object\n"
     "  --help, --version\n\n"
     "Exit status: 0 good; 1 PLUGIN.so, or a file in HCOMM_NIC_PLUGIN_SO, is refused; 2 could not run.\n";
@@ -88,5 +88,8 @@ int main(int argc, char **argv)
         info_print_json(survey.reports, survey.count);
     else
         info_print_text(survey.reports, survey.count, file == NULL);
-    return fflush(stdout) == 0 ? (int)survey.status : STATUS_CANNOT_RUN;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return (int)survey.status;
+    perror("hcomm-info: cannot write the results");
+    return STATUS_CANNOT_RUN;
 }

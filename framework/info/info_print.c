@@ -193,7 +193,8 @@ static void text_report(const struct info_report *report)
     if (found->has_caps)
         text_caps(found);
     if (found->has_endpoint_table)
-        text_line("tables", "the endpoint's is valid; hcomm-conform checks the channel's");
+        text_line("tables", found->has_channel_table ? "the endpoint's and the channel's are valid"
+                                                     : "the endpoint's is valid");
     for (uint32_t i = 0; i < found->warning_count; i++)
         text_line("warning", found->warnings[i].text);
 }

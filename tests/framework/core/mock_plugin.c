@@ -3,6 +3,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+#include "hcomm_nic_caps.h"
 
 HCOMM_NIC_EXPORT extern struct mock mock;
 
@@ -35,20 +38,27 @@ struct mock mock = {
 };
 
 /* For the tests of programs, which cannot reach `mock`. */
-__attribute__((constructor)) static void misbehave(void)
+static bool does(const char *what)
 {
     const char *how = getenv("MOCK_PLUGIN_DOES");
-    if (how == NULL)
-        return;
-    if (strcmp(how, "crash") == 0)
+    return how != NULL && strcmp(how, what) == 0;
+}
+
+__attribute__((constructor)) static void misbehave(void)
+{
+    if (does("hang"))
+        pause();
+    if (does("old_channel_table"))
+        channel_ops.header.size = 112;
+    if (does("crash"))
         raise(SIGABRT);
-    if (strcmp(how, "exit") == 0)
+    if (does("exit"))
         _Exit(0);
-    if (strcmp(how, "old_table") == 0)
+    if (does("old_table"))
         endpoint_ops.header.size = 72;
-    if (strcmp(how, "bad_magic") == 0)
+    if (does("bad_magic"))
         mock.info.header.magicWord = 0x1234;
-    if (strcmp(how, "rude") == 0) {
+    if (does("rude")) {
         mock.info.name = "a\"b\\c\n\033[2J\xff";
         puts("noise");
         fflush(stdout);
@@ -75,8 +85,31 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
 {
     if (epCtx != &mock.contexts[0] || ++mock.channels == mock.channels_until_failure)
         return HCCL_E_DRV;
+    if (does("await_peer"))
+        pause();
+    if (does("crash_in_channel"))
+        raise(SIGABRT);
     mock.desc = *desc;
     *outCtx = &mock.contexts[1];
     *outOps = mock.channel_ops;
     return 0;
+}
+
+static int32_t many_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
+                            uint32_t *count)
+{
+    (void)protocol;
+    memset(devices, 0, capacity * sizeof *devices);
+    *count = 257;
+    return 0;
+}
+
+const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
+{
+    static const HcommNicOptionInfo options[65];
+    static const HcommNicCaps caps = {.header = {1, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
+                                      .optionCount = 65,
+                                      .options = options,
+                                      .getDevices = many_devices};
+    return does("overflow") && strcmp(name, HCOMM_NIC_CAPS_NAME) == 0 && version == 1 ? &caps : NULL;
 }

@@ -213,7 +213,7 @@ static const char *finding(const struct outcome *outcome, const struct outcome *
 
     if (outcome->status == HUNG)
         return "hangs";
-    if (outcome->status > 128)
+    if (outcome->status > 128 && outcome->status < 128 + NSIG)
         return "dies by a signal";
     if (outcome->left_processes)
         return "leaves a process";

@@ -53,5 +53,9 @@ hccn)
     options=(--says "HccnRpingInit returned 2|RPing cannot connect" --skip-call send)
     mocked 20 1102 0 1
     ;;
+info)
+    "$build/tests/fault-walk" --at-least 5 "${given[@]}" --check "((FAULT_STATUS)) || grep -q accepted \$FAULT_OUT" \
+        -- "$build/hcomm-info" "$build/template/libhcomm_nic_template.so"
+    ;;
 *) fail "there is no scene $1" ;;
 esac
