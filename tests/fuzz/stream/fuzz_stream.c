@@ -8,9 +8,9 @@
 /* At a fixed address, so that seeds can name it. */
 #define ARENA ((uint8_t *)0x10000000)
 enum {
-    ARENA_BYTES = 4096,
+    ARENA_BYTES = 0x3000,
     REGION_AT = 0x100,
-    REGION_BYTES = 0x800,
+    REGION_BYTES = 0x2800, /* enough for a payload to be received in place */
     NOTIFY_NUM = 4,
 };
 
@@ -58,10 +58,21 @@ static void consume(struct kit_stream *stream)
     input.left -= shown();
 }
 
+static ssize_t receive(struct kit_stream *stream, uint8_t *destination, size_t bytes)
+{
+    (void)stream;
+    bytes = bytes < shown() ? bytes : shown();
+    memcpy(destination, input.data, bytes);
+    input.data += bytes;
+    input.left -= bytes;
+    return (ssize_t)bytes;
+}
+
 static void run(const uint8_t *data, size_t size, size_t step)
 {
     static const struct kit_carrier carrier = {
-        .send = send_all, .want_room = want_room, .peek = peek, .consume = consume};
+        .send = send_all, .want_room = want_room, .peek = peek, .consume = consume, .receive = receive};
+    static const uint8_t zeros[ARENA_BYTES];
     struct kit_region region = {.start = (uintptr_t)ARENA + REGION_AT, .bytes = REGION_BYTES, .id = 1};
     struct kit_endpoint endpoint = {.reduce_lock = PTHREAD_MUTEX_INITIALIZER};
     _Atomic uint64_t posted[NOTIFY_NUM] = {0};
@@ -85,10 +96,9 @@ static void run(const uint8_t *data, size_t size, size_t step)
             stream.rx.sink.reduce && (type == HCOMM_DATA_TYPE_FP16 || type == HCOMM_DATA_TYPE_FP32 ||
                                       type == HCOMM_DATA_TYPE_FP64 || type == HCOMM_DATA_TYPE_BFP16);
     }
-    for (size_t i = 0; i < ARENA_BYTES; i++) {
-        if (ARENA[i] != 0 && i - REGION_AT >= REGION_BYTES)
-            abort();
-    }
+    if (memcmp(ARENA, zeros, REGION_AT) != 0 ||
+        memcmp(ARENA + REGION_AT + REGION_BYTES, zeros, ARENA_BYTES - REGION_AT - REGION_BYTES) != 0)
+        abort();
     kit_stream_fini(&stream.channel);
     kit_regions_fini(&endpoint.regions);
 }
