@@ -298,6 +298,7 @@ static void descriptor_fields_are_checked(void)
     assert_int_equal(mock->desc.roceAttr.queueNum, UINT32_MAX);
     name[191] = 'n';
     assert_int_equal(try_channel(desc, NULL), HCCL_E_PARA);
+    assert_true(logged("longer than 191 bytes"));
     desc = fresh_desc(2000);
     desc.qos = 8;
     assert_int_equal(try_channel(desc, NULL), HCCL_E_PARA);
@@ -358,11 +359,30 @@ static void the_other_calls_check_their_arguments(void)
 
     assert_int_equal(HcommNicMemAlloc(0, &memory), HCCL_E_PARA);
     assert_int_equal(HcommNicMemAlloc(UINT64_MAX, &memory), HCCL_E_MEMORY);
+    assert_true(logged("more memory than this host has"));
     OK(HcommNicMemAlloc(5000, &memory));
     assert_int_equal(HcommNicMemFree((char *)memory + 1), HCCL_E_NOT_FOUND);
     OK(HcommNicMemFree(memory));
     assert_int_equal(HcommNicMemFree(memory), HCCL_E_NOT_FOUND);
     assert_string_equal(HcommNicResultName(HCCL_E_TIMEOUT), "TIMEOUT");
+}
+
+static void counts_stop_at_their_limits(void)
+{
+    static ThreadHandle threads[1000];
+    HcommChannelDesc desc = fresh_desc(2000);
+    ChannelHandle channel;
+
+    OK(HcommThreadAlloc(COMM_ENGINE_CPU, 1000, &(uint32_t){64}, threads));
+    assert_int_equal(HcommThreadAlloc(COMM_ENGINE_CPU, 1001, &(uint32_t){64}, threads), HCCL_E_PARA);
+    assert_true(logged("expected 1 to 1000."));
+    assert_int_equal(HcommThreadAlloc(COMM_ENGINE_CPU, 1, &(uint32_t){65}, threads), HCCL_E_PARA);
+    assert_true(logged("is above 64."));
+    open_mock();
+    assert_int_equal(HcommChannelCreate(endpoint, COMM_ENGINE_CPU, &desc, (1 << 20) + 1, &channel),
+                     HCCL_E_PARA);
+    assert_true(logged("expected 1 to 1048576."));
+    assert_int_equal(mock->channels, 0);
 }
 
 int run_object_tests(void)
@@ -378,6 +398,7 @@ int run_object_tests(void)
         ISOLATED(descriptor_fields_are_checked),
         ISOLATED(a_forked_child_finds_no_lock_held),
         ISOLATED(the_other_calls_check_their_arguments),
+        ISOLATED(counts_stop_at_their_limits),
     };
     return cmocka_run_group_tests(objects, NULL, NULL);
 }

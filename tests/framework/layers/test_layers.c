@@ -304,6 +304,7 @@ TEST(faults_strike_the_chosen_calls)
     char first[40];
 
     assert_memory_equal(pattern_of("HCOMM_NIC_FAULT=writeNbi:error=AGAIN", NULL), "xxxxxxxxxxxx", 12);
+    assert_int_equal(count(err, "rule 1 strikes"), 10);
     assert_memory_equal(pattern_of("HCOMM_NIC_FAULT=HcommWrite*:error=20:nth=3", NULL), "..x.........", 12);
     find(err, "rule 1 strikes its call 3: failed with AGAIN");
     assert_memory_equal(pattern_of("HCOMM_NIC_FAULT=write*:error=again:every=4", NULL), "...x...x...x", 12);
@@ -361,8 +362,11 @@ TEST(wrong_fault_rules_are_explained)
     expect_problem("fence:delay_ms=-1", "from 1 to 3600000");
     expect_problem("fence:delay_ms=3600001", "from 1 to 3600000");
     expect_problem("fence:error=1:percent=0.5", "from 1 to 100");
-    for (int i = 0; i <= LAYER_FAULT_MAX_RULES; i++)
-        end = stpcpy(end, "fence:error=1,");
+    for (int i = 0; i < LAYER_FAULT_MAX_RULES; i++)
+        end = stpcpy(end, "fence:delay_ms=3600000,");
+    memset(end, ' ', (size_t)(text + LAYER_FAULT_MAX_BYTES - end));
+    assert_true(layer_fault_parse(text, &(struct layer_fault_rules){0}));
+    stpcpy(end, "fence:error=1");
     expect_problem(text, "limit of 32 rules");
     memset(text, ' ', sizeof(text) - 1);
     expect_problem(text, "limit of 4096 bytes");

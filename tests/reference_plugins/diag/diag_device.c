@@ -154,21 +154,26 @@ static void check_limits(void *ctx, HcommNicDiagFlow flow)
         HcommNicDiagProbeParams params;
         uint32_t flows;
         const char *words;
+        uint32_t most;
     } cases[] = {
-        {{1, 0, 1, 0, {0}}, limits.maxTargets + 1, "number of flows"},
-        {{0, 0, 1, 0, {0}}, 1, "packet count"},
-        {{limits.maxCount + 1, 0, 1, 0, {0}}, 1, "packet count"},
-        {{1, limits.maxIntervalUs + 1, 1, 0, {0}}, 1, "interval"},
-        {{1, 0, 10000001, 0, {0}}, 1, "timeout"},
-        {{1, 0, 1, limits.maxPayloadBytes + 1, {0}}, 1, "payload"},
+        {{1, 0, 1, 0, {0}}, limits.maxTargets + 1, "number of flows", limits.maxTargets},
+        {{0, 0, 1, 0, {0}}, 1, "packet count", 10000},
+        {{10001, 0, 1, 0, {0}}, 1, "packet count", 10000},
+        {{1, limits.maxIntervalUs + 1, 1, 0, {0}}, 1, "interval", limits.maxIntervalUs},
+        {{1, 0, 10000001, 0, {0}}, 1, "timeout", 10000000},
+        {{1, 0, 1, 1501, {0}}, 1, "payload", 1500},
     };
-    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++)
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        char limit[32];
+        snprintf(limit, sizeof limit, " to %u", cases[i].most);
         assert_refused(diag->probe(ctx, &cases[i].params, &flow, cases[i].flows, out.results, out.samples),
                        HCCL_E_PARA, cases[i].words);
+        assert_says(limit);
+    }
     assert_refused(diag->trace(ctx, &flow, &(HcommNicDiagTraceParams){.maxHops = 17}, &path), HCCL_E_PARA,
-                   "hop limit");
+                   "hop limit is 17; this back end takes 0 to 16");
     assert_refused(diag->trace(ctx, &flow, &(HcommNicDiagTraceParams){.hopTimeoutMs = 10001}, &path),
-                   HCCL_E_PARA, "hop timeout");
+                   HCCL_E_PARA, "is 10001; this back end takes 0 to 10000");
     flow.srcPort = limits.minSrcPort - 1;
     assert_refused(diag->trace(ctx, &flow, &(HcommNicDiagTraceParams){0}, &path), HCCL_E_PARA, "source port");
     flow.peer = (HcommNicDiagAddress){"127.0.0.1 -m"};

@@ -241,6 +241,10 @@ static void a_tool_that_hangs_floods_or_is_missing_is_an_error(void **state)
     (void)state;
     struct device device;
     assert_ok(try_open_device(0, NULL, &device));
+    set_script("{ echo ipaddr:192.0.2.1; yes; } | head -c 32768");
+    assert_ok(diag->getAddress(device.ctx, &device.address));
+    set_script("{ echo ipaddr:192.0.2.1; yes; } | head -c 32769");
+    assert_refused(diag->getAddress(device.ctx, &device.address), HCCL_E_DRV, "more than 32768 bytes");
     set_script("yes");
     assert_refused(diag->getAddress(device.ctx, &device.address), HCCL_E_DRV, "more than 32768 bytes");
     set_script("echo ipaddr:192.0.2.1; kill -9 $$");
@@ -254,6 +258,7 @@ static void a_tool_that_hangs_floods_or_is_missing_is_an_error(void **state)
     setenv("HCOMM_NIC_HCCN_TOOL_TIMEOUT_MS", "100", 1);
     assert_ok(try_open_device(0, NULL, &device));
     assert_refused(diag->getAddress(device.ctx, &device.address), HCCL_E_TIMEOUT, "100 ms");
+    assert_int_equal(caps->getDevices((CommProtocol)1102, NULL, 0, &(uint32_t){0}), HCCL_E_TIMEOUT);
     close_device(&device);
 }
 

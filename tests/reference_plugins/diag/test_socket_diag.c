@@ -3,7 +3,9 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "diag_packet.h"
@@ -173,6 +175,65 @@ static void traces_reach_a_peer_without_a_responder(void **state)
     close_device(&device);
 }
 
+static void a_call_may_reach_every_limit(void **state)
+{
+    static HcommNicDiagFlow flows[256];
+    static HcommNicDiagFlowResult results[256];
+    static HcommNicDiagSample samples[10000];
+    struct device a = open_device(0, own_loopback(1).text), b = open_device(1, own_loopback(2).text);
+    HcommNicDiagPath path;
+    (void)state;
+
+    assert_ok(diag->startResponder(b.ctx, PORT));
+    for (int f = 0; f < 256; f++)
+        flows[f] = flow_to(&b, SRC_PORT + f % 8, PORT);
+    assert_ok(diag->probe(a.ctx, &(HcommNicDiagProbeParams){1, 10000000, 10000000, 0, {0}}, flows, 256,
+                          results, samples));
+    assert_int_equal(results[255].status, HCCL_SUCCESS);
+    assert_int_equal(results[0].received, 1);
+
+    assert_ok(diag->probe(a.ctx, &(HcommNicDiagProbeParams){10000, 0, 1000, 1500, {0}}, flows, 1, results,
+                          samples));
+    assert_true(results[0].status == HCCL_SUCCESS && results[0].received + results[0].late > 0);
+    assert_ok(
+        diag->trace(a.ctx, flows, &(HcommNicDiagTraceParams){.maxHops = 16, .hopTimeoutMs = 10000}, &path));
+    assert_true(path.reached);
+    close_device(&a);
+    close_device(&b);
+}
+
+static atomic_bool forks_done;
+
+static void *ask_for_the_address(void *ctx)
+{
+    HcommNicDiagAddress address;
+    while (!forks_done)
+        diag->getAddress(ctx, &address);
+    return NULL;
+}
+
+static void a_forked_child_finds_no_lock_held(void **state)
+{
+    struct device device = open_device(0, "lo");
+    pthread_t thread;
+    int status = 0;
+    (void)state;
+
+    assert_int_equal(pthread_create(&thread, NULL, ask_for_the_address, device.ctx), 0);
+    for (int i = 0; i < 50 && status == 0; i++) {
+        const pid_t child = fork();
+        if (child == 0) {
+            alarm(WAIT_MS / 1000);
+            _exit(diag->getAddress(device.ctx, &device.address));
+        }
+        waitpid(child, &status, 0);
+    }
+    forks_done = true;
+    pthread_join(thread, NULL);
+    close_device(&device);
+    assert_int_equal(status, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +243,8 @@ int main(void)
         cmocka_unit_test(responder_never_sends_more_than_it_received),
         cmocka_unit_test(probes_have_the_chosen_port_and_class_and_their_own_fates),
         cmocka_unit_test(traces_reach_a_peer_without_a_responder),
+        cmocka_unit_test(a_call_may_reach_every_limit),
+        cmocka_unit_test(a_forked_child_finds_no_lock_held),
     };
     load_plugin("socket");
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -100,6 +100,20 @@ static void ledger_gives_each_packet_its_fate(void **state)
     }
 }
 
+static void a_short_interval_is_raised(void **state)
+{
+    const HcommNicDiagFlow flow = {.peer = {"192.0.2.1"}};
+    HcommNicDiagFlowResult result = {0};
+    HcommNicDiagSample sample;
+    struct diag_batch *batch =
+        diag_batch_new(&(HcommNicDiagProbeParams){1, 49, 1, 0, {0}}, &flow, 1, &result);
+    (void)state;
+
+    assert_non_null(batch);
+    assert_int_equal(diag_batch_next_round_ns(batch, 0), 50 * DIAG_NS_PER_US);
+    diag_batch_finish(batch, &sample);
+}
+
 static void silence_at_a_full_socket_is_not_loss(void **state)
 {
     (void)state;
@@ -182,6 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(packet_has_the_documented_layout),
         cmocka_unit_test(ledger_gives_each_packet_its_fate),
+        cmocka_unit_test(a_short_interval_is_raised),
         cmocka_unit_test(silence_at_a_full_socket_is_not_loss),
         cmocka_unit_test(lldp_reads_names_and_the_first_ipv4_address),
         cmocka_unit_test(lldp_refuses_malformed_frames),

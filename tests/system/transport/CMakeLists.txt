@@ -11,4 +11,8 @@ if(TARGET hcomm_nic_socket)
     hcomm_add_check(transport_socket_ipv6 COMMAND test_transport 1100 ::1 "*_with_guards" LABELS full)
     hcomm_add_check(transport_socket_large COMMAND test_transport 1100 127.0.0.1 --large LABELS full TIMEOUT 600)
     set_tests_properties(transport_socket_large PROPERTIES RESOURCE_LOCK much_memory)
+
+    hcomm_add_test(test_transport_limits SOURCES side.c test_transport_limits.c LIBS hcomm_nic_static)
+    add_dependencies(test_transport_limits hcomm_nic_socket)
+    hcomm_add_check(transport_limits_slow COMMAND test_transport_limits --slow LABELS full plain)
 endif()
