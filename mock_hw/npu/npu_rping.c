@@ -82,15 +82,26 @@ static struct connection *find(struct context *context, const struct rping_targe
     return NULL;
 }
 
+/* RPing gives only a status, so the mock explains its own failures. */
+static int out_of_memory(void)
+{
+    fputs("mock NPU: out of memory\n", stderr);
+    return RPING_E_MEM;
+}
+
 static int open_shared(const char *kind, uint32_t device, uint32_t port, bool own)
 {
     struct sockaddr_un address;
     const socklen_t length = npu_shared_address(&address, kind, device, port);
     const struct sockaddr *name = (const struct sockaddr *)&address;
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || (own ? bind(fd, name, length) : connect(fd, name, length)) == 0)
+    if (fd >= 0 && (own ? bind(fd, name, length) : connect(fd, name, length)) == 0)
         return fd;
-    close(fd);
+    /* These two stand for a device that is in use, and a target that does not listen. */
+    if (errno != EADDRINUSE && errno != ECONNREFUSED)
+        fprintf(stderr, "mock NPU: cannot set a socket up: %s\n", strerror(errno));
+    if (fd >= 0)
+        close(fd);
     return -1;
 }
 
@@ -122,7 +133,7 @@ static int set_up(struct context *context, const struct rping_init *init)
     context->buffer_bytes = (init->buffer_bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
     context->buffer = calloc(1, context->buffer_bytes + 1);
     context->replies = calloc(context->buffer_bytes / RPING_SLOT_BYTES + 1, sizeof *context->replies);
-    return context->buffer != NULL && context->replies != NULL ? RPING_SUCCESS : RPING_E_MEM;
+    return context->buffer != NULL && context->replies != NULL ? RPING_SUCCESS : out_of_memory();
 }
 
 NPU_EXPORT int HccnRpingInit(uint32_t logical_id, struct rping_init *init, void **handle)
@@ -130,9 +141,11 @@ NPU_EXPORT int HccnRpingInit(uint32_t logical_id, struct rping_init *init, void 
     if (init == NULL || handle == NULL || init->mode != RPING_MODE_ROCE || init->npu_count > MAX_NPU_COUNT ||
         init->sl > 7 || init->tc > UINT8_MAX || init->port > UINT16_MAX)
         return RPING_E_PARA;
-    struct context *context = init->buffer_bytes <= MAX_BUFFER_BYTES ? calloc(1, sizeof *context) : NULL;
-    if (context == NULL)
+    if (init->buffer_bytes > MAX_BUFFER_BYTES)
         return RPING_E_MEM;
+    struct context *context = calloc(1, sizeof *context);
+    if (context == NULL)
+        return out_of_memory();
     context->logical_id = logical_id;
     context->claim_fd = context->listen_fd = -1;
     const int status = set_up(context, init);
@@ -257,8 +270,9 @@ static void draw_batch(struct context *context, uint32_t interval_ms)
     context->reply_count = 0;
     for (uint32_t i = 0; i < context->connection_count; i++) {
         const struct connection *connection = &context->connections[i];
-        /* Nobody reads these, so a living target's queue is soon full. */
-        const bool answers = send(connection->fd, "", 0, MSG_NOSIGNAL) == 0 || errno == EAGAIN;
+        /* Nobody reads these, so a living target's queue is soon full. Only a dead one refuses. */
+        const bool answers =
+            send(connection->fd, "", 0, MSG_NOSIGNAL) == 0 || (errno != ECONNREFUSED && errno != ENOTCONN);
         for (uint32_t packet = 0; packet < context->packets; packet++) {
             const int64_t offset_ns =
                 (int64_t)(packet * context->connection_count + i) * interval_ms * NS_PER_MS;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "diag_common.h"
+#include "kit_log.h"
 #include "sim_plugin.h"
 
 enum {
@@ -222,7 +223,7 @@ static int32_t open_responder(struct sim_endpoint *endpoint, uint16_t port)
     const int error = errno;
     if (fd >= 0)
         close(fd);
-    return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot answer on port %u: %s%s", port, diag_errno_text(error),
+    return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot answer on port %u: %s%s", port, kit_strerror(error),
                      error == EADDRINUSE ? "; give each simulation its own hcomm-mock run" : "");
 }
 
@@ -257,14 +258,19 @@ static int32_t stop_responder(void *ctx)
     return HCCL_SUCCESS;
 }
 
-static bool answers(const struct sim_world *world, int fd, uint32_t device, uint16_t port)
+/* Success if the device has a responder on that port. */
+static int32_t reach(const struct sim_world *world, int fd, uint32_t device, uint16_t port)
 {
     struct sockaddr_un name;
 
     if (device == FABRIC_NONE)
-        return false;
+        return HCCL_E_TCP_CONNECT;
     const socklen_t length = responder_name(world, device, port, &name);
-    return connect(fd, (const struct sockaddr *)&name, length) == 0;
+    if (connect(fd, (const struct sockaddr *)&name, length) == 0)
+        return HCCL_SUCCESS;
+    return errno == ECONNREFUSED
+               ? HCCL_E_TCP_CONNECT
+               : DIAG_FAIL(HCCL_E_UNAVAIL, "cannot look for the peer's responder: %s", kit_strerror(errno));
 }
 
 static void probe_flow(const struct fabric *fabric, struct fabric_flow flow,
@@ -295,7 +301,7 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
         return result;
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot open a socket: %s", diag_errno_text(errno));
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot open a socket: %s", kit_strerror(errno));
 
     struct sim_world *world = endpoint->world;
     const int64_t time_ns = enter(world);
@@ -304,12 +310,11 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
     for (uint32_t f = 0; f < flow_count; f++) {
         const struct fabric_flow tuple = flow_of(endpoint, &flows[f]);
         HcommNicDiagSample *own = samples + (size_t)f * params->count;
-        if (answers(world, fd, tuple.destination, flows[f].responderPort)) {
+        results[f].status = reach(world, fd, tuple.destination, flows[f].responderPort);
+        if (results[f].status == HCCL_SUCCESS) {
             pthread_mutex_lock(&world->lock);
             probe_flow(world->fabric, tuple, params, time_ns, call, own);
             pthread_mutex_unlock(&world->lock);
-        } else {
-            results[f].status = HCCL_E_TCP_CONNECT;
         }
         diag_tally(&results[f], own, params->count);
     }

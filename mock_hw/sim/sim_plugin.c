@@ -128,12 +128,8 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
 
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 {
-    static const HcommNicPluginInfo info = {
-        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
-        .name = "sim",
-        .protocolCount = 1,
-        .protocols = {(CommProtocol)SIM_PROTOCOL},
-    };
+    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("sim", (CommProtocol)SIM_PROTOCOL);
+
     kit_log_set_source(info.name);
     return &info;
 }

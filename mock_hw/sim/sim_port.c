@@ -147,8 +147,12 @@ void sim_channel_watch(struct sim_channel *channel)
     const uint32_t wanted = (channel->armed ? EPOLLIN : 0U) | (channel->backlogged ? EPOLLOUT : 0U);
     const uint32_t events = channel->ended == 0 ? wanted : 0;
 
-    if (channel->open && events != channel->events)
-        kit_watch_change(base->endpoint->reactor, &base->socket, channel->events = events);
+    if (!channel->open || events == channel->events)
+        return;
+    channel->events = events;
+    /* A channel that nobody serves must end, and the locks held here rule out kit_channel_fail(). */
+    if (!kit_watch_change(base->endpoint->reactor, &base->socket, events))
+        shutdown(base->socket.fd, SHUT_RDWR);
 }
 
 static void receive(struct sim_channel *channel, uint64_t now_ns)

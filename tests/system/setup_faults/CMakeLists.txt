@@ -24,6 +24,7 @@ add_walk(info NEEDS hcomm_nic_template hcomm-info)
 add_walk(layers NEEDS hcomm_layers)
 add_walk(hccn NEEDS hcomm_nic_hccn mock_rping hcomm-mock)
 add_walk(sim NEEDS hcomm_nic_sim hcomm-mock)
+add_walk(sim_diag NEEDS hcomm_nic_sim hcomm-mock)
 add_walk(roce_diag NEEDS hcomm_nic_roce hcomm_mock_verbs hcomm-mock)
 # These wait for the device to send a lost packet again.
 add_walk(roce full NEEDS hcomm_nic_roce hcomm_mock_verbs hcomm-mock)
