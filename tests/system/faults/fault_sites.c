@@ -81,10 +81,10 @@ static _Unwind_Reason_Code keep_frame(struct _Unwind_Context *context, void *arg
         return _URC_END_OF_STACK;
     const struct link_map *map = found.dlfo_link_map;
     const char *file = map->l_name[0] != '\0' ? map->l_name : program;
-    if (map == injector || of_the_system(file))
-        return _URC_NO_REASON;
     if (stack->count == 0 && listed(state->skipped_files, base_name(file)))
         return _URC_END_OF_STACK;
+    if (map == injector || of_the_system(file))
+        return _URC_NO_REASON;
     stack->frames[stack->count++] = (struct frame){file, address - map->l_addr};
     return stack->count < stack->wanted ? _URC_NO_REASON : _URC_END_OF_STACK;
 }

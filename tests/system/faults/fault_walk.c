@@ -31,7 +31,7 @@ static const char usage[] =
     "                      the untouched run) and the files $FAULT_OUT and $FAULT_ERR\n"
     "  --memory            count heap blocks and mappings at exit too\n"
     "  --program NAME,...  fail calls only in these programs (all that are not the system's)\n"
-    "  --skip-file NAME,.. not the calls made by these programs or libraries themselves\n"
+    "  --skip-file NAME,.. not the calls made by these programs or libraries, ours or the system's\n"
     "  --skip-call NAME,.. not these functions\n"
     "  --depth N           callers that tell sites apart, up to 8 (3)\n"
     "  --hits N            fail the first N calls at each site in turn (1)\n"
