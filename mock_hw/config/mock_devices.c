@@ -39,6 +39,7 @@ static const char *const calls[] = {"any",
                                     "urma_post_jetty_send_wr",
                                     "urma_post_jetty_recv_wr",
                                     "urma_poll_jfc",
+                                    "urma_get_async_event",
                                     NULL};
 
 bool mock_fault_covers(const struct mock_fault *fault, const char *call)
@@ -68,6 +69,7 @@ static struct mock_device default_device(enum mock_kind kind)
         .max_inline_bytes = verbs ? 512 : 208,
         .max_sge = verbs ? MOCK_MAX_SGE : 13,
         .jitter_us = 100,
+        .soft_roce = verbs,
         .atomics = verbs,
         .port_up = true,
         .rtp = true,
@@ -95,6 +97,7 @@ static void read_text(struct mock_node node, char *text, size_t size)
 static void read_device(struct mock_node node, struct mock_device *device)
 {
     const struct mock_node addresses = mock_member(node, "addresses");
+    const struct mock_node follows = mock_member(node, "follows");
     const struct mock_node name = mock_required(node, "name");
 
     *device = default_device(
@@ -120,6 +123,10 @@ static void read_device(struct mock_node node, struct mock_device *device)
     read_u32(node, "max_sge", 1, MOCK_MAX_SGE, &device->max_sge);
     read_u32(node, "latency_us", 0, 10000000, &device->latency_us);
     read_u32(node, "jitter_us", 0, 10000000, &device->jitter_us);
+    if (device->kind == MOCK_VERBS)
+        device->soft_roce = mock_choice(follows, MOCK_WORDS("soft_roce", "specification"), 0) == 0;
+    else if (follows.json != NULL)
+        mock_fail(follows, "only a verbs device has this choice");
     device->atomics = mock_bool(mock_member(node, "atomics"), device->atomics);
     device->port_up = mock_bool(mock_member(node, "port_up"), true);
     device->rtp = mock_bool(mock_member(node, "rtp"), true);
@@ -147,7 +154,7 @@ static void read_devices(struct mock_node list, struct mock_hardware *hardware)
         mock_keys(node,
                   MOCK_WORDS("name", "kind", "addresses", "index_shift", "mtu", "max_transfer_bytes",
                              "max_queue_depth", "max_cq_depth", "max_inline_bytes", "max_sge", "latency_us",
-                             "jitter_us", "atomics", "port_up", "rtp", "ctp", "sysfs_path"));
+                             "jitter_us", "atomics", "port_up", "rtp", "ctp", "sysfs_path", "follows"));
         read_device(node, &hardware->devices[i]);
         if (find_device(hardware, hardware->devices[i].name) >= 0)
             mock_fail(node, "another device is named \"%s\" too", hardware->devices[i].name);
@@ -206,9 +213,11 @@ static void read_fault(struct mock_node node, struct mock_hardware *hardware, st
     const char *names[MOCK_MAX_DEVICES + 1] = {NULL};
 
     *fault = (struct mock_fault){.count = 1, .probability = 1};
-    fault->kind = (enum mock_fault_kind)mock_choice(
-        mock_required(node, "kind"),
-        MOCK_WORDS("call", "completion", "loss", "port_flap", "dead_peer", "memlock"), 0);
+    fault->kind =
+        (enum mock_fault_kind)mock_choice(mock_required(node, "kind"),
+                                          MOCK_WORDS("call", "completion", "loss", "port_flap", "dead_peer",
+                                                     "queue_fatal", "device_fatal", "memlock"),
+                                          0);
     switch (fault->kind) {
     case MOCK_FAULT_CALL:
         mock_keys(node, MOCK_WORDS("kind", "call", "errno", "nth", "count", "probability"));
@@ -232,6 +241,8 @@ static void read_fault(struct mock_node node, struct mock_hardware *hardware, st
         read_moment(node, fault);
         break;
     case MOCK_FAULT_DEAD_PEER:
+    case MOCK_FAULT_QUEUE_FATAL:
+    case MOCK_FAULT_DEVICE_FATAL:
         mock_keys(node, MOCK_WORDS("kind", "device", "nth", "at_ms"));
         read_moment(node, fault);
         break;

@@ -52,6 +52,7 @@ struct mock_device {
     uint32_t max_sge;
     uint32_t latency_us;
     uint32_t jitter_us;
+    bool soft_roce; /* else it follows the specification, where the two differ */
     bool atomics;
     bool port_up;
     bool rtp;
@@ -64,6 +65,8 @@ enum mock_fault_kind {
     MOCK_FAULT_LOSS,
     MOCK_FAULT_PORT_FLAP,
     MOCK_FAULT_DEAD_PEER,
+    MOCK_FAULT_QUEUE_FATAL,
+    MOCK_FAULT_DEVICE_FATAL,
     MOCK_FAULT_MEMLOCK,
 };
 

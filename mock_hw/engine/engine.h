@@ -51,6 +51,10 @@ struct engine_device {
     uint64_t up_again_ns;
 };
 
+/* Reports what the specification forbids and Soft-RoCE lets pass. Returns EINVAL, or 0 if it passes. */
+int engine_frown(const struct engine_device *device, const char *call, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 /* Reads the fabric file, unless that was done already. Returns 0 or an errno value. */
 int engine_load(enum mock_kind kind);
 /* NULL past the last. Includes the devices of the other kind. */
@@ -71,8 +75,10 @@ enum engine_event_type {
     ENGINE_EVENT_CQ_OVERFLOW,
     ENGINE_EVENT_QUEUE_ACCESS,
     ENGINE_EVENT_QUEUE_REQUEST,
+    ENGINE_EVENT_QUEUE_FATAL,
     ENGINE_EVENT_PORT_DOWN,
     ENGINE_EVENT_PORT_UP,
+    ENGINE_EVENT_DEVICE_FATAL,
 };
 
 struct engine_source {
@@ -83,7 +89,7 @@ struct engine_source {
 struct engine_event {
     struct engine_event *next;
     enum engine_event_type type;
-    struct engine_source *source; /* NULL for a port */
+    struct engine_source *source; /* NULL for a port or a device */
 };
 
 struct engine_events {
@@ -106,6 +112,7 @@ struct engine_context {
     struct engine_device *device;
     struct engine_events events;
     uint32_t children;
+    bool dead; /* after a fatal error it moves no data, and completes nothing by itself */
 };
 
 int engine_open(struct engine_context *context, struct engine_device *device);

@@ -17,7 +17,7 @@ void engine_cq_push(struct engine_cq *cq, const struct engine_completion *comple
         return;
     entry = cq->count < cq->depth ? malloc(sizeof(*entry)) : NULL;
     if (entry == NULL) {
-        cq->overflowed = true;
+        cq->overflowed = !engine_is_soft_roce(cq->context); /* which only loses this entry */
         engine_refuse(EOVERFLOW, "completion queue", "overflow at %u entries; make it deeper or poll sooner",
                       cq->count);
         engine_events_push(&cq->context->events, ENGINE_EVENT_CQ_OVERFLOW, &cq->source);

@@ -111,6 +111,16 @@ bool engine_device_owns(const struct engine_device *device, const uint8_t addres
     return memcmp(link_local, address, 16) == 0;
 }
 
+bool engine_fits_port(const struct engine_frame *frame, const struct engine_device *device)
+{
+    const uint32_t port_bytes = device->config->mtu_bytes;
+
+    for (uint32_t i = 0; i < frame->header.count && frame->header.mtu_bytes > port_bytes; i++)
+        if (frame->segments[i].request.length > port_bytes)
+            return false;
+    return true;
+}
+
 static bool concerns(const struct mock_fault *fault, const struct engine_device *device)
 {
     return fault->device < 0 || (uint32_t)fault->device == device->index;
@@ -174,18 +184,42 @@ static void flap(struct engine_device *device, const struct mock_fault *fault)
     engine_wake();
 }
 
+static void kill_contexts(const struct engine_device *device)
+{
+    for (struct engine_context *context = engine_contexts(); context != NULL; context = context->next) {
+        if (context->dead || context->device != device)
+            continue;
+        context->dead = true;
+        engine_events_push(&context->events, ENGINE_EVENT_DEVICE_FATAL, NULL);
+    }
+}
+
+static void strike_device(const struct mock_fault *fault, struct engine_device *device)
+{
+    if (fault->kind == MOCK_FAULT_PORT_FLAP)
+        flap(device, fault);
+    else if (fault->kind == MOCK_FAULT_DEVICE_FATAL)
+        kill_contexts(device);
+}
+
+static void strike_queue(const struct mock_fault *fault, struct engine_queue *queue)
+{
+    if (fault->kind == MOCK_FAULT_QUEUE_FATAL)
+        engine_events_push(&queue->context->events, ENGINE_EVENT_QUEUE_FATAL, &queue->source);
+    queue->peer_dead |= fault->kind == MOCK_FAULT_QUEUE_FATAL || fault->kind == MOCK_FAULT_DEAD_PEER;
+}
+
 void engine_faults_on_post(struct engine_queue *queue, struct engine_work *work)
 {
     for (uint32_t i = 0; i < fabric.hardware.fault_count; i++) {
         const struct mock_fault *fault = &fabric.hardware.faults[i];
-        if (!concerns(fault, queue->context->device))
+        if (fault->kind == MOCK_FAULT_CALL || fault->kind == MOCK_FAULT_LOSS ||
+            !concerns(fault, queue->context->device) || !strikes(i))
             continue;
-        if (fault->kind == MOCK_FAULT_COMPLETION && strikes(i))
+        if (fault->kind == MOCK_FAULT_COMPLETION)
             work->status = fault->status;
-        else if (fault->kind == MOCK_FAULT_PORT_FLAP && strikes(i))
-            flap(queue->context->device, fault);
-        else if (fault->kind == MOCK_FAULT_DEAD_PEER && strikes(i))
-            queue->peer_dead = true;
+        strike_device(fault, queue->context->device);
+        strike_queue(fault, queue);
     }
 }
 
@@ -199,14 +233,12 @@ static void fire_timed(const struct mock_fault *fault)
 {
     struct engine_queue *queue;
 
-    if (fault->kind == MOCK_FAULT_PORT_FLAP) {
-        for (uint32_t i = 0; i < fabric.hardware.device_count; i++)
-            if (concerns(fault, &fabric.devices[i]))
-                flap(&fabric.devices[i], fault);
-        return;
-    }
+    for (uint32_t i = 0; i < fabric.hardware.device_count; i++)
+        if (concerns(fault, &fabric.devices[i]))
+            strike_device(fault, &fabric.devices[i]);
     for (uint32_t cursor = 0; (queue = engine_queue_next(&cursor)) != NULL;)
-        queue->peer_dead |= concerns(fault, queue->context->device);
+        if (concerns(fault, queue->context->device))
+            strike_queue(fault, queue);
 }
 
 uint64_t engine_faults_tick(uint64_t now_ns)

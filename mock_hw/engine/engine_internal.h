@@ -12,6 +12,7 @@ enum {
 };
 
 #define ENGINE_NEVER UINT64_MAX
+#define ENGINE_ENDLESS_NS (UINT64_C(1) << 62) /* a delay that can still be added to the time */
 
 enum engine_frame_type {
     ENGINE_FRAME_REQUEST,
@@ -52,6 +53,11 @@ static inline bool engine_op_fetches(enum engine_op op)
     return op == ENGINE_READ || op == ENGINE_COMPARE_SWAP || op == ENGINE_FETCH_ADD;
 }
 
+static inline bool engine_is_soft_roce(const struct engine_context *context)
+{
+    return context->device->config->soft_roce;
+}
+
 /* engine_thread.c */
 uint64_t engine_now_ns(void);
 void engine_wake(void);
@@ -60,6 +66,8 @@ void engine_wake(void);
 const struct mock_hardware *engine_hardware(void);
 enum mock_kind engine_kind(void);
 bool engine_device_owns(const struct engine_device *device, const uint8_t address[16]);
+/* False if a path MTU above the port's makes a packet of the frame too long for it. */
+bool engine_fits_port(const struct engine_frame *frame, const struct engine_device *device);
 void engine_faults_start_clock(void);
 /* Fires what is due, and returns when to call again. */
 uint64_t engine_faults_tick(uint64_t now_ns);
@@ -74,7 +82,12 @@ void engine_events_forget(struct engine_events *events, const struct engine_sour
 /* engine_memory.c */
 void engine_dma(void *to, const void *from, size_t length);
 uint8_t *engine_remote_memory(const void *domain, const struct engine_request *request, uint32_t access);
-bool engine_sges_valid(const void *domain, const struct engine_work *work, uint32_t access);
+enum engine_verdict {
+    ENGINE_VALID,
+    ENGINE_BAD_KEY, /* or a key of another domain, or without the rights */
+    ENGINE_BAD_RANGE,
+};
+enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint32_t access);
 /* Copy to or from `offset` within the work's valid list. */
 void engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length);
 void engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length);
@@ -100,6 +113,12 @@ void engine_cq_purge(struct engine_cq *cq, const struct engine_queue *queue);
 void engine_transmit(struct engine_queue *queue);
 void engine_on_reply(const struct engine_frame *reply);
 void engine_on_loss(struct engine_queue *queue);
+
+/* engine_frame.c */
+/* The bytes that come before the data on the wire. */
+size_t engine_frame_head_bytes(const struct engine_frame_header *header);
+/* Takes `size` bytes as they came off the wire. False if they are no frame. */
+bool engine_on_frame(struct engine_link *link, struct engine_frame *frame, size_t size);
 
 /* engine_responder.c */
 void engine_on_request(struct engine_link *link, const struct engine_frame *frame);

@@ -151,11 +151,6 @@ struct engine_link *engine_link_to(uint32_t queue_number)
     return NULL;
 }
 
-static size_t segment_bytes(const struct engine_frame_header *header)
-{
-    return header->type == ENGINE_FRAME_REQUEST ? header->count * sizeof(struct engine_segment) : 0;
-}
-
 static bool keep_for_later(struct engine_link *link, const struct msghdr *message)
 {
     struct parcel *parcel;
@@ -178,7 +173,7 @@ static bool keep_for_later(struct engine_link *link, const struct msghdr *messag
 bool engine_link_send(struct engine_link *link, const struct engine_frame *frame)
 {
     struct iovec parts[] = {
-        {(void *)frame, sizeof(frame->header) + segment_bytes(&frame->header)},
+        {(void *)frame, engine_frame_head_bytes(&frame->header)},
         {(void *)frame->data, frame->header.data_bytes},
     };
     const struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
@@ -200,25 +195,14 @@ static void send_waiting(struct engine_link *link)
 static bool receive(struct engine_link *link)
 {
     static struct engine_frame frame;
-    const struct engine_frame_header *header = &frame.header;
 
     for (int turn = 0; turn < FRAMES_PER_TURN; turn++) {
         const ssize_t size = recv(link->fd, &frame, sizeof(frame), 0);
-        size_t data_at;
         /* A reset is reported once, ahead of the frames that the peer sent before it went. */
         if (size < 0)
             return errno == EAGAIN || errno == ECONNRESET;
-        if ((size_t)size < sizeof(*header) || header->count > ENGINE_FRAME_SEGMENTS ||
-            header->data_bytes > ENGINE_FRAME_BYTES || header->status >= MOCK_STATUS_COUNT)
+        if (!engine_on_frame(link, &frame, (size_t)size))
             return false;
-        data_at = sizeof(*header) + segment_bytes(header);
-        if ((size_t)size != data_at + header->data_bytes)
-            return false;
-        memmove(frame.data, (uint8_t *)&frame + data_at, header->data_bytes);
-        if (header->type == ENGINE_FRAME_REQUEST)
-            engine_on_request(link, &frame);
-        else
-            engine_on_reply(&frame);
     }
     return true;
 }

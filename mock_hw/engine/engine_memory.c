@@ -10,8 +10,7 @@ enum {
     TAG_BITS = 8,
     /* Set in remote keys only, so that one kind of key cannot stand in for the other. */
     REMOTE_KEY_BIT = 1 << 30,
-    POPULATE_READ = 22, /* MADV_POPULATE_*, which older headers lack */
-    POPULATE_WRITE = 23,
+    POPULATE_WRITE = 23, /* MADV_POPULATE_WRITE, which older headers lack */
 };
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
@@ -53,13 +52,15 @@ int engine_region_add(struct engine_region *region, const char *call)
     if (msync(first_page, span, MS_ASYNC) != 0)
         return engine_refuse(EFAULT, call, "%" PRIu64 " bytes at %p are not all mapped", region->length,
                              (void *)region->memory);
-    if ((region->access & ENGINE_LOCAL_WRITE) != 0 && madvise(first_page, 1, POPULATE_WRITE) != 0 &&
-        madvise(first_page, 1, POPULATE_READ) == 0)
-        return engine_refuse(EFAULT, call, "write access to read-only memory at %p", (void *)region->memory);
     if (span > limit - pinned_bytes)
         return engine_refuse(ENOMEM, call,
                              "%" PRIu64 " bytes beside %" PRIu64 " pass the memlock limit of %" PRIu64, span,
                              pinned_bytes, limit);
+    /* As pinning does, this faults the pages in. With a length of 0 it only asks if the kernel can. */
+    if ((region->access & ENGINE_LOCAL_WRITE) != 0 && madvise(first_page, span, POPULATE_WRITE) != 0 &&
+        errno != ENOMEM && madvise(first_page, 0, POPULATE_WRITE) == 0)
+        return engine_refuse(EFAULT, call, "%" PRIu64 " bytes at %p are not all writable", region->length,
+                             (void *)region->memory);
     for (uint32_t tries = 0; tries < ENGINE_MAX_REGIONS; tries++) {
         const uint32_t index = registrations++ % ENGINE_MAX_REGIONS;
         /* The tag tells apart processes, and successive users of an index. */
@@ -101,11 +102,15 @@ bool engine_region_in_use(const struct engine_region *region)
     return false;
 }
 
-static bool permits(const struct engine_region *region, const void *domain, uint64_t address, uint64_t length,
-                    uint32_t access)
+static enum engine_verdict check(const struct engine_region *region, const void *domain, uint64_t address,
+                                 uint64_t length, uint32_t access)
 {
-    return region->domain == domain && (region->access & access) == access && address >= region->address &&
-           length <= region->length && address - region->address <= region->length - length;
+    if (region->domain != domain || (region->access & access) != access)
+        return ENGINE_BAD_KEY;
+    return address >= region->address && length <= region->length &&
+                   address - region->address <= region->length - length
+               ? ENGINE_VALID
+               : ENGINE_BAD_RANGE;
 }
 
 uint8_t *engine_remote_memory(const void *domain, const struct engine_request *request, uint32_t access)
@@ -113,21 +118,24 @@ uint8_t *engine_remote_memory(const void *domain, const struct engine_request *r
     const struct engine_region *region = *entry_of(request->key);
     if (region == NULL || region->remote_key != request->key ||
         (region->has_token && region->token != request->token) ||
-        !permits(region, domain, request->address, request->length, access))
+        check(region, domain, request->address, request->length, access) != ENGINE_VALID)
         return NULL;
     return region->memory + (request->address - region->address);
 }
 
-bool engine_sges_valid(const void *domain, const struct engine_work *work, uint32_t access)
+enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint32_t access)
 {
-    for (uint32_t i = 0; i < work->sge_count && !work->is_inline; i++) {
+    enum engine_verdict verdict = ENGINE_VALID;
+
+    for (uint32_t i = 0; i < work->sge_count && !work->is_inline && verdict == ENGINE_VALID; i++) {
         const struct engine_sge *sge = &work->sges[i];
         const struct engine_region *region = *entry_of(sge->key);
-        if (sge->length > 0 && (region == NULL || region->local_key != sge->key ||
-                                !permits(region, domain, sge->address, sge->length, access)))
-            return false;
+        if (sge->length > 0)
+            verdict = region != NULL && region->local_key == sge->key
+                          ? check(region, domain, sge->address, sge->length, access)
+                          : ENGINE_BAD_KEY;
     }
-    return true;
+    return verdict;
 }
 
 /* The contiguous piece at `offset` within the work's list; shortens `length` to it. */

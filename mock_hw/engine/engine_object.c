@@ -56,18 +56,35 @@ bool engine_is(const void *object, int type, const char *call)
     return false;
 }
 
-int engine_refuse(int error, const char *call, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void report(const char *call, const char *ending,
+                                                         const char *format, va_list arguments)
 {
     char reason[1100];
+
+    vsnprintf(reason, sizeof(reason), format, arguments);
+    fprintf(stderr, "hcomm-mock: %s: %s%s\n", call, reason, ending);
+    refusal_count++;
+}
+
+int engine_refuse(int error, const char *call, const char *format, ...)
+{
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(reason, sizeof(reason), format, arguments);
+    report(call, "", format, arguments);
     va_end(arguments);
-    fprintf(stderr, "hcomm-mock: %s: %s\n", call, reason);
-    refusal_count++;
-    errno = error;
-    return error;
+    return errno = error;
+}
+
+int engine_frown(const struct engine_device *device, const char *call, const char *format, ...)
+{
+    const bool passes = device->config->soft_roce;
+    va_list arguments;
+
+    va_start(arguments, format);
+    report(call, passes ? " (Soft-RoCE lets this pass; hardware need not)" : "", format, arguments);
+    va_end(arguments);
+    return passes ? 0 : (errno = EINVAL);
 }
 
 __attribute__((visibility("default"))) size_t hcomm_mock_live_objects(void)

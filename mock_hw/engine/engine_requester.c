@@ -30,11 +30,16 @@ static enum mock_status check_locally(const struct engine_queue *queue, const st
         return work->status;
     if (work->request.length > device->max_transfer_bytes)
         return MOCK_LOCAL_LENGTH;
-    if (fetches && queue->max_reads == 0)
+    if (fetches && queue->max_reads == 0 && !device->soft_roce)
         return MOCK_LOCAL_OPERATION;
-    if (!engine_sges_valid(queue->domain, work, fetches ? ENGINE_LOCAL_WRITE : 0))
-        return MOCK_LOCAL_ACCESS;
-    return MOCK_OK;
+    /* The buffer is first needed for the answer, by when an atomic has had its effect. */
+    if (fetches && queue->service == ENGINE_CONNECTED)
+        return MOCK_OK;
+    const enum engine_verdict verdict =
+        engine_check_sges(queue->domain, work, fetches ? ENGINE_LOCAL_WRITE : 0);
+    if (verdict == ENGINE_VALID)
+        return MOCK_OK;
+    return verdict == ENGINE_BAD_KEY && device->soft_roce ? MOCK_LOCAL_OPERATION : MOCK_LOCAL_ACCESS;
 }
 
 /* The first request from `work` on that still has to be sent. Nothing is sent past a failure. */
@@ -118,6 +123,16 @@ static void build(struct engine_queue *queue, struct engine_frame *frame)
     }
 }
 
+/* Whether Soft-RoCE would wait for ever for a turn to read. */
+static bool starves(const struct engine_queue *queue)
+{
+    if (!engine_is_soft_roce(queue->context) || queue->max_reads != 0 || queue->head->status != MOCK_OK ||
+        !engine_op_fetches(queue->head->request.op))
+        return false;
+    engine_refuse(EINVAL, "send", "max_rd_atomic is 0, so a read or an atomic never starts");
+    return true;
+}
+
 void engine_transmit(struct engine_queue *queue)
 {
     static struct engine_frame frame;
@@ -125,8 +140,12 @@ void engine_transmit(struct engine_queue *queue)
     struct engine_link *link = NULL;
     bool sent;
 
-    if (queue->state != ENGINE_READY)
+    if (queue->state != ENGINE_READY || queue->context->dead)
         return;
+    if (starves(queue)) {
+        engine_queue_schedule(queue, ENGINE_ENDLESS_NS);
+        return;
+    }
     build(queue, &frame);
     if (frame.header.count == 0) {
         engine_queue_retire(queue);
@@ -135,7 +154,8 @@ void engine_transmit(struct engine_queue *queue)
     if (queue->service == ENGINE_DATAGRAM && frame.segments[0].request.length > mtu_bytes)
         engine_refuse(EMSGSIZE, "send",
                       "a datagram longer than the MTU of %u bytes completes, but is not sent", mtu_bytes);
-    else if (!engine_faults_lose(queue->context->device, frame.header.route.flow_label) && !queue->peer_dead)
+    else if (!engine_faults_lose(queue->context->device, frame.header.route.flow_label) &&
+             !queue->peer_dead && engine_fits_port(&frame, queue->context->device))
         link = engine_link_to(frame.header.route.number);
     sent = link != NULL && engine_link_send(link, &frame);
     if (queue->service == ENGINE_DATAGRAM) {
@@ -164,9 +184,8 @@ static void retry(struct engine_queue *queue, struct engine_work *work, uint8_t 
 
 void engine_on_loss(struct engine_queue *queue)
 {
-    const uint64_t endless_ns = UINT64_C(1) << 62;
     retry(queue, queue->flight[0], &queue->losses, queue->retries, MOCK_RETRY_EXCEEDED,
-          queue->timeout_ns != 0 ? queue->timeout_ns : endless_ns);
+          queue->timeout_ns != 0 ? queue->timeout_ns : ENGINE_ENDLESS_NS);
 }
 
 /* Accounts for a segment that the target carried out; returns the bytes of the reply that it used. */
@@ -174,7 +193,7 @@ static uint32_t acknowledge(const struct engine_queue *queue, struct engine_work
 {
     const uint32_t fetched = engine_op_fetches(work->request.op) ? work->in_flight_bytes : 0;
 
-    if (fetched > 0 && !engine_sges_valid(queue->domain, work, ENGINE_LOCAL_WRITE)) {
+    if (fetched > 0 && engine_check_sges(queue->domain, work, ENGINE_LOCAL_WRITE) != ENGINE_VALID) {
         finish(work, MOCK_LOCAL_ACCESS);
         return fetched;
     }
@@ -190,7 +209,7 @@ void engine_on_reply(const struct engine_frame *reply)
     struct engine_queue *queue = engine_queue_find(header->sender);
     struct engine_work *stopped;
 
-    if (queue == NULL || queue->link == NULL || queue->frame_serial != header->serial)
+    if (queue == NULL || queue->link == NULL || queue->frame_serial != header->serial || queue->context->dead)
         return;
     if (header->type == ENGINE_FRAME_DROPPED || header->count > queue->flight_count) {
         engine_on_loss(queue);

@@ -1,6 +1,7 @@
-/* The receiving half: checks the frames that arrive, and carries them out in order. */
+/* The receiving half: carries out the requests that arrive, in order. */
 #include "engine_internal.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* A frame being carried out. */
@@ -17,26 +18,13 @@ struct execution {
     } late[ENGINE_FRAME_SEGMENTS];
 };
 
-static bool well_formed(const struct engine_frame *frame)
+static bool reachable(const struct engine_queue *queue, const struct engine_frame *frame)
 {
-    uint64_t sent = 0;
-    uint64_t all = 0;
+    const struct engine_frame_header *header = &frame->header;
 
-    for (uint32_t i = 0; i < frame->header.count; i++) {
-        const struct engine_segment *segment = &frame->segments[i];
-        if (segment->offset > segment->request.length ||
-            segment->length > segment->request.length - segment->offset)
-            return false;
-        sent += engine_op_fetches(segment->request.op) ? 0 : segment->length;
-        all += segment->length;
-    }
-    return frame->header.count > 0 && sent == frame->header.data_bytes && all <= ENGINE_FRAME_BYTES;
-}
-
-static bool reachable(const struct engine_queue *queue, const struct engine_frame_header *header)
-{
     return queue != NULL && queue->service == header->service && queue->state != ENGINE_CLOSED &&
-           queue->state != ENGINE_FAILED && !queue->peer_dead && queue->context->device->port_up &&
+           queue->state != ENGINE_FAILED && !queue->peer_dead && !queue->context->dead &&
+           queue->context->device->port_up && engine_fits_port(frame, queue->context->device) &&
            engine_device_owns(queue->context->device, header->route.target) &&
            engine_is_ipv4(header->route.source) == engine_is_ipv4(header->route.target) &&
            (queue->admits == NULL || queue->admits(queue, &header->route, header->sender));
@@ -59,22 +47,24 @@ static void complete_receive(const struct execution *run, const struct engine_re
     engine_queue_complete_receive(run->queue, completion);
 }
 
-/* Puts part of a message into the oldest receive, after `skip` bytes. */
-static enum mock_status deliver(const struct execution *run, const struct engine_segment *segment,
-                                uint32_t skip)
+/* Puts `bytes` at `offset` into the oldest receive, which must hold `length` in all. */
+static enum mock_status deliver(const struct execution *run, const struct engine_request *request,
+                                uint64_t offset, const uint8_t *from, uint32_t bytes, uint64_t length)
 {
     const struct engine_work *receive = run->queue->rq->head;
-    const uint64_t length = skip + segment->request.length;
+    const bool too_long = length > receive->request.length;
+    const bool soft_roce = engine_is_soft_roce(run->queue->context);
 
-    if (length > receive->request.length) {
-        complete_receive(run, &segment->request, MOCK_LOCAL_LENGTH, 0);
-        return MOCK_REMOTE_INVALID;
+    if (too_long ||
+        (length > 0 && engine_check_sges(run->queue->domain, receive, ENGINE_LOCAL_WRITE) != ENGINE_VALID)) {
+        complete_receive(run, request,
+                         soft_roce  ? MOCK_LOCAL_OPERATION
+                         : too_long ? MOCK_LOCAL_LENGTH
+                                    : MOCK_LOCAL_ACCESS,
+                         0);
+        return too_long && !soft_roce ? MOCK_REMOTE_INVALID : MOCK_REMOTE_OPERATION;
     }
-    if (!engine_sges_valid(run->queue->domain, receive, ENGINE_LOCAL_WRITE)) {
-        complete_receive(run, &segment->request, MOCK_LOCAL_ACCESS, 0);
-        return MOCK_REMOTE_OPERATION;
-    }
-    engine_scatter(receive, skip + segment->offset, run->input, segment->length);
+    engine_scatter(receive, offset, from, bytes);
     return MOCK_OK;
 }
 
@@ -134,28 +124,46 @@ static enum mock_status access_memory(struct execution *run, const struct engine
     return MOCK_OK;
 }
 
+/* Ends that disagree about the MTU find out with the first message of several packets. */
+static enum mock_status check_mtu(const struct execution *run, const struct engine_request *request)
+{
+    const uint32_t own_bytes = run->queue->mtu_bytes;
+    const uint32_t senders_bytes = run->header->mtu_bytes;
+
+    if (own_bytes == senders_bytes ||
+        request->length <= (own_bytes < senders_bytes ? own_bytes : senders_bytes))
+        return MOCK_OK;
+    /* Soft-RoCE checks the packets of writes only, and ignores an answer in too many packets. */
+    if (request->op == ENGINE_WRITE || !engine_is_soft_roce(run->queue->context))
+        return MOCK_REMOTE_INVALID;
+    engine_refuse(EPROTO, "receive", "the path MTU is %u here and %u at the sender", own_bytes,
+                  senders_bytes);
+    return request->op == ENGINE_READ && own_bytes < senders_bytes ? MOCK_RETRY_EXCEEDED : MOCK_OK;
+}
+
 static enum mock_status execute(struct execution *run, const struct engine_segment *segment)
 {
     const struct engine_queue *queue = run->queue;
     const struct engine_request *request = &segment->request;
     const bool last = segment->offset + segment->length == request->length;
     const bool takes_receive = request->op == ENGINE_SEND || (request->has_immediate && last);
-    const uint32_t mtu_bytes =
-        queue->mtu_bytes < run->header->mtu_bytes ? queue->mtu_bytes : run->header->mtu_bytes;
-    enum mock_status status;
+    enum mock_status status = check_mtu(run, request);
 
-    if (request->op == ENGINE_NOP)
-        return MOCK_OK;
-    /* Ends that disagree about the MTU find out with the first message of several packets. */
-    if (queue->mtu_bytes != run->header->mtu_bytes && request->length > mtu_bytes)
-        return MOCK_REMOTE_INVALID;
+    if (request->op == ENGINE_NOP || status != MOCK_OK)
+        return status;
     if (takes_receive && queue->has_token && queue->token != run->header->route.token)
         return MOCK_REMOTE_ACCESS;
     if (takes_receive && queue->rq->head == NULL)
         return MOCK_RNR_EXCEEDED;
-    status = request->op == ENGINE_SEND ? deliver(run, segment, 0) : access_memory(run, segment);
+    status = request->op == ENGINE_SEND
+                 ? deliver(run, request, segment->offset, run->input, segment->length, request->length)
+                 : access_memory(run, segment);
     if (status == MOCK_OK && takes_receive && last)
         complete_receive(run, request, MOCK_OK, request->length);
+    /* Soft-RoCE has taken the receive by the time that it checks the key of a lone packet. */
+    if (status == MOCK_REMOTE_ACCESS && takes_receive && request->length <= queue->mtu_bytes &&
+        engine_is_soft_roce(queue->context))
+        complete_receive(run, request, status, 0);
     return status;
 }
 
@@ -175,14 +183,15 @@ static void execute_frame(struct execution *run, const struct engine_frame *fram
     }
     for (uint32_t i = 0; i < run->late_count; i++)
         engine_dma(run->late[i].to, run->late[i].from, run->late[i].length);
-    if (queue->service == ENGINE_CONNECTED && result->status != MOCK_OK &&
-        result->status != MOCK_RNR_EXCEEDED) {
-        engine_queue_fail(queue);
+    if (queue->service != ENGINE_CONNECTED || result->status == MOCK_OK ||
+        result->status == MOCK_RNR_EXCEEDED || result->status == MOCK_RETRY_EXCEEDED)
+        return;
+    engine_queue_fail(queue);
+    if (!engine_is_soft_roce(queue->context))
         engine_events_push(&queue->context->events,
                            result->status == MOCK_REMOTE_ACCESS ? ENGINE_EVENT_QUEUE_ACCESS
                                                                 : ENGINE_EVENT_QUEUE_REQUEST,
                            &queue->source);
-    }
 }
 
 /* RoCE v2 puts the IP header where InfiniBand has its GRH; an IPv4 one fills the last 20 bytes. */
@@ -233,17 +242,17 @@ static void receive_datagram(const struct execution *run, const struct engine_se
 {
     struct engine_queue *queue = run->queue;
     uint8_t grh[ENGINE_GRH_BYTES];
+    const uint64_t length = sizeof(grh) + segment->length;
 
     if (queue->rq->head == NULL || queue->token != run->header->route.token ||
         segment->length > queue->context->device->config->mtu_bytes)
         return;
-    if (deliver(run, segment, ENGINE_GRH_BYTES) != MOCK_OK) {
-        engine_queue_fail(queue);
-        return;
-    }
     make_grh(&run->header->route, segment->length, grh);
-    engine_scatter(queue->rq->head, 0, grh, sizeof(grh));
-    complete_receive(run, &segment->request, MOCK_OK, ENGINE_GRH_BYTES + segment->request.length);
+    if (deliver(run, &segment->request, 0, grh, sizeof(grh), sizeof(grh)) == MOCK_OK &&
+        deliver(run, &segment->request, sizeof(grh), run->input, segment->length, length) == MOCK_OK)
+        complete_receive(run, &segment->request, MOCK_OK, length);
+    else
+        engine_queue_fail(queue);
 }
 
 void engine_on_request(struct engine_link *link, const struct engine_frame *frame)
@@ -256,7 +265,7 @@ void engine_on_request(struct engine_link *link, const struct engine_frame *fram
         .input = frame->data,
         .reply = &reply,
     };
-    const bool arrives = well_formed(frame) && reachable(run.queue, header);
+    const bool arrives = reachable(run.queue, frame);
 
     if (header->service == ENGINE_DATAGRAM) {
         if (arrives)

@@ -285,19 +285,29 @@ urma_status_t urma_delete_context(urma_context_t *context)
 
 urma_status_t urma_get_async_event(urma_context_t *context, urma_async_event_t *event)
 {
+    static const urma_async_event_type_t types[] = {
+        [ENGINE_EVENT_CQ_OVERFLOW] = URMA_EVENT_JFC_ERR,    [ENGINE_EVENT_QUEUE_FATAL] = URMA_EVENT_JETTY_ERR,
+        [ENGINE_EVENT_PORT_DOWN] = URMA_EVENT_PORT_DOWN,    [ENGINE_EVENT_PORT_UP] = URMA_EVENT_PORT_ACTIVE,
+        [ENGINE_EVENT_DEVICE_FATAL] = URMA_EVENT_DEV_FATAL,
+    };
     struct engine_event taken;
+    int error;
 
-    errno = engine_events_get(&((struct ub_context *)context)->engine.events, &taken);
-    if (errno != 0)
-        return URMA_FAIL;
-    *event = (urma_async_event_t){.urma_ctx = context};
-    if (taken.source != NULL) {
-        event->event_type = URMA_EVENT_JFC_ERR;
-        event->element.jfc = taken.source->owner;
-    } else {
-        event->event_type =
-            taken.type == ENGINE_EVENT_PORT_UP ? URMA_EVENT_PORT_ACTIVE : URMA_EVENT_PORT_DOWN;
+    {
+        ENGINE_LOCKED();
+        error = ub_enter(context, UB_CONTEXT, __func__);
     }
+    if (error == 0)
+        error = engine_events_get(&((struct ub_context *)context)->engine.events, &taken);
+    if (error != 0) {
+        errno = error;
+        return URMA_FAIL;
+    }
+    *event = (urma_async_event_t){.urma_ctx = context, .event_type = types[taken.type]};
+    if (taken.type == ENGINE_EVENT_CQ_OVERFLOW)
+        event->element.jfc = taken.source->owner;
+    else if (taken.type == ENGINE_EVENT_QUEUE_FATAL)
+        event->element.jetty = taken.source->owner;
     return URMA_SUCCESS;
 }
 
@@ -306,4 +316,6 @@ void urma_ack_async_event(urma_async_event_t *event)
     ENGINE_LOCKED();
     if (event->event_type == URMA_EVENT_JFC_ERR && engine_is(event->element.jfc, UB_JFC, __func__))
         engine_acknowledge(&event->element.jfc->engine.source, 1, __func__);
+    else if (event->event_type == URMA_EVENT_JETTY_ERR && engine_is(event->element.jetty, UB_JETTY, __func__))
+        engine_acknowledge(&((struct ub_jetty *)event->element.jetty)->engine.source, 1, __func__);
 }

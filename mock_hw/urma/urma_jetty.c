@@ -159,6 +159,8 @@ urma_status_t urma_delete_jetty(urma_jetty_t *jetty)
         return URMA_EINVAL;
     if (mock->bound != NULL)
         return engine_refuse(URMA_ENOPERM, __func__, "the jetty is bound; call urma_unbind_jetty first");
+    if (engine_await_acknowledgement(&mock->engine.source, __func__) != 0)
+        return URMA_EAGAIN;
     engine_queue_remove(&mock->engine);
     mock->jfr->jetties--;
     mock->context->engine.children--;

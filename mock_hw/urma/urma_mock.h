@@ -84,8 +84,8 @@ bool ub_within(uint64_t value, uint64_t least, uint64_t most, const char *name, 
 bool ub_has_path_type(const struct ub_context *context, urma_tp_type_t type);
 urma_tp_type_t ub_path_type_of(uint32_t priority);
 
-/* urma_jetty.c. Returns the order type that `order` stands for in this mode, or refuses with URMA_DEF_ORDER.
- */
+/* urma_jetty.c */
+/* The order type that `order` stands for in this mode. Refuses with URMA_DEF_ORDER. */
 urma_order_type_t ub_resolve_order(urma_transport_mode_t mode, uint32_t order, const char *call);
 
 /* urma_target.c */

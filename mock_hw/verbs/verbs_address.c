@@ -109,15 +109,16 @@ int verbs_route(struct ibv_context *context, const struct ibv_ah_attr *attr, str
     if (engine_is_ipv4(source.gid.raw) != engine_is_ipv4(grh->dgid.raw))
         return engine_refuse(EINVAL, call, "of GID %u and the destination, one is IPv4 and one IPv6",
                              grh->sgid_index);
-    if (grh->flow_label > FLOW_LABEL_MASK || attr->sl > MAX_SERVICE_LEVEL)
-        return engine_refuse(EINVAL, call,
-                             "flow label %#x or service level %u is too wide for its 20 or 4 bits",
-                             grh->flow_label, attr->sl);
+    if ((grh->flow_label > FLOW_LABEL_MASK || attr->sl > MAX_SERVICE_LEVEL) &&
+        engine_frown(verbs_engine(context)->device, call,
+                     "flow label %#x or service level %u is too wide for its 20 or 4 bits", grh->flow_label,
+                     attr->sl) != 0)
+        return EINVAL;
     *route = (struct engine_route){
-        .flow_label = grh->flow_label,
+        .flow_label = grh->flow_label & FLOW_LABEL_MASK,
         .traffic_class = grh->traffic_class,
         .hop_limit = grh->hop_limit,
-        .service_level = attr->sl,
+        .service_level = attr->sl & MAX_SERVICE_LEVEL,
         .path = source.gid_type,
     };
     memcpy(route->source, source.gid.raw, sizeof(route->source));

@@ -282,8 +282,10 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
         [ENGINE_EVENT_CQ_OVERFLOW] = IBV_EVENT_CQ_ERR,
         [ENGINE_EVENT_QUEUE_ACCESS] = IBV_EVENT_QP_ACCESS_ERR,
         [ENGINE_EVENT_QUEUE_REQUEST] = IBV_EVENT_QP_REQ_ERR,
+        [ENGINE_EVENT_QUEUE_FATAL] = IBV_EVENT_QP_FATAL,
         [ENGINE_EVENT_PORT_DOWN] = IBV_EVENT_PORT_ERR,
         [ENGINE_EVENT_PORT_UP] = IBV_EVENT_PORT_ACTIVE,
+        [ENGINE_EVENT_DEVICE_FATAL] = IBV_EVENT_DEVICE_FATAL,
     };
     struct engine_event taken;
     int error;
@@ -311,8 +313,8 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
     ENGINE_LOCKED();
-    const bool of_qp =
-        event->event_type == IBV_EVENT_QP_ACCESS_ERR || event->event_type == IBV_EVENT_QP_REQ_ERR;
+    const bool of_qp = event->event_type == IBV_EVENT_QP_ACCESS_ERR ||
+                       event->event_type == IBV_EVENT_QP_REQ_ERR || event->event_type == IBV_EVENT_QP_FATAL;
 
     if (event->event_type == IBV_EVENT_CQ_ERR && engine_is(event->element.cq, VERBS_CQ, __func__))
         engine_acknowledge(&((struct verbs_cq *)event->element.cq)->engine.source, 1, __func__);

@@ -42,7 +42,7 @@ static int check_access(unsigned int access, size_t length, const char *call)
         writes | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_OPTIONAL_RANGE;
 
     if ((access & ~known) != 0)
-        return engine_refuse(EOPNOTSUPP, call, "access flags %#x are not supported", access & ~known);
+        return engine_refuse(EINVAL, call, "access flags %#x are not supported", access & ~known);
     if ((access & writes) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0)
         return engine_refuse(EINVAL, call, "remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE too");
     return length > 0 ? 0 : engine_refuse(EINVAL, call, "the length is 0");

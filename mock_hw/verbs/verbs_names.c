@@ -32,8 +32,10 @@ const char *ibv_event_type_str(enum ibv_event_type event)
 {
     static const char *const names[] = {
         [IBV_EVENT_CQ_ERR] = "CQ error",
+        [IBV_EVENT_QP_FATAL] = "local work queue catastrophic error",
         [IBV_EVENT_QP_REQ_ERR] = "invalid request local work queue error",
         [IBV_EVENT_QP_ACCESS_ERR] = "local access violation work queue error",
+        [IBV_EVENT_DEVICE_FATAL] = "local catastrophic error",
         [IBV_EVENT_PORT_ACTIVE] = "port active",
         [IBV_EVENT_PORT_ERR] = "port error",
     };

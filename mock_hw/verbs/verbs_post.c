@@ -1,5 +1,4 @@
-/* Posting work requests. Keys, ranges and rights are left to the engine, which reports them in completions.
- */
+/* Posting work requests. The engine checks keys, ranges and rights, and reports them in completions. */
 #include "verbs_mock.h"
 
 #include <inttypes.h>
@@ -73,7 +72,9 @@ static int read_route(const struct verbs_qp *qp, const struct ibv_send_wr *wr, s
         return engine_refuse(EINVAL, send_call, "the address handle is of another protection domain");
     *route = ((const struct verbs_ah *)wr->wr.ud.ah)->route;
     route->number = wr->wr.ud.remote_qpn & VERBS_24_BITS;
-    route->token = (wr->wr.ud.remote_qkey & QKEY_OF_THE_SENDER) != 0 ? qp->attr.qkey : wr->wr.ud.remote_qkey;
+    route->token = wr->wr.ud.remote_qkey;
+    if ((route->token & QKEY_OF_THE_SENDER) != 0 && !qp->engine.context->device->config->soft_roce)
+        route->token = qp->attr.qkey;
     return 0;
 }
 

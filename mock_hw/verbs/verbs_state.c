@@ -43,9 +43,10 @@ static const struct step {
      {0, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
 };
 
-#define FIELD(bit, member, most)                                                                         \
-    {                                                                                                    \
-#bit, offsetof(struct ibv_qp_attr, member), sizeof(((struct ibv_qp_attr *)0)->member), bit, most \
+#define FIELD(bit, member, most, checked)                                                                 \
+    {                                                                                                     \
+#bit, offsetof(struct ibv_qp_attr, member), sizeof(((struct ibv_qp_attr *)0)->member), bit, most, \
+            checked                                                                                       \
     }
 
 static const struct field {
@@ -54,23 +55,24 @@ static const struct field {
     size_t size;
     int bit;
     uint32_t most;
+    bool checked; /* by Soft-RoCE too */
 } fields[] = {
-    FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, VERBS_ACCESS_BITS),
-    FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0),
-    FIELD(IBV_QP_PORT, port_num, VERBS_PORT),
-    FIELD(IBV_QP_QKEY, qkey, UINT32_MAX),
-    FIELD(IBV_QP_AV, ah_attr, 0),
-    FIELD(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_4096),
-    FIELD(IBV_QP_TIMEOUT, timeout, 31),
-    FIELD(IBV_QP_RETRY_CNT, retry_cnt, 7),
-    FIELD(IBV_QP_RNR_RETRY, rnr_retry, 7),
+    FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, VERBS_ACCESS_BITS, false),
+    FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0, false),
+    FIELD(IBV_QP_PORT, port_num, VERBS_PORT, true),
+    FIELD(IBV_QP_QKEY, qkey, UINT32_MAX, false),
+    FIELD(IBV_QP_AV, ah_attr, 0, false),
+    FIELD(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_4096, true),
+    FIELD(IBV_QP_TIMEOUT, timeout, 31, true),
+    FIELD(IBV_QP_RETRY_CNT, retry_cnt, 7, false),
+    FIELD(IBV_QP_RNR_RETRY, rnr_retry, 7, false),
     /* The kernel cuts sequence numbers to 24 bits. */
-    FIELD(IBV_QP_RQ_PSN, rq_psn, UINT32_MAX),
-    FIELD(IBV_QP_SQ_PSN, sq_psn, UINT32_MAX),
-    FIELD(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, VERBS_MAX_READS),
-    FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, VERBS_MAX_READS),
-    FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 31),
-    FIELD(IBV_QP_DEST_QPN, dest_qp_num, VERBS_24_BITS),
+    FIELD(IBV_QP_RQ_PSN, rq_psn, UINT32_MAX, false),
+    FIELD(IBV_QP_SQ_PSN, sq_psn, UINT32_MAX, false),
+    FIELD(IBV_QP_MAX_QP_RD_ATOMIC, max_rd_atomic, VERBS_MAX_READS, true),
+    FIELD(IBV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic, VERBS_MAX_READS, false),
+    FIELD(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 31, false),
+    FIELD(IBV_QP_DEST_QPN, dest_qp_num, VERBS_24_BITS, false),
 };
 
 static const char call[] = "ibv_modify_qp";
@@ -118,7 +120,8 @@ static int check_step(const struct verbs_qp *qp, enum ibv_qp_state to, int mask)
     return 0;
 }
 
-static int merge(struct ibv_qp_attr *merged, const struct ibv_qp_attr *attr, int mask)
+static int merge(const struct verbs_qp *qp, struct ibv_qp_attr *merged, const struct ibv_qp_attr *attr,
+                 int mask)
 {
     for (size_t i = 0; i < sizeof(fields) / sizeof(fields[0]); i++) {
         const struct field *field = &fields[i];
@@ -129,12 +132,16 @@ static int merge(struct ibv_qp_attr *merged, const struct ibv_qp_attr *attr, int
             continue;
         if (field->size <= sizeof(value))
             memcpy(&value, from, field->size);
-        if (value > field->most)
+        if (value > field->most && field->checked)
             return engine_refuse(EINVAL, call, "%s is %u; the most is %u", field->name, value, field->most);
+        if (value > field->most && engine_frown(qp->engine.context->device, call, "%s is %u; the most is %u",
+                                                field->name, value, field->most) != 0)
+            return EINVAL;
         memcpy((uint8_t *)merged + field->offset, from, field->size);
     }
     merged->rq_psn &= VERBS_24_BITS;
     merged->sq_psn &= VERBS_24_BITS;
+    merged->dest_qp_num &= VERBS_24_BITS;
     return 0;
 }
 
@@ -145,9 +152,11 @@ static int check_path(struct verbs_qp *qp, const struct ibv_qp_attr *attr, int m
     if ((mask & IBV_QP_PORT) != 0 && verbs_check_port(attr->port_num, call) != 0)
         return EINVAL;
     if ((mask & IBV_QP_PATH_MTU) != 0 &&
-        (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > engine_mtu_code(mtu_bytes)))
-        return engine_refuse(EINVAL, call, "path_mtu code %u does not fit the port's active MTU of %u bytes",
-                             attr->path_mtu, mtu_bytes);
+        (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > engine_mtu_code(mtu_bytes)) &&
+        engine_frown(qp->engine.context->device, call,
+                     "path_mtu code %u does not fit the port's active MTU of %u bytes", attr->path_mtu,
+                     mtu_bytes) != 0)
+        return EINVAL;
     return (mask & IBV_QP_AV) != 0 ? verbs_route(qp->public.qp_base.context, &attr->ah_attr, &qp->route, call)
                                    : 0;
 }
@@ -199,7 +208,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     state = (attr_mask & IBV_QP_STATE) != 0 ? attr->qp_state : verbs_state(mock);
     merged = mock->attr;
     if (engine_call_fault(call) != 0 || check_step(mock, state, attr_mask) != 0 ||
-        merge(&merged, attr, attr_mask) != 0 || check_path(mock, attr, attr_mask) != 0)
+        merge(mock, &merged, attr, attr_mask) != 0 || check_path(mock, attr, attr_mask) != 0)
         return errno;
     mock->attr = merged;
     configure(mock);

@@ -15,7 +15,6 @@ enum {
     RNR_RETRY_FOREVER = 7, /* a safety net: credits keep a sender from finding no receive */
     RNR_TIMER_640_US = 12,
     PSN_MASK = 0xffffff,
-    FIRST_SOURCE_PORT = 0xc000,
     PORT_LIST_SINCE_VERSION = 4,
 
     BLOB_GID = 0,
@@ -37,16 +36,15 @@ static int32_t read_attribute(const char *name, uint32_t value, uint32_t unset, 
     return HCCL_SUCCESS;
 }
 
-/* The source port is 0xc000 | (the label's low 14 bits ^ its high 6). Label 0 lets the driver choose. */
 static int32_t read_source_ports(const uint16_t *ports, uint32_t count, uint32_t *labels)
 {
     for (uint32_t i = 0; ports != NULL && i < count; i++) {
-        if (ports[i] != 0 && ports[i] < FIRST_SOURCE_PORT)
+        if (ports[i] != 0 && ports[i] < ROCE_MIN_SRC_PORT)
             return KIT_ERROR(HCCL_E_PARA,
                              "srcPortList[%" PRIu32
                              "] is %u: RoCE v2 sends from 49152 to 65535, and 0 is any",
                              i, ports[i]);
-        labels[i] = ports[i] == FIRST_SOURCE_PORT ? 1U << 14 | 1U : ports[i] & (uint32_t)~FIRST_SOURCE_PORT;
+        labels[i] = ports[i] != 0 ? roce_flow_label(ports[i]) : 0;
     }
     return HCCL_SUCCESS;
 }

@@ -7,6 +7,10 @@
 
 #include "kit_address.h"
 
+enum {
+    ROCE_MIN_SRC_PORT = 0xc000 /* a flow label reaches only the ports from here up */
+};
+
 struct roce_device {
     struct ibv_context *context;
     struct ibv_device_attr attr;
@@ -44,6 +48,15 @@ static inline struct kit_address roce_gid_address(const union ibv_gid *gid)
 static inline uint32_t roce_mtu_bytes(enum ibv_mtu mtu)
 {
     return 128U << mtu;
+}
+
+/*
+ * The label that gives a UDP source port, which is 0xc000 | (its low 14 bits ^ its high 6). Never 0, which
+ * lets the driver choose.
+ */
+static inline uint32_t roce_flow_label(uint16_t source_port)
+{
+    return source_port == ROCE_MIN_SRC_PORT ? 1U << 14 | 1U : source_port & 0x3fffU;
 }
 
 #endif

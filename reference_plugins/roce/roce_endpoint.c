@@ -1,7 +1,6 @@
 /* An endpoint: one protection domain on one port, its memory regions, and the device's events. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "kit_log.h"
 #include "kit_wire.h"
@@ -13,19 +12,6 @@ enum {
     EVENTS_PER_TURN = 64,
 };
 
-/* The descriptors of a device that was removed stay ready for ever, and fail each read. */
-static void check_failed_read(struct roce_endpoint *endpoint, struct kit_watch *watch, int error)
-{
-    char cause[160];
-
-    if (error == EAGAIN || error == EINTR)
-        return;
-    snprintf(cause, sizeof cause, "the device is gone (%s): make a new endpoint once it is back",
-             kit_strerror(error));
-    kit_watch_remove(endpoint->kit.reactor, watch);
-    kit_rdma_on_device_fault(&endpoint->kit, cause);
-}
-
 /* Destroying a queue waits until its events are acknowledged, which keeps its channel alive until then. */
 static void on_completion_event(struct kit_watch *watch, uint32_t events)
 {
@@ -36,7 +22,7 @@ static void on_completion_event(struct kit_watch *watch, uint32_t events)
     (void)events;
     for (uint32_t i = 0; i < EVENTS_PER_TURN; i++) {
         if (ibv_get_cq_event(endpoint->events, &cq, &channel) != 0) {
-            check_failed_read(endpoint, watch, errno);
+            kit_rdma_on_failed_read(&endpoint->kit, watch, errno);
             return;
         }
         kit_rdma_on_event(channel);
@@ -51,7 +37,7 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
 
     (void)events;
     if (ibv_get_async_event(endpoint->device.context, &event) != 0) {
-        check_failed_read(endpoint, watch, errno);
+        kit_rdma_on_failed_read(&endpoint->kit, watch, errno);
         return;
     }
     const char *name = ibv_get_device_name(endpoint->device.context->device);
@@ -69,7 +55,7 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
         break;
     case IBV_EVENT_DEVICE_FATAL:
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);
-        kit_rdma_on_device_fault(&endpoint->kit, "the device had a fatal error: see the kernel's log");
+        kit_rdma_on_device_fault(&endpoint->kit, KIT_RDMA_DEVICE_FATAL);
         break;
     case IBV_EVENT_PORT_ERR: /* channels ride out a flap that is shorter than their retries */
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);

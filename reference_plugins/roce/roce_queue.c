@@ -92,6 +92,10 @@ static struct kit_rdma_completion failure(enum ibv_wc_status status)
     case IBV_WC_LOC_PROT_ERR:
         done.cause = "local protection error: memory was unregistered before a fence ended its transfer";
         break;
+    case IBV_WC_LOC_QP_OP_ERR:
+        done.cause = "local QP operation error: on Soft-RoCE, memory unregistered before a fence ended its "
+                     "transfer";
+        break;
     case IBV_WC_WR_FLUSH_ERR:
         done.cause = "requests were flushed: the queue pair failed, as it does on refusing one of the peer's";
         break;

@@ -19,22 +19,51 @@ enum {
     BLOB_BYTES = 48,
 };
 
-/* A channel learns of its own failure from its completion records, so these are only reported. */
+static void fail_owner(struct ub_endpoint *endpoint, const void *object, const char *cause)
+{
+    KIT_LIST_EACH (node, &endpoint->kit.channels) {
+        struct ub_channel *channel = KIT_CONTAINER(node, struct ub_channel, rdma.kit.node);
+        if (object == channel->jfc || object == channel->jfr || object == channel->jetty)
+            kit_rdma_on_fault(&channel->rdma, cause);
+    }
+}
+
 static void on_async_event(struct kit_watch *watch, uint32_t events)
 {
-    const struct ub_endpoint *endpoint = KIT_CONTAINER(watch, struct ub_endpoint, async_watch);
+    struct ub_endpoint *endpoint = KIT_CONTAINER(watch, struct ub_endpoint, async_watch);
     const char *name = endpoint->device.handle->name;
     urma_async_event_t event;
 
     (void)events;
-    if (ub_urma.get_async_event(endpoint->context, &event) != URMA_SUCCESS)
+    errno = EAGAIN; /* the library does not always set it */
+    if (ub_urma.get_async_event(endpoint->context, &event) != URMA_SUCCESS) {
+        kit_rdma_on_failed_read(&endpoint->kit, watch, errno);
         return;
-    if (event.event_type == URMA_EVENT_PORT_DOWN)
+    }
+    switch (event.event_type) {
+    case URMA_EVENT_JFC_ERR:
+        fail_owner(endpoint, event.element.jfc, "the completion queue has failed");
+        break;
+    case URMA_EVENT_JFR_ERR:
+        fail_owner(endpoint, event.element.jfr, "the receive queue has failed");
+        break;
+    case URMA_EVENT_JETTY_ERR:
+        fail_owner(endpoint, event.element.jetty, "the jetty has failed");
+        break;
+    case URMA_EVENT_DEV_FATAL:
+    case URMA_EVENT_ELR_ERR: /* of the whole entity */
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: fatal error", name);
+        kit_rdma_on_device_fault(&endpoint->kit, KIT_RDMA_DEVICE_FATAL);
+        break;
+    case URMA_EVENT_PORT_DOWN: /* channels ride out a flap that is shorter than their retries */
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: port %" PRIu32 " is down", name, event.element.port_id);
-    else if (event.event_type == URMA_EVENT_PORT_ACTIVE)
+        break;
+    case URMA_EVENT_PORT_ACTIVE:
         kit_log(HCOMM_NIC_LOG_INFO, "%s: port %" PRIu32 " is active", name, event.element.port_id);
-    else
+        break;
+    default:
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: asynchronous event %d", name, (int)event.event_type);
+    }
     ub_urma.ack_async_event(&event);
 }
 

@@ -6,7 +6,6 @@
 #include "roce_device.h"
 
 enum {
-    ROCE_MIN_SRC_PORT = 0xc000, /* a flow label reaches only the ports from here up */
     ROCE_UD_ROUTES = 2 * DIAG_BATCH_MAX_FLOWS,
 };
 
@@ -54,12 +53,5 @@ struct roce_route *roce_ud_route(struct roce_ud *ud, const struct roce_way *way)
 /* `length` includes the header. Returns 0 or an errno value, EAGAIN for a full queue. */
 int roce_ud_send(struct roce_ud *ud, struct roce_route *route, uint32_t qp_number,
                  const uint8_t header[DIAG_PACKET_HEADER_BYTES], size_t length);
-
-/* The label that rdma-core and the kernel turn into this UDP source port. Never 0, which lets the NIC choose.
- */
-static inline uint32_t roce_flow_label(uint16_t src_port)
-{
-    return 1U << 14 | ((src_port ^ 1U) & 0x3fffU);
-}
 
 #endif

@@ -21,6 +21,7 @@ struct kit_endpoint {
     struct kit_regions regions;  /* registered here */
     pthread_mutex_t reduce_lock; /* hold it to reduce into those, so that channels lose no update */
 
+    _Atomic bool device_failed;          /* set by the transport, for good */
     _Atomic uint64_t impatient_until_ns; /* the kit's own: until then, no destroy lingers */
 
     /* The kit's own, under the reactor's lock. */

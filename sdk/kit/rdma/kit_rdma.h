@@ -11,7 +11,6 @@
 #include "kit_channel.h"
 #include "kit_lock.h"
 #include "kit_log.h"
-#include "kit_reduce.h"
 
 enum {
     KIT_RDMA_MAX_QUEUES = 32,
@@ -160,6 +159,7 @@ struct kit_rdma_channel {
     struct kit_rdma_queue queues[KIT_RDMA_MAX_QUEUES];
     uint32_t width; /* queues from this one on have had no stripe since the last ordered message */
     uint32_t batch_count;
+    uint32_t batch_queues; /* a bit for each queue but 0 that has requests in the batch */
     struct kit_rdma_request batch[KIT_RDMA_DOORBELL];
     struct kit_region peer_control;
 
@@ -214,9 +214,13 @@ void kit_rdma_on_event(struct kit_rdma_channel *channel);
 void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause);
 /* The same, for every channel of the endpoint. */
 void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause);
+/* Reading the events behind `watch` gave `error`. Unless there merely were none, the device is gone. */
+void kit_rdma_on_failed_read(struct kit_endpoint *endpoint, struct kit_watch *watch, int error);
 
 /* Logs a device call that failed with `error`, and the memlock limit if it may be why. Returns a code. */
 int32_t kit_rdma_error(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+#define KIT_RDMA_DEVICE_FATAL "the device had a fatal error: see the kernel's log, and make a new endpoint"
 
 uint32_t kit_rdma_random(void);
 

@@ -111,6 +111,7 @@ void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause)
 
 void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause)
 {
+    endpoint->device_failed = true;
     KIT_LIST_EACH (node, &endpoint->channels)
         kit_rdma_on_fault(KIT_CONTAINER(node, struct kit_rdma_channel, kit.node), cause);
 }
@@ -186,10 +187,20 @@ static void unimport(struct kit_rdma_channel *channel, struct kit_region *region
         channel->kit.transport->region_unimport(channel->kit.endpoint, region);
 }
 
+/* A device that has failed says so once, and would leave a new channel to its timeout. */
+static int32_t check_device(const struct kit_channel *base)
+{
+    if (!base->endpoint->device_failed)
+        return HCCL_SUCCESS;
+    return KIT_ERROR(HCCL_E_UNAVAIL, "%s: the device has failed: make a new endpoint", base->label);
+}
+
 int32_t kit_rdma_open(struct kit_rdma_channel *channel, const struct kit_rdma_driver *driver, uint32_t depth)
 {
     int64_t values[KIT_RDMA_OPTION_COUNT] = {0};
 
+    if (check_device(&channel->kit) != HCCL_SUCCESS)
+        return HCCL_E_UNAVAIL;
     for (uint32_t i = KIT_COMMON_OPTION_COUNT; i < KIT_RDMA_OPTION_COUNT; i++) {
         const int32_t result = kit_option_int(&channel->kit.transport->options[i], &values[i]);
         if (result != HCCL_SUCCESS)
@@ -289,6 +300,8 @@ int32_t kit_rdma_start(struct kit_channel *base)
 {
     struct kit_rdma_channel *channel = kit_rdma_of(base);
 
+    if (check_device(base) != HCCL_SUCCESS)
+        return HCCL_E_UNAVAIL;
     kit_lock_take(&channel->lock);
     channel->running = true;
     channel->active_ns = kit_now_ns();

@@ -54,6 +54,19 @@ int32_t kit_rdma_watch(struct kit_endpoint *endpoint, struct kit_watch *watch)
     return result;
 }
 
+/* The descriptors of a device that was removed stay ready for ever, and fail each read. */
+void kit_rdma_on_failed_read(struct kit_endpoint *endpoint, struct kit_watch *watch, int error)
+{
+    char cause[160];
+
+    if (error == EAGAIN || error == EINTR)
+        return;
+    snprintf(cause, sizeof cause, "the device is gone (%s): make a new endpoint once it is back",
+             kit_strerror(error));
+    kit_watch_remove(endpoint->reactor, watch);
+    kit_rdma_on_device_fault(endpoint, cause);
+}
+
 void kit_rdma_unwatch(struct kit_endpoint *endpoint, struct kit_watch *watch)
 {
     kit_reactor_lock(endpoint->reactor);

@@ -58,15 +58,34 @@ static void submit(struct kit_rdma_channel *channel, uint32_t queue, const struc
         kit_rdma_fail_call(channel, error, "post a request");
 }
 
+/* Submits the batch's requests for one queue, and returns how many others stay, closed up. */
+static uint32_t ring_queue(struct kit_rdma_channel *channel, uint32_t queue, uint32_t count)
+{
+    struct kit_rdma_request own[KIT_RDMA_DOORBELL];
+    uint32_t taken = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        if ((channel->batch[i].id & KIT_RDMA_ID_QUEUE_MASK) == queue)
+            own[taken++] = channel->batch[i];
+        else
+            channel->batch[i - taken] = channel->batch[i];
+    }
+    submit(channel, queue, own, taken);
+    return count - taken;
+}
+
 void kit_rdma_ring(struct kit_rdma_channel *channel)
 {
-    const uint32_t count = channel->batch_count;
+    uint32_t count = channel->batch_count;
+
     channel->batch_count = 0;
+    for (; channel->batch_queues != 0; channel->batch_queues &= channel->batch_queues - 1)
+        count = ring_queue(channel, (uint32_t)__builtin_ctz(channel->batch_queues), count);
     if (count != 0)
         submit(channel, 0, channel->batch, count);
 }
 
-/* The queue has room. Requests for queue 0 wait for kit_rdma_ring(). */
+/* The queue has room. The request waits for kit_rdma_ring(). */
 void kit_rdma_enqueue(struct kit_rdma_channel *channel, uint32_t index, struct kit_rdma_request request)
 {
     struct kit_rdma_queue *queue = &channel->queues[index];
@@ -85,10 +104,7 @@ void kit_rdma_enqueue(struct kit_rdma_channel *channel, uint32_t index, struct k
         queue->unsignalled_bytes = 0;
     }
 
-    if (index != 0) {
-        submit(channel, index, &request, 1);
-        return;
-    }
+    channel->batch_queues |= 1U << index & ~1U;
     channel->batch[channel->batch_count++] = request;
     if (channel->batch_count == KIT_RDMA_DOORBELL)
         kit_rdma_ring(channel);

@@ -3,5 +3,12 @@ if(NOT TARGET hcomm_mock_verbs)
 endif()
 
 hcomm_add_check(mock_verbs_debian_tools COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/debian_tools.sh" LABELS plain)
-hcomm_add_test(test_mock_verbs SOURCES test_verbs_data.c test_verbs_faults.c test_verbs_rules.c verbs_rig.c
-               LIBS hcomm_mock_verbs)
+hcomm_add_test(test_mock_verbs
+    SOURCES test_verbs_data.c test_verbs_faults.c test_verbs_rules.c verbs_rig.c verbs_rig_mock.c
+    LIBS hcomm_mock_verbs)
+
+# Linked with the real library, because the Soft-RoCE lane runs the same program.
+hcomm_add_test_program(test_verbs_agreement SOURCES test_verbs_agreement.c transcript.c verbs_rig.c LIBS ibverbs)
+hcomm_add_check(mock_verbs_agrees_with_the_kernel
+    COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/two-ports.json" --
+            $<TARGET_FILE:test_verbs_agreement> "${CMAKE_CURRENT_SOURCE_DIR}/soft-roce.tsv")

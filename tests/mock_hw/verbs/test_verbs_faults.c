@@ -21,14 +21,27 @@ TEST(gid_tables_shift_and_may_be_ipv6_only)
 
 TEST(unequal_mtus_fail_the_first_long_message)
 {
-    open_pair("'devices': [{'name': 'x', 'kind': 'verbs'}, {'name': 'y', 'kind': 'verbs', 'mtu': 1024}]",
+    open_pair("'devices': [{'name': 'x', 'kind': 'verbs'},"
+              "{'name': 'y', 'kind': 'verbs', 'mtu': 1024, 'follows': 'specification'}]",
               IBV_QPT_RC);
     a.attr.path_mtu = b.attr.path_mtu = IBV_MTU_4096;
     assert_int_equal(connect_qp(&b, b.qp, a.qp->qp_num), EINVAL);
     b.attr.path_mtu = IBV_MTU_1024;
     connect_pair();
     assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1024)), IBV_WC_SUCCESS);
-    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1025)), IBV_WC_REM_INV_REQ_ERR);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1025)), IBV_WC_RETRY_EXC_ERR);
+    b.attr.path_mtu = IBV_MTU_512;
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_READ, 513)), IBV_WC_REM_INV_REQ_ERR);
+}
+
+TEST(a_packet_too_long_for_its_own_port_is_lost)
+{
+    open_pair("'devices': [{'name': 'x', 'kind': 'verbs', 'mtu': 512}, {'name': 'y', 'kind': 'verbs'}]",
+              IBV_QPT_RC);
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 512)), IBV_WC_SUCCESS);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 513)), IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(transfers_have_a_limit)
@@ -131,6 +144,26 @@ TEST(a_dead_peer_ends_one_connection)
     assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 1)), IBV_WC_SUCCESS);
 }
 
+TEST(a_fatal_error_stops_the_device_until_it_is_opened_again)
+{
+    struct ibv_wc wc;
+
+    start("'faults': [{'kind': 'device_fatal', 'nth': 1}]");
+    assert_int_equal(post(a.qp, request(IBV_WR_RDMA_WRITE, 8)), 0);
+    assert_true(next_event(&a) == IBV_EVENT_DEVICE_FATAL && next_event(&b) == IBV_EVENT_DEVICE_FATAL);
+    usleep(20000);
+    assert_int_equal(ibv_poll_cq(a.cq, 1, &wc), 0);
+    assert_int_equal(step_to(&a, a.qp, IBV_QPS_ERR), 0);
+    assert_int_equal(next(&a).status, IBV_WC_WR_FLUSH_ERR);
+    close_pair(NULL);
+    open_end(&a, 0, IBV_QPT_RC);
+    open_end(&b, 0, IBV_QPT_RC);
+    connect_pair();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    open_pair("'faults': [{'kind': 'device_fatal', 'at_ms': 0}]", IBV_QPT_RC);
+    assert_int_equal(next_event(&a), IBV_EVENT_DEVICE_FATAL);
+}
+
 TEST(a_bad_fabric_file_gives_no_devices)
 {
     use_fabric("'devices': 3");
@@ -142,6 +175,7 @@ int run_fault_tests(void)
     const struct CMUnitTest faults[] = {
         cmocka_unit_test_teardown(gid_tables_shift_and_may_be_ipv6_only, close_pair),
         cmocka_unit_test_teardown(unequal_mtus_fail_the_first_long_message, close_pair),
+        cmocka_unit_test_teardown(a_packet_too_long_for_its_own_port_is_lost, close_pair),
         cmocka_unit_test_teardown(transfers_have_a_limit, close_pair),
         cmocka_unit_test_teardown(the_memlock_limit_counts_pages, close_pair),
         cmocka_unit_test_teardown(the_nth_call_fails, close_pair),
@@ -152,6 +186,7 @@ int run_fault_tests(void)
         cmocka_unit_test_teardown(a_port_flap_is_announced_and_survived, close_pair),
         cmocka_unit_test_teardown(a_long_flap_outlasts_the_retries, close_pair),
         cmocka_unit_test_teardown(a_dead_peer_ends_one_connection, close_pair),
+        cmocka_unit_test_teardown(a_fatal_error_stops_the_device_until_it_is_opened_again, close_pair),
         cmocka_unit_test(a_bad_fabric_file_gives_no_devices),
     };
     return cmocka_run_group_tests(faults, NULL, NULL);

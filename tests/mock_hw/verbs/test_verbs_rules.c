@@ -1,17 +1,11 @@
-/* The mock libibverbs refuses what hardware refuses. */
+/* The mock libibverbs refuses what the specification does. test_verbs_agreement.c has Soft-RoCE's ways. */
 #include "verbs_rig.h"
 
-static enum ibv_qp_state state_of(struct ibv_qp *qp)
-{
-    struct ibv_qp_init_attr init;
-    struct ibv_qp_attr attr;
-    assert_int_equal(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init), 0);
-    return attr.qp_state;
-}
+#define BY_THE_BOOK "'devices': [{'name': 'x', 'kind': 'verbs', 'follows': 'specification'}]"
 
 TEST(states_are_taken_in_order_with_their_attributes)
 {
-    open_pair("", IBV_QPT_RC);
+    open_pair(BY_THE_BOOK, IBV_QPT_RC);
     assert_int_equal(post_receive(&a, 1), EINVAL);
     assert_int_equal(step_to(&a, a.qp, IBV_QPS_RTR), EINVAL);
     a.attr.qp_state = IBV_QPS_INIT;
@@ -52,7 +46,7 @@ TEST(keys_bounds_and_rights_are_checked)
     struct ibv_mr *mr;
     struct ibv_pd *pd;
 
-    start("");
+    start(BY_THE_BOOK);
     wr = request(IBV_WR_RDMA_WRITE, 8);
     wr.wr.rdma.rkey = b.mr->lkey;
     expect_error(wr, IBV_WC_REM_ACCESS_ERR);
@@ -95,7 +89,7 @@ TEST(keys_bounds_and_rights_are_checked)
 
 TEST(registration_checks_the_memory)
 {
-    start("");
+    start(BY_THE_BOOK);
     assert_null(ibv_reg_mr(a.pd, a.memory, 8, IBV_ACCESS_REMOTE_WRITE));
     assert_int_equal(errno, EINVAL);
     assert_null(ibv_reg_mr(a.pd, (void *)4096, 8, 0));
@@ -107,7 +101,7 @@ TEST(an_error_flushes_both_queues)
     struct ibv_send_wr good, bad, after;
     struct ibv_wc first, second;
 
-    start("");
+    start(BY_THE_BOOK);
     good = bad = after = request(IBV_WR_RDMA_WRITE, 8);
     bad.wr.rdma.rkey++;
     after.wr.rdma.remote_addr += 8;
@@ -129,7 +123,7 @@ TEST(slots_are_freed_only_by_polling)
 {
     struct ibv_send_wr wr;
 
-    start("");
+    start(BY_THE_BOOK);
     wr = request(IBV_WR_RDMA_WRITE, 1);
     for (int i = 0; i < DEPTH; i++) {
         wr.send_flags = i == DEPTH - 1 ? IBV_SEND_SIGNALED : 0;
@@ -154,7 +148,7 @@ TEST(a_completion_queue_overflows)
 {
     struct ibv_wc wc;
 
-    start("");
+    start(BY_THE_BOOK);
     assert_int_equal(ibv_resize_cq(a.cq, 1), 0);
     assert_int_equal(post(a.qp, request(IBV_WR_RDMA_WRITE, 1)) | post(a.qp, request(IBV_WR_RDMA_WRITE, 1)),
                      0);
@@ -165,7 +159,7 @@ TEST(a_completion_queue_overflows)
 
 TEST(a_send_needs_a_receive_that_fits)
 {
-    open_pair("", IBV_QPT_RC);
+    open_pair(BY_THE_BOOK, IBV_QPT_RC);
     a.attr.rnr_retry = 2;
     connect_pair();
     a.attr.rnr_retry = 7;
@@ -182,7 +176,7 @@ TEST(a_send_needs_a_receive_that_fits)
 
 TEST(ends_that_disagree_do_not_hear_each_other)
 {
-    open_pair("", IBV_QPT_RC);
+    open_pair(BY_THE_BOOK, IBV_QPT_RC);
     b.attr.rq_psn++;
     connect_pair();
     b.attr.rq_psn--;
@@ -196,7 +190,7 @@ TEST(objects_in_use_stay)
     const size_t refusals = hcomm_mock_refusals();
     struct ibv_pd *pd;
 
-    start("");
+    start(BY_THE_BOOK);
     assert_int_equal(hcomm_mock_refusals(), refusals);
     assert_int_equal(ibv_destroy_cq(a.cq), EBUSY);
     assert_int_equal(ibv_destroy_comp_channel(a.channel), EBUSY);
@@ -208,13 +202,25 @@ TEST(objects_in_use_stay)
     assert_int_equal(hcomm_mock_refusals(), refusals + 5);
 }
 
+TEST(what_soft_roce_lets_pass_is_reported)
+{
+    const size_t refusals = hcomm_mock_refusals();
+
+    open_pair("", IBV_QPT_RC);
+    a.attr.retry_cnt = 8;
+    a.attr.ah_attr.sl = 16;
+    connect_pair();
+    assert_int_equal(hcomm_mock_refusals(), refusals + 2);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+}
+
 TEST(a_process_has_a_limit_of_queues)
 {
     static struct ibv_qp *qps[8192];
     struct ibv_qp_init_attr attr;
     int made = 0;
 
-    start("");
+    start(BY_THE_BOOK);
     attr = (struct ibv_qp_init_attr){.send_cq = a.cq, .recv_cq = a.cq, .qp_type = IBV_QPT_UD};
     while (made < 8192 && (qps[made] = ibv_create_qp(a.pd, &attr)) != NULL)
         made++;
@@ -228,7 +234,7 @@ TEST(a_process_has_a_limit_of_regions)
     static struct ibv_mr *mrs[262144];
     int made = 0;
 
-    start("");
+    start(BY_THE_BOOK);
     while (made < 262144 && (mrs[made] = ibv_reg_mr(a.pd, a.memory, 1, 0)) != NULL)
         made++;
     assert_true(made == 262144 - 2 && errno == ENOMEM);
@@ -248,6 +254,7 @@ int run_rule_tests(void)
         cmocka_unit_test_teardown(a_send_needs_a_receive_that_fits, close_pair),
         cmocka_unit_test_teardown(ends_that_disagree_do_not_hear_each_other, close_pair),
         cmocka_unit_test_teardown(objects_in_use_stay, close_pair),
+        cmocka_unit_test_teardown(what_soft_roce_lets_pass_is_reported, close_pair),
         cmocka_unit_test_teardown(a_process_has_a_limit_of_queues, close_pair),
         cmocka_unit_test_teardown(a_process_has_a_limit_of_regions, close_pair),
     };

@@ -18,6 +18,39 @@ struct ibv_qp *new_qp(const struct end *end, enum ibv_qp_type type)
     return qp;
 }
 
+static uint8_t ipv4_gid_index(struct ibv_context *context)
+{
+    struct ibv_gid_entry entry;
+
+    for (uint8_t index = 0; index < GID_IPV4; index++)
+        if (ibv_query_gid_ex(context, 1, index, &entry, 0) == 0 && entry.gid_type == IBV_GID_TYPE_ROCE_V2 &&
+            entry.gid.raw[0] == 0)
+            return index;
+    return GID_IPV4;
+}
+
+void default_attributes(struct end *end)
+{
+    const uint8_t index = ipv4_gid_index(end->context);
+
+    end->attr = (struct ibv_qp_attr){
+        .path_mtu = IBV_MTU_1024,
+        .qkey = QKEY,
+        .rq_psn = PSN,
+        .sq_psn = PSN,
+        .qp_access_flags = ALL_ACCESS,
+        .ah_attr = {.grh = {.sgid_index = index, .hop_limit = 9}, .is_global = 1, .port_num = 1},
+        .max_rd_atomic = 4,
+        .max_dest_rd_atomic = 4,
+        .min_rnr_timer = 12,
+        .port_num = 1,
+        .timeout = 8,
+        .retry_cnt = 2,
+        .rnr_retry = 7,
+    };
+    assert_int_equal(ibv_query_gid(end->context, 1, index, &end->attr.ah_attr.grh.dgid), 0);
+}
+
 void open_end(struct end *end, int device, enum ibv_qp_type type)
 {
     int count;
@@ -34,22 +67,7 @@ void open_end(struct end *end, int device, enum ibv_qp_type type)
     end->mr = ibv_reg_mr(end->pd, end->memory, BYTES, ALL_ACCESS);
     assert_non_null(end->mr);
     end->qp = new_qp(end, type);
-    end->attr = (struct ibv_qp_attr){
-        .path_mtu = IBV_MTU_1024,
-        .qkey = QKEY,
-        .rq_psn = PSN,
-        .sq_psn = PSN,
-        .qp_access_flags = ALL_ACCESS,
-        .ah_attr = {.grh = {.sgid_index = GID_IPV4, .hop_limit = 9}, .is_global = 1, .port_num = 1},
-        .max_rd_atomic = 4,
-        .max_dest_rd_atomic = 4,
-        .min_rnr_timer = 12,
-        .port_num = 1,
-        .timeout = 8,
-        .retry_cnt = 2,
-        .rnr_retry = 7,
-    };
-    assert_int_equal(ibv_query_gid(end->context, 1, GID_IPV4, &end->attr.ah_attr.grh.dgid), 0);
+    default_attributes(end);
 }
 
 void close_end(struct end *end)
@@ -66,7 +84,21 @@ void close_end(struct end *end)
     end->context = NULL;
 }
 
-int step_to(struct end *end, struct ibv_qp *qp, enum ibv_qp_state state)
+enum ibv_qp_state state_of(struct ibv_qp *qp)
+{
+    struct ibv_qp_init_attr init;
+    struct ibv_qp_attr attr;
+    assert_int_equal(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init), 0);
+    return attr.qp_state;
+}
+
+const char *state_name(enum ibv_qp_state state)
+{
+    static const char *const names[] = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+    return names[state];
+}
+
+int mask_for(enum ibv_qp_type type, enum ibv_qp_state state)
 {
     static const int rc[IBV_QPS_ERR + 1] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
@@ -78,8 +110,13 @@ int step_to(struct end *end, struct ibv_qp *qp, enum ibv_qp_state state)
     static const int ud[IBV_QPS_ERR + 1] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
 
+    return IBV_QP_STATE | (type == IBV_QPT_RC ? rc : ud)[state];
+}
+
+int step_to(struct end *end, struct ibv_qp *qp, enum ibv_qp_state state)
+{
     end->attr.qp_state = state;
-    return ibv_modify_qp(qp, &end->attr, IBV_QP_STATE | (qp->qp_type == IBV_QPT_RC ? rc : ud)[state]);
+    return ibv_modify_qp(qp, &end->attr, mask_for(qp->qp_type, state));
 }
 
 int connect_qp(struct end *end, struct ibv_qp *qp, uint32_t peer)
@@ -92,34 +129,10 @@ int connect_qp(struct end *end, struct ibv_qp *qp, uint32_t peer)
     return error;
 }
 
-void open_pair(const char *fabric, enum ibv_qp_type type)
-{
-    close_pair(NULL);
-    use_fabric(fabric);
-    open_end(&a, 0, type);
-    open_end(&b, 1, type);
-    fill(a.memory, BYTES, 1);
-}
-
 void connect_pair(void)
 {
     assert_int_equal(connect_qp(&a, a.qp, b.qp->qp_num), 0);
     assert_int_equal(connect_qp(&b, b.qp, a.qp->qp_num), 0);
-}
-
-void start(const char *fabric)
-{
-    open_pair(fabric, IBV_QPT_RC);
-    connect_pair();
-}
-
-int close_pair(void **state)
-{
-    (void)state;
-    close_end(&a);
-    close_end(&b);
-    assert_int_equal(hcomm_mock_live_objects(), 0);
-    return 0;
 }
 
 struct ibv_send_wr request(enum ibv_wr_opcode opcode, uint32_t length)

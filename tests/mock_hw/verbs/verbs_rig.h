@@ -1,4 +1,4 @@
-/* Two ends on the mock libibverbs, `a` and `b`, each with one queue pair and one region. */
+/* Two ends on a verbs device, `a` and `b`, each with one queue pair and one region. */
 #ifndef VERBS_RIG_H
 #define VERBS_RIG_H
 
@@ -36,6 +36,11 @@ extern struct end a, b;
 void open_end(struct end *end, int device, enum ibv_qp_type type);
 void close_end(struct end *end);
 struct ibv_qp *new_qp(const struct end *end, enum ibv_qp_type type);
+void default_attributes(struct end *end);
+enum ibv_qp_state state_of(struct ibv_qp *qp);
+const char *state_name(enum ibv_qp_state state);
+/* The attributes that a step forward to `state` requires. */
+int mask_for(enum ibv_qp_type type, enum ibv_qp_state state);
 /* Return the first error of ibv_modify_qp. */
 int step_to(struct end *end, struct ibv_qp *qp, enum ibv_qp_state state);
 int connect_qp(struct end *end, struct ibv_qp *qp, uint32_t peer);

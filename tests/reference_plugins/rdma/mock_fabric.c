@@ -58,8 +58,9 @@ void use_fabric(const char *a_keys, const char *b_keys, const char *faults, ...)
     snprintf(text, sizeof text,
              "{'version': 1, 'seed': 7, 'faults': [%s], 'devices': ["
              "{'name': 'a', 'kind': '%s', 'addresses': ['%s'] %s},"
-             "{'name': 'b', 'kind': '%s', 'addresses': ['%s'] %s}]}",
-             list, kind, fixture_addresses[0], a_keys, kind, fixture_addresses[1], b_keys);
+             "{'name': 'b', 'kind': '%s', 'addresses': ['%s'] %s %s}]}",
+             list, kind, fixture_addresses[0], a_keys, kind, fixture_addresses[1], b_keys,
+             is_roce() ? ", 'follows': 'specification'" : "");
     use_fabric_text(text);
 }
 

@@ -6,7 +6,8 @@
 
 /*
  * Devices "a" and "b", of the kind under test, on the fixture's two addresses. `a_keys` and `b_keys` are more
- * members of their objects, each led by a comma. In all three, ' stands for ".
+ * members of their objects, each led by a comma. In all three, ' stands for ". On verbs, "a" follows
+ * Soft-RoCE and "b" the specification.
  */
 void use_fabric(const char *a_keys, const char *b_keys, const char *faults, ...)
     __attribute__((format(printf, 3, 4)));

@@ -284,6 +284,56 @@ static void unregistered_memory_is_out_of_reach(void **state)
     }
 }
 
+static void a_fatal_queue_error_fails_its_channel_alone(void **state)
+{
+    struct pair *pair = *state;
+    ChannelHandle others[2];
+
+    use_fabric("", "", "{'kind': 'queue_fatal', 'device': 'a', 'nth': 1}");
+    assert_int_equal(connect_pair(pair), 0);
+    others[0] = pair->a.channel;
+    others[1] = pair->b.channel;
+    pair->a.channel = pair->b.channel = 0;
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(transfer_until_failure(pair), HCCL_E_NETWORK);
+    assert_failure_is_final(pair);
+    assert_logged(is_roce() ? "work queue catastrophic error" : "the jetty has failed");
+    disconnect_pair(pair);
+    pair->a.channel = others[0];
+    pair->b.channel = others[1];
+    assert_int_equal(exercise(pair, SOME_BYTES), 0);
+}
+
+static void a_fatal_device_error_fails_its_channels(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "", "{'kind': 'device_fatal', 'device': 'a', 'nth': 2}");
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(transfer_until_failure(pair), HCCL_E_NETWORK);
+    assert_failure_is_final(pair);
+    assert_logged("the peer's end failed: the device had a fatal error");
+    assert_int_equal(connect_pair(pair), HCCL_E_UNAVAIL);
+    assert_nothing_leaks(pair);
+    assert_int_equal(connect_and_exercise(pair), 0);
+}
+
+/* The flap only makes the descriptor ready. Reading it then fails, as it does once a device is removed. */
+static void a_removed_device_fails_its_channels(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric("", "",
+               "{'kind': 'port_flap', 'device': 'a', 'nth': 1, 'down_ms': 1}, "
+               "{'kind': 'call', 'call': '%s_get_async_event', 'errno': 'EIO', 'probability': 1}",
+               is_roce() ? "ibv" : "urma");
+    assert_int_equal(connect_pair(pair), 0);
+    HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 8);
+    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 10), HCCL_E_NETWORK);
+    assert_logged("the device is gone (Input/output error)");
+    assert_nothing_leaks(pair);
+}
+
 int run_fault_tests(void)
 {
     const struct CMUnitTest faults[] = {
@@ -300,6 +350,9 @@ int run_fault_tests(void)
         MOCK_TEST(an_idle_peer_is_not_silent),
         MOCK_TEST(a_memlock_failure_names_the_limit),
         MOCK_TEST(unregistered_memory_is_out_of_reach),
+        MOCK_TEST(a_fatal_queue_error_fails_its_channel_alone),
+        MOCK_TEST(a_fatal_device_error_fails_its_channels),
+        MOCK_TEST(a_removed_device_fails_its_channels),
     };
     return cmocka_run_group_tests(faults, NULL, NULL);
 }

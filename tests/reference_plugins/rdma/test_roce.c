@@ -175,6 +175,7 @@ static void each_queue_pair_has_its_source_port(void **state)
 static struct {
     int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
     struct ibv_qp *_Atomic qp;
+    _Atomic unsigned doorbells;
     _Atomic unsigned writes;
     _Atomic unsigned signalled;
 } spy;
@@ -182,6 +183,7 @@ static struct {
 static int spy_on_post(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **refused)
 {
     spy.qp = qp;
+    spy.doorbells++;
     for (const struct ibv_send_wr *wr = first; wr != NULL; wr = wr->next) {
         spy.writes += wr->opcode == IBV_WR_RDMA_WRITE;
         spy.signalled += wr->opcode == IBV_WR_RDMA_WRITE && (wr->send_flags & IBV_SEND_SIGNALED);
@@ -198,7 +200,7 @@ static void connect_with_spy(struct pair *pair)
     assert_int_equal(HcommNicEndpointGetExtension(pair->a.endpoint, "caps", 1, &caps, &endpoint), 0);
     struct ibv_context_ops *ops = &roce_endpoint_of(endpoint)->device.context->ops;
     spy.post_send = ops->post_send;
-    spy.writes = spy.signalled = 0;
+    spy.doorbells = spy.writes = spy.signalled = 0;
     ops->post_send = spy_on_post;
     assert_int_equal(connect_pair(pair), 0);
 }
@@ -214,6 +216,28 @@ static void one_write_in_64_is_signalled(void **state)
     assert_int_equal(spy.writes, 200);
     assert_int_equal(spy.signalled, 3);
     assert_int_equal(HcommChannelFence(pair->a.channel), 0);
+}
+
+static void a_striped_batch_rings_once_for_each_queue_pair(void **state)
+{
+    struct pair *pair = *state;
+    HcommBatchTransferDesc batch[11] = {[10].transType = HCOMM_TRANSFER_TYPE_NOTIFY_RECORD};
+
+    use_plain_fabric();
+    stripe(pair, 4);
+    connect_with_spy(pair);
+    fill(pair, pair->a.memory, 10 * 4096);
+    for (size_t i = 0; i < 10; i++) {
+        batch[i].transType = HCOMM_TRANSFER_TYPE_WRITE;
+        batch[i].transferInfo.write.dst = pair->b.memory + i * 4096;
+        batch[i].transferInfo.write.src = pair->a.memory + i * 4096;
+        batch[i].transferInfo.write.len = 4096;
+    }
+    assert_int_equal(HcommBatchTransferOnThread(0, pair->a.channel, batch, 11), 0);
+    assert_int_equal(spy.writes, 40);
+    assert_int_equal(spy.doorbells, 4);
+    assert_int_equal(HcommChannelNotifyWait(pair->b.channel, 0, WAIT_S), 0);
+    assert_memory_equal(pair->b.memory, pair->a.memory, 10 * 4096);
 }
 
 static void assert_attributes(struct pair *pair, int tc, int sl, int retries, int interval)
@@ -285,21 +309,6 @@ static void an_unset_port_list_is_not_read(void **state)
     assert_int_equal(exercise(pair, 9000), 0);
 }
 
-/* The flap only makes the descriptor ready. Reading it then fails, as it does once a device is removed. */
-static void a_removed_device_fails_its_channels(void **state)
-{
-    struct pair *pair = *state;
-
-    use_fabric("", "",
-               "{'kind': 'port_flap', 'device': 'a', 'nth': 1, 'down_ms': 1}, "
-               "{'kind': 'call', 'call': 'ibv_get_async_event', 'errno': 'EIO', 'probability': 1}");
-    assert_int_equal(connect_pair(pair), 0);
-    HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 8);
-    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 10), HCCL_E_NETWORK);
-    assert_logged("the device is gone (Input/output error)");
-    assert_nothing_leaks(pair);
-}
-
 int run_roce_tests(void)
 {
     const struct CMUnitTest roce[] = {
@@ -315,10 +324,10 @@ int run_roce_tests(void)
         MOCK_TEST(stripes_are_split_at_the_limit),
         MOCK_TEST(each_queue_pair_has_its_source_port),
         MOCK_TEST(one_write_in_64_is_signalled),
+        MOCK_TEST(a_striped_batch_rings_once_for_each_queue_pair),
         MOCK_TEST(attributes_reach_the_queue_pair),
         MOCK_TEST(bad_attributes_are_refused),
         MOCK_TEST(an_unset_port_list_is_not_read),
-        MOCK_TEST(a_removed_device_fails_its_channels),
     };
     return cmocka_run_group_tests(roce, NULL, NULL);
 }

@@ -1,0 +1,10 @@
+#!/bin/sh
+# The kernel still does what the mock is held to. With --record, prints the transcript anew.
+transcript=$(dirname "$0")/../../../mock_hw/verbs/soft-roce.tsv
+ip link set wire1 mtu 1500
+trap 'ip link set wire1 mtu 4200' EXIT
+if [ "${1:-}" = --record ]; then
+    "$HCOMM_BUILD_DIR/tests/test_verbs_agreement" | grep "$(printf '\t')"
+else
+    "$HCOMM_BUILD_DIR/tests/test_verbs_agreement" "$transcript"
+fi
