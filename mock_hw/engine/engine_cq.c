@@ -18,8 +18,8 @@ void engine_cq_push(struct engine_cq *cq, const struct engine_completion *comple
     entry = cq->count < cq->depth ? malloc(sizeof(*entry)) : NULL;
     if (entry == NULL) {
         cq->overflowed = !engine_is_soft_roce(cq->context); /* which only loses this entry */
-        engine_refuse(EOVERFLOW, "completion queue", "overflow at %u entries; make it deeper or poll sooner",
-                      cq->count);
+        engine_refuse(EOVERFLOW, "completion queue", "overflow at %u entries; %s", cq->count,
+                      cq->count < cq->depth ? "out of memory" : "make it deeper or poll sooner");
         engine_events_push(&cq->context->events, ENGINE_EVENT_CQ_OVERFLOW, &cq->source);
         return;
     }

@@ -42,12 +42,7 @@ static const HcommNicCaps caps = {
 
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 {
-    static const HcommNicPluginInfo info = {
-        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
-        .name = "roce",
-        .protocolCount = 1,
-        .protocols = {COMM_PROTOCOL_ROCE},
-    };
+    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("roce", COMM_PROTOCOL_ROCE);
     kit_log_set_source(info.name);
     return &info;
 }

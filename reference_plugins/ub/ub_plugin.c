@@ -49,12 +49,7 @@ static const HcommNicCaps caps = {
 
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 {
-    static const HcommNicPluginInfo info = {
-        .header = {HCOMM_NIC_PLUGIN_INFO_VERSION, HCOMM_NIC_PLUGIN_INFO_MAGIC_WORD, sizeof info, 0},
-        .name = "ub",
-        .protocolCount = 2,
-        .protocols = {COMM_PROTOCOL_UB_CTP, COMM_PROTOCOL_UBC_TP},
-    };
+    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("ub", COMM_PROTOCOL_UB_CTP, COMM_PROTOCOL_UBC_TP);
     kit_log_set_source(info.name);
     return &info;
 }

@@ -65,7 +65,7 @@ static void find_routes(struct call *call)
         if (call->routes[f] == NULL && errno != ETIMEDOUT && errno != EHOSTUNREACH && errno != ENETUNREACH &&
             errno != ENETDOWN)
             batch->results[f].status = DIAG_FAIL(HCCL_E_DRV, "cannot make an address handle for %s: %s",
-                                                 flow->peer.text, diag_errno_text(errno));
+                                                 flow->peer.text, kit_strerror(errno));
     }
 }
 
@@ -81,7 +81,7 @@ static void send_next(struct call *call)
     diag_batch_attempted(batch, error == 0, now_ns, now_ns);
     if (error != 0 && error != EAGAIN)
         batch->results[f].status = DIAG_FAIL(HCCL_E_DRV, "cannot post a probe to %s: %s",
-                                             batch->flows[f].peer.text, diag_errno_text(error));
+                                             batch->flows[f].peer.text, kit_strerror(error));
 }
 
 static void rest_until(struct roce_ud *ud, int64_t deadline_ns)

@@ -255,7 +255,7 @@ static const char *build(struct roce_ud *ud)
     if ((ud->qp = ibv_create_qp(ud->pd, &shape)) == NULL || (errno = make_ready(ud)) != 0)
         return "a UD queue pair";
     if ((ud->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
-        (errno = diag_start_thread(&ud->reader, read_queue, ud)) != 0)
+        (errno = kit_start_thread(&ud->reader, read_queue, ud)) != 0)
         return "a thread";
     ud->reading = true;
     return NULL;
@@ -275,7 +275,7 @@ int32_t roce_ud_open(const struct roce_device *device, struct roce_ud **out)
         return HCCL_SUCCESS;
     }
     const int32_t result = DIAG_FAIL(HCCL_E_DRV, "%s refused %s: %s", device->context->device->name, missing,
-                                     diag_errno_text(errno));
+                                     kit_strerror(errno));
     roce_ud_close(ud);
     return result;
 }

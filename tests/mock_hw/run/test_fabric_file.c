@@ -37,7 +37,7 @@ TEST(the_version_1_sample_opens_whole)
     mock_check_fabric(&config, &hardware);
     mock_config_free(&config);
     assert_string_equal(config.error, "");
-    assert_true(hardware.seed == 7 && hardware.device_count == 2 && hardware.fault_count == 6);
+    assert_true(hardware.seed == 7 && hardware.device_count == 2 && hardware.fault_count == 8);
     assert_string_equal(roce->name, "roce_a");
     assert_string_equal(roce->sysfs_path, "sysfs/roce_a");
     assert_true(roce->kind == MOCK_VERBS && roce->address_count == 2 && roce->addresses[0][12] == 127);
@@ -56,6 +56,8 @@ TEST(the_version_1_sample_opens_whole)
     assert_true(fault[3].kind == MOCK_FAULT_PORT_FLAP && fault[3].at_ms == 60000 && fault[3].down_ms == 200);
     assert_true(fault[4].kind == MOCK_FAULT_DEAD_PEER && fault[4].device == -1 && fault[4].nth == 5000);
     assert_int_equal(hardware.memlock_bytes, 65536);
+    assert_true(!roce->soft_roce && fault[6].kind == MOCK_FAULT_QUEUE_FATAL && fault[6].nth == 6000);
+    assert_true(fault[7].kind == MOCK_FAULT_DEVICE_FATAL && fault[7].at_ms == 90000);
 }
 
 TEST(saved_forms_give_the_same_fabric)

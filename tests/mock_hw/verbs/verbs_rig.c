@@ -22,7 +22,7 @@ static uint8_t ipv4_gid_index(struct ibv_context *context)
 {
     struct ibv_gid_entry entry;
 
-    for (uint8_t index = 0; index < GID_IPV4; index++)
+    for (int index = 0; index < GID_IPV4; index++)
         if (ibv_query_gid_ex(context, 1, index, &entry, 0) == 0 && entry.gid_type == IBV_GID_TYPE_ROCE_V2 &&
             entry.gid.raw[0] == 0)
             return index;

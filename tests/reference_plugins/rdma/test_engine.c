@@ -50,6 +50,20 @@ static void impossible_limits_are_refused(void **state)
     set_option("STAGE_KIB", "3");
     assert_int_equal(create_channel(pair, &pair->a), HCCL_E_PARA);
     assert_logged("STAGE_KIB is \"3\"");
+    close_pair(pair);
+    set_option("STAGE_KIB", "1048577");
+    assert_int_equal(create_channel(pair, &pair->a), HCCL_E_PARA);
+    assert_logged("1048576");
+    close_pair(pair);
+    set_option("STAGE_KIB", "1048576");
+    set_option("QUEUE_DEPTH", "32769");
+    assert_int_equal(create_channel(pair, &pair->a), HCCL_E_PARA);
+    assert_logged("32768");
+    close_pair(pair);
+    use_fabric(", 'max_queue_depth': 32768, 'max_cq_depth': 70000", "", " ");
+    set_option("QUEUE_DEPTH", "32768");
+    assert_int_equal(connect_pair(pair), 0);
+    assert_logged("of depth 32768");
 }
 
 /* The second doorbell is made to fail, so the batch and its notify must have needed only one. */

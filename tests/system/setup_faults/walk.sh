@@ -32,7 +32,6 @@ layers)
     HCOMM_NIC_LAYERS=validate,trace,stats HCOMM_NIC_TRACE_FILE=trace.json walk 40 2 127.0.0.1
     ;;
 roce | ub)
-    options=(--says "completion queue: overflow") # how a mock device reports an entry that it could not store
     mocked 40 "$([[ $1 == roce ]] && echo 1 || echo 5)" 127.0.0.1
     ;;
 sim) mocked 40 1101 127.0.0.1 ;;

@@ -1,5 +1,6 @@
 #!/bin/sh
-# The kernel still does what the mock is held to. With --record, prints the transcript anew.
+# The kernel still does what the mock is held to. With --record, prints the transcript anew;
+# run that through in_guest.sh, and drop the carriage returns that its console adds.
 transcript=$(dirname "$0")/../../../mock_hw/verbs/soft-roce.tsv
 ip link set wire1 mtu 1500
 trap 'ip link set wire1 mtu 4200' EXIT
