@@ -1,5 +1,6 @@
 #include "channel_probe.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,7 +132,7 @@ static void *answer(void *arg)
     return NULL;
 }
 
-/* A port for each channel, since plugins need not pair channels by name. 0 if there is none. */
+/* A port for each channel, since plugins need not pair channels by name. Else 0, with errno set. */
 static uint16_t free_port(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET};
@@ -149,9 +150,21 @@ static uint16_t choose_port(const struct channel_prober *prober)
 {
     uint32_t port = 0;
     if (prober->uses_endpoint_port &&
-        HcommEndpointGetListenPort(prober->site.endpoint, &port) == HCCL_SUCCESS)
+        HcommEndpointGetListenPort(prober->site.endpoint, &port) == HCCL_SUCCESS && port != 0 &&
+        port <= UINT16_MAX)
         return (uint16_t)port;
     return free_port();
+}
+
+/* Returns what went wrong, or NULL. */
+static const char *launch(struct answerer *answerer, struct rpc_region region)
+{
+    int32_t result = channel_link_import(&answerer->link, region);
+    if (result != HCCL_SUCCESS)
+        return HcommNicResultName(result);
+    int cause = pthread_create(&answerer->thread, NULL, answer, answerer);
+    answerer->running = cause == 0;
+    return cause == 0 ? NULL : strerror(cause);
 }
 
 static struct answerer *start_answerer(struct channel_prober *prober, const struct rpc_task *task,
@@ -168,18 +181,14 @@ static struct answerer *start_answerer(struct channel_prober *prober, const stru
         return NULL;
     }
     answerer->link = describe_link(prober, task, work, (size_t)(answerer - prober->answerers));
-    answerer->link.port = choose_port(prober);
     answerer->on_endpoint_port = prober->uses_endpoint_port;
     answerer->listening = answerer->stopping = answerer->finished = false;
-    int32_t result =
-        answerer->link.port != 0 ? channel_link_import(&answerer->link, task->region) : HCCL_E_UNAVAIL;
-    answerer->running =
-        result == HCCL_SUCCESS && pthread_create(&answerer->thread, NULL, answer, answerer) == 0;
-    if (answerer->running)
+    answerer->link.port = choose_port(prober);
+    const char *problem = answerer->link.port != 0 ? launch(answerer, task->region) : strerror(errno);
+    if (problem == NULL)
         return answerer;
     channel_link_close(&answerer->link);
-    mon_error_set(err, "cannot prepare a channel from %s: %s", task->peer.text,
-                  result != HCCL_SUCCESS ? HcommNicResultName(result) : "no thread");
+    mon_error_set(err, "cannot prepare a channel from %s: %s", task->peer.text, problem);
     return NULL;
 }
 

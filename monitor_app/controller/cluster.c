@@ -78,7 +78,8 @@ static void retry_later(struct cluster_host *host, uint32_t max_ms)
 
 static void log_absence(const struct cluster_host *host)
 {
-    mon_log_warning("%s: no agent at port %u: %s", host->config->ip, host->config->rpc_port, host->problem);
+    mon_log_warning("%s: no usable agent at port %u: %s", host->config->ip, host->config->rpc_port,
+                    host->problem);
 }
 
 static void on_connection_end(void *arg, const char *reason)
@@ -87,6 +88,7 @@ static void on_connection_end(void *arg, const char *reason)
     bool news = host->problem == NULL || strcmp(host->problem, reason) != 0;
     if (host->ready) {
         host->cluster->ready_count--;
+        host->cluster->departures++;
         host->backoff_ms = FIRST_BACKOFF_MS;
     }
     host->ready = false;

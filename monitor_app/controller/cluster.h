@@ -43,6 +43,7 @@ struct cluster {
     struct cluster_device *devices;
     uint32_t ready_count;
     uint64_t openings;         /* grows whenever a host or device becomes usable */
+    uint64_t departures;       /* grows whenever a ready host is lost */
     HcommNicDiagLimits limits; /* the back end's, once a host has been ready */
     bool interrupted;          /* by a signal, after cluster_catch_signals() */
 

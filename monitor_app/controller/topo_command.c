@@ -14,14 +14,16 @@
 #include "tracer.h"
 
 enum {
-    MAX_TRACES = 1 << 22
+    MAX_TRACES = 1 << 22,
+    RETURN_WAIT_MS = 5000,
+    MAX_REPEATS = 8, /* in all, for agents that came back */
 };
 
 static const char usage[] =
     "Usage: hcomm-monitor topo [OPTION...]    (or: probe_topo)\n"
     "\n"
     "Asks the agents for each device's address, switch and paths, and writes the topology files in output/.\n"
-    "Exits 2 if a device is missing, and 1 if too many traces fail.\n";
+    "Exits 2 if a device is missing or its agent is lost, and 1 if too many traces fail.\n";
 
 struct discovery {
     const struct config *config;
@@ -31,7 +33,35 @@ struct discovery {
     struct cluster *cluster;
     struct path_set *traced; /* by every batch, so that no flow is traced twice */
     bool allow_incomplete;
+
+    uint32_t agent_count; /* those that should answer */
+    uint64_t departures;  /* the cluster's, as far as they have been dealt with */
+    uint32_t repeats;
+    bool has_gaps; /* a lost agent has left questions unanswered */
 };
+
+/* A lost agent leaves its answers empty. Returns whether to ask again, because it is back. */
+static bool should_repeat(struct discovery *discovery)
+{
+    struct cluster *cluster = discovery->cluster;
+    uint64_t until_ms = mon_monotonic_ms() + RETURN_WAIT_MS;
+    if (discovery->departures == cluster->departures)
+        return false;
+    while (cluster->ready_count < discovery->agent_count && mon_monotonic_ms() < until_ms)
+        cluster_step(cluster, until_ms);
+    bool back = cluster->ready_count >= discovery->agent_count && discovery->repeats++ < MAX_REPEATS;
+    discovery->has_gaps |= !back;
+    discovery->agent_count = cluster->ready_count;
+    discovery->departures = cluster->departures;
+    return back;
+}
+
+static bool check_gaps(const struct discovery *discovery, struct mon_error *err)
+{
+    return !discovery->has_gaps || discovery->allow_incomplete ||
+           mon_fail(err, "an agent was lost during discovery, so no topology is written; see "
+                         "`hcomm-monitor deploy status`, and run topo again or pass --allow-incomplete");
+}
 
 static void find_devices(struct discovery *discovery)
 {
@@ -40,11 +70,13 @@ static void find_devices(struct discovery *discovery)
     struct inventory *inventory = inventory_create(cluster);
     uint32_t open_count = 0;
     cluster_connect(cluster);
+    discovery->agent_count = cluster->ready_count;
     for (uint32_t i = 0; i < topo->device_count; i++)
         open_count += cluster->devices[i].open;
     mon_log_info("%u of %u agents answer, with %u of %u devices", cluster->ready_count, topo->host_count,
                  open_count, topo->device_count);
-    if (open_count == topo->device_count || discovery->allow_incomplete)
+    for (bool asking = open_count == topo->device_count || discovery->allow_incomplete; asking;
+         asking = should_repeat(discovery))
         cluster_wait(cluster, inventory_ask(inventory, discovery->config->topology.lldp_wait_s * 1000));
     inventory_skip_neighbours(inventory);
     inventory_apply(inventory, false);
@@ -73,8 +105,10 @@ static struct path_set *run_batch(struct discovery *discovery, const char *name,
     struct path_set *paths = path_set_create();
     struct tracer *tracer = tracer_create(discovery->cluster, discovery->traced, NULL, NULL);
     uint32_t empty = 0;
-    tracer_add(tracer, flows->items, flows->count, 0);
-    tracer_wait(tracer, 0);
+    do {
+        tracer_add(tracer, flows->items, flows->count, 0);
+        tracer_wait(tracer, 0);
+    } while (should_repeat(discovery));
     tracer_destroy(tracer);
     for (uint32_t i = 0; i < flows->count; i++) {
         const char *hops[PATH_MAX_HOPS];
@@ -110,9 +144,13 @@ static bool write_candidates(struct discovery *discovery, struct mon_error *err)
     struct tracer *tracer = tracer_create(discovery->cluster, paths, NULL, NULL);
     bool ok = true;
     discovery->plan.max_tasks_per_device = discovery->cluster->limits.maxTargets;
-    tracer_find_candidates(tracer, &discovery->plan, 0);
+    do {
+        tracer_find_candidates(tracer, &discovery->plan, 0);
+    } while (should_repeat(discovery));
     tracer_destroy(tracer);
-    if (path_set_count(paths) != 0) {
+    if (!check_gaps(discovery, err)) {
+        ok = false;
+    } else if (path_set_count(paths) != 0) {
         mon_log_info("candidates for the sparse plan: %u paths", path_set_count(paths));
         ok = stored_write_candidates(&discovery->files, discovery->topo, paths, err);
     } else if (unlink(discovery->files.candidates) != 0 && errno != ENOENT) {
@@ -155,13 +193,14 @@ static int trace_and_write(struct discovery *discovery, struct mon_error *err)
     struct path_set *ring = run_batch(discovery, "ring", &flows);
     topo_allpath_flows(topo, settings->topology_optimized, sport, settings->sport_count, &flows);
     struct path_set *paths = run_batch(discovery, "across domains", &flows);
-    bool written = topo_write_allpath(files->allpath, topo, paths, sport, settings->sport_count, err);
+    bool written = check_gaps(discovery, err) &&
+                   topo_write_allpath(files->allpath, topo, paths, sport, settings->sport_count, err);
     bool sound = !written || check_empty_paths(discovery, err);
     path_set_destroy(paths);
     if (written && sound && settings->l2_path_aware) {
         topo_l2_flows(topo, &flows);
         paths = run_batch(discovery, "adjacent domains", &flows);
-        written = topo_write_l2(files->l2, topo, paths, err);
+        written = check_gaps(discovery, err) && topo_write_l2(files->l2, topo, paths, err);
         sound = !written || check_empty_paths(discovery, err);
         path_set_destroy(paths);
     }

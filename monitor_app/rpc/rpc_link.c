@@ -79,6 +79,8 @@ static void on_event(struct bufferevent *stream, short what, void *arg)
         mon_error_set(&err, "TLS failed: %s", tls_error);
     else if (!link->secured && system_error != 0 && system_error != EAGAIN)
         mon_error_set(&err, "%s", strerror(system_error));
+    else if ((what & BEV_EVENT_ERROR) && system_error != 0 && system_error != EAGAIN)
+        mon_error_set(&err, "the connection was closed: %s", strerror(system_error));
     else
         mon_error_set(&err, "the connection was closed");
     link->handlers->on_end(link->arg, err.text);

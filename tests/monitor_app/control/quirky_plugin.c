@@ -75,6 +75,8 @@ static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiag
     static _Thread_local HcommNicDiagFlow failed[4096];
     static _Thread_local size_t failed_count;
     HcommNicDiagFlow traced = *flow;
+    if (has(ctx, "dies_tracing"))
+        raise(SIGKILL);
     if (has(ctx, "traces_fail"))
         return HCCL_E_TIMEOUT;
     if (has(ctx, "first_trace_fails")) {

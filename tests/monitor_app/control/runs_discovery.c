@@ -166,6 +166,17 @@ static void legacy_and_schema_1_files_run(void **state)
     assert_int_equal(run_samples()[0].received, 50);
 }
 
+static void an_agent_that_is_lost_while_tracing_leaves_no_complete_topology(void **state)
+{
+    (void)state;
+    bench_start("", "");
+    scratch_write("dies_tracing@10.1.1.1", "");
+    bench_expect(2, TOPO());
+    assert_holds(bench.err, "an agent was lost during discovery");
+    assert_false(scratch_has("output/probe_topo_lldp.json"));
+    bench_kill_agent(1);
+}
+
 int runs_discovery(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +187,7 @@ int runs_discovery(void)
         BENCH_TEST(an_incomplete_topology_stops_both_programs),
         BENCH_TEST(a_missing_device_is_unmeasured_and_then_adopted),
         BENCH_TEST(legacy_and_schema_1_files_run),
+        BENCH_TEST(an_agent_that_is_lost_while_tracing_leaves_no_complete_topology),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
