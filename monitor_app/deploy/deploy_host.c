@@ -21,21 +21,10 @@ struct session {
     struct deploy_process process;
 };
 
-/* Finds the "@key value" line of the last script. `value` is "" if there is none. */
+/* Of the last script. */
 static bool answer(const struct session *session, const char *key, char *value, size_t size)
 {
-    size_t key_length = strlen(key);
-    value[0] = '\0';
-    for (const char *line = session->process.out.text; *line != '\0'; line += *line == '\n') {
-        size_t length = strcspn(line, "\n");
-        if (length > key_length + 1 && line[0] == '@' && strncmp(line + 1, key, key_length) == 0 &&
-            line[key_length + 1] == ' ') {
-            snprintf(value, size, "%.*s", (int)(length - key_length - 2), line + key_length + 2);
-            return true;
-        }
-        line += length;
-    }
-    return false;
+    return deploy_output_answer(&session->process.out, key, value, size);
 }
 
 static void assign(FILE *out, const char *name, const char *value)
@@ -86,7 +75,7 @@ static bool run(struct session *session, const char *calls, const struct iovec *
     char word[WORD_SIZE];
     return answer(session, "end", word, sizeof(word)) ||
            mon_fail(err, "its shell ended with status %d: %s", session->process.status,
-                    deploy_last_line(&session->process.errors));
+                    deploy_output_last_line(&session->process.errors));
 }
 
 /* Looks at the host as the login user, and again as root if su lets us. */

@@ -13,7 +13,6 @@
 enum {
     STREAMS = 3,
     POLL_MS = 50,
-    CHUNK_BYTES = 4096,
 };
 
 static atomic_bool interrupted;
@@ -60,25 +59,29 @@ static int spawn(const struct deploy_process *process, struct pollfd *streams, p
     return cause;
 }
 
-/* Returns whether there may be more to read at once. */
-static bool collect(int *fd, struct deploy_output *output)
+/* A child may close its ends whenever it likes. Any other failure is ours, and goes to `cause`. */
+static void end_stream_on_error(int *fd, int *cause)
 {
-    char chunk[CHUNK_BYTES];
+    if (errno == EAGAIN || errno == EINTR)
+        return;
+    if (errno != EPIPE && errno != ECONNRESET)
+        *cause = errno;
+    close_stream(fd);
+}
+
+/* Returns whether there may be more to read at once. */
+static bool collect(int *fd, struct deploy_output *output, int *cause)
+{
+    char chunk[DEPLOY_MAX_OUTPUT_BYTES];
     ssize_t got = *fd >= 0 ? recv(*fd, chunk, sizeof(chunk), MSG_DONTWAIT) : 0;
     if (got <= 0) {
-        if (got == 0 || (errno != EAGAIN && errno != EINTR))
+        if (got == 0)
             close_stream(fd);
+        else
+            end_stream_on_error(fd, cause);
         return false;
     }
-    size_t size = (size_t)got;
-    if (output->size + size > DEPLOY_MAX_OUTPUT_BYTES) {
-        size_t dropped = output->size + size - DEPLOY_MAX_OUTPUT_BYTES;
-        output->size -= dropped;
-        memmove(output->text, output->text + dropped, output->size);
-    }
-    for (size_t i = 0; i < size; i++)
-        output->text[output->size++] = chunk[i] != '\0' ? chunk[i] : '?';
-    output->text[output->size] = '\0';
+    deploy_output_add(output, chunk, (size_t)got);
     return true;
 }
 
@@ -88,7 +91,7 @@ struct cursor {
 };
 
 /* Returns whether the child took anything. */
-static bool feed(int *fd, const struct deploy_process *process, struct cursor *at)
+static bool feed(int *fd, const struct deploy_process *process, struct cursor *at, int *cause)
 {
     while (at->piece < process->input_count && at->offset == process->input[at->piece].iov_len)
         *at = (struct cursor){at->piece + 1, 0};
@@ -101,8 +104,8 @@ static bool feed(int *fd, const struct deploy_process *process, struct cursor *a
                         MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent > 0)
         at->offset += (size_t)sent;
-    else if (errno != EAGAIN && errno != EINTR)
-        close_stream(fd);
+    else
+        end_stream_on_error(fd, cause);
     return sent > 0;
 }
 
@@ -113,6 +116,7 @@ static bool supervise(struct deploy_process *process, struct pollfd *streams, pi
     struct cursor at = {0, 0};
     uint64_t deadline_ms = mon_monotonic_ms() + process->idle_timeout_ms;
     int status = 0;
+    int cause = 0;
     while (waitpid(pid, &status, WNOHANG) == 0) {
         if (interrupted || mon_monotonic_ms() > deadline_ms) {
             kill(-pid, SIGKILL);
@@ -122,17 +126,17 @@ static bool supervise(struct deploy_process *process, struct pollfd *streams, pi
             return mon_fail(err, "no answer for %.0f s", (double)process->idle_timeout_ms / 1000);
         }
         poll(streams, STREAMS, streams[1].fd >= 0 ? POLL_MS : POLL_MS / 10);
-        if (feed(&streams[0].fd, process, &at))
+        if (feed(&streams[0].fd, process, &at, &cause))
             deadline_ms = mon_monotonic_ms() + process->idle_timeout_ms;
-        collect(&streams[1].fd, &process->out);
-        collect(&streams[2].fd, &process->errors);
+        collect(&streams[1].fd, &process->out, &cause);
+        collect(&streams[2].fd, &process->errors, &cause);
     }
     deadline_ms = mon_monotonic_ms() + process->idle_timeout_ms;
-    while (mon_monotonic_ms() < deadline_ms &&
-           (collect(&streams[1].fd, &process->out) || collect(&streams[2].fd, &process->errors))) {
+    while (mon_monotonic_ms() < deadline_ms && (collect(&streams[1].fd, &process->out, &cause) ||
+                                                collect(&streams[2].fd, &process->errors, &cause))) {
     }
     process->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    return true;
+    return cause == 0 || mon_fail(err, "cannot talk to %s: %s", process->argv[0], strerror(cause));
 }
 
 bool deploy_process_run(struct deploy_process *process, struct mon_error *err)

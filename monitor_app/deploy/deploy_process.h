@@ -4,17 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "mon_base.h"
-
-enum {
-    DEPLOY_MAX_OUTPUT_BYTES = 16 * 1024
-};
-
-/* The end of what was printed, when there was more than fits. */
-struct deploy_output {
-    char text[DEPLOY_MAX_OUTPUT_BYTES + 1];
-    size_t size;
-};
+#include "deploy_output.h"
 
 struct deploy_process {
     char *const *argv;

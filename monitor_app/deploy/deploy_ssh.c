@@ -272,21 +272,6 @@ static bool build_command(const struct deploy_ssh *ssh, size_t host, bool throug
     return true;
 }
 
-const char *deploy_last_line(struct deploy_output *output)
-{
-    const char *last = "";
-    char *rest = NULL;
-    for (char *line = strtok_r(output->text, "\r\n", &rest); line != NULL;
-         line = strtok_r(NULL, "\r\n", &rest)) {
-        /* What an ssh says when its jump host failed hides that host's own reason. */
-        bool echo = strstr(line, "UNKNOWN port 65535") != NULL || strstr(line, "kex_exchange_") != NULL ||
-                    strstr(line, "stdio forwarding failed") != NULL;
-        if (!echo || *last == '\0')
-            last = line;
-    }
-    return last;
-}
-
 static bool explain(const struct config_host *host, struct deploy_output *errors, struct mon_error *err)
 {
     if (strstr(errors->text, "HAS CHANGED") != NULL)
@@ -294,7 +279,7 @@ static bool explain(const struct config_host *host, struct deploy_output *errors
     if (strstr(errors->text, "Host key verification failed") != NULL)
         return mon_fail(err, "a host key on the way is unknown; add it to known_hosts, or pass "
                              "--accept-new-host-keys");
-    const char *line = deploy_last_line(errors);
+    const char *line = deploy_output_last_line(errors);
     if (strstr(line, "Permission denied") == NULL)
         return mon_fail(err, "%s", *line != '\0' ? line : "ssh failed and gave no reason");
     if (host->password_env != NULL && host->password == NULL)

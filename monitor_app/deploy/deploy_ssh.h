@@ -38,7 +38,4 @@ struct deploy_script {
 bool deploy_ssh_run(const struct deploy_ssh *ssh, size_t host, const struct deploy_script *script,
                     struct deploy_process *process, struct mon_error *err);
 
-/* The last line of `output` that says something, in place. */
-const char *deploy_last_line(struct deploy_output *output);
-
 #endif

@@ -42,11 +42,15 @@ agents_on() { on "$1" pgrep -x rpc_host; }
 echo "host keys"
 expect 1 deploy check --host h1
 shows 'h1 .* FAILED .*host key.* unknown'
+expect 1 env --ignore-signal=CHLD "$monitor" deploy -F ssh_config check --host h1 -j 128
+shows 'h1 .* FAILED .*host key.* unknown'
 DISP_PROBE_SSH_AUTO_ADD_HOST_KEY=1 expect 0 deploy check --host h1 --host h4 --host h5 -j 1
 shows "h4 .* ready +$(uname -m)"
 [[ -z $(find h? -mindepth 2) && ! -e .config ]] || fail "check changed something"
 
-for misuse in '-j 129' '--timeout 0' '--host absent' restart; do
+expect 2 deploy -j 129
+shows 'from 1 to 128' err
+for misuse in '--timeout 0' '--host absent' restart; do
     # shellcheck disable=SC2086
     expect 2 deploy $misuse
 done
@@ -159,6 +163,9 @@ mkdir -p bundles/riscv64/bin
 printf '#!/bin/sh\necho the riscv64 bundle; exit 1\n' >bundles/riscv64/bin/rpc_host
 expect 1 deploy --host h1 --bundles bundles
 shows 'FAILED .*does not run here: the riscv64 bundle'
+touch bundles/riscv64/lib
+expect 1 deploy check --host h1 --bundles bundles
+shows 'FAILED .*cannot list bundles/riscv64/lib/hcomm_plugin'
 truncate -s 257M bundles/riscv64/bin/rpc_host
 expect 1 deploy check --host h1 --bundles bundles
 shows 'FAILED .*rpc_host.*(256 MiB|268435456)'
@@ -172,6 +179,8 @@ expect 1 deploy status -f changed.json --host h4 --host far --timeout 2
 shows 'h4 .* FAILED .*no answer for 2 s'
 shows 'far .* FAILED .*more than 4 jump hosts'
 rm h4/ops/.bashrc
+expect 0 deploy status -f changed.json --host h5
+shows 'h5 .* running'
 
 echo "secrets stay secret, and names stay text"
 for host in 1 2 3 4 5; do on "$host" sh -c 'cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ' || true; done >processes

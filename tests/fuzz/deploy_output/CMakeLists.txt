@@ -1,0 +1,3 @@
+if(TARGET monitor_deploy)
+    hcomm_add_fuzzer(deploy_output SOURCES fuzz_deploy_output.c LIBS monitor_deploy)
+endif()
