@@ -11,8 +11,7 @@ tar -C agent -xzf "$build/package/hcomm-agent-aarch64.tar.gz"
 expect 0 qemu-aarch64 -L system system/lib64/libc.so.6
 shows 'version 2\.28'
 
-# qemu-user has no SO_TIMESTAMPING, which socket probes need, so the NPUs are mocks: RPing for aarch64, and a
-# native hccn_tool.
+# The NPUs are mocks: RPing for aarch64, and a native hccn_tool.
 jq -n '{version: 1, network: {faults: [{kind: "loss", device: "host1/2", probability: 0.4}],
     topology: {kind: "leaf_spine", hosts: 2, devices_per_host: 4, leaves: 2, spines: 1}}}' >fabric.json
 jq -n '{schema_version: 2, hosts: [range(2) | {id: "h\(.)", ip: "127.0.0.\(. + 1)"}],
@@ -31,10 +30,22 @@ expect 1 "$monitor" probe -f cluster.json --check
 shows '^bad: loss .*10\.1\.1\.3 '
 shows '^BAD: 1 incident; 8 of 8 devices'
 
-# The socket plugin at least loads, and opens an interface.
-jq -n '{schema_version: 2, hosts: [{id: "h", ip: "127.0.0.3", interfaces: ["lo"]}],
-    probe: {backend: "socket", scope: {h: [0]}, domains: {"203.0.113.1": ["h"]}}}' >socket.json
-qemu-aarch64 -L system agent/bin/rpc_host -f socket.json -i 127.0.0.3 >socket.log 2>&1 &
-eventually grep -q 'listening on' socket.log
-"$monitor" topo -f socket.json >out 2>&1 || true
-shows 'with 1 of 1 devices'
+# Socket probes, between three emulated agents and a native one. The kernel drops a third of what reaches one.
+jq -n '{schema_version: 2, hosts: [range(4) | {id: "h\(.)", ip: "127.0.1.\(. + 1)", interfaces: ["127.0.2.\(. + 1)"]}],
+    probe: {backend: "socket", timeout_ms: 300, scope: {h0: [0], h1: [0], h2: [0], h3: [0]}, check: {turns: 5},
+            domains: {"203.0.113.1": ["h0", "h1", "h2", "h3"]}, thresholds: {delay_us: 100000},
+            pingpong: {times: 25, turn_interval_ms: 100}}}' >socket.json
+for host in 1 2 3 4; do
+    ip address add "127.0.2.$host/32" dev lo
+    program=(qemu-aarch64 -L system -E "LD_PRELOAD=$build/aarch64/build/tests/libqemu_gaps.so" agent/bin/rpc_host)
+    ((host != 4)) || program=("$build/rpc_host")
+    "${program[@]}" -f socket.json -i "127.0.1.$host" >"socket$host.log" 2>&1 &
+    eventually grep -q 'listening on' "socket$host.log"
+done
+expect 0 "$monitor" topo -f socket.json
+expect 0 "$monitor" probe -f socket.json --check
+shows '^GOOD: .* 4 of 4 devices'
+nft 'add table ip faults; add chain ip faults in { type filter hook input priority 0; };
+    add rule ip faults in ip daddr 127.0.2.2 meta l4proto udp numgen inc mod 3 0 drop'
+expect 1 "$monitor" probe -f socket.json --check
+shows '^bad: loss .*127\.0\.2\.2 '
