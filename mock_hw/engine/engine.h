@@ -34,6 +34,8 @@ void *engine_new(size_t size, int type);
 void engine_delete(void *object);
 /* If it is not a live object of that type, reports misuse of `call` and sets errno. */
 bool engine_is(const void *object, int type, const char *call);
+/* engine_is(), then engine_call_fault(). Returns 0 or an errno value, which is also in errno. */
+int engine_enter(const void *object, int type, const char *call);
 
 /* Says on stderr why `call` is refused. Sets errno to `error`, and returns it. */
 int engine_refuse(int error, const char *call, const char *format, ...) __attribute__((format(printf, 3, 4)));
@@ -115,8 +117,12 @@ struct engine_context {
     bool dead; /* after a fatal error it moves no data, and completes nothing by itself */
 };
 
-int engine_open(struct engine_context *context, struct engine_device *device);
-void engine_close(struct engine_context *context);
+/* `context` lies in `owner`, from engine_new(). A failed open sets errno and deletes it, as a close does. */
+bool engine_open(void *owner, struct engine_context *context, struct engine_device *device);
+void engine_close(void *owner, struct engine_context *context);
+/* engine_enter() on the owner, then engine_events_get(). Called without the lock. On failure sets errno. */
+bool engine_async_event(const void *owner, int type, struct engine_context *context, const char *call,
+                        struct engine_event *event);
 /* The list of open ones. */
 struct engine_context *engine_contexts(void);
 

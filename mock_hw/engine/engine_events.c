@@ -90,6 +90,22 @@ int engine_events_get(struct engine_events *events, struct engine_event *event)
     return 0;
 }
 
+bool engine_async_event(const void *owner, int type, struct engine_context *context, const char *call,
+                        struct engine_event *event)
+{
+    int error;
+
+    {
+        ENGINE_LOCKED();
+        error = engine_enter(owner, type, call);
+    }
+    if (error == 0)
+        error = engine_events_get(&context->events, event);
+    if (error != 0)
+        errno = error;
+    return error == 0;
+}
+
 void engine_acknowledge(struct engine_source *source, uint32_t count, const char *call)
 {
     if (count <= source->unacknowledged)

@@ -56,6 +56,11 @@ bool engine_is(const void *object, int type, const char *call)
     return false;
 }
 
+int engine_enter(const void *object, int type, const char *call)
+{
+    return engine_is(object, type, call) ? engine_call_fault(call) : EINVAL;
+}
+
 __attribute__((format(printf, 3, 0))) static void report(const char *call, const char *ending,
                                                          const char *format, va_list arguments)
 {

@@ -162,30 +162,30 @@ static int start(void)
     return error;
 }
 
-int engine_open(struct engine_context *context, struct engine_device *device)
+bool engine_open(void *owner, struct engine_context *context, struct engine_device *device)
 {
     int error;
 
     pthread_once(&fork_handlers, install_fork_handlers);
     *context = (struct engine_context){.device = device};
-    error = engine_events_init(&context->events);
-    if (error != 0)
-        return error;
     pthread_mutex_lock(&lifecycle);
     pthread_mutex_lock(&lock);
-    error = engine.running ? 0 : start();
+    error = engine_events_init(&context->events);
+    if (error == 0 && !engine.running && (error = start()) != 0)
+        engine_events_fini(&context->events);
     if (error == 0) {
         context->next = engine.contexts;
         engine.contexts = context;
     } else {
-        engine_events_fini(&context->events);
+        engine_delete(owner);
+        errno = error;
     }
     pthread_mutex_unlock(&lock);
     pthread_mutex_unlock(&lifecycle);
-    return error;
+    return error == 0;
 }
 
-void engine_close(struct engine_context *context)
+void engine_close(void *owner, struct engine_context *context)
 {
     struct engine_context **at = &engine.contexts;
 
@@ -196,6 +196,7 @@ void engine_close(struct engine_context *context)
     if (*at != NULL)
         *at = context->next;
     engine_events_fini(&context->events);
+    engine_delete(owner);
     if (engine.contexts == NULL && engine.running) {
         engine.running = false;
         engine_wake();

@@ -17,11 +17,6 @@ const int hcomm_mock_urma_marker = 1;
 static urma_device_t devices[MOCK_MAX_DEVICES];
 static bool initialised;
 
-int ub_enter(const void *handle, enum ub_type type, const char *call)
-{
-    return engine_is(handle, (int)type, call) ? engine_call_fault(call) : EINVAL;
-}
-
 bool ub_is_of(const void *object, enum ub_type type, size_t offset, const struct ub_context *context,
               const char *call)
 {
@@ -236,26 +231,13 @@ static struct ub_context *new_context(urma_device_t *device, uint32_t eid_index,
     return NULL;
 }
 
-static void delete_context(struct ub_context *context)
-{
-    ENGINE_LOCKED();
-    engine_delete(context);
-}
-
 urma_context_t *urma_create_context(urma_device_t *device, uint32_t eid_index)
 {
     struct engine_device *found;
     struct ub_context *context = new_context(device, eid_index, &found);
-    int error;
 
-    if (context == NULL)
+    if (context == NULL || !engine_open(context, &context->engine, found))
         return NULL;
-    error = engine_open(&context->engine, found);
-    if (error != 0) {
-        delete_context(context);
-        errno = error;
-        return NULL;
-    }
     context->public.async_fd = context->engine.events.fd;
     return &context->public;
 }
@@ -276,10 +258,8 @@ urma_status_t urma_delete_context(urma_context_t *context)
     struct ub_context *mock = (struct ub_context *)context;
     const int status = check_deletable(mock, __func__);
 
-    if (status == URMA_SUCCESS) {
-        engine_close(&mock->engine);
-        delete_context(mock);
-    }
+    if (status == URMA_SUCCESS)
+        engine_close(mock, &mock->engine);
     return status;
 }
 
@@ -291,18 +271,9 @@ urma_status_t urma_get_async_event(urma_context_t *context, urma_async_event_t *
         [ENGINE_EVENT_DEVICE_FATAL] = URMA_EVENT_DEV_FATAL,
     };
     struct engine_event taken;
-    int error;
 
-    {
-        ENGINE_LOCKED();
-        error = ub_enter(context, UB_CONTEXT, __func__);
-    }
-    if (error == 0)
-        error = engine_events_get(&((struct ub_context *)context)->engine.events, &taken);
-    if (error != 0) {
-        errno = error;
+    if (!engine_async_event(context, UB_CONTEXT, &((struct ub_context *)context)->engine, __func__, &taken))
         return URMA_FAIL;
-    }
     *event = (urma_async_event_t){.urma_ctx = context, .event_type = types[taken.type]};
     if (taken.type == ENGINE_EVENT_CQ_OVERFLOW)
         event->element.jfc = taken.source->owner;

@@ -31,7 +31,7 @@ urma_jfr_t *urma_create_jfr(urma_context_t *context, urma_jfr_cfg_t *cfg)
     urma_order_type_t order;
     urma_jfr_t *jfr;
 
-    if (ub_enter(context, UB_CONTEXT, __func__) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 ||
         !UB_IS_OF(cfg->jfc, UB_JFC, urma_jfc_t, owner, __func__) ||
         !ub_within(power_of_two_from(cfg->depth), 1, owner->engine.device->config->max_queue_depth,
                    "depth, rounded up to a power of two,", __func__) ||
@@ -131,7 +131,7 @@ urma_jetty_t *urma_create_jetty(urma_context_t *context, urma_jetty_cfg_t *cfg)
     struct ub_context *owner = (struct ub_context *)context;
     struct ub_jetty *jetty;
 
-    if (ub_enter(context, UB_CONTEXT, __func__) != 0 || !check_jetty(owner, cfg, __func__))
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !check_jetty(owner, cfg, __func__))
         return NULL;
     jetty = engine_new(sizeof(*jetty), UB_JETTY);
     if (jetty == NULL)
@@ -173,7 +173,7 @@ urma_status_t urma_modify_jetty(urma_jetty_t *jetty, urma_jetty_attr_t *attr)
     ENGINE_LOCKED();
     struct ub_jetty *mock = (struct ub_jetty *)jetty;
 
-    if (ub_enter(jetty, UB_JETTY, __func__) != 0)
+    if (engine_enter(jetty, UB_JETTY, __func__) != 0)
         return errno;
     if ((attr->mask & JETTY_STATE) == 0 || attr->state == mock->state)
         return URMA_SUCCESS;

@@ -14,7 +14,7 @@ urma_jfc_t *urma_create_jfc(urma_context_t *context, urma_jfc_cfg_t *cfg)
     struct ub_context *owner = (struct ub_context *)context;
     urma_jfc_t *jfc;
 
-    if (ub_enter(context, UB_CONTEXT, __func__) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 ||
         !ub_within(cfg->depth, 1, owner->engine.device->config->max_cq_depth, "depth", __func__) ||
         !ub_within(cfg->ceqn, 0, 0, "ceqn", __func__) ||
         !ub_within((uintptr_t)cfg->jfce, 0, 0, "jfce", __func__))
@@ -98,7 +98,7 @@ static int take(urma_jfc_t *jfc, int count, urma_cr_t *records)
     struct engine_completion completion;
     int taken = 0;
 
-    if (ub_enter(jfc, UB_JFC, "urma_poll_jfc") != 0)
+    if (engine_enter(jfc, UB_JFC, "urma_poll_jfc") != 0)
         return -errno;
     while (taken < count && taken < MAX_POLL && engine_cq_take(&jfc->engine, &completion)) {
         translate(&completion, &records[taken++]);

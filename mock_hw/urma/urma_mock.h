@@ -72,8 +72,6 @@ struct ub_segment {
 };
 
 /* urma_device.c */
-/* Checks the handle, then asks the fabric file. Returns 0 or an errno value, which is also in errno. */
-int ub_enter(const void *handle, enum ub_type type, const char *call);
 /* As engine_is(), for an object that must also belong to `context`, which is `offset` bytes into it. */
 bool ub_is_of(const void *object, enum ub_type type, size_t offset, const struct ub_context *context,
               const char *call);

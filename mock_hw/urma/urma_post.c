@@ -174,7 +174,7 @@ urma_status_t urma_post_jetty_send_wr(urma_jetty_t *jetty, urma_jfs_wr_t *wr, ur
 
     if (wr == NULL || bad_wr == NULL)
         return engine_refuse(URMA_EINVAL, send_call, "wr or bad_wr is NULL");
-    error = ub_enter(jetty, UB_JETTY, send_call);
+    error = engine_enter(jetty, UB_JETTY, send_call);
     while (error == 0 && wr != NULL && (error = post_one((struct ub_jetty *)jetty, wr)) == 0)
         wr = wr->next;
     if (error != 0)
@@ -200,7 +200,7 @@ urma_status_t urma_post_jetty_recv_wr(urma_jetty_t *jetty, urma_jfr_wr_t *wr, ur
 
     if (wr == NULL || bad_wr == NULL)
         return engine_refuse(URMA_EINVAL, receive_call, "wr or bad_wr is NULL");
-    error = ub_enter(jetty, UB_JETTY, receive_call);
+    error = engine_enter(jetty, UB_JETTY, receive_call);
     while (error == 0 && wr != NULL && (error = post_one_receive((struct ub_jetty *)jetty, wr)) == 0)
         wr = wr->next;
     if (error != 0)

@@ -43,7 +43,7 @@ urma_target_seg_t *urma_register_seg(urma_context_t *context, urma_seg_cfg_t *cf
     ENGINE_LOCKED();
     struct ub_segment *segment;
 
-    if (ub_enter(context, UB_CONTEXT, __func__) != 0 || check(cfg, __func__) != 0)
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || check(cfg, __func__) != 0)
         return NULL;
     segment = engine_new(sizeof(*segment), UB_LOCAL_SEGMENT);
     if (segment == NULL)
@@ -95,7 +95,7 @@ urma_target_seg_t *urma_import_seg(urma_context_t *context, urma_seg_t *seg, urm
     const bool has_token = seg->attr.bs.token_policy != URMA_TOKEN_NONE;
     struct ub_segment *segment;
 
-    if (ub_enter(context, UB_CONTEXT, __func__) != 0 || !ub_within(addr, 0, 0, "addr", __func__) ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_within(addr, 0, 0, "addr", __func__) ||
         !ub_within(flag.bs.mapping, URMA_SEG_NOMAP, URMA_SEG_NOMAP, "mapping", __func__))
         return NULL;
     if (has_token && token == NULL) {

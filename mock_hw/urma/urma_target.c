@@ -33,7 +33,7 @@ urma_status_t urma_get_tp_list(urma_context_t *context, urma_get_tp_cfg_t *cfg, 
     struct ub_context *owner = (struct ub_context *)context;
     const urma_tp_type_t type = cfg->flag.bs.rtp ? URMA_RTP : URMA_CTP;
 
-    if (ub_enter(context, UB_CONTEXT, __func__) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 ||
         !ub_within(*count, 1, MAX_PATHS_IN_A_LIST, "the count", __func__))
         return errno;
     if (cfg->flag.bs.rtp == cfg->flag.bs.ctp || cfg->flag.bs.utp || cfg->flag.bs.uboe)
@@ -106,7 +106,7 @@ static urma_target_jetty_t *import(urma_context_t *context, urma_rjetty_t *remot
     urma_target_jetty_t *target;
     urma_order_type_t order;
 
-    if (ub_enter(context, UB_CONTEXT, call) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, call) != 0 ||
         !ub_within(remote->type, URMA_JETTY, URMA_JETTY, "type", call) ||
         !ub_within(remote->flag.bs.share_tp, 0, cfg != NULL, "share_tp", call) ||
         !ub_within(remote->flag.bs.token_policy, URMA_TOKEN_NONE, URMA_TOKEN_PLAIN_TEXT, "token_policy",
@@ -177,7 +177,7 @@ urma_status_t urma_bind_jetty_ex(urma_jetty_t *jetty, urma_target_jetty_t *targe
     ENGINE_LOCKED();
     struct ub_jetty *mock = (struct ub_jetty *)jetty;
 
-    if (ub_enter(jetty, UB_JETTY, call) != 0 ||
+    if (engine_enter(jetty, UB_JETTY, call) != 0 ||
         !UB_IS_OF(target, UB_TARGET, urma_target_jetty_t, mock->context, call))
         return errno;
     if (mock->cfg.trans_mode != URMA_TM_RC || target->remote.trans_mode != URMA_TM_RC ||

@@ -31,9 +31,7 @@ struct engine_context *verbs_engine(struct ibv_context *context)
 
 int verbs_enter(const void *handle, enum verbs_type type, const char *call)
 {
-    if (!engine_is(type == VERBS_CONTEXT ? open_device_of(handle) : handle, (int)type, call))
-        return EINVAL;
-    return engine_call_fault(call);
+    return engine_enter(type == VERBS_CONTEXT ? open_device_of(handle) : handle, (int)type, call);
 }
 
 int verbs_check_port(uint32_t port, const char *call)
@@ -118,26 +116,13 @@ static struct verbs_open_device *new_open_device(const struct ibv_device *device
     return engine_new(sizeof(struct verbs_open_device), VERBS_CONTEXT);
 }
 
-static void delete_open_device(struct verbs_open_device *opened)
-{
-    ENGINE_LOCKED();
-    engine_delete(opened);
-}
-
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     struct engine_device *found;
     struct verbs_open_device *opened = new_open_device(device, &found);
-    int error;
 
-    if (opened == NULL)
+    if (opened == NULL || !engine_open(opened, &opened->engine, found))
         return NULL;
-    error = engine_open(&opened->engine, found);
-    if (error != 0) {
-        delete_open_device(opened);
-        errno = error;
-        return NULL;
-    }
     opened->extended.sz = sizeof(opened->extended);
     opened->extended.create_qp_ex = verbs_create_qp_ex;
     opened->extended.context = (struct ibv_context){
@@ -170,8 +155,7 @@ int ibv_close_device(struct ibv_context *context)
 {
     if (check_closable(context, __func__) != 0)
         return -1;
-    engine_close(verbs_engine(context));
-    delete_open_device(open_device_of(context));
+    engine_close(open_device_of(context), verbs_engine(context));
     return 0;
 }
 
@@ -288,18 +272,9 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
         [ENGINE_EVENT_DEVICE_FATAL] = IBV_EVENT_DEVICE_FATAL,
     };
     struct engine_event taken;
-    int error;
 
-    {
-        ENGINE_LOCKED();
-        error = verbs_enter(context, VERBS_CONTEXT, __func__);
-    }
-    if (error == 0)
-        error = engine_events_get(&verbs_engine(context)->events, &taken);
-    if (error != 0) {
-        errno = error;
+    if (!engine_async_event(open_device_of(context), VERBS_CONTEXT, verbs_engine(context), __func__, &taken))
         return -1;
-    }
     *event = (struct ibv_async_event){.event_type = types[taken.type]};
     if (taken.source == NULL)
         event->element.port_num = VERBS_PORT;

@@ -69,7 +69,7 @@ struct verbs_qp {
 
 /* verbs_device.c */
 struct engine_context *verbs_engine(struct ibv_context *context);
-/* Checks the handle, then asks the fabric file. Returns 0 or an errno value, which is also in errno. */
+/* engine_enter(), for a handle as the caller has it. */
 int verbs_enter(const void *handle, enum verbs_type type, const char *call);
 int verbs_check_port(uint32_t port, const char *call);
 
