@@ -18,7 +18,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     bool found = deploy_output_answer(&output, "arch", value, sizeof(value));
     bool present = strncmp(output.text, "@arch ", 6) == 0 || strstr(output.text, "\n@arch ") != NULL;
-    if (found != present || strchr(value, '\n') != NULL || strpbrk(deploy_output_last_line(&output), "\r\n") != NULL)
+    if (found != present || strchr(value, '\n') != NULL ||
+        strpbrk(deploy_output_last_line(&output), "\r\n") != NULL)
         abort();
     return 0;
 }

@@ -32,22 +32,22 @@ __attribute__((constructor)) static void skip_the_seccomp_case(void)
 }
 
 int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-                const posix_spawnattr_t *attributes, char *const argv[], char *const envp[])
+                const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
 {
     char self[PATH_MAX] = "";
     char *emulated[MAX_ARGUMENTS] = {"qemu-aarch64", self};
     if (strcmp(path, "/proc/self/exe") != 0)
-        return NEXT(posix_spawn)(pid, path, actions, attributes, argv, envp);
+        return NEXT(posix_spawn)(pid, path, actions, attrp, argv, envp);
     if (readlink(path, self, sizeof(self) - 1) < 0)
         return errno;
     for (size_t i = 1; argv[i] != NULL && i + 2 < MAX_ARGUMENTS; i++)
         emulated[i + 1] = argv[i];
-    return posix_spawnp(pid, emulated[0], actions, attributes, emulated, envp);
+    return posix_spawnp(pid, emulated[0], actions, attrp, emulated, envp);
 }
 
 /* No packet then has a timestamp, and the probes fall back on the clock. */
-int setsockopt(int fd, int level, int name, const void *value, socklen_t size)
+int setsockopt(int fd, int level, int name, const void *optval, socklen_t optlen)
 {
     return level == SOL_SOCKET && name == SO_TIMESTAMPING ? 0
-                                                          : NEXT(setsockopt)(fd, level, name, value, size);
+                                                          : NEXT(setsockopt)(fd, level, name, optval, optlen);
 }
