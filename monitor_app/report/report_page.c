@@ -2,6 +2,7 @@
  * report.html: page.html, page.css and page.js around the run's data. Text from the run travels only as JSON
  * strings, and page.js puts it only into text nodes.
  */
+#include <limits.h>
 #include <math.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
@@ -253,13 +254,13 @@ static json_t *describe_counters(const struct report_data *data)
 
 static json_t *describe_run(const struct report_data *data, const struct report_layout *layout)
 {
-    char *path = realpath(data->dir, NULL);
+    char resolved[PATH_MAX];
+    const char *path = realpath(data->dir, resolved);
     json_t *run = json_pack("{s:o, s:s, s:I, s:I, s:b, s:I}", "name",
                             text(path != NULL ? strrchr(path, '/') + 1 : data->dir), "version",
                             HCOMM_NIC_VERSION_STRING, "first", (json_int_t)data->span.first, "count",
                             (json_int_t)data->span.count, "fromWarnings", data->from_warnings, "pathCount",
                             (json_int_t)data->flows.count);
-    free(path);
     json_object_set_new(run, "devices", describe_devices(data, layout));
     json_object_set_new(run, "layout", describe_layout(data, layout));
     json_object_set_new(run, "incidents", describe_incidents(&data->incidents));
