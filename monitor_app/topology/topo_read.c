@@ -132,8 +132,8 @@ static bool read_hosts(struct topology *topo, const json_t *root, const json_t *
 
 static bool read_kid(struct topology *topo, const char *ip, const char *tor, struct mon_error *err)
 {
-    if (!topo_address_is_valid(ip) || (tor[0] != '\0' && !topo_address_is_valid(tor)))
-        return mon_fail(err, "\"%.80s\" is not an address", topo_address_is_valid(ip) ? tor : ip);
+    if (!topo_check_address(ip, err) || (tor[0] != '\0' && !topo_check_address(tor, err)))
+        return false;
     uint32_t device = topo_find_device(topo, ip);
     if (device == TOPO_NONE) {
         device = topo->device_count;

@@ -101,11 +101,18 @@ bool topo_address_is_valid(const char *text)
     return length > 0 && length < TOPO_ADDRESS_SIZE;
 }
 
+bool topo_check_address(const char *text, struct mon_error *err)
+{
+    return topo_address_is_valid(text) ||
+           mon_fail(err, "\"%.80s\" is not an address; expected up to %d letters, digits and .:_-%%/", text,
+                    TOPO_ADDRESS_SIZE - 1);
+}
+
 bool topo_set_address(struct topology *topo, uint32_t device, const char *ip, struct mon_error *err)
 {
     struct topo_private *state = topo->private_state;
-    if (!topo_address_is_valid(ip))
-        return mon_fail(err, "\"%.80s\" is not an address", ip);
+    if (!topo_check_address(ip, err))
+        return false;
     uint32_t holder = topo_find_device(topo, ip);
     if (holder != TOPO_NONE && holder != device) {
         const struct topo_device *other = &topo->devices[holder];

@@ -74,6 +74,7 @@ uint32_t topo_add_device(struct topology *topo, const char *id);
 
 /* Whether @text may stand in the output files as an address: 1 to 63 of letters, digits and ".:_-%/". */
 bool topo_address_is_valid(const char *text);
+bool topo_check_address(const char *text, struct mon_error *err);
 
 /* Fails for an address that is not valid, or that another device has. */
 bool topo_set_address(struct topology *topo, uint32_t device, const char *ip, struct mon_error *err);

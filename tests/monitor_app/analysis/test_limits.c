@@ -78,6 +78,25 @@ static void maintenance_windows(void **state)
     }
 }
 
+static void addresses_and_names(void **state)
+{
+    (void)state;
+    struct topology *topo = DOMAINS(1);
+    for (size_t past = 0; past <= 1; past++) {
+        struct mon_error err;
+        char *address = repeated("", "a", 63 + past, "");
+        char *name = repeated("", "n", 127 + past, "");
+        assert_int_equal(topo_set_address(topo, 0, address, &err), !past);
+        if (past)
+            assert_holds(err.text, "up to 63");
+        topo_set_neighbour(topo, 0, NULL, name, name);
+        assert_int_equal(strlen(topo->devices[0].switch_name), 127);
+        free(name);
+        free(address);
+    }
+    topo_destroy(topo);
+}
+
 static void hops_past_32_are_dropped(void **state)
 {
     (void)state;
@@ -150,6 +169,7 @@ int run_limits(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_columns_and_titles_of_a_table),
         cmocka_unit_test(maintenance_windows),
+        cmocka_unit_test(addresses_and_names),
         cmocka_unit_test(hops_past_32_are_dropped),
         cmocka_unit_test(suspects_past_1024_are_dropped),
         cmocka_unit_test(a_domain_past_512_is_watched_but_not_solved),

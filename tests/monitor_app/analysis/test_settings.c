@@ -52,6 +52,13 @@ static void bad_values_are_refused_by_name(void **state)
         assert_false(read_probe(cases[i][0], &settings, &err));
         assert_holds(err.text, cases[i][1]);
     }
+    for (int length = 255; length <= 256; length++) {
+        char *window = mon_format("\"maintenance\":[{\"start\":1,\"end\":2,\"target\":\"%0*d\"}]", length, 0);
+        assert_int_equal(read_probe(window, &settings, &err), length == 255);
+        analysis_free_settings(&settings);
+        free(window);
+    }
+    assert_holds(err.text, "target: expected at most 255 bytes");
     settings = analysis_default_settings();
     settings.window_count = ANALYSIS_MAX_WINDOWS + 1;
     assert_false(analysis_check_settings(&settings, &err));

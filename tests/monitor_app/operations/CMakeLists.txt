@@ -10,3 +10,9 @@ target_link_options(test_retention PRIVATE LINKER:--wrap=gzopen)
 hcomm_add_test(test_watch SOURCES test_watch.c LIBS operations_cluster monitor_watch util)
 hcomm_add_test(test_report SOURCES test_report.c LIBS operations_cluster monitor_report)
 hcomm_add_test_program(make_run SOURCES make_run.c LIBS operations_cluster)
+
+hcomm_add_test_program(watch_run SOURCES watch_run.c LIBS monitor_program monitor_watch)
+foreach(subject replay report rotation)
+    hcomm_add_check(faults_${subject} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/faults.sh" ${subject}
+                    LABELS plain full TIMEOUT 900)
+endforeach()

@@ -200,6 +200,7 @@ static void metrics_are_served_and_names_stay_text(void **state)
     assert_holds(fetch(port, "DELETE /metrics", 1), " 501 ");
     assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES - 64), "hcomm_monitor");
     assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES), " 400 ");
+    assert_holds(fetch(port, "GET /metrics HTTP/1.0\r\nContent-Length: 1\r\nY:", 1), " 413 ");
 
     struct mon_error err;
     char *taken = mon_format("127.0.0.1:%u", port);

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# faults.sh replay|report|rotation [WALK_OPTION...]: with each allocation and system call failed in turn, the command
+# names the cause or gives its usual files, and leaves none half written.
+# shellcheck source=../../check.bash
+source "$HCOMM_SOURCE_DIR/tests/check.bash"
+cd "$scratch"
+
+walk() { "$build/tests/fault-walk" --status 2 --at-least 50 "$@" || fail "the walk has findings"; }
+
+# Its first turn is rotated and compressed.
+mkdir output
+cp -r "$HCOMM_SOURCE_DIR/tests/formats/run-v1" output/run
+part=output/run/rotated/0000000000-0000000000
+mkdir -p $part
+awk 'NR == 1 || $1 == 0' output/run/samples.tsv | gzip >$part/samples.tsv.gz
+sed -i '/^0\t/d' output/run/samples.tsv
+printf 'hcomm-monitor retention format 1\nfirst_live_turn 0\n' >output/run/retention.txt
+
+# The untouched run gives the expected files. After a failure, each file is absent, whole, or whole lines.
+cat >check <<'CHECK'
+[[ -n $FAULT_CALL ]] || { rm -rf expected && cp -r result expected; exit; }
+((FAULT_STATUS != 0)) || exec diff -r expected result
+find result -type f 2>/dev/null | while read -r file; do
+    whole=expected/${file#result/}
+    case $file in
+    *.png) [[ $(tail -c 8 "$file" | head -c 4) == IEND ]] ;;
+    *.json | *.html) cmp "$file" "$whole" ;;
+    *) cmp -n "$(stat -c %s "$file")" "$file" "$whole" && [[ -z $(tail -c 1 "$file") ]] ;;
+    esac || exit 1
+done
+CHECK
+
+case $1 in
+replay)
+    "$build/hcomm-monitor" replay output/run --out earlier >/dev/null
+    walk --before 'rm -rf result; cp -r earlier result' --check 'bash check' --same-output "${@:2}" -- \
+        "$build/hcomm-monitor" replay output/run --out result
+    ;;
+report)
+    # cairo, with pixman and fontconfig below it, may crash or leave something out when its own calls fail.
+    walk --skip-file libcairo.so.2 --before 'rm -rf result' --check 'bash check' --same-output "${@:2}" -- \
+        "$build/hcomm-monitor" report --out result
+    ;;
+rotation)
+    # With metrics served and every turn rotated. Each turn that was announced must read back.
+    jq '.retention.rotate = 1' "$HCOMM_SOURCE_DIR/tests/formats/config-v2.json" >config.json
+    cat >check <<'CHECK'
+[[ -z $(find result -name '*.tmp' 2>/dev/null) || $(cat "$FAULT_ERR") == *"out of memory"* ]] || exit 1
+turns=$(grep -c ' measured ' "$FAULT_OUT")
+((turns == 3 || FAULT_STATUS != 0)) || exit 1
+((turns == 0)) || "$HCOMM_BUILD_DIR/hcomm-monitor" replay result/run --out again | grep -q "turns: [$turns-3],"
+CHECK
+    walk --says 'standard output' --before 'rm -rf result' --check 'bash check' "${@:2}" -- \
+        "$build/tests/watch_run" config.json "$HCOMM_SOURCE_DIR/tests/formats/run-v1" result/run
+    ;;
+esac
