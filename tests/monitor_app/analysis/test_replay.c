@@ -202,7 +202,7 @@ static void run_json_is_read_as_other_tools_save_it(void **state)
 static void folders_without_samples_are_not_overwritten_either(void **state)
 {
     (void)state;
-    const char *const files[] = {"other/link_lat.txt", "other/alerts.jsonl", "other/" TOPO_LLDP_FILE};
+    const char *const files[] = {"other/link_lat.txt", "other/alerts.jsonl", "other/probe_topo_lldp.json"};
     assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), 0);
     mkdir("other", 0755);
     for (size_t i = 0; i < MON_COUNT(files); i++) {

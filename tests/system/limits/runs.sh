@@ -40,7 +40,8 @@ for file in probe_topo_lldp.json l2_fullmesh_path.json; do
 done
 
 fresh_run
-head -c $(((16 << 20) - $(stat -c %s run/run.json))) /dev/zero | tr '\0' ' ' >>run/run.json
+size=$(stat -c %s run/run.json)
+head -c $(((16 << 20) - size)) /dev/zero | tr '\0' ' ' >>run/run.json
 exits 0 monitor replay run --out replayed
 echo >>run/run.json
 refused "run.json is larger than the limit of 16777216" replay run --out replayed
