@@ -5,7 +5,7 @@
 source "$HCOMM_SOURCE_DIR/tests/check.bash"
 cd "$scratch"
 
-walk() { "$build/tests/fault-walk" --status 2 --at-least 50 "$@" || fail "the walk has findings"; }
+walk() { "$build/tests/fault-walk" --status 2 --depth 2 --at-least 100 "$@" || fail "the walk has findings"; }
 
 # Its first turn is rotated and compressed.
 mkdir output
