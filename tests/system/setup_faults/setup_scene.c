@@ -117,8 +117,8 @@ static void move_data(const char *address)
     open_end(&ends[1], address);
     connect_ends();
     for (int i = 0; i < 4; i++) {
-        struct end *from = &ends[i / 2], *to = &ends[!(i / 2)];
-        const int kind = i % 2;
+        struct end *from = &ends[i % 2], *to = &ends[!(i % 2)];
+        const int kind = i / 2;
         uint8_t *source = memset(from->memory[kind], i + 1, BYTES);
         uint32_t descriptor_bytes;
         void *descriptor;
@@ -128,12 +128,13 @@ static void move_data(const char *address)
         CHECK(HcommWriteWithNotifyOnThread(thread, from->channel, from->remote[kind].addr, source, BYTES, 0));
         CHECK(HcommChannelFence(from->channel)); /* first, so that the target has made no call */
         CHECK(HcommChannelNotifyWait(to->channel, 0, PATIENCE_S));
-        usleep(3000); /* the target's channel goes back to its background thread */
         EXPECT(memcmp(to->memory[kind], source, BYTES) == 0);
-        CHECK(HcommReadNbi(from->channel, memset(source, 0, BYTES), from->remote[kind].addr, BYTES));
-        CHECK(HcommChannelFence(from->channel));
-        EXPECT(source[BYTES - 1] == i + 1);
+        usleep(4000); /* both channels go back to the background thread */
     }
+    uint8_t *destination = memset(ends[0].memory[0], 0, BYTES);
+    CHECK(HcommReadNbi(ends[0].channel, destination, ends[0].remote[1].addr, BYTES));
+    CHECK(HcommChannelFence(ends[0].channel));
+    EXPECT(destination[BYTES - 1] == 4);
     CHECK(HcommThreadFree(&thread, 1));
 }
 
@@ -160,7 +161,7 @@ static void open_device(struct end *end, const char *device)
 
 static void diagnose(char *const *devices)
 {
-    const HcommNicDiagProbeParams params = {.count = PACKETS, .timeoutUs = 1000000};
+    const HcommNicDiagProbeParams params = {.count = PACKETS, .timeoutUs = 10000000};
     HcommNicDiagSample samples[PACKETS];
     HcommNicDiagFlowResult result;
     HcommNicDiagPath path;

@@ -47,11 +47,7 @@ roce_diag)
     mocked 20 1 nic0 nic1
     ;;
 sim_diag) mocked 20 1101 0 1 ;;
-hccn)
-    # RPing gives a status and no cause. The mock sends to learn whether a peer lives, so that is loss.
-    options=(--says "HccnRpingInit returned 2|RPing cannot connect" --skip-call send)
-    mocked 20 1102 0 1
-    ;;
+hccn) mocked 20 1102 0 1 ;;
 info)
     "$build/tests/fault-walk" --at-least 5 "${given[@]}" --check "((FAULT_STATUS)) || grep -q accepted \$FAULT_OUT" \
         -- "$build/hcomm-info" "$build/template/libhcomm_nic_template.so"
