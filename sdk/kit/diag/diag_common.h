@@ -34,9 +34,6 @@ const char *diag_last_error(void);
 #define DIAG_FAIL(result, ...) (diag_set_error(__VA_ARGS__), (int32_t)(result))
 #define DIAG_FAIL_NULL() DIAG_FAIL(HCCL_E_PTR, "a required argument is NULL")
 
-#define diag_errno_text kit_strerror
-#define diag_start_thread kit_start_thread
-
 /* For deadlines. */
 int64_t diag_now_ns(void);
 /* The clock of the kernel's packet timestamps. */

@@ -25,7 +25,10 @@ export HCOMM_NIC_SHM_PEER_TIMEOUT_MS=8000 # a lost doorbell is rung again by a p
 launcher=() given=("${@:2}")
 case $1 in
 shm) walk 40 2 127.0.0.1 ;;
-socket) walk 40 1100 127.0.0.1 ;;
+socket)
+    options=(--hits 3) # each end's watch goes back to the background thread through one site
+    walk 40 1100 127.0.0.1
+    ;;
 template) walk 30 "1000=$build/template/libhcomm_nic_template.so" 127.0.0.1 ;;
 layers)
     options=(--before 'rm -f trace.json' --check '[[ ! -s trace.json ]] || tail -n 1 trace.json | grep -qx ]')

@@ -268,6 +268,11 @@ static void shared_memory_needs_no_system_call_and_no_peer(void **state)
 
     pair_connect(MIB, 1);
     round_trip(1, GUARD, GUARD, 8, 1);
+    /* A ping may be in the ring. A notify follows it, and unregistering waits until both have been consumed.
+     */
+    OK(HcommChannelNotifyRecord(me.channels[0], 1));
+    OK(THERE(DO_WAIT, 0, 1, WAIT_S));
+    OK(THERE(DO_UNREGISTER, 0));
     OK(kill(peer_pid, SIGSTOP));
     assert_int_equal(waitpid(peer_pid, NULL, WUNTRACED), peer_pid);
     HERE(DO_FILL, 1, 0, 4096, 9);
