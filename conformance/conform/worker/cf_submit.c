@@ -273,6 +273,9 @@ void cf_hear_helping(const struct cf_world *w)
 
 void cf_meet_helping(const struct cf_world *w)
 {
+    /* Such help also waits for this end's own transfers, and the other end stops helping once it is told. */
+    if (w->facts.progress == CF_PROGRESS_FENCE)
+        cf_help_peer(w);
     cf_tell();
     cf_hear_helping(w);
 }
