@@ -11,10 +11,22 @@ enum {
 static pthread_barrier_t start;
 static atomic_uint busy_threads;
 
+/* The working route after this one with the same effects, round and round: each may lack a lock of its own.
+ */
+static uint32_t next_alike(const struct cf_world *w, uint32_t route)
+{
+    uint32_t effects = cf_route_effects(route);
+
+    do
+        route = (route + 1) % CF_ROUTE_COUNT;
+    while (cf_route_effects(route) != effects || !cf_has(w, route));
+    return route;
+}
+
 /* The threads' end signals and waits for as long as they work, and the other end answers. */
 static void signal_meanwhile(struct cf_world *w, bool has_threads)
 {
-    for (;;) {
+    for (uint32_t route = cf_signaller(w);; route = next_alike(w, route)) {
         uint8_t more = busy_threads > 0;
 
         if (has_threads) {
@@ -26,10 +38,10 @@ static void signal_meanwhile(struct cf_world *w, bool has_threads)
         if (!more)
             return;
         if (has_threads)
-            cf_signal(w, cf_signaller(w), 0, 1);
+            cf_signal(w, route, 0, 1);
         cf_wait(w, 0, !has_threads);
         if (!has_threads)
-            cf_signal(w, cf_signaller(w), 0, 0);
+            cf_signal(w, route, 0, 0);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "specimen.h"
 
 static pthread_mutex_t big_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_uint senders; /* threads in the middle of a request */
 
 static int32_t check_reduce(struct request *r)
 {
@@ -51,6 +52,11 @@ static void damage(struct channel *ch, struct request *r)
         r->bytes -= ch->requests % 8 == 0;
     if (IS(LEAKS_PER_READ) && !writes)
         leak(sizeof(void *));
+    if (IS(RECORD_ON_THREAD_UNLOCKED) && r->bytes > 0) {
+        senders++;
+        usleep(200);
+        senders--;
+    }
     if (IS(SHARED_REQUEST) && copies && writes && r->bytes > 0 && r->bytes <= 400) {
         shared_local = r->local;
         usleep(200);
@@ -192,7 +198,7 @@ ON_THREAD(write_reduce_notify_on, put(ctx, dst, src, len, type, op, index), ELEM
 ON_THREAD(read_nbi_on, read_nbi(ctx, dst, src, len), BYTES)
 ON_THREAD(read_on, read_or_abort(ctx, dst, src, len), BYTES)
 ON_THREAD(read_reduce_on, get(ctx, dst, src, len, type, op), ELEMENTS)
-ON_THREAD(record_on, record(ctx, index), uint32_t index)
+ON_THREAD(record_on, senders > 0 ? HCCL_E_INTERNAL : record(ctx, index), uint32_t index)
 ON_THREAD(wait_on, wait_for(ctx, index, timeout_s), uint32_t index, uint32_t timeout_s)
 ON_THREAD(wait_default, wait_for(ctx, index, IS(DEFAULT_WAIT_POLLS) ? 0 : 1836), uint32_t index)
 ON_THREAD(batch_on, batch(ctx, entries, count), const HcommBatchTransferDesc *entries, uint32_t count)
