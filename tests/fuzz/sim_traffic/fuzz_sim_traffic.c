@@ -1,4 +1,5 @@
 /* A fabric file's NICs, stages and traffic are refused with a reason, or else what arrives is intact. */
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "mock_config.h"
@@ -8,6 +9,18 @@ enum {
     LIMIT_NS = 40000,
     MAX_LINKS = 2000 /* a larger network is only slower */
 };
+
+#define STAGE(name) (HCOMM_BUILD_DIR "/lib/hcomm_stage/libhcomm_stage_" name ".so")
+
+/* The stages stay loaded, since libFuzzer keeps reading their counters. */
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    (void)argc, (void)argv;
+    if (dlopen(STAGE("credits"), RTLD_NOW) == NULL || dlopen(STAGE("ecmp"), RTLD_NOW) == NULL ||
+        dlopen(STAGE("source_routing"), RTLD_NOW) == NULL)
+        abort();
+    return 0;
+}
 
 /* That would load whichever library the input names. */
 static bool names_a_file(struct fabric *fabric)
