@@ -3,6 +3,13 @@ if(HCOMM_SANITIZE)
     return()
 endif()
 
+include(CheckFunctionExists)
+check_function_exists(_dl_find_object HAVE_DL_FIND_OBJECT)
+if(NOT HAVE_DL_FIND_OBJECT)
+    message(NOTICE "fault-walk is left out: it needs glibc 2.35.")
+    return()
+endif()
+
 add_library(fault_injector MODULE fault_calls.c fault_sites.c)
 target_link_libraries(fault_injector PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(fault_injector PRIVATE -fno-builtin)
