@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "mon_text.h"
@@ -21,20 +20,13 @@ enum {
     ACCEPT_PAUSE_MS = 100
 };
 
-/* libevent 2.1 does not say when it closes a connection; the inode tells whether `fd` is still that one. */
-struct connection {
-    int fd;
-    dev_t device;
-    ino_t inode;
-};
-
 struct arrival {
     struct watch_http *http;
     struct bufferevent *stream;
 };
 
 struct watch_http {
-    struct connection connections[WATCH_HTTP_MAX_CONNECTIONS]; /* oldest first */
+    struct evhttp_connection *connections[WATCH_HTTP_MAX_CONNECTIONS]; /* oldest first */
     size_t connection_count;
     struct event_base *base;
     struct evhttp *server;
@@ -62,27 +54,27 @@ static void serve_other(struct evhttp_request *request, void *arg)
     evhttp_send_error(request, HTTP_NOTFOUND, "Not found; the metrics are at /metrics");
 }
 
-static bool is_open(const struct connection *connection)
+static void forget(struct evhttp_connection *connection, void *arg)
 {
-    struct stat status;
-    return fstat(connection->fd, &status) == 0 && status.st_dev == connection->device &&
-           status.st_ino == connection->inode;
+    struct watch_http *http = arg;
+    size_t count = 0;
+    for (size_t i = 0; i < http->connection_count; i++) {
+        if (http->connections[i] != connection)
+            http->connections[count++] = http->connections[i];
+    }
+    http->connection_count = count;
 }
 
 /* Clients must not use up the descriptors that the agents need, nor shut a scrape out by staying. */
-static void admit(struct watch_http *http, struct connection added)
+static void admit(struct watch_http *http, struct evhttp_connection *added)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < http->connection_count; i++) {
-        if (is_open(&http->connections[i]))
-            http->connections[count++] = http->connections[i];
+    if (http->connection_count == WATCH_HTTP_MAX_CONNECTIONS) {
+        struct evhttp_connection *oldest = http->connections[0];
+        shutdown(bufferevent_getfd(evhttp_connection_get_bufferevent(oldest)), SHUT_RDWR);
+        forget(oldest, http);
     }
-    if (count == WATCH_HTTP_MAX_CONNECTIONS) {
-        shutdown(http->connections[0].fd, SHUT_RDWR);
-        memmove(http->connections, http->connections + 1, --count * sizeof(added));
-    }
-    http->connections[count] = added;
-    http->connection_count = count + 1;
+    http->connections[http->connection_count++] = added;
+    evhttp_connection_set_closecb(added, forget, http);
 }
 
 static void on_arrival(evutil_socket_t unused, short events, void *arg)
@@ -90,15 +82,17 @@ static void on_arrival(evutil_socket_t unused, short events, void *arg)
     (void)unused;
     (void)events;
     struct arrival *arrival = arg;
-    struct stat status;
-    int fd = bufferevent_getfd(arrival->stream);
-    if (fstat(fd, &status) == 0)
-        admit(arrival->http, (struct connection){fd, status.st_dev, status.st_ino});
+    /* Before its first request, libevent 2.1 shows a connection only as the argument of its stream's
+     * callbacks. It is NULL once closed. */
+    void *connection = NULL;
+    bufferevent_getcb(arrival->stream, NULL, NULL, NULL, &connection);
+    if (connection != NULL)
+        admit(arrival->http, connection);
     bufferevent_decref(arrival->stream);
     free(arrival);
 }
 
-/* The stream gets its socket only after this returns, so it is counted a moment later. */
+/* The stream gets its connection only after this returns, so it is counted a moment later. */
 static struct bufferevent *make_stream(struct event_base *base, void *http)
 {
     struct bufferevent *stream = mon_allocated(bufferevent_socket_new(base, -1, 0));

@@ -236,6 +236,14 @@ static void idle_clients_give_way_and_time_out(void **state)
     idle[0] = dial(port);
     for (size_t i = 0; i < MON_COUNT(idle); i++)
         assert_holds(fetch(port, "GET /metrics", 1), "the page");
+    /* However a connection ends, its place is free again. */
+    for (size_t i = 0; i < MON_COUNT(idle); i++) {
+        int fd = dial(port);
+        assert_true(i % 2 == 0 || write(fd, "GET /met", 8) == 8);
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){i % 4 < 2, 0}, sizeof(struct linger));
+        close(fd);
+        assert_holds(fetch(port, "GET /metrics", i % 3 ? 1 : WATCH_HTTP_MAX_HEADER_BYTES), "HTTP/1.");
+    }
     assert_false(is_closed(idle[0], 0));
     for (size_t i = 1; i < MON_COUNT(idle); i++)
         idle[i] = dial(port);
