@@ -1,6 +1,5 @@
 #include "cf_fields.h"
 
-#include <stdio.h>
 #include <string.h>
 
 struct field {

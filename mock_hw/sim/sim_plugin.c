@@ -1,6 +1,5 @@
 /* The sim plugin's entry points, endpoints and `caps` extension. */
 #include <stdio.h>
-#include <string.h>
 
 #include "kit_caps.h"
 #include "kit_log.h"

@@ -1,7 +1,6 @@
 /* What a plugin leaves to the application. */
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>

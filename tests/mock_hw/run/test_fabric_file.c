@@ -127,7 +127,7 @@ TEST(limits_are_refused)
 
 TEST(the_limits_themselves_are_allowed)
 {
-    char devices[64 * 40] = "{'version': 1, 'devices': [";
+    char devices[64 * 48] = "{'version': 1, 'devices': [";
 
     expect_repeated("{'version': 1}", " ", MOCK_CONFIG_MAX_BYTES - 14, "", "");
     expect_repeated("{'version': 1}", " ", MOCK_CONFIG_MAX_BYTES - 13, "", "limit of 4 MiB");
@@ -145,7 +145,7 @@ TEST(the_limits_themselves_are_allowed)
     expect_repeated("{'version': 1, 'devices': [{'name': 'a', 'kind': 'verbs', 'sysfs_path': '", "a", 256,
                     "'}]}", "1 to 255 bytes");
     for (int i = 0; i < MOCK_MAX_DEVICES; i++)
-        snprintf(devices + strlen(devices), 40, "{'name': 'd%d', 'kind': 'urma'}%s", i,
+        snprintf(devices + strlen(devices), 48, "{'name': 'd%d', 'kind': 'urma'}%s", i,
                  i + 1 < MOCK_MAX_DEVICES ? "," : "]}");
     expect(devices, "");
     assert_int_equal(hardware.device_count, MOCK_MAX_DEVICES);
