@@ -50,6 +50,8 @@ shows "h4 .* ready +$(uname -m)"
 
 expect 2 deploy -j 129
 shows 'from 1 to 128' err
+expect 2 deploy --timeout 86401
+shows 'from 1 to 86400' err
 for misuse in '--timeout 0' '--host absent' restart; do
     # shellcheck disable=SC2086
     expect 2 deploy $misuse
@@ -178,6 +180,8 @@ changed '.deploy.control_topo = {h2: {h3: {h4: {h1: {h5: {far: null}}}}}} | .hos
 expect 1 deploy status -f changed.json --host h4 --host far --timeout 2
 shows 'h4 .* FAILED .*no answer for 2 s'
 shows 'far .* FAILED .*more than 4 jump hosts'
+echo 'yes a long greeting | head -n 100000' >h4/ops/.bashrc
+expect 0 deploy status --host h4
 rm h4/ops/.bashrc
 expect 0 deploy status -f changed.json --host h5
 shows 'h5 .* running'
