@@ -46,6 +46,9 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
+        /* A caller may have met the flushes first, which do not say why. */
+        kit_log(HCOMM_NIC_LOG_WARNING, "%s: queue pair %#" PRIx32 ": %s", name, event.element.qp->qp_num,
+                what);
         if (event.element.qp->qp_context != NULL)
             kit_rdma_on_fault(event.element.qp->qp_context, what);
         break;

@@ -135,8 +135,13 @@ int32_t ub_region_register(struct kit_endpoint *base, struct kit_region *region)
 
 void ub_region_unregister(struct kit_endpoint *base, struct kit_region *region)
 {
-    const urma_status_t status = ub_urma.unregister_seg(ub_segment_of(region->key));
-    (void)base;
+    urma_status_t status = ub_urma.unregister_seg(ub_segment_of(region->key));
+
+    /* The caller is about to reuse the memory, so whatever still uses the segment has to stop. */
+    if (status == URMA_EAGAIN) {
+        kit_rdma_fail_busy(base, "memory was unregistered before a fence ended its transfer");
+        status = ub_urma.unregister_seg(ub_segment_of(region->key));
+    }
     if (status != URMA_SUCCESS)
         kit_log(HCOMM_NIC_LOG_WARNING, "%" PRIu64 " bytes stay pinned: %s", region->bytes,
                 kit_strerror(ub_errno(status)));

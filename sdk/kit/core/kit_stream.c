@@ -379,3 +379,9 @@ void kit_stream_linger(struct kit_channel *channel)
     kit_stream_flush(stream);
     kit_channel_linger(channel, is_sent, channel);
 }
+
+void kit_stream_give_up(struct kit_channel *channel, int32_t code, const char *cause)
+{
+    kit_channel_fail(channel, code, "%s", cause);
+    kit_stream_quiesce(channel);
+}

@@ -104,13 +104,14 @@ int32_t kit_stream_fence(struct kit_channel *channel);
 bool kit_stream_is_settled(struct kit_channel *channel);
 bool kit_stream_poll(struct kit_channel *channel);
 void kit_stream_ping(struct kit_channel *channel);
+void kit_stream_give_up(struct kit_channel *channel, int32_t code, const char *cause);
 void kit_stream_quiesce(struct kit_channel *channel);
 void kit_stream_linger(struct kit_channel *channel);
 
 /* The hooks that no carrier has reason to change, for the start of its kit_transport. */
 #define KIT_STREAM_HOOKS                                                                                   \
     .channel_quiesce = kit_stream_quiesce, .fence = kit_stream_fence, .is_settled = kit_stream_is_settled, \
-    .ping = kit_stream_ping
+    .ping = kit_stream_ping, .give_up = kit_stream_give_up
 
 /* For the reactor: polls, within a time budget, until nothing moves. True if the budget ran out first. */
 bool kit_stream_serve(struct kit_stream *stream);

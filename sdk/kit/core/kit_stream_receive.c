@@ -86,6 +86,14 @@ static void begin_write(struct kit_stream *stream, const struct kit_frame *frame
         expect_payload(stream, &sink);
 }
 
+/* A call on a failed channel gives the caller its buffers back, so no read may fill one later. */
+static bool is_abandoned(struct kit_stream *stream, const struct kit_sink *sink)
+{
+    if (stream->rx.is_answer && sink->bytes != 0 && stream->channel.error != HCCL_SUCCESS)
+        stream->rx.closed = true;
+    return stream->rx.closed;
+}
+
 static void begin_answer(struct kit_stream *stream, const struct kit_frame *frame)
 {
     const uint64_t answered = atomic_load_explicit(&stream->rx.answered, memory_order_relaxed);
@@ -94,7 +102,7 @@ static void begin_answer(struct kit_stream *stream, const struct kit_frame *fram
     stream->rx.is_answer = true;
     if (answered == stream->tx.issued || frame->bytes != sink->bytes)
         violation(stream, "an answer that matches no read");
-    else
+    else if (!is_abandoned(stream, sink))
         expect_payload(stream, sink);
 }
 
@@ -262,7 +270,8 @@ static bool receive(struct kit_stream *stream)
     struct kit_receiver *rx = &stream->rx;
 
     if (rx->closed ||
-        (rx->sink.bytes != 0 && !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes, true)))
+        (rx->sink.bytes != 0 && (is_abandoned(stream, &rx->sink) ||
+                                 !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes, true))))
         return false;
     const bool in_place =
         rx->sink.bytes >= IN_PLACE_BYTES && !rx->sink.reduce && stream->carrier->receive != NULL;

@@ -117,6 +117,8 @@ struct kit_transport {
     void (*arm)(struct kit_channel *channel, bool on);
     /* Ask for a sign of life, and call kit_channel_heard() on any. If NULL, silence is never a failure. */
     void (*ping)(struct kit_channel *channel);
+    /* A deadline has passed: call kit_channel_fail(), and let go of the callers' buffers. May be NULL. */
+    void (*give_up)(struct kit_channel *channel, int32_t code, const char *cause);
 };
 
 /* The bodies of HcommNicPluginCreateEndpoint and HcommNicPluginCreateChannel. */

@@ -4,6 +4,7 @@
  */
 #include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
 
 #include "kit_lifecycle.h"
 #include "kit_log.h"
@@ -72,6 +73,15 @@ void kit_channel_on_tick(struct kit_timer *timer)
     channel->transport->poll(channel);
 }
 
+/* The caller is about to get its buffers back, so a device must first let go of them. */
+static void give_up(struct kit_channel *channel, int32_t code, const char *cause)
+{
+    if (channel->transport->give_up != NULL)
+        channel->transport->give_up(channel, code, cause);
+    else
+        kit_channel_fail(channel, code, "%s", cause);
+}
+
 static void watch_peer(struct kit_channel *channel, uint64_t now_ns)
 {
     const uint64_t timeout_ns = channel->endpoint->peer_timeout_ns;
@@ -84,9 +94,10 @@ static void watch_peer(struct kit_channel *channel, uint64_t now_ns)
             atomic_compare_exchange_strong(&channel->asked_ns, &asked_ns, now_ns))
             channel->transport->ping(channel);
     } else if (now_ns > asked_ns + timeout_ns) {
-        kit_channel_fail(
-            channel, HCCL_E_NETWORK, "the peer was silent for %" PRIu64 " ms; if it is only slow, raise %s",
-            timeout_ns / KIT_NS_PER_MS, channel->transport->options[KIT_OPTION_PEER_TIMEOUT].name);
+        char cause[sizeof channel->cause];
+        snprintf(cause, sizeof cause, "the peer was silent for %" PRIu64 " ms; if it is only slow, raise %s",
+                 timeout_ns / KIT_NS_PER_MS, channel->transport->options[KIT_OPTION_PEER_TIMEOUT].name);
+        give_up(channel, HCCL_E_NETWORK, cause);
     }
 }
 
@@ -179,8 +190,9 @@ int32_t kit_channel_await(struct kit_channel *channel, bool (*done)(void *), voi
         kit_channel_wait(channel, done, argument, HCOMM_NIC_DEFAULT_TIMEOUT_S * KIT_NS_PER_S);
     if (result != HCCL_E_TIMEOUT || channel->error != HCCL_SUCCESS)
         return result;
-    kit_channel_fail(channel, HCCL_E_TIMEOUT, "a transfer did not finish in %u s",
-                     HCOMM_NIC_DEFAULT_TIMEOUT_S);
+    char cause[sizeof channel->cause];
+    snprintf(cause, sizeof cause, "a transfer did not finish in %u s", HCOMM_NIC_DEFAULT_TIMEOUT_S);
+    give_up(channel, HCCL_E_TIMEOUT, cause);
     return kit_channel_result(channel);
 }
 

@@ -103,9 +103,11 @@ struct kit_rdma_queue {
     uint64_t flushed;     /* the last read or message, whose completion vouches for the writes before it */
     uint64_t ordered;     /* the last ordered message, or its mark */
     uint64_t last_read;   /* of the caller's */
-    uint64_t last_own;    /* the engine's last message of its own, */
+    uint64_t last_own;    /* the engine's last request of its own, */
     uint64_t last_caller; /* and the caller's last request before that */
     uint64_t unsignalled_bytes;
+    uint64_t awaited;        /* the request after `completed` at a check of the path, */
+    uint64_t since_ns;       /* and when a check first found it so */
     uint32_t marks;          /* arrived, and not yet matched with a message on queue 0 */
     uint32_t spent_receives; /* not yet replaced */
 };
@@ -217,6 +219,9 @@ void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause);
 /* Reading the events behind `watch` gave `error`. Unless there merely were none, the device is gone. */
 void kit_rdma_on_failed_read(struct kit_endpoint *endpoint, struct kit_watch *watch, int error);
 
+/* Fails the endpoint's channels that have requests under way. Without the reactor's lock. */
+void kit_rdma_fail_busy(struct kit_endpoint *endpoint, const char *cause);
+
 /* Logs a device call that failed with `error`, and the memlock limit if it may be why. Returns a code. */
 int32_t kit_rdma_error(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
 
@@ -250,6 +255,7 @@ bool kit_rdma_is_settled(struct kit_channel *base);
 bool kit_rdma_poll(struct kit_channel *base);
 void kit_rdma_arm(struct kit_channel *base, bool on);
 void kit_rdma_ping(struct kit_channel *base);
+void kit_rdma_give_up(struct kit_channel *base, int32_t code, const char *cause);
 
 /* The members of struct kit_transport that the engine fills. */
 #define KIT_RDMA_HOOKS                                                                                      \
@@ -258,6 +264,6 @@ void kit_rdma_ping(struct kit_channel *base);
     .socket_ready = kit_rdma_socket_ready, .channel_quiesce = kit_rdma_quiesce,                             \
     .channel_linger = kit_rdma_linger, .channel_stop = kit_rdma_stop, .post = kit_rdma_post,                \
     .fence = kit_rdma_fence, .is_settled = kit_rdma_is_settled, .poll = kit_rdma_poll, .arm = kit_rdma_arm, \
-    .ping = kit_rdma_ping
+    .ping = kit_rdma_ping, .give_up = kit_rdma_give_up
 
 #endif

@@ -1,9 +1,7 @@
-/* A channel's life: its memory, its offer, and how it ends. */
+/* A channel's life: its memory, its offer, its start and its destroy. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -23,112 +21,17 @@ enum {
     REGION_BLOB_BYTES = 16,
     REGION_BLOB = 18,
 
-    /* An end's last words on the handshake's socket are the text of a cause, or a 0 byte and a count. */
-    GOODBYE_TAKEN = 1,
-    GOODBYE_BYTES = 9,
-
     CONTROL_BYTES = 4096,
     MAX_TRANSFER_BYTES = 1 << 30,
     DEFAULT_STRIPE_BYTES = 512 << 10,
 };
 
-/* Acknowledgements that a peer's NIC sent before the peer left may arrive after its socket has closed. */
-#define LEAVE_NS (500 * KIT_NS_PER_MS)
 #define CALLERS_LEAVE_NS (1000 * KIT_NS_PER_MS)
 
 _Static_assert(sizeof(struct kit_rdma_control) <= CONTROL_BYTES, "the control area is one page");
 _Static_assert(OFFER_DRIVER + KIT_RDMA_DRIVER_BLOB_BYTES <= KIT_OFFER_BLOB_BYTES, "an offer holds it all");
 _Static_assert(KIT_MAX_NOTIFY_NUM - 1 <= KIT_RDMA_VALUE_MASK, "a message holds any index");
 _Static_assert((int)KIT_RDMA_REGION_WIRE_BYTES <= (int)KIT_RDMA_MIN_TRANSFER_BYTES, "one request holds it");
-
-void kit_rdma_halt(struct kit_rdma_channel *channel)
-{
-    if (channel->halted)
-        return;
-    channel->halted = true;
-    channel->driver->halt(channel);
-}
-
-/* Takes the peer's last words, if there are any. True once it has left. */
-static bool hear_peer(struct kit_rdma_channel *channel)
-{
-    uint8_t words[sizeof channel->peer_cause] = {0};
-
-    if (channel->leave_ns != 0)
-        return true;
-    const ssize_t bytes = recv(channel->kit.socket.fd, words, sizeof words - 1, MSG_DONTWAIT);
-    if (bytes < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
-    memcpy(channel->peer_cause, words, sizeof words);
-    channel->peer_said_goodbye = bytes >= GOODBYE_BYTES && words[0] == 0;
-    channel->peer_taken = kit_get64(words + GOODBYE_TAKEN);
-    channel->leave_ns = kit_now_ns() + LEAVE_NS;
-    return true;
-}
-
-/* The handshake's socket outlives the queues, so the cause reaches the peer's log too. */
-void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *format, ...)
-{
-    char cause[sizeof channel->kit.cause];
-    va_list arguments;
-
-    if (channel->halted)
-        return;
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    /* A request may fail before the reactor has read the goodbye that explains it. */
-    if (channel->running && !hear_peer(channel))
-        send(channel->kit.socket.fd, cause, strlen(cause), MSG_DONTWAIT | MSG_NOSIGNAL);
-    kit_rdma_halt(channel);
-    kit_channel_fail(&channel->kit, code, "%s", cause);
-}
-
-void kit_rdma_fail_call(struct kit_rdma_channel *channel, int error, const char *action)
-{
-    kit_rdma_fail(channel, HCCL_E_DRV, "the device refused to %s: %s", action, kit_strerror(error));
-}
-
-void kit_rdma_fail_departed(struct kit_rdma_channel *channel)
-{
-    if (channel->peer_cause[0] != '\0')
-        kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer's end failed: %s", channel->peer_cause);
-    else
-        kit_rdma_fail(channel, HCCL_E_NETWORK, "the peer has closed the channel, or has died");
-}
-
-void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause)
-{
-    kit_lock_take(&channel->lock);
-    if (channel->running) {
-        /* A completion, if there is one, knows more. */
-        while (kit_rdma_progress(channel))
-            continue;
-        kit_rdma_fail(channel, HCCL_E_NETWORK, "%s", cause);
-    }
-    kit_rdma_unlock(channel);
-}
-
-void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause)
-{
-    endpoint->device_failed = true;
-    KIT_LIST_EACH (node, &endpoint->channels)
-        kit_rdma_on_fault(KIT_CONTAINER(node, struct kit_rdma_channel, kit.node), cause);
-}
-
-void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
-{
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
-
-    (void)events;
-    kit_lock_take(&channel->lock);
-    const bool left = hear_peer(channel);
-    kit_rdma_unlock(channel);
-    if (!left)
-        return;
-    kit_watch_remove(base->endpoint->reactor, &base->socket);
-    kit_rdma_on_event(channel);
-}
 
 /* Whole pages of its own, so that registering them affects nothing else across a fork. */
 int32_t kit_rdma_pin(struct kit_rdma_channel *channel, struct kit_region *region, uint64_t bytes)
@@ -331,19 +234,6 @@ static bool is_idle(void *argument)
     return idle;
 }
 
-/* The peer's fence may still wait for acknowledgements, which our queues will no longer send or repeat. */
-static void say_goodbye(struct kit_rdma_channel *channel)
-{
-    uint8_t words[GOODBYE_BYTES] = {0};
-
-    /* What has arrived is bounded by the queues, but a busy peer would keep adding to it. */
-    for (uint32_t i = 0; i < channel->queue_count * channel->depth && kit_rdma_progress(channel); i++)
-        continue;
-    kit_put64(words + GOODBYE_TAKEN, channel->ordered_taken);
-    if (!channel->halted)
-        send(channel->kit.socket.fd, words, sizeof words, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 /* Destroying a queue drops what is on it, such as the last notify of a job. */
 void kit_rdma_linger(struct kit_channel *base)
 {
@@ -359,7 +249,7 @@ void kit_rdma_linger(struct kit_channel *base)
     kit_rdma_unlock(channel);
     kit_channel_linger(base, is_idle, channel);
     kit_lock_take(&channel->lock);
-    say_goodbye(channel);
+    kit_rdma_say_goodbye(channel);
     channel->stalled--;
     kit_lock_give(&channel->lock);
 }

@@ -13,8 +13,6 @@ enum kit_rdma_kind {
     /* The engine's own, on queue 0. */
     KIT_RDMA_CREDIT,  /* so many receives have been replaced */
     KIT_RDMA_REDUCED, /* so many steps have been applied */
-    KIT_RDMA_PING,
-    KIT_RDMA_PONG,
     KIT_RDMA_STAGE_WANTED,
     KIT_RDMA_STAGE_READY, /* its description is in the control page */
 };
@@ -74,13 +72,18 @@ static inline uint64_t kit_rdma_min(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-/* kit_rdma_channel.c */
+/* kit_rdma_failure.c */
 void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
 void kit_rdma_fail_call(struct kit_rdma_channel *channel, int error, const char *action)
     __attribute__((cold));
 void kit_rdma_fail_departed(struct kit_rdma_channel *channel);
 void kit_rdma_halt(struct kit_rdma_channel *channel);
+void kit_rdma_say_goodbye(struct kit_rdma_channel *channel);
+/* With no completion waiting: pings the peer's software, and checks the path of each queue. */
+void kit_rdma_check_life(struct kit_rdma_channel *channel);
+
+/* kit_rdma_channel.c */
 int32_t kit_rdma_pin(struct kit_rdma_channel *channel, struct kit_region *region, uint64_t bytes);
 void kit_rdma_encode_region(uint8_t *wire, const struct kit_region *region);
 int32_t kit_rdma_import(struct kit_rdma_channel *channel, struct kit_region *region, const uint8_t *wire,
@@ -95,6 +98,8 @@ bool kit_rdma_can_order(const struct kit_rdma_channel *channel, uint32_t request
 void kit_rdma_send_ordered(struct kit_rdma_channel *channel, struct kit_rdma_request request,
                            enum kit_rdma_kind kind, uint32_t value);
 void kit_rdma_send_flush(struct kit_rdma_channel *channel, uint32_t index);
+/* A flush that is not the caller's, and so holds up no fence. */
+void kit_rdma_send_probe(struct kit_rdma_channel *channel, uint32_t index);
 void kit_rdma_send_owed(struct kit_rdma_channel *channel);
 bool kit_rdma_peer_took_all(const struct kit_rdma_channel *channel);
 uint64_t kit_rdma_fast_limit(const struct kit_rdma_channel *channel);

@@ -63,11 +63,6 @@ static void on_own_message(struct kit_rdma_channel *channel, uint32_t message)
     case KIT_RDMA_REDUCED:
         kit_rdma_on_reduced(channel, value);
         break;
-    case KIT_RDMA_PING:
-        channel->owed_kinds |= 1U << KIT_RDMA_PONG;
-        break;
-    case KIT_RDMA_PONG:
-        break;
     case KIT_RDMA_STAGE_WANTED:
         kit_rdma_on_stage_wanted(channel);
         break;
@@ -108,7 +103,7 @@ static void on_completion(struct kit_rdma_channel *channel, const struct kit_rdm
             kit_rdma_fail(channel, done->error, "%s", done->cause);
         return;
     }
-    /* The peer's NIC acknowledges a ping by itself, so that says nothing about the peer. */
+    /* The peer's NIC answers a probe by itself, so that says nothing about its software. */
     if ((done->id & KIT_RDMA_ID_OWN) == 0)
         kit_channel_heard(&channel->kit);
     if ((done->id & KIT_RDMA_ID_RECEIVE) != 0) {
@@ -132,13 +127,9 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
         kit_rdma_fail_call(channel, error, "poll for completions");
     for (uint32_t i = 0; i < count && !channel->halted; i++)
         on_completion(channel, &done[i]);
-    if (atomic_load_explicit(&channel->ping_wanted, memory_order_relaxed) &&
+    if (count == 0 && atomic_load_explicit(&channel->ping_wanted, memory_order_relaxed) &&
         atomic_exchange(&channel->ping_wanted, false))
-        channel->owed_kinds |= 1U << KIT_RDMA_PING;
-    /* The kit fails a channel by itself when the peer is silent. */
-    if (count == 0 && atomic_load(&channel->kit.status) >= HCOMM_CHANNEL_STATUS_FAILED &&
-        atomic_load(&channel->kit.error) != HCCL_SUCCESS)
-        kit_rdma_halt(channel);
+        kit_rdma_check_life(channel);
     kit_rdma_send_owed(channel);
     kit_rdma_ring(channel);
     if (count != 0)
@@ -281,7 +272,7 @@ bool kit_rdma_wait(struct kit_rdma_channel *channel, kit_rdma_condition holds, c
         const int32_t result = kit_channel_await(&channel->kit, wait_is_over, &waiting);
         kit_lock_take(&channel->lock);
         channel->stalled--;
-        /* The caller is about to get its buffers back, so the device must let go of them. */
+        /* The channel may be in its destroy. The caller is about to get its buffers back. */
         if (result != HCCL_SUCCESS)
             kit_rdma_halt(channel);
     }

@@ -167,9 +167,15 @@ static bool can_send_own(const struct kit_rdma_channel *channel, uint32_t credit
     return channel->credits >= credits && kit_rdma_room(channel, 0) > 0;
 }
 
+/* The queue's next request will be the engine's own. */
+static void claim_next(struct kit_rdma_queue *queue)
+{
+    queue->last_caller = kit_rdma_last_of_caller(queue);
+    queue->last_own = queue->posted + 1;
+}
+
 static void send_own(struct kit_rdma_channel *channel, enum kit_rdma_kind kind, uint32_t value)
 {
-    struct kit_rdma_queue *queue = &channel->queues[0];
     struct kit_rdma_request request = bare_write(channel);
 
     if (kind == KIT_RDMA_STAGE_READY)
@@ -179,8 +185,7 @@ static void send_own(struct kit_rdma_channel *channel, enum kit_rdma_kind kind, 
     request.id = KIT_RDMA_ID_OWN;
     request.flags = KIT_RDMA_MESSAGE;
     request.message = (uint32_t)kind << KIT_RDMA_KIND_SHIFT | value;
-    queue->last_caller = kit_rdma_last_of_caller(queue);
-    queue->last_own = queue->posted + 1;
+    claim_next(&channel->queues[0]);
     channel->credits--;
     kit_rdma_enqueue(channel, 0, request);
 }
@@ -379,12 +384,24 @@ static bool fence_reached(const struct kit_rdma_channel *channel, const void *ar
 }
 
 /* A read is answered only after earlier writes have left the peer's NIC for its memory. */
-void kit_rdma_send_flush(struct kit_rdma_channel *channel, uint32_t index)
+static void send_read(struct kit_rdma_channel *channel, uint32_t index, uint64_t id)
 {
     struct kit_rdma_request read = kit_rdma_control_write(channel, offsetof(struct kit_rdma_control, zero),
                                                           offsetof(struct kit_rdma_control, scratch), 8);
     read.flags = KIT_RDMA_READ | KIT_RDMA_SIGNAL;
+    read.id = id;
     kit_rdma_enqueue(channel, index, read);
+}
+
+void kit_rdma_send_flush(struct kit_rdma_channel *channel, uint32_t index)
+{
+    send_read(channel, index, 0);
+}
+
+void kit_rdma_send_probe(struct kit_rdma_channel *channel, uint32_t index)
+{
+    claim_next(&channel->queues[index]);
+    send_read(channel, index, KIT_RDMA_ID_OWN);
 }
 
 static bool flush_queue(struct kit_rdma_channel *channel, uint32_t index, uint64_t *goal)

@@ -161,8 +161,41 @@ static void a_silent_peer_fails_a_fence_and_a_wait(void **state)
                          HCCL_E_NETWORK);
         assert_logged("silent for 200 ms");
         assert_failure_is_final(pair);
+        assert_logged("the peer's end failed: the p");
         assert_nothing_leaks(pair);
     }
+}
+
+/* Each write takes 4 ms or more, so the notify comes long after the timeout. */
+static void a_backlog_is_not_silence(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric(", 'latency_us': 4000", "", " ");
+    set_option("PEER_TIMEOUT_MS", "1500");
+    set_option("QUEUE_DEPTH", "1024");
+    assert_int_equal(connect_pair(pair), 0);
+    for (int i = 0; i < 600; i++)
+        assert_int_equal(HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 65536), 0);
+    assert_int_equal(HcommChannelNotifyRecord(pair->a.channel, 0), 0);
+    assert_int_equal(HcommChannelNotifyWait(pair->b.channel, 0, WAIT_S), 0);
+}
+
+static void unregistering_without_a_fence_stops_the_transfer(void **state)
+{
+    struct pair *pair = *state;
+
+    use_fabric(", 'latency_us': 30000", "", " ");
+    assert_int_equal(connect_pair(pair), 0);
+    memset(pair->b.memory, 5, REGION_BYTES);
+    assert_int_equal(HcommReadNbi(pair->a.channel, pair->a.memory, pair->b.memory, REGION_BYTES), 0);
+    assert_int_equal(HcommMemUnreg(pair->a.endpoint, pair->a.handle), 0);
+    pair->a.handle = NULL;
+    pair->a.memory[REGION_BYTES - 1] = 9;
+    assert_int_not_equal(HcommChannelFence(pair->a.channel), 0);
+    assert_logged("unregistered before a fence");
+    assert_int_equal(pair->a.memory[REGION_BYTES - 1], 9);
+    assert_nothing_leaks(pair);
 }
 
 static void a_new_channel_works_after_a_dead_peer(void **state)
@@ -344,6 +377,8 @@ int run_fault_tests(void)
         MOCK_TEST(a_short_flap_is_ridden_out),
         MOCK_TEST(a_long_flap_fails_the_channel_until_it_ends),
         MOCK_TEST(a_silent_peer_fails_a_fence_and_a_wait),
+        MOCK_TEST(a_backlog_is_not_silence),
+        MOCK_TEST(unregistering_without_a_fence_stops_the_transfer),
         MOCK_TEST(a_new_channel_works_after_a_dead_peer),
         MOCK_TEST(a_goodbye_does_not_cover_what_was_lost),
         MOCK_TEST(channels_to_a_silent_peer_share_one_wait_at_destroy),

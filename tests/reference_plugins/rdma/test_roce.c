@@ -171,6 +171,22 @@ static void each_queue_pair_has_its_source_port(void **state)
     assert_int_equal(HcommChannelFence(pair->a.channel), HCCL_E_NETWORK);
 }
 
+/* Retries are endless, and the first queue pair and the peer's software stay well. */
+static void one_dead_path_among_the_stripes_fails_the_channel(void **state)
+{
+    static uint16_t ports[] = {0, 0, 0xc000 + 0x1234};
+    struct pair *pair = *state;
+
+    set_option("PEER_TIMEOUT_MS", "1000");
+    use_fabric("", "", "{'kind': 'loss', 'flow_label': %d, 'probability': 1}", 0x1234);
+    stripe(pair, 3);
+    pair->a.desc.roceAttr.srcPortList = ports;
+    assert_int_equal(connect_pair(pair), 0);
+    assert_int_equal(HcommWriteWithNotifyNbi(pair->a.channel, pair->b.memory, pair->a.memory, 3072, 0), 0);
+    assert_int_equal(HcommChannelNotifyWait(pair->a.channel, 0, 10), HCCL_E_NETWORK);
+    assert_logged("the path of queue 2 was silent for 1000 ms");
+}
+
 /* Sits between one end and its device. */
 static struct {
     int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **refused);
@@ -323,6 +339,7 @@ int run_roce_tests(void)
         MOCK_TEST(notifies_follow_their_stripes),
         MOCK_TEST(stripes_are_split_at_the_limit),
         MOCK_TEST(each_queue_pair_has_its_source_port),
+        MOCK_TEST(one_dead_path_among_the_stripes_fails_the_channel),
         MOCK_TEST(one_write_in_64_is_signalled),
         MOCK_TEST(a_striped_batch_rings_once_for_each_queue_pair),
         MOCK_TEST(attributes_reach_the_queue_pair),

@@ -152,6 +152,29 @@ static void a_silent_peer_fails_the_wait_and_an_idle_one_does_not(void **state)
     assert_int_equal(HERE(DO_WAIT, 0, 0, WAIT_S), HCCL_E_NETWORK);
 }
 
+static void a_failed_channel_leaves_its_buffers_alone(void **state)
+{
+    int64_t result;
+    (void)state;
+
+    set_peer_timeout("500");
+    pair_connect(MIB, 1);
+    set_peer_timeout("");
+    OK(THERE(DO_FILL, 0, 0, 64, 7));
+    OK(kill(peer_pid, SIGSTOP));
+    assert_int_equal(waitpid(peer_pid, NULL, WUNTRACED), peer_pid);
+    OK(HcommReadNbi(me.channels[0], me.memory[0], me.remote[0], 64));
+    while ((result = HERE(DO_WAIT, 0, 0, 0)) == HCCL_E_TIMEOUT)
+        usleep(1000);
+    assert_int_equal(result, HCCL_E_NETWORK);
+    OK(HERE(DO_FILL, 0, 0, 64, 9));
+    OK(kill(peer_pid, SIGCONT));
+    assert_int_not_equal(THERE(DO_WAIT, 0, 0, WAIT_S), 0);
+    usleep(50000); /* for a late answer */
+    assert_int_equal(HERE(DO_WAIT, 0, 0, 0), HCCL_E_NETWORK);
+    OK(HERE(DO_CHECK, 0, 0, 64, 9));
+}
+
 static void destroy_needs_no_help_from_the_peer(void **state)
 {
     (void)state;
@@ -244,6 +267,7 @@ int run_failure_tests(void)
         cmocka_unit_test_teardown(unregistered_memory_is_out_of_reach, pair_close),
         cmocka_unit_test_teardown(peers_killed_mid_transfer_fail_calls_and_successors_work, pair_close),
         cmocka_unit_test_teardown(a_silent_peer_fails_the_wait_and_an_idle_one_does_not, pair_close),
+        cmocka_unit_test_teardown(a_failed_channel_leaves_its_buffers_alone, pair_close),
         cmocka_unit_test_teardown(destroy_needs_no_help_from_the_peer, pair_close),
         cmocka_unit_test_teardown(a_fence_succeeds_after_the_peer_has_all_and_leaves, pair_close),
         cmocka_unit_test_teardown(a_forked_child_does_not_hide_its_parents_death, pair_close),
