@@ -18,6 +18,7 @@ enum {
     ENGINE_FRAME_SEGMENTS = 32,
     ENGINE_GRH_BYTES = 40,
     ENGINE_RETRY_FOREVER = 7,
+    ENGINE_PSN_MASK = 0xffffff,
 };
 
 /* The lock. */
@@ -224,10 +225,18 @@ struct engine_work {
     uint8_t inline_data[];
 };
 
+enum engine_service {
+    ENGINE_CONNECTED, /* one peer, in order; an error ends both queues */
+    ENGINE_DATAGRAM,
+    ENGINE_MESSAGE, /* reliable, any peer, in the order that each request asks for */
+};
+
 struct engine_queue;
 
 struct engine_completion {
-    struct engine_queue *queue;
+    struct engine_queue *queue; /* NULL once it has been reset or removed */
+    uint32_t number;
+    enum engine_service service;
     uint64_t id;
     uint64_t serial;
     uint64_t immediate;
@@ -276,12 +285,6 @@ struct engine_rq {
     uint32_t held; /* posted, and not yet polled */
 };
 
-enum engine_service {
-    ENGINE_CONNECTED, /* one peer, in order; an error ends both queues */
-    ENGINE_DATAGRAM,
-    ENGINE_MESSAGE, /* reliable, any peer, in the order that each request asks for */
-};
-
 enum engine_state {
     ENGINE_CLOSED,
     ENGINE_RECEIVING,
@@ -311,6 +314,10 @@ struct engine_queue {
     uint64_t rnr_delay_ns;
     uint8_t retries;
     uint8_t rnr_retries;
+    /* Of a connected queue. The engine counts the sequence numbers on. */
+    uint32_t peer_number;
+    uint32_t next_psn;
+    uint32_t expected_psn;
     bool (*admits)(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender);
     /* The engine's own. */
     uint32_t number;
@@ -322,6 +329,8 @@ struct engine_queue {
     uint8_t losses;
     uint8_t rnr_naks;
     bool peer_dead;
+    bool has_executed;
+    bool disorder_reported;
     bool scheduled;
     struct engine_queue *next_scheduled;
     struct engine_link *link; /* of the frame in flight; a reliable queue has one at a time */
@@ -332,7 +341,7 @@ struct engine_queue {
 
 int engine_queue_add(struct engine_queue *queue);
 void engine_queue_remove(struct engine_queue *queue);
-/* Drops posted sends and unread completions. */
+/* Drops posted sends, and unread completions unless the device follows Soft-RoCE. */
 void engine_queue_reset(struct engine_queue *queue);
 /* Flushes. A message queue flushes only what is in flight, adds a marker, and keeps the rest. */
 void engine_queue_fail(struct engine_queue *queue);
@@ -340,7 +349,7 @@ void engine_queue_fail(struct engine_queue *queue);
 bool engine_queue_take_back(struct engine_queue *queue, uint64_t *id);
 uint32_t engine_queue_room(const struct engine_queue *queue);
 
-/* A copy to post or free(), with its length summed and inline data read. NULL without memory. */
+/* A copy to post or free(), with its inline data read. NULL without memory. */
 struct engine_work *engine_work_copy(const struct engine_work *work);
 void engine_work_free_all(struct engine_work *first);
 /* Takes the copy. The caller has checked for room. */

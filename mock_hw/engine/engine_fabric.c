@@ -204,9 +204,13 @@ static void strike_device(const struct mock_fault *fault, struct engine_device *
 
 static void strike_queue(const struct mock_fault *fault, struct engine_queue *queue)
 {
-    if (fault->kind == MOCK_FAULT_QUEUE_FATAL)
-        engine_events_push(&queue->context->events, ENGINE_EVENT_QUEUE_FATAL, &queue->source);
     queue->peer_dead |= fault->kind == MOCK_FAULT_QUEUE_FATAL || fault->kind == MOCK_FAULT_DEAD_PEER;
+    if (fault->kind != MOCK_FAULT_QUEUE_FATAL)
+        return;
+    engine_events_push(&queue->context->events, ENGINE_EVENT_QUEUE_FATAL, &queue->source);
+    /* A jetty is flushed only once its owner has moved it to ERROR. */
+    if (queue->service != ENGINE_MESSAGE)
+        engine_queue_fail(queue);
 }
 
 void engine_faults_on_post(struct engine_queue *queue, struct engine_work *work)

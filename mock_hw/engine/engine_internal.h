@@ -53,6 +53,13 @@ static inline bool engine_op_fetches(enum engine_op op)
     return op == ENGINE_READ || op == ENGINE_COMPARE_SWAP || op == ENGINE_FETCH_ADD;
 }
 
+/* The sequence number that follows a message. */
+static inline uint32_t engine_psn_after(uint32_t psn, uint64_t length, uint32_t mtu_bytes)
+{
+    return (psn + 1 + (uint32_t)(length > mtu_bytes && mtu_bytes != 0 ? (length - 1) / mtu_bytes : 0)) &
+           ENGINE_PSN_MASK;
+}
+
 static inline bool engine_is_soft_roce(const struct engine_context *context)
 {
     return context->device->config->soft_roce;
@@ -80,14 +87,19 @@ void engine_events_push(struct engine_events *events, enum engine_event_type typ
 void engine_events_forget(struct engine_events *events, const struct engine_source *source);
 
 /* engine_memory.c */
-void engine_dma(void *to, const void *from, size_t length);
+/* False, with a report, if the program has since unmapped or protected this part of a region. */
+bool engine_can_reach(const uint8_t *memory, size_t length, bool writes);
+void engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length);
+void engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length);
 uint8_t *engine_remote_memory(const void *domain, const struct engine_request *request, uint32_t access);
 enum engine_verdict {
     ENGINE_VALID,
     ENGINE_BAD_KEY, /* or a key of another domain, or without the rights */
     ENGINE_BAD_RANGE,
 };
-enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint32_t access);
+/* Checks as much of the list as holds `length` bytes. */
+enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint64_t length,
+                                      uint32_t access);
 /* Copy to or from `offset` within the work's valid list. */
 void engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length);
 void engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length);
@@ -107,6 +119,7 @@ void engine_queues_abandon(void);
 
 /* engine_cq.c */
 void engine_cq_push(struct engine_cq *cq, const struct engine_completion *completion);
+/* Removes the queue's entries, or on Soft-RoCE leaves them without it. */
 void engine_cq_purge(struct engine_cq *cq, const struct engine_queue *queue);
 
 /* engine_requester.c */

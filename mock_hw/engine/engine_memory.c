@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,7 +11,8 @@ enum {
     TAG_BITS = 8,
     /* Set in remote keys only, so that one kind of key cannot stand in for the other. */
     REMOTE_KEY_BIT = 1 << 30,
-    POPULATE_WRITE = 23, /* MADV_POPULATE_WRITE, which older headers lack */
+    POPULATE_READ = 22, /* MADV_POPULATE_*, which older headers lack */
+    POPULATE_WRITE = 23,
 };
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
@@ -20,7 +22,7 @@ static uint32_t registrations;
 static uint64_t pinned_bytes;
 
 /* Ascending, in whole words, and unseen by ThreadSanitizer, as a device's accesses are. */
-__attribute__((no_sanitize("thread"), noinline)) void engine_dma(void *to, const void *from, size_t length)
+__attribute__((no_sanitize("thread"), noinline)) static void dma(void *to, const void *from, size_t length)
 {
     volatile uint8_t *target = to;
     const volatile uint8_t *source = from;
@@ -31,6 +33,40 @@ __attribute__((no_sanitize("thread"), noinline)) void engine_dma(void *to, const
         *(volatile dma_word *)(target + at) = *(const volatile dma_word *)(source + at);
     for (; at < length; at++)
         target[at] = source[at];
+}
+
+/* Faults the pages in, as pinning does. True too if the kernel cannot, which a length of 0 asks. */
+static bool populate(const uint8_t *memory, size_t length, bool writes)
+{
+    const uintptr_t offset = (uintptr_t)memory % (uintptr_t)sysconf(_SC_PAGESIZE);
+    void *page = (void *)((uintptr_t)memory - offset);
+    const int advice = writes ? POPULATE_WRITE : POPULATE_READ;
+
+    return length == 0 || madvise(page, offset + length, advice) == 0 || madvise(page, 0, advice) != 0;
+}
+
+bool engine_can_reach(const uint8_t *memory, size_t length, bool writes)
+{
+    if (populate(memory, length, writes))
+        return true;
+    engine_refuse(EFAULT, "transfer",
+                  "registered memory at %p was unmapped or protected; the transfer skips it",
+                  (const void *)memory);
+    return false;
+}
+
+void engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length)
+{
+    if (engine_can_reach(memory, length, false))
+        dma(to, memory, length);
+    else
+        memset(to, 0, length);
+}
+
+void engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length)
+{
+    if (engine_can_reach(memory, length, true))
+        dma(memory, from, length);
 }
 
 static uint64_t page_span(const struct engine_region *region, uint8_t **first_page)
@@ -56,9 +92,7 @@ int engine_region_add(struct engine_region *region, const char *call)
         return engine_refuse(ENOMEM, call,
                              "%" PRIu64 " bytes beside %" PRIu64 " pass the memlock limit of %" PRIu64, span,
                              pinned_bytes, limit);
-    /* As pinning does, this faults the pages in. With a length of 0 it only asks if the kernel can. */
-    if ((region->access & ENGINE_LOCAL_WRITE) != 0 && madvise(first_page, span, POPULATE_WRITE) != 0 &&
-        errno != ENOMEM && madvise(first_page, 0, POPULATE_WRITE) == 0)
+    if ((region->access & ENGINE_LOCAL_WRITE) != 0 && !populate(region->memory, region->length, true))
         return engine_refuse(EFAULT, call, "%" PRIu64 " bytes at %p are not all writable", region->length,
                              (void *)region->memory);
     for (uint32_t tries = 0; tries < ENGINE_MAX_REGIONS; tries++) {
@@ -123,16 +157,19 @@ uint8_t *engine_remote_memory(const void *domain, const struct engine_request *r
     return region->memory + (request->address - region->address);
 }
 
-enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint32_t access)
+enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint64_t length,
+                                      uint32_t access)
 {
     enum engine_verdict verdict = ENGINE_VALID;
 
     for (uint32_t i = 0; i < work->sge_count && !work->is_inline && verdict == ENGINE_VALID; i++) {
         const struct engine_sge *sge = &work->sges[i];
         const struct engine_region *region = *entry_of(sge->key);
-        if (sge->length > 0)
+        const uint64_t used = sge->length < length ? sge->length : length;
+        length -= used;
+        if (used > 0)
             verdict = region != NULL && region->local_key == sge->key
-                          ? check(region, domain, sge->address, sge->length, access)
+                          ? check(region, domain, sge->address, used, access)
                           : ENGINE_BAD_KEY;
     }
     return verdict;
@@ -154,11 +191,15 @@ static uint8_t *piece_at(const struct engine_work *work, uint64_t offset, uint32
 
 void engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length)
 {
+    if (work->is_inline) {
+        memcpy(to, work->inline_data + offset, length);
+        return;
+    }
     for (uint32_t done = 0, piece; done < length; done += piece) {
         const uint8_t *from;
         piece = length - done;
-        from = work->is_inline ? work->inline_data + offset : piece_at(work, offset + done, &piece);
-        engine_dma(to + done, from, piece);
+        from = piece_at(work, offset + done, &piece);
+        engine_dma_read(to + done, from, piece);
     }
 }
 
@@ -168,6 +209,6 @@ void engine_scatter(const struct engine_work *work, uint64_t offset, const uint8
         uint8_t *to;
         piece = length - done;
         to = piece_at(work, offset + done, &piece);
-        engine_dma(to, from + done, piece);
+        engine_dma_write(to, from + done, piece);
     }
 }

@@ -11,6 +11,8 @@ static struct engine_queue *scheduled;
 
 int engine_queue_add(struct engine_queue *queue)
 {
+    if (queue->context->dead)
+        return engine_refuse(EIO, "create", "the device has had a fatal error; open it again");
     for (uint32_t tries = 0; tries < ENGINE_MAX_QUEUES; tries++) {
         const uint32_t index = creations++ % ENGINE_MAX_QUEUES;
         if (queues[index] != NULL)
@@ -130,6 +132,8 @@ void engine_queue_reset(struct engine_queue *queue)
     queue->losses = 0;
     queue->rnr_naks = 0;
     queue->peer_dead = false;
+    queue->has_executed = false;
+    queue->disorder_reported = false;
     queue->state = ENGINE_CLOSED;
 }
 
@@ -224,18 +228,22 @@ uint32_t engine_queue_room(const struct engine_queue *queue)
     return queue->depth - (uint32_t)(queue->posted - queue->reclaimed);
 }
 
-struct engine_work *engine_work_copy(const struct engine_work *work)
+static uint64_t inline_bytes(const struct engine_work *work)
 {
-    struct engine_work *copy;
     uint64_t length = 0;
 
     for (uint32_t i = 0; i < work->sge_count; i++)
         length += work->sges[i].length;
-    copy = malloc(sizeof(*copy) + (work->is_inline ? length : 0));
+    return length;
+}
+
+struct engine_work *engine_work_copy(const struct engine_work *work)
+{
+    struct engine_work *copy = malloc(sizeof(*copy) + (work->is_inline ? inline_bytes(work) : 0));
+
     if (copy == NULL)
         return NULL;
     *copy = *work;
-    copy->request.length = length;
     for (uint32_t i = 0, at = 0; work->is_inline && i < work->sge_count; at += work->sges[i++].length)
         if (work->sges[i].length > 0)
             memcpy(copy->inline_data + at, (const void *)(uintptr_t)work->sges[i].address,
@@ -247,9 +255,13 @@ void engine_post(struct engine_queue *queue, struct engine_work *work)
 {
     work->next = NULL;
     work->serial = ++queue->posted;
+    if (queue->service == ENGINE_CONNECTED) {
+        work->route.psn = queue->next_psn;
+        queue->next_psn = engine_psn_after(queue->next_psn, work->request.length, queue->mtu_bytes);
+    }
+    engine_faults_on_post(queue, work); /* first, since it may flush the queue */
     *(queue->head != NULL ? &queue->tail->next : &queue->head) = work;
     queue->tail = work;
-    engine_faults_on_post(queue, work);
     if (queue->state == ENGINE_FAILED && queue->service != ENGINE_MESSAGE)
         engine_queue_fail(queue);
     engine_queue_schedule(queue, 0);

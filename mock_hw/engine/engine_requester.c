@@ -36,7 +36,7 @@ static enum mock_status check_locally(const struct engine_queue *queue, const st
     if (fetches && queue->service == ENGINE_CONNECTED)
         return MOCK_OK;
     const enum engine_verdict verdict =
-        engine_check_sges(queue->domain, work, fetches ? ENGINE_LOCAL_WRITE : 0);
+        engine_check_sges(queue->domain, work, work->request.length, fetches ? ENGINE_LOCAL_WRITE : 0);
     if (verdict == ENGINE_VALID)
         return MOCK_OK;
     return verdict == ENGINE_BAD_KEY && device->soft_roce ? MOCK_LOCAL_OPERATION : MOCK_LOCAL_ACCESS;
@@ -193,7 +193,8 @@ static uint32_t acknowledge(const struct engine_queue *queue, struct engine_work
 {
     const uint32_t fetched = engine_op_fetches(work->request.op) ? work->in_flight_bytes : 0;
 
-    if (fetched > 0 && engine_check_sges(queue->domain, work, ENGINE_LOCAL_WRITE) != ENGINE_VALID) {
+    if (fetched > 0 &&
+        engine_check_sges(queue->domain, work, work->request.length, ENGINE_LOCAL_WRITE) != ENGINE_VALID) {
         finish(work, MOCK_LOCAL_ACCESS);
         return fetched;
     }
@@ -225,7 +226,7 @@ void engine_on_reply(const struct engine_frame *reply)
         retry(queue, stopped, &queue->rnr_naks, queue->rnr_retries, MOCK_RNR_EXCEEDED, header->rnr_delay_ns);
         return;
     }
-    if (stopped != NULL)
+    if (stopped != NULL && header->status != MOCK_OK)
         finish(stopped, header->status);
     engine_queue_land(queue);
     engine_queue_retire(queue);

@@ -56,7 +56,7 @@ static enum mock_status deliver(const struct execution *run, const struct engine
     const bool soft_roce = engine_is_soft_roce(run->queue->context);
 
     if (too_long ||
-        (length > 0 && engine_check_sges(run->queue->domain, receive, ENGINE_LOCAL_WRITE) != ENGINE_VALID)) {
+        engine_check_sges(run->queue->domain, receive, length, ENGINE_LOCAL_WRITE) != ENGINE_VALID) {
         complete_receive(run, request,
                          soft_roce  ? MOCK_LOCAL_OPERATION
                          : too_long ? MOCK_LOCAL_LENGTH
@@ -105,20 +105,22 @@ static enum mock_status access_memory(struct execution *run, const struct engine
         return MOCK_REMOTE_ACCESS;
     memory += segment->offset;
     if (access == ENGINE_REMOTE_WRITE) {
-        engine_dma(memory, run->input, segment->length);
+        engine_dma_write(memory, run->input, segment->length);
         return MOCK_OK;
     }
     if (access == ENGINE_REMOTE_ATOMIC) {
         if ((request->length != 4 && request->length != 8) || segment->length != request->length ||
             (uintptr_t)memory % request->length != 0)
             return MOCK_REMOTE_INVALID;
-        apply_atomic(request, memory, output);
+        memset(output, 0, segment->length);
+        if (engine_can_reach(memory, segment->length, true))
+            apply_atomic(request, memory, output);
     } else if (segment->late) {
         run->late[run->late_count].to = output;
         run->late[run->late_count].from = memory;
         run->late[run->late_count++].length = segment->length;
     } else {
-        engine_dma(output, memory, segment->length);
+        engine_dma_read(output, memory, segment->length);
     }
     run->reply->header.data_bytes += segment->length;
     return MOCK_OK;
@@ -141,6 +143,19 @@ static enum mock_status check_mtu(const struct execution *run, const struct engi
     return request->op == ENGINE_READ && own_bytes < senders_bytes ? MOCK_RETRY_EXCEEDED : MOCK_OK;
 }
 
+/* Only the last packet of a write needs a receive, so those before it have landed. */
+static enum mock_status turn_away(struct execution *run, const struct engine_segment *segment)
+{
+    const uint32_t mtu_bytes = run->queue->mtu_bytes;
+    struct engine_segment landed = *segment;
+
+    if (segment->request.op != ENGINE_WRITE || mtu_bytes == 0 || segment->length <= mtu_bytes)
+        return MOCK_RNR_EXCEEDED;
+    landed.length -= (uint32_t)((segment->request.length - 1) % mtu_bytes + 1);
+    const enum mock_status status = access_memory(run, &landed);
+    return status != MOCK_OK ? status : MOCK_RNR_EXCEEDED;
+}
+
 static enum mock_status execute(struct execution *run, const struct engine_segment *segment)
 {
     const struct engine_queue *queue = run->queue;
@@ -154,7 +169,7 @@ static enum mock_status execute(struct execution *run, const struct engine_segme
     if (takes_receive && queue->has_token && queue->token != run->header->route.token)
         return MOCK_REMOTE_ACCESS;
     if (takes_receive && queue->rq->head == NULL)
-        return MOCK_RNR_EXCEEDED;
+        return turn_away(run, segment);
     status = request->op == ENGINE_SEND
                  ? deliver(run, request, segment->offset, run->input, segment->length, request->length)
                  : access_memory(run, segment);
@@ -165,6 +180,23 @@ static enum mock_status execute(struct execution *run, const struct engine_segme
         engine_is_soft_roce(queue->context))
         complete_receive(run, request, status, 0);
     return status;
+}
+
+/* A request that seems to have come before is acknowledged, and not carried out. Any other is dropped. */
+static void answer_disorder(struct execution *run, const struct engine_frame *frame)
+{
+    struct engine_queue *queue = run->queue;
+    const uint32_t psn = frame->header.route.psn;
+    const bool repeated = queue->has_executed && !engine_op_fetches(frame->segments[0].request.op) &&
+                          ((queue->expected_psn - psn) & ENGINE_PSN_MASK) <= ENGINE_PSN_MASK / 2;
+
+    if (!queue->disorder_reported)
+        engine_refuse(EPROTO, "receive",
+                      "queue pair %#x drops what %#x sends: its PSN is %u, and rq_psn is at %u",
+                      queue->number, frame->header.sender, psn, queue->expected_psn);
+    queue->disorder_reported = true;
+    run->reply->header.type = repeated ? ENGINE_FRAME_REPLY : ENGINE_FRAME_DROPPED;
+    run->reply->header.count = repeated;
 }
 
 static void execute_frame(struct execution *run, const struct engine_frame *frame)
@@ -179,10 +211,14 @@ static void execute_frame(struct execution *run, const struct engine_frame *fram
         result->status = execute(run, segment);
         if (result->status != MOCK_OK)
             break;
+        queue->has_executed = true;
+        if (segment->offset + segment->length == segment->request.length)
+            queue->expected_psn =
+                engine_psn_after(queue->expected_psn, segment->request.length, frame->header.mtu_bytes);
         run->input += engine_op_fetches(segment->request.op) ? 0 : segment->length;
     }
     for (uint32_t i = 0; i < run->late_count; i++)
-        engine_dma(run->late[i].to, run->late[i].from, run->late[i].length);
+        engine_dma_read(run->late[i].to, run->late[i].from, run->late[i].length);
     if (queue->service != ENGINE_CONNECTED || result->status == MOCK_OK ||
         result->status == MOCK_RNR_EXCEEDED || result->status == MOCK_RETRY_EXCEEDED)
         return;
@@ -278,7 +314,13 @@ void engine_on_request(struct engine_link *link, const struct engine_frame *fram
         .sender = header->sender,
         .serial = header->serial,
     };
-    if (arrives)
+    const bool connected = arrives && header->service == ENGINE_CONNECTED;
+    if (connected && header->route.psn != run.queue->expected_psn)
+        answer_disorder(&run, frame);
+    else if (arrives)
         execute_frame(&run, frame);
+    /* A packet does not name its sender, so anyone is obeyed, but only the peer is answered. */
+    if (connected && header->sender != run.queue->peer_number)
+        reply.header.type = ENGINE_FRAME_DROPPED;
     engine_link_send(link, &reply);
 }

@@ -96,8 +96,14 @@ static void use_mocks(void)
 static void show_memlock_limit(uint64_t bytes)
 {
     struct rlimit limit;
-    if (bytes == UINT64_MAX || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || bytes > limit.rlim_max)
+    if (bytes == UINT64_MAX || getrlimit(RLIMIT_MEMLOCK, &limit) != 0)
         return;
+    if (bytes > limit.rlim_max) {
+        fprintf(stderr,
+                "hcomm-mock: the memlock fault holds, but is above the hard limit, so programs will name "
+                "ulimit -l as the limit in force\n");
+        return;
+    }
     limit.rlim_cur = bytes;
     setrlimit(RLIMIT_MEMLOCK, &limit);
 }

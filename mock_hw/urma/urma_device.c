@@ -28,6 +28,18 @@ bool ub_is_of(const void *object, enum ub_type type, size_t offset, const struct
     return false;
 }
 
+bool ub_given(const void *argument, const char *call)
+{
+    if (argument == NULL)
+        engine_refuse(EINVAL, call, "an argument is NULL");
+    return argument != NULL;
+}
+
+uint32_t ub_uasid_of(uint32_t queue_number)
+{
+    return queue_number >> ENGINE_QUEUE_BITS;
+}
+
 bool ub_within(uint64_t value, uint64_t least, uint64_t most, const char *name, const char *call)
 {
     if (value >= least && value <= most)

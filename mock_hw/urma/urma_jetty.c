@@ -31,7 +31,7 @@ urma_jfr_t *urma_create_jfr(urma_context_t *context, urma_jfr_cfg_t *cfg)
     urma_order_type_t order;
     urma_jfr_t *jfr;
 
-    if (engine_enter(context, UB_CONTEXT, __func__) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
         !UB_IS_OF(cfg->jfc, UB_JFC, urma_jfc_t, owner, __func__) ||
         !ub_within(power_of_two_from(cfg->depth), 1, owner->engine.device->config->max_queue_depth,
                    "depth, rounded up to a power of two,", __func__) ||
@@ -131,7 +131,8 @@ urma_jetty_t *urma_create_jetty(urma_context_t *context, urma_jetty_cfg_t *cfg)
     struct ub_context *owner = (struct ub_context *)context;
     struct ub_jetty *jetty;
 
-    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !check_jetty(owner, cfg, __func__))
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
+        !check_jetty(owner, cfg, __func__))
         return NULL;
     jetty = engine_new(sizeof(*jetty), UB_JETTY);
     if (jetty == NULL)
@@ -143,8 +144,10 @@ urma_jetty_t *urma_create_jetty(urma_context_t *context, urma_jetty_cfg_t *cfg)
         engine_delete(jetty);
         return NULL;
     }
-    jetty->public =
-        (urma_jetty_t){.urma_ctx = context, .jetty_id = {.eid = owner->eid, .id = jetty->engine.number}};
+    jetty->public = (urma_jetty_t){.urma_ctx = context,
+                                   .jetty_id = {.eid = owner->eid,
+                                                .uasid = ub_uasid_of(jetty->engine.number),
+                                                .id = jetty->engine.number}};
     jetty->jfr->jetties++;
     owner->engine.children++;
     return &jetty->public;

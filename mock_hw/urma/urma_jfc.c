@@ -14,7 +14,7 @@ urma_jfc_t *urma_create_jfc(urma_context_t *context, urma_jfc_cfg_t *cfg)
     struct ub_context *owner = (struct ub_context *)context;
     urma_jfc_t *jfc;
 
-    if (engine_enter(context, UB_CONTEXT, __func__) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
         !ub_within(cfg->depth, 1, owner->engine.device->config->max_cq_depth, "depth", __func__) ||
         !ub_within(cfg->ceqn, 0, 0, "ceqn", __func__) ||
         !ub_within((uintptr_t)cfg->jfce, 0, 0, "jfce", __func__))
@@ -71,7 +71,7 @@ static void translate(const struct engine_completion *completion, urma_cr_t *rec
         [MOCK_REMOTE_POISON] = URMA_CR_REM_DATA_POISON,
     };
 
-    ub_start_record(record, statuses[completion->status], completion->queue->number);
+    ub_start_record(record, statuses[completion->status], completion->number);
     if (completion->marker) {
         record->status = URMA_CR_WR_FLUSH_ERR_DONE;
         ((struct ub_jetty *)completion->queue->source.owner)->flush_ended = true;
@@ -88,7 +88,8 @@ static void translate(const struct engine_completion *completion, urma_cr_t *rec
         record->opcode = URMA_CR_OPC_WRITE_WITH_IMM;
     if (completion->has_immediate)
         record->imm_data = completion->immediate;
-    record->remote_id = (urma_jetty_id_t){.id = completion->source_number};
+    record->remote_id =
+        (urma_jetty_id_t){.uasid = ub_uasid_of(completion->source_number), .id = completion->source_number};
     memcpy(record->remote_id.eid.raw, completion->source, URMA_EID_SIZE);
 }
 

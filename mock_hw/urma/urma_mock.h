@@ -68,7 +68,7 @@ struct urma_target_jetty {
 struct ub_segment {
     urma_target_seg_t public;
     struct ub_context *context;
-    struct engine_region engine; /* of an import, only the token */
+    struct engine_region engine; /* of an import, only the token, and the access if one was asked for */
 };
 
 /* urma_device.c */
@@ -77,6 +77,10 @@ bool ub_is_of(const void *object, enum ub_type type, size_t offset, const struct
               const char *call);
 #define UB_IS_OF(object, type, structure, owner, call) \
     ub_is_of(object, type, offsetof(structure, context), owner, call)
+/* Refuses NULL. */
+bool ub_given(const void *argument, const char *call);
+/* Stands for the process that owns a queue or a segment. */
+uint32_t ub_uasid_of(uint32_t queue_number);
 /* Refuses a value outside its range, by name. */
 bool ub_within(uint64_t value, uint64_t least, uint64_t most, const char *name, const char *call);
 bool ub_has_path_type(const struct ub_context *context, urma_tp_type_t type);

@@ -1,6 +1,8 @@
 /* Posting work requests. Ranges, rights, tokens and sizes are reported in completions, not here. */
 #include "urma_mock.h"
 
+#include <string.h>
+
 enum {
     MAX_READ_SGE = 6,
     MAX_WRITE_IMM_SGE = 12,
@@ -47,16 +49,31 @@ static bool read_source(const struct ub_jetty *jetty, urma_sg_t list, uint32_t m
            ub_within(work->request.length, 1, UINT64_MAX, "the length", send_call);
 }
 
+/* Whether the import, as its owner described it, allows the request. */
+static bool covers(const struct ub_segment *segment, const struct engine_work *work)
+{
+    const urma_seg_t *seg = &segment->public.seg;
+    const struct engine_request *request = &work->request;
+    const uint32_t access = request->op == ENGINE_WRITE  ? ENGINE_REMOTE_WRITE
+                            : request->op == ENGINE_READ ? ENGINE_REMOTE_READ
+                                                         : ENGINE_REMOTE_ATOMIC;
+
+    return memcmp(seg->ubva.eid.raw, work->route.target, URMA_EID_SIZE) == 0 && request->length <= seg->len &&
+           request->address - seg->ubva.va <= seg->len - request->length &&
+           (segment->engine.access == 0 || (segment->engine.access & access) != 0);
+}
+
 static bool read_remote(const struct ub_jetty *jetty, urma_sg_t list, struct engine_work *work)
 {
     const struct ub_segment *segment;
 
     if (!ub_within(list.num_sge, 1, 1, "the number of remote SGEs", send_call) ||
+        !ub_within(list.sge->len, work->request.length, UINT32_MAX, "the remote SGE's length", send_call) ||
         !UB_IS_OF(list.sge->tseg, UB_REMOTE_SEGMENT, struct ub_segment, jetty->context, send_call))
         return false;
     segment = (const struct ub_segment *)list.sge->tseg;
     work->request.address = list.sge->addr;
-    work->request.key = segment->public.seg.token_id;
+    work->request.key = covers(segment, work) ? segment->public.seg.token_id : 0; /* no region has 0 */
     work->request.token = segment->engine.token;
     return true;
 }
@@ -140,8 +157,10 @@ static int post_one(struct ub_jetty *jetty, const urma_jfs_wr_t *wr)
 
     if (jetty->state == URMA_JETTY_STATE_RESET)
         return engine_refuse(EINVAL, send_call, "the jetty is in RESET");
-    if (!UB_IS_OF(target, UB_TARGET, urma_target_jetty_t, jetty->context, send_call) ||
-        !ub_within(wr->flag.bs.place_order, URMA_NO_ORDER, URMA_STRONG_ORDER, "place_order", send_call) ||
+    if (!UB_IS_OF(target, UB_TARGET, urma_target_jetty_t, jetty->context, send_call))
+        return EINVAL;
+    work.route = target->route;
+    if (!ub_within(wr->flag.bs.place_order, URMA_NO_ORDER, URMA_STRONG_ORDER, "place_order", send_call) ||
         !read_operation(jetty, wr, &work) || (work.is_inline && check_inline(jetty, &work.request) != 0))
         return EINVAL;
     if (target->remote.trans_mode != jetty->cfg.trans_mode ||
@@ -159,7 +178,6 @@ static int post_one(struct ub_jetty *jetty, const urma_jfs_wr_t *wr)
         work.request.length > (target->remote.tp_type == URMA_CTP ? MAX_CTP_SEND_BYTES : UB_MAX_SEND_BYTES))
         work.status = MOCK_LOCAL_LENGTH;
     work.order = orders[wr->flag.bs.place_order];
-    work.route = target->route;
     copy = engine_work_copy(&work);
     if (copy == NULL)
         return ENOMEM;

@@ -43,7 +43,8 @@ urma_target_seg_t *urma_register_seg(urma_context_t *context, urma_seg_cfg_t *cf
     ENGINE_LOCKED();
     struct ub_segment *segment;
 
-    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || check(cfg, __func__) != 0)
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
+        check(cfg, __func__) != 0)
         return NULL;
     segment = engine_new(sizeof(*segment), UB_LOCAL_SEGMENT);
     if (segment == NULL)
@@ -92,12 +93,13 @@ urma_target_seg_t *urma_import_seg(urma_context_t *context, urma_seg_t *seg, urm
                                    uint64_t addr, urma_import_seg_flag_t flag)
 {
     ENGINE_LOCKED();
-    const bool has_token = seg->attr.bs.token_policy != URMA_TOKEN_NONE;
     struct ub_segment *segment;
 
-    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_within(addr, 0, 0, "addr", __func__) ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(seg, __func__) ||
+        !ub_within(addr, 0, 0, "addr", __func__) ||
         !ub_within(flag.bs.mapping, URMA_SEG_NOMAP, URMA_SEG_NOMAP, "mapping", __func__))
         return NULL;
+    const bool has_token = seg->attr.bs.token_policy != URMA_TOKEN_NONE;
     if (has_token && token == NULL) {
         engine_refuse(EINVAL, __func__, "the segment's policy needs a token");
         return NULL;
@@ -107,6 +109,7 @@ urma_target_seg_t *urma_import_seg(urma_context_t *context, urma_seg_t *seg, urm
         return NULL;
     segment->public.seg = *seg;
     segment->context = (struct ub_context *)context;
+    segment->engine.access = rights_of(flag.bs.access);
     segment->engine.token = has_token ? token->token : 0;
     segment->context->engine.children++;
     return &segment->public;

@@ -31,11 +31,12 @@ urma_status_t urma_get_tp_list(urma_context_t *context, urma_get_tp_cfg_t *cfg, 
 {
     ENGINE_LOCKED();
     struct ub_context *owner = (struct ub_context *)context;
-    const urma_tp_type_t type = cfg->flag.bs.rtp ? URMA_RTP : URMA_CTP;
 
-    if (engine_enter(context, UB_CONTEXT, __func__) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
+        !ub_given(count, __func__) || !ub_given(list, __func__) ||
         !ub_within(*count, 1, MAX_PATHS_IN_A_LIST, "the count", __func__))
         return errno;
+    const urma_tp_type_t type = cfg->flag.bs.rtp ? URMA_RTP : URMA_CTP;
     if (cfg->flag.bs.rtp == cfg->flag.bs.ctp || cfg->flag.bs.utp || cfg->flag.bs.uboe)
         return engine_refuse(URMA_EINVAL, __func__, "set exactly one of the rtp and ctp flags");
     if (memcmp(cfg->local_eid.raw, owner->eid.raw, URMA_EID_SIZE) != 0)
@@ -106,7 +107,9 @@ static urma_target_jetty_t *import(urma_context_t *context, urma_rjetty_t *remot
     urma_target_jetty_t *target;
     urma_order_type_t order;
 
-    if (engine_enter(context, UB_CONTEXT, call) != 0 ||
+    if (engine_enter(context, UB_CONTEXT, call) != 0 || !ub_given(remote, call) ||
+        !ub_within(remote->jetty_id.uasid, ub_uasid_of(remote->jetty_id.id), ub_uasid_of(remote->jetty_id.id),
+                   "the uasid of that jetty", call) ||
         !ub_within(remote->type, URMA_JETTY, URMA_JETTY, "type", call) ||
         !ub_within(remote->flag.bs.share_tp, 0, cfg != NULL, "share_tp", call) ||
         !ub_within(remote->flag.bs.token_policy, URMA_TOKEN_NONE, URMA_TOKEN_PLAIN_TEXT, "token_policy",

@@ -8,5 +8,5 @@ endif()
 
 hcomm_add_mock_library(hcomm_mock_verbs NAME ibverbs SOVERSION 1
     SOURCES verbs_absent.c verbs_address.c verbs_builder.c verbs_cq.c verbs_device.c verbs_memory.c
-            verbs_names.c verbs_post.c verbs_qp.c verbs_state.c)
+            verbs_names.c verbs_post.c verbs_providers.c verbs_qp.c verbs_rates.c verbs_state.c)
 target_include_directories(hcomm_mock_verbs SYSTEM PRIVATE "${MOCK_VERBS_INCLUDE_DIR}")

@@ -145,8 +145,14 @@ static void wr_set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct 
     struct verbs_builder *builder = builder_of(qp);
     size_t length = 0;
 
-    if ((builder->wr.send_flags & IBV_SEND_INLINE) == 0)
-        refuse(builder, "inline data without IBV_SEND_INLINE in wr_flags, which Soft-RoCE needs");
+    /* The request then names the builder's buffer, with no key, and fails as on Soft-RoCE. */
+    if ((builder->wr.send_flags & IBV_SEND_INLINE) == 0 &&
+        verbs_engine(qp->qp_base.context)->device->config->soft_roce) {
+        ENGINE_LOCKED();
+        engine_refuse(EINVAL, call, "inline data without IBV_SEND_INLINE in wr_flags, which Soft-RoCE needs");
+    } else {
+        builder->wr.send_flags |= IBV_SEND_INLINE;
+    }
     for (size_t i = 0; i < count && builder->error == 0; length += list[i++].length) {
         if (list[i].length > sizeof(builder->inline_data) - length)
             refuse(builder, "too much inline data");

@@ -140,7 +140,7 @@ static void translate(const struct engine_completion *completion, struct ibv_wc 
     memset(wc, JUNK, sizeof(*wc));
     wc->wr_id = completion->id;
     wc->status = statuses[completion->status];
-    wc->qp_num = completion->queue->number;
+    wc->qp_num = completion->number;
     wc->vendor_err = 0;
     if (completion->status != MOCK_OK)
         return;
@@ -156,7 +156,7 @@ static void translate(const struct engine_completion *completion, struct ibv_wc 
         wc->wc_flags |= IBV_WC_WITH_IMM;
         wc->imm_data = (uint32_t)completion->immediate;
     }
-    if (completion->queue->service == ENGINE_DATAGRAM) {
+    if (completion->service == ENGINE_DATAGRAM) {
         wc->src_qp = completion->source_number;
         wc->sl = completion->service_level;
         wc->slid = wc->pkey_index = wc->dlid_path_bits = 0;

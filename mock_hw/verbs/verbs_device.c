@@ -139,24 +139,30 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     return &opened->extended.context;
 }
 
-static int check_closable(struct ibv_context *context, const char *call)
+/* Returns 0, an errno value, or -1 if what is left keeps the context, which is then as good as closed. */
+static int prepare_close(struct ibv_context *context, const char *call)
 {
     ENGINE_LOCKED();
+    struct engine_context *engine = verbs_engine(context);
+
     if (verbs_enter(context, VERBS_CONTEXT, call) != 0)
         return EINVAL;
-    if (verbs_engine(context)->children > 0)
-        return engine_refuse(EBUSY, call,
-                             "%u domains, completion queues or channels are left; destroy them first",
-                             verbs_engine(context)->children);
-    return 0;
+    if (engine->children == 0)
+        return 0;
+    if (engine_frown(engine->device, call, "%u domains, completion queues or channels are left",
+                     engine->children) != 0)
+        return errno = EBUSY;
+    engine->dead = true;
+    return -1;
 }
 
 int ibv_close_device(struct ibv_context *context)
 {
-    if (check_closable(context, __func__) != 0)
-        return -1;
-    engine_close(open_device_of(context), verbs_engine(context));
-    return 0;
+    const int error = prepare_close(context, __func__);
+
+    if (error == 0)
+        engine_close(open_device_of(context), verbs_engine(context));
+    return error > 0 ? -1 : 0;
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
@@ -306,4 +312,20 @@ int ibv_fork_init(void)
 enum ibv_fork_status ibv_is_fork_initialized(void)
 {
     return IBV_FORK_UNNEEDED;
+}
+
+int ibv_dontfork_range(void *base, size_t size)
+{
+    (void)base, (void)size;
+    return 0;
+}
+
+int ibv_dofork_range(void *base, size_t size)
+{
+    return ibv_dontfork_range(base, size);
+}
+
+const char *ibv_get_sysfs_path(void)
+{
+    return "/sys";
 }

@@ -1,6 +1,8 @@
 /* Protection domains and memory regions. */
 #include "verbs_mock.h"
 
+#include <unistd.h>
+
 struct verbs_mr {
     struct ibv_mr public;
     struct engine_region engine;
@@ -38,8 +40,8 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 static int check_access(unsigned int access, size_t length, const char *call)
 {
     const unsigned int writes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-    const unsigned int known =
-        writes | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_OPTIONAL_RANGE;
+    const unsigned int known = writes | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_MW_BIND |
+                               IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
 
     if ((access & ~known) != 0)
         return engine_refuse(EINVAL, call, "access flags %#x are not supported", access & ~known);
@@ -57,6 +59,10 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 
     if (verbs_enter(pd, VERBS_PD, call) != 0 || check_access(access, length, call) != 0)
         return NULL;
+    if (((uintptr_t)addr - iova) % (uint64_t)sysconf(_SC_PAGESIZE) != 0) {
+        engine_refuse(EINVAL, call, "the iova and the address are at different offsets in their pages");
+        return NULL;
+    }
     mr = engine_new(sizeof(*mr), VERBS_MR);
     if (mr == NULL)
         return NULL;

@@ -98,7 +98,10 @@ int verbs_prepare(struct verbs_qp *qp, const struct ibv_send_wr *wr, uint32_t ah
 int verbs_builder_create(struct verbs_qp *qp, uint64_t operations);
 void verbs_builder_destroy(struct verbs_qp *qp);
 
-/* Part of rdma-core's private interface, which ibv_devinfo uses. */
+/* Part of rdma-core's private interface, which its own programs and libraries use. */
+int ibv_dontfork_range(void *base, size_t size);
+int ibv_dofork_range(void *base, size_t size);
+const char *ibv_get_sysfs_path(void);
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index, int *type);
 int ibv_read_sysfs_file(const char *dir, const char *file, char *buf, size_t size);
 

@@ -21,9 +21,18 @@ static int copy_list(struct engine_work *work, const struct ibv_sge *list, int c
     return 0;
 }
 
-static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *wr,
-                          struct engine_request *request)
+/* A request that Soft-RoCE takes, and then fails with `status`. */
+static int doom(const struct verbs_qp *qp, struct engine_work *work, enum mock_status status,
+                const char *reason)
 {
+    work->status = status;
+    return engine_frown(qp->engine.context->device, send_call, "%s", reason);
+}
+
+static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *wr, struct engine_work *work)
+{
+    struct engine_request *request = &work->request;
+
     request->has_immediate = wr->opcode == IBV_WR_SEND_WITH_IMM || wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
     request->operand = request->has_immediate ? wr->imm_data : 0;
     request->solicited = (wr->send_flags & IBV_SEND_SOLICITED) != 0;
@@ -41,11 +50,15 @@ static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *w
         break;
     case IBV_WR_ATOMIC_CMP_AND_SWP:
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
-        if (!qp->engine.context->device->config->atomics || request->length != sizeof(uint64_t))
+        if (!qp->engine.context->device->config->atomics || request->length < sizeof(uint64_t))
             return engine_refuse(EINVAL, send_call,
                                  "an atomic needs a device with atomics, and 8 local bytes");
         if (wr->wr.atomic.remote_addr % sizeof(uint64_t) != 0)
             return engine_refuse(EINVAL, send_call, "an atomic's target must be aligned to 8 bytes");
+        if (request->length > sizeof(uint64_t) &&
+            engine_frown(qp->engine.context->device, send_call, "an atomic has more than 8 local bytes") != 0)
+            return EINVAL;
+        request->length = sizeof(uint64_t);
         request->op = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ? ENGINE_COMPARE_SWAP : ENGINE_FETCH_ADD;
         request->address = wr->wr.atomic.remote_addr;
         request->key = wr->wr.atomic.rkey;
@@ -56,13 +69,14 @@ static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *w
         return engine_refuse(EINVAL, send_call, "opcode %u is not supported", wr->opcode);
     }
     if (qp->engine.service == ENGINE_DATAGRAM)
-        return engine_refuse(EINVAL, send_call, "a UD queue pair can only send");
+        return doom(qp, work, MOCK_LOCAL_OPERATION, "a UD queue pair can only send");
     return 0;
 }
 
 static int read_route(const struct verbs_qp *qp, const struct ibv_send_wr *wr, struct engine_route *route)
 {
-    if (qp->engine.service == ENGINE_CONNECTED) {
+    if (qp->engine.service == ENGINE_CONNECTED ||
+        (wr->opcode != IBV_WR_SEND && wr->opcode != IBV_WR_SEND_WITH_IMM)) {
         *route = qp->route;
         return 0;
     }
@@ -93,10 +107,11 @@ int verbs_prepare(struct verbs_qp *qp, const struct ibv_send_wr *wr, uint32_t ah
     if (state != IBV_QPS_RTS && state != IBV_QPS_ERR)
         return engine_refuse(EINVAL, send_call, "the queue pair has not reached RTS");
     if (copy_list(&work, wr->sg_list, wr->num_sge, cap->max_send_sge, send_call) != 0 ||
-        read_operation(qp, wr, &work.request) != 0 || read_route(qp, wr, &work.route) != 0)
+        read_operation(qp, wr, &work) != 0 || read_route(qp, wr, &work.route) != 0)
         return EINVAL;
-    if (work.is_inline && work.request.op != ENGINE_WRITE && work.request.op != ENGINE_SEND)
-        return engine_refuse(EINVAL, send_call, "only writes and sends can be inline");
+    if (work.is_inline && work.request.op != ENGINE_WRITE && work.request.op != ENGINE_SEND &&
+        doom(qp, &work, MOCK_LOCAL_ACCESS, "only writes and sends can be inline") != 0)
+        return EINVAL;
     if (work.is_inline && work.request.length > cap->max_inline_data)
         return engine_refuse(EINVAL, send_call, "%" PRIu64 " inline bytes; the queue pair was created for %u",
                              work.request.length, cap->max_inline_data);

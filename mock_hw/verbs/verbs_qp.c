@@ -5,20 +5,16 @@
 
 static const char create_call[] = "ibv_create_qp";
 
-/* A connected queue pair hears only the peer that it was connected to, and only in sequence. */
+/* A connected queue pair hears only the address that it was connected to. */
 static bool admits(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender)
 {
     struct verbs_qp *qp = queue->source.owner;
     const char *mismatch = NULL;
 
-    if (sender != qp->route.number)
-        return false;
     if (memcmp(route->source, qp->route.target, sizeof(route->source)) != 0)
         mismatch = "its source GID is not this end's dgid";
     else if (route->path != qp->route.path)
         mismatch = "one end uses a RoCE v1 GID and the other a v2 one";
-    else if (route->psn != qp->attr.rq_psn)
-        mismatch = "its sq_psn is not this end's rq_psn";
     if (mismatch != NULL && !qp->mismatch_reported)
         engine_refuse(EPROTO, "receive", "queue pair %#x drops what %#x sends: %s", queue->number, sender,
                       mismatch);
@@ -128,6 +124,8 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
     if (!engine_is(qp, VERBS_QP, __func__))
         return EINVAL;
     *attr = mock->attr;
+    attr->sq_psn = mock->engine.next_psn;
+    attr->rq_psn = mock->engine.expected_psn;
     attr->qp_state = attr->cur_qp_state = verbs_state(mock);
     if ((attr_mask & IBV_QP_STATE) != 0)
         qp->state = attr->qp_state;

@@ -161,13 +161,16 @@ static int check_path(struct verbs_qp *qp, const struct ibv_qp_attr *attr, int m
                                    : 0;
 }
 
-static void configure(struct verbs_qp *qp)
+static void configure(struct verbs_qp *qp, int mask)
 {
     const struct ibv_qp_attr *attr = &qp->attr;
     struct engine_queue *queue = &qp->engine;
 
-    qp->route.number = attr->dest_qp_num;
-    qp->route.psn = attr->sq_psn;
+    qp->route.number = queue->peer_number = attr->dest_qp_num;
+    if ((mask & IBV_QP_SQ_PSN) != 0)
+        queue->next_psn = attr->sq_psn;
+    if ((mask & IBV_QP_RQ_PSN) != 0)
+        queue->expected_psn = attr->rq_psn;
     queue->access = attr->qp_access_flags;
     if (attr->max_dest_rd_atomic == 0)
         queue->access &= ENGINE_REMOTE_WRITE;
@@ -206,12 +209,15 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     if (!engine_is(qp, VERBS_QP, call))
         return EINVAL;
     state = (attr_mask & IBV_QP_STATE) != 0 ? attr->qp_state : verbs_state(mock);
+    if ((attr_mask & IBV_QP_CUR_STATE) != 0 && attr->cur_qp_state != verbs_state(mock))
+        return engine_refuse(EINVAL, call, "cur_qp_state is %s, but the queue pair is in %s",
+                             state_name(attr->cur_qp_state), state_name(verbs_state(mock)));
     merged = mock->attr;
     if (engine_call_fault(call) != 0 || check_step(mock, state, attr_mask) != 0 ||
         merge(mock, &merged, attr, attr_mask) != 0 || check_path(mock, attr, attr_mask) != 0)
         return errno;
     mock->attr = merged;
-    configure(mock);
+    configure(mock, attr_mask);
     enter(mock, state);
     return 0;
 }

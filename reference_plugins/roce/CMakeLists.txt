@@ -1,3 +1,11 @@
+# A copy of this folder builds by itself, on an installed SDK.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    cmake_minimum_required(VERSION 3.18)
+    project(hcomm_nic_roce VERSION 0.1.0 LANGUAGES C)
+    find_package(HcommNic REQUIRED)
+    find_package(PkgConfig)
+endif()
+
 option(HCOMM_PLUGIN_ROCE "Build the RoCE plugin (needs libibverbs)" ON)
 if(NOT HCOMM_PLUGIN_ROCE)
     return()
@@ -13,7 +21,7 @@ if(NOT ROCE_VERBS_FOUND)
     return()
 endif()
 
-hcomm_add_parts()
+add_subdirectory(diag)
 hcomm_add_plugin(roce
     SOURCES roce_channel.c roce_device.c roce_endpoint.c roce_plugin.c roce_queue.c
-    LIBS hcomm_kit_rdma hcomm_roce_diag PkgConfig::ROCE_VERBS)
+    LIBS HcommNic::kit_rdma hcomm_roce_diag PkgConfig::ROCE_VERBS)

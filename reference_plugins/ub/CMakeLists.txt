@@ -1,3 +1,10 @@
+# A copy of this folder builds by itself, on an installed SDK.
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+    cmake_minimum_required(VERSION 3.18)
+    project(hcomm_nic_ub VERSION 0.1.0 LANGUAGES C)
+    find_package(HcommNic REQUIRED)
+endif()
+
 option(HCOMM_PLUGIN_UB "Build the UB plugin" ON)
 if(NOT HCOMM_PLUGIN_UB)
     return()
@@ -23,7 +30,7 @@ endif()
 
 hcomm_add_plugin(ub
     SOURCES ub_channel.c ub_device.c ub_endpoint.c ub_library.c ub_plugin.c ub_queue.c
-    LIBS hcomm_kit_rdma ${CMAKE_DL_LIBS})
+    LIBS HcommNic::kit_rdma ${CMAKE_DL_LIBS})
 if(HCOMM_URMA_INCLUDE_DIR)
     target_include_directories(hcomm_nic_ub SYSTEM PRIVATE "${urma_headers}")
 else()

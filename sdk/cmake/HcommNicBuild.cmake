@@ -57,31 +57,7 @@ function(hcomm_strict target)
                            -Wformat=2 -Wundef -Wvla -Wwrite-strings)
 endfunction()
 
-# hcomm_add_library(TARGET SOURCES ... [LIBS ...]): a static library whose folder is its include path.
-function(hcomm_add_library target)
-    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
-    add_library(${target} STATIC ${ARG_SOURCES})
-    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
-    target_link_libraries(${target} PUBLIC hcomm_sdk ${ARG_LIBS})
-    hcomm_strict(${target})
-endfunction()
-
-# hcomm_add_plugin(NAME SOURCES ... [LIBS ...]): target hcomm_nic_NAME, exporting only the entry points.
-function(hcomm_add_plugin name)
-    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
-    set(target hcomm_nic_${name})
-    set(exports "${PROJECT_SOURCE_DIR}/sdk/cmake/plugin_exports.map")
-    add_library(${target} MODULE ${ARG_SOURCES})
-    target_link_libraries(${target} PRIVATE hcomm_sdk ${ARG_LIBS})
-    target_link_options(${target} PRIVATE "-Wl,--version-script=${exports}")
-    if(NOT HCOMM_SANITIZE)
-        target_link_options(${target} PRIVATE -Wl,--no-undefined)
-    endif()
-    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_PLUGIN_DIR}"
-                          LINK_DEPENDS "${exports}")
-    hcomm_strict(${target})
-    install(TARGETS ${target} LIBRARY DESTINATION lib/hcomm_plugin COMPONENT runtime)
-endfunction()
+include("${CMAKE_CURRENT_LIST_DIR}/HcommNicPlugin.cmake")
 
 # hcomm_add_program(TARGET COMPONENT runtime|sdk|monitor SOURCES ... [LIBS ...])
 function(hcomm_add_program target)

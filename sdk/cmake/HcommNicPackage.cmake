@@ -7,8 +7,9 @@ set(generated "${PROJECT_BINARY_DIR}/share")
 
 install(EXPORT HcommNicTargets NAMESPACE HcommNic:: DESTINATION lib/cmake/HcommNic COMPONENT sdk)
 write_basic_package_version_file("${generated}/HcommNicConfigVersion.cmake" COMPATIBILITY AnyNewerVersion)
-install(FILES "${here}/HcommNicConfig.cmake" "${here}/HcommNicConformance.cmake"
-              "${generated}/HcommNicConfigVersion.cmake" DESTINATION lib/cmake/HcommNic COMPONENT sdk)
+install(FILES "${here}/HcommNicConfig.cmake" "${here}/HcommNicConformance.cmake" "${here}/HcommNicPlugin.cmake"
+              "${here}/plugin_exports.map" "${generated}/HcommNicConfigVersion.cmake"
+        DESTINATION lib/cmake/HcommNic COMPONENT sdk)
 
 function(hcomm_add_pkg_config pc_name pc_description pc_libs)
     configure_file("${here}/hcomm-nic.pc.in" "${generated}/${pc_name}.pc" @ONLY)

@@ -317,6 +317,36 @@ TEST(access_faults_show_in_the_record)
     assert_true(((uint64_t *)b.memory)[0] == 0 && ((uint64_t *)b.memory)[1] == 0);
 }
 
+TEST(an_import_must_be_described_rightly)
+{
+    urma_target_seg_t wrong;
+    urma_jfs_wr_t wr;
+
+    start(PLAIN);
+    wr = request(URMA_OPC_WRITE, 8);
+    remote.len--;
+    assert_int_equal(post(wr), EINVAL);
+    for (int field = 0; field < 3; field++) {
+        wrong = *b.own;
+        wrong.seg.ubva.eid.raw[15] += field == 0;
+        wrong.seg.ubva.va += field == 1;
+        wrong.seg.len = field == 2 ? 7 : BYTES;
+        import_segment(&a, &wrong, TOKEN);
+        expect_error(request(URMA_OPC_WRITE, 8), URMA_CR_REM_ACCESS_ABORT_ERR);
+    }
+    assert_int_equal(urma_unimport_seg(a.peer), 0);
+    a.peer = urma_import_seg(a.context, &b.own->seg, &(urma_token_t){TOKEN}, 0,
+                             (urma_import_seg_flag_t){.bs.access = URMA_ACCESS_READ});
+    expect_error(request(URMA_OPC_WRITE, 8), URMA_CR_REM_ACCESS_ABORT_ERR);
+    assert_int_equal(run(request(URMA_OPC_READ, 8)), URMA_CR_SUCCESS);
+    b.jetty->jetty_id.uasid++;
+    import_jetty(&a, &b, TOKEN);
+    assert_null(a.target);
+    b.jetty->jetty_id.uasid--;
+    import_jetty(&a, &b, TOKEN);
+    assert_true(urma_create_jfc(a.context, NULL) == NULL && urma_register_seg(a.context, NULL) == NULL);
+}
+
 TEST(atomics_work_where_the_device_has_them)
 {
     urma_jfs_wr_t wr;
@@ -474,6 +504,7 @@ int main(void)
         cmocka_unit_test(bytes_move_on_both_path_types),
         cmocka_unit_test_teardown(only_the_order_asked_for_is_kept, stop),
         cmocka_unit_test_teardown(access_faults_show_in_the_record, stop),
+        cmocka_unit_test_teardown(an_import_must_be_described_rightly, stop),
         cmocka_unit_test_teardown(atomics_work_where_the_device_has_them, stop),
         cmocka_unit_test_teardown(bad_requests_are_refused, stop),
         cmocka_unit_test_teardown(bad_set_up_is_refused, stop),

@@ -9,7 +9,8 @@ hcomm_add_test(test_mock_verbs
 hcomm_add_test(test_mock_full_wire SOURCES test_full_wire.c LIBS hcomm_mock_verbs LABELS full)
 
 # Linked with the real library, because the Soft-RoCE lane runs the same program.
-hcomm_add_test_program(test_verbs_agreement SOURCES test_verbs_agreement.c transcript.c verbs_rig.c LIBS ibverbs)
+hcomm_add_test_program(test_verbs_agreement
+    SOURCES scenes_setup.c scenes_transfer.c test_verbs_agreement.c transcript.c verbs_rig.c LIBS ibverbs)
 hcomm_add_check(mock_verbs_agrees_with_the_kernel
     COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/two-ports.json" --
             $<TARGET_FILE:test_verbs_agreement> "${CMAKE_CURRENT_SOURCE_DIR}/soft-roce.tsv")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs rdma-core's own programs, unmodified, on the mock.
+# Runs rdma-core's own programs and perftest, unmodified, on the mock.
 set -euo pipefail
 
 mock=$HCOMM_BUILD_DIR/hcomm-mock
@@ -34,15 +34,22 @@ start_server() {
     fail "$* did not start"
 }
 
-pingpong() {
+exchange() {
     echo "$*"
-    start_server "$@" -n 50 -c
-    timeout 60 "$mock" run -- "$@" -n 50 -c -p "$port" 127.0.0.1 >"$work/client.out" 2>&1 || fail "the client of $*"
+    start_server "$@"
+    timeout 60 "$mock" run -- "$@" -p "$port" 127.0.0.1 >"$work/client.out" 2>&1 || fail "the client of $*"
     wait "$server" || fail "the server of $*"
     server=
+    # ib_send_bw leaves a completion queue at its close.
+    if grep -Eh 'invalid data|hcomm-mock:' "$work/server.out" "$work/client.out" | grep -v ibv_close_device; then
+        fail "$*"
+    fi
+}
+
+pingpong() {
+    exchange "$@" -n 50 -c
     expect client '^50 iters in'
     expect server '^50 iters in'
-    if grep -Eq 'invalid data|hcomm-mock:' "$work/server.out" "$work/client.out"; then fail "$*"; fi
 }
 
 "$mock" run -- ibv_devinfo -v >"$work/devinfo.out"
@@ -66,6 +73,12 @@ pingpong ibv_rc_pingpong -g 0 -e -N
 pingpong ibv_ud_pingpong -g 3 -s 1024
 pingpong ibv_ud_pingpong -g 5 -e -s 4096
 
+# These also link librdmacm and two providers.
+for tool in ib_write_bw ib_read_bw ib_send_bw ib_atomic_bw ib_write_lat; do
+    exchange "$tool" -F -x 3 -n 200
+    expect client '^ *[0-9]+ +200 '
+done
+
 # A program linked with the real library finds each of the mock's symbols under the version that it expects.
 symbols() { nm -D --defined-only --with-symbol-versions "$1" | awk '$3 ~ /ibv_.*@@/ { print $3 }' | sort; }
 symbols "$(ldd "$(command -v ibv_devinfo)" | awk '/libibverbs/ { print $3 }')" >"$work/real"
@@ -73,3 +86,5 @@ symbols "$HCOMM_BUILD_DIR/lib/hcomm_mock/libibverbs.so.1" >"$work/mock"
 grep -q ibv_create_qp "$work/mock" || fail "the mock's symbols could not be listed"
 strangers=$(comm -13 "$work/real" "$work/mock" | grep -v PRIVATE || true)
 [[ -z $strangers ]] || fail "the real library has no $strangers"
+missing=$(comm -23 "$work/real" "$work/mock")
+[[ -z $missing ]] || fail "the mock lacks $missing"

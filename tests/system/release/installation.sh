@@ -22,20 +22,21 @@ printed "$prefix/lib/hcomm_plugin/"
 exits 0 "$prefix/bin/hcomm-mock" run -- "$prefix/bin/hcomm-perf" --protocol 1 --test write_bw --size 64 --duration-ms 10
 exits 0 "$prefix/bin/hcomm-monitor" demo
 
-# The template, and the socket plugin on the installed kit.
 cp -r "$prefix/share/hcomm-nic/template" mine
-cp -r "$HCOMM_SOURCE_DIR/reference_plugins/socket" mine/socket
-cat >>mine/CMakeLists.txt <<'CMAKE'
-file(GLOB sources socket/*.c socket/diag/*.c)
-add_library(on_the_kit MODULE ${sources})
-target_include_directories(on_the_kit PRIVATE socket/diag)
-target_compile_definitions(on_the_kit PRIVATE HCOMM_NIC_VERSION_STRING="1")
-target_link_libraries(on_the_kit PRIVATE HcommNic::kit HcommNic::kit_diag -Wl,--no-undefined)
-CMAKE
 exits 0 cmake -S mine -B mine/build "-DCMAKE_PREFIX_PATH=$prefix"
 exits 0 cmake --build mine/build
 exits 0 ctest --test-dir mine/build --no-tests=error --output-on-failure
-exits 0 "$prefix/bin/hcomm-info" mine/build/libon_the_kit.so
+
+# A copy of each reference plugin builds on the installed kit.
+for plugin in socket roce ub hccn; do
+    cp -r "$HCOMM_SOURCE_DIR/reference_plugins/$plugin" "$plugin"
+    exits 0 cmake -S "$plugin" -B "$plugin/build" "-DCMAKE_PREFIX_PATH=$prefix"
+    exits 0 cmake --build "$plugin/build"
+    exits 0 "$prefix/bin/hcomm-mock" run -- "$prefix/bin/hcomm-info" "$plugin/build/libhcomm_nic_$plugin.so"
+done
+HCOMM_NIC_PLUGIN_SO=$PWD/roce/build/libhcomm_nic_roce.so:$PWD/ub/build/libhcomm_nic_ub.so \
+    exits 0 "$prefix/bin/hcomm-mock" run -- "$prefix/bin/hcomm-perf" --protocol 5 --test write_bw --size 64 --duration-ms 10
+exits 0 gcc -fsyntax-only -x c "$prefix/include/hcomm-nic/mock_urma/urma_api.h"
 
 # The manual's application, through pkg-config.
 read -ra flags < <(PKG_CONFIG_PATH=tarball/lib/pkgconfig pkg-config --cflags --libs hcomm-nic)

@@ -1,0 +1,40 @@
+# Builds a plugin on the kit, in this tree or in a copy of a reference plugin's folder.
+
+# HCOMM_PLUGIN_DIR is set only within hcomm-nic's own tree.
+function(hcomm_set_plugin_options target)
+    if(HCOMM_PLUGIN_DIR)
+        hcomm_strict(${target})
+        return()
+    endif()
+    set_target_properties(${target} PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden
+                          POSITION_INDEPENDENT_CODE ON)
+    target_compile_definitions(${target} PRIVATE HCOMM_NIC_VERSION_STRING="${PROJECT_VERSION}")
+endfunction()
+
+# hcomm_add_library(TARGET SOURCES ... [LIBS ...]): a static library whose folder is its include path.
+function(hcomm_add_library target)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
+    add_library(${target} STATIC ${ARG_SOURCES})
+    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
+    target_link_libraries(${target} PUBLIC HcommNic::sdk ${ARG_LIBS})
+    hcomm_set_plugin_options(${target})
+endfunction()
+
+# hcomm_add_plugin(NAME SOURCES ... [LIBS ...]): target hcomm_nic_NAME, exporting only the entry points.
+function(hcomm_add_plugin name)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
+    set(target hcomm_nic_${name})
+    set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin_exports.map")
+    add_library(${target} MODULE ${ARG_SOURCES})
+    target_link_libraries(${target} PRIVATE HcommNic::sdk ${ARG_LIBS})
+    target_link_options(${target} PRIVATE "-Wl,--version-script=${exports}")
+    if(NOT HCOMM_SANITIZE AND NOT CMAKE_C_FLAGS MATCHES "-fsanitize")
+        target_link_options(${target} PRIVATE -Wl,--no-undefined)
+    endif()
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS "${exports}")
+    hcomm_set_plugin_options(${target})
+    if(HCOMM_PLUGIN_DIR)
+        set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_PLUGIN_DIR}")
+    endif()
+    install(TARGETS ${target} LIBRARY DESTINATION lib/hcomm_plugin COMPONENT runtime)
+endfunction()
