@@ -12,6 +12,11 @@ _hcomm_nic() {
         choices=$("$1" --help 2>/dev/null | sed -n 's/^  \([a-z][a-z-]*\) .*/\1/p')
     elif ((COMP_CWORD == 1)) && [[ ${1##*/} == hcomm-mock ]]; then
         choices=run
+    elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --test ]]; then
+        choices=$("$1" --help 2>/dev/null | grep -oE '\b[a-z]+_(lat|bw)\b' | sort -u)
+    elif [[ ${#program[@]} == 2 && ${COMP_WORDS[COMP_CWORD - 1]} != -* ]]; then
+        # A command's own words are the alternatives in its usage line.
+        choices=$("${program[@]}" --help 2>/dev/null | head -n 1 | grep -oE '[a-z]+(\|[a-z]+)+' | tr '|' ' ')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

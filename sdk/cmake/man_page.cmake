@@ -1,6 +1,16 @@
 # Writes a program's manual page from its own --help, so that the two cannot differ.
 # cmake -DPROGRAM=PATH -DVERSION=TEXT -DOUTPUT=FILE -P man_page.cmake
 
+set(summary_hcomm-conform "check that a NIC plugin keeps its contract")
+set(summary_hcomm-info "list NIC plugins, their devices and their options")
+set(summary_hcomm-mock "run a program on mock RoCE, UB and NPU hardware")
+set(summary_hcomm-monitor "find the slow or lossy link in a cluster")
+set(summary_hcomm-perf "measure the latency and bandwidth of a NIC plugin")
+set(summary_hcomm-sim "simulate NICs and a network in virtual time")
+set(summary_probe_controller "probe a cluster and name its bad links")
+set(summary_probe_topo "discover a cluster's devices, switches and paths")
+set(summary_rpc_host "probe this host's network devices for the cluster monitor")
+
 function(append_help heading)
     execute_process(COMMAND "${PROGRAM}" ${ARGN} --help OUTPUT_VARIABLE help RESULT_VARIABLE status TIMEOUT 60)
     if(NOT status EQUAL 0 OR help STREQUAL "")
@@ -14,8 +24,11 @@ function(append_help heading)
 endfunction()
 
 get_filename_component(name "${PROGRAM}" NAME)
+if(NOT DEFINED summary_${name})
+    message(FATAL_ERROR "Give ${name} a summary in ${CMAKE_CURRENT_LIST_FILE}")
+endif()
 string(TOUPPER "${name}" title)
-set(page ".TH ${title} 1 \"\" \"hcomm-nic ${VERSION}\" \"User Commands\"\n.SH NAME\n${name} \\- a program of hcomm-nic\n")
+set(page ".TH ${title} 1 \"\" \"hcomm-nic ${VERSION}\" \"User Commands\"\n.SH NAME\n${name} \\- ${summary_${name}}\n")
 append_help(DESCRIPTION)
 if(name STREQUAL "hcomm-monitor")
     string(REGEX MATCHALL "\n  [a-z][a-z-]+ " commands "${last_help}")

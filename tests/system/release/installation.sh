@@ -8,6 +8,7 @@ cd "$scratch"
 exits 0 cpack --config "$build/CPackConfig.cmake" -G 'DEB;TGZ' -B packages
 for package in hcomm-nic hcomm-nic-sdk hcomm-nic-monitor; do
     dpkg-deb -x packages/"$package"_*.deb root
+    grep -q libffi "root/usr/share/doc/$package/copyright" || fail "$package has no notices"
 done
 mkdir tarball
 tar -xzf packages/*.tar.gz -C tarball --strip-components 1
@@ -40,9 +41,15 @@ exits 0 gcc -fsyntax-only -x c "$prefix/include/hcomm-nic/mock_urma/urma_api.h"
 
 # The manual's application, through pkg-config.
 read -ra flags < <(PKG_CONFIG_PATH=tarball/lib/pkgconfig pkg-config --cflags --libs hcomm-nic)
-exits 0 gcc -std=c11 -Wall -Wextra -Werror "$HCOMM_SOURCE_DIR/docs/example.c" "${flags[@]}" -o example
+exits 0 gcc -std=c11 -Wall -Wextra -Werror "$prefix/share/doc/hcomm-nic/docs/example.c" "${flags[@]}" -o example
 LD_LIBRARY_PATH=tarball/lib exits 0 ./example 1100
 printed "hello"
+
+for page in "$prefix"/share/doc/hcomm-nic/{,docs/}*.md; do
+    while read -r link; do
+        [[ -e ${page%/*}/$link ]] || fail "$page links to $link"
+    done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page")
+done
 
 for program in "$prefix"/bin/*; do
     exits 0 "$program" --version
@@ -52,6 +59,12 @@ for program in "$prefix"/bin/*; do
 done
 # shellcheck source=/dev/null
 source "$prefix/share/bash-completion/completions/hcomm-monitor"
-COMP_WORDS=(hcomm-monitor probe --chec) COMP_CWORD=2
-_hcomm_nic "$prefix/bin/hcomm-monitor"
-[[ ${COMPREPLY[0]} == --check ]] || fail "completion gave '${COMPREPLY[*]}'"
+completes() {
+    COMP_WORDS=("${@:2}") COMP_CWORD=$(($# - 2))
+    _hcomm_nic "$prefix/bin/$2"
+    [[ ${COMPREPLY[0]:-} == "$1" ]] || fail "completing '${*:2}' gave '${COMPREPLY[*]}'"
+}
+completes --check hcomm-monitor probe --chec
+completes status hcomm-monitor deploy stat
+completes lldp hcomm-monitor inspect --json --device 0 l
+completes write_lat hcomm-perf --test write_l
