@@ -25,11 +25,10 @@ if(TARGET monitor_rundir AND TARGET monitor_watch)
 endif()
 
 if(TARGET monitor_agent)
-    hcomm_add_program(rpc_host COMPONENT monitor SOURCES main/one_command.c LIBS monitor_program monitor_agent)
-    target_compile_definitions(rpc_host PRIVATE MONITOR_COMMAND=agent_command)
+    hcomm_add_program(rpc_host COMPONENT monitor SOURCES main/rpc_host.c LIBS monitor_program monitor_agent)
 endif()
 
-if(TARGET monitor_agent AND TARGET monitor_controller)
+if(TARGET monitor_agent AND TARGET monitor_controller AND TARGET hcomm_nic_sim)
     hcomm_add_library(monitor_demo SOURCES demo/demo.c LIBS monitor_controller)
 endif()
 

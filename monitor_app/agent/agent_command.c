@@ -28,7 +28,8 @@ static const char usage[] =
     "Usage: hcomm-monitor agent [OPTION...]    (or: rpc_host)\n"
     "\n"
     "Runs on each host, and probes its devices for a controller. The controller names the back end and the\n"
-    "devices; the configuration only gives this host's address, port and key file.\n";
+    "devices; the configuration only gives this host's address, port and key file.\n"
+    "`rpc_host inspect` is `hcomm-monitor inspect`.\n";
 
 struct agent_options {
     const char *file;

@@ -109,6 +109,8 @@ json_t *config_decode(const char *name, const char *bytes, size_t size, struct m
     char *converted = NULL;
     if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
         bytes = converted = from_utf16((const uint8_t *)bytes, &size, bytes[0] == '\xfe');
+    else if (size >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0')) /* the same, with no mark */
+        bytes = converted = from_utf16((const uint8_t *)bytes, &size, bytes[0] == '\0');
     while (size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0) {
         bytes += 3;
         size -= 3;

@@ -87,11 +87,6 @@ static inline bool cluster_has(const struct cluster *cluster, HcommNicDiagFeatur
     return (cluster->limits.features & (uint32_t)feature) != 0;
 }
 
-static inline struct cluster_host *cluster_host_of(const struct cluster *cluster, uint32_t device)
-{
-    return &cluster->hosts[cluster->topo->devices[device].host];
-}
-
 /* A task for `device`'s agent, towards `peer`. */
 struct rpc_task cluster_task(const struct cluster *cluster, uint32_t device, uint32_t peer, uint16_t sport);
 

@@ -45,7 +45,7 @@ static bool read_settings(struct probe *probe, struct mon_error *err)
     if (options->detector != NULL && !detector_parse(options->detector, &probe->analysis.detector))
         return mon_fail(err, "--detector: expected robust or rfc, found \"%s\"", options->detector);
     if (options->print_plan)
-        return true;
+        return watch_check_config(probe->config, err);
     probe->out = options->follow != NULL ? fopen("/dev/null", "we") : stdout;
     if (probe->out == NULL)
         return mon_fail(err, "cannot open /dev/null: %s", strerror(errno));

@@ -1,4 +1,4 @@
-/* rpc_host, probe_topo and probe_controller: upstream's programs, each one subcommand under its old name. */
+/* probe_topo and probe_controller: upstream's programs, each one subcommand under its old name. */
 #include "commands.h"
 #include "program.h"
 

@@ -116,10 +116,8 @@ json_t *run_read_manifest(const char *dir, struct mon_error *err)
                            ? json_object()
                            : document_load(path, MAX_MANIFEST_BYTES, "repair the file or remove it", err);
     const json_t *version = json_object_get(manifest, "format_version");
-    if (version != NULL && document_whole_number(version) != RUNDIR_FORMAT_VERSION) {
-        mon_error_set(err,
-                      "%s: format_version is %u, and this release reads %d; use the release that wrote it",
-                      path, document_whole_number(version), RUNDIR_FORMAT_VERSION);
+    if (version != NULL && !document_check_version(version, "format_version", RUNDIR_FORMAT_VERSION, err)) {
+        mon_error_prefix(err, "%s", path);
         json_decref(manifest);
         manifest = NULL;
     }

@@ -225,8 +225,17 @@ static bool read_sample(struct run_table *run, struct sample *sample, struct mon
            table_double(table, SAMPLE_MEAN, &summary->mean_us, err);
 }
 
-static bool read_time(const struct table *table, double *time_s, struct mon_error *err)
+static bool read_time(struct run_table *run, double *time_s, struct mon_error *err)
 {
+    const struct table *table = &run->table;
+    const char *text = table->cells[SAMPLE_TIME];
+    /* Whole seconds take ten digits and a point. */
+    if (strpbrk(text, "eE") != NULL && strcspn(text, "eE") < 11 && !run->told_of_rounding) {
+        run->told_of_rounding = true;
+        mon_log_warning("%s: the time \"%.20s\" has been rounded, as by a spreadsheet; times and maintenance "
+                        "windows will be off",
+                        run->path, text);
+    }
     return (table_double(table, SAMPLE_TIME, time_s, err) && *time_s >= 0 && *time_s < 1e11) ||
            table_refuse(table, SAMPLE_TIME, "Unix seconds, such as 1767322800.5", err);
 }
@@ -243,7 +252,7 @@ enum read_status run_next_turn(struct run_table *table, struct turn_input *turn,
                           (unsigned long long)table->table.lines.number, RUN_MAX_TASKS);
             return failed(table, err);
         }
-        if ((turn->sample_count == 0 && !read_time(&table->table, &turn->time_s, err)) ||
+        if ((turn->sample_count == 0 && !read_time(table, &turn->time_s, err)) ||
             !read_sample(table, &sample, err))
             return failed(table, err);
         LOOKUP_GROW(table->samples, table->sample_capacity, turn->sample_count + 1);

@@ -21,8 +21,9 @@ struct run_table {
     struct table table;
     const struct topology *topo;
     char *path;
-    bool holding;           /* the current row has been read, and not yet taken */
-    uint64_t turn;          /* of that row */
+    bool holding; /* the current row has been read, and not yet taken */
+    bool told_of_rounding;
+    uint64_t turn;          /* of the current row */
     uint64_t unknown_rows;  /* left out, because they name a device that the topology lacks */
     struct index_map tasks; /* the flows so far */
     struct sample *samples;

@@ -221,5 +221,9 @@ bool table_double(const struct table *table, size_t cell, double *value, struct 
         if (strcasecmp(text, unknown[i]) == 0)
             return true;
     }
-    return table_refuse(table, cell, "a plain number with a decimal point, or nan", err);
+    return table_refuse(table, cell,
+                        strchr(text, ',') != NULL
+                            ? "a number with no comma: save it with a decimal point and no grouping"
+                            : "a plain number with a decimal point, or nan",
+                        err);
 }

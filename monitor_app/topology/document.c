@@ -8,7 +8,8 @@
 
 json_t *document_parse(const char *text, size_t size, const char *remedy, struct mon_error *err)
 {
-    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0)) {
+    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0 ||
+                      (text[0] == '\0') != (text[1] == '\0'))) {
         mon_error_set(err, "the file is UTF-16; save it as UTF-8");
         return NULL;
     }
@@ -55,4 +56,16 @@ uint32_t document_whole_number(const json_t *value)
     if (mon_parse_u64(document_text(value), INT32_MAX, &parsed))
         return (uint32_t)parsed;
     return number > 0 && number <= INT32_MAX && number == (int32_t)number ? (uint32_t)number : 0;
+}
+
+bool document_check_version(const json_t *value, const char *key, uint32_t version, struct mon_error *err)
+{
+    if (document_whole_number(value) == version)
+        return true;
+    char *found =
+        value != NULL ? mon_allocated(json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII)) : NULL;
+    mon_error_set(err, "%s is %.40s, and this release reads %u; use the release that wrote it", key,
+                  found != NULL ? found : "missing", version);
+    free(found);
+    return false;
 }

@@ -17,4 +17,7 @@ const char *document_text_at(const json_t *object, const char *key);
 /* 1, 1.0 or "1", up to INT32_MAX. Anything else is 0. */
 uint32_t document_whole_number(const json_t *value);
 
+/* Fails, showing what was found, unless @value is the version that this release reads. */
+bool document_check_version(const json_t *value, const char *key, uint32_t version, struct mon_error *err);
+
 #endif

@@ -27,12 +27,9 @@ static void add_unnamed_host(struct topology *topo)
 
 static bool read_inventory(struct topology *topo, const json_t *inventory, struct mon_error *err)
 {
-    uint32_t version = document_whole_number(json_object_get(inventory, "version"));
-    if (version != TOPO_INVENTORY_VERSION)
-        return mon_fail(err,
-                        TOPO_INVENTORY_KEY
-                        ".version is %u, and this release reads %d; use the release that wrote it",
-                        version, TOPO_INVENTORY_VERSION);
+    if (!document_check_version(json_object_get(inventory, "version"), TOPO_INVENTORY_KEY ".version",
+                                TOPO_INVENTORY_VERSION, err))
+        return false;
     topo->hosts_known = !json_is_false(json_object_get(inventory, "hosts_known"));
     const json_t *devices = json_object_get(inventory, "devices");
     const char *last_host = NULL;

@@ -71,6 +71,11 @@ static bool read_settings(struct watch *watch, const struct config *config, stru
                             MON_COUNT(metrics_keys), &watch->metrics, err);
 }
 
+bool watch_check_config(const struct config *config, struct mon_error *err)
+{
+    return read_settings(&(struct watch){0}, config, err);
+}
+
 struct watch *watch_create(const struct config *config, const struct watch_options *options,
                            struct mon_error *err)
 {

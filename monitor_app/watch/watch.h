@@ -23,6 +23,9 @@ struct watch;
 struct watch *watch_create(const struct config *config, const struct watch_options *options,
                            struct mon_error *err);
 
+/* Only reads those settings. */
+bool watch_check_config(const struct config *config, struct mon_error *err);
+
 /* How many turns to run: the check's, else probe.pingpong.turns. 0 is unlimited. */
 uint64_t watch_turn_limit(const struct watch *watch);
 

@@ -205,9 +205,11 @@ static void utf16_is_read(void **state)
     (void)state;
     for (size_t i = 0; i + 1 < sizeof(text); i++)
         wide[2 + 2 * i] = text[i];
-    assert_true(config_parse("wide.json", wide, sizeof(wide), &config, &err));
-    assert_scope(config, "192.0.2.1:3");
-    config_free(config);
+    for (size_t mark = 0; mark <= 2; mark += 2) {
+        assert_true(config_parse("wide.json", wide + mark, sizeof(wide) - mark, &config, &err));
+        assert_scope(config, "192.0.2.1:3");
+        config_free(config);
+    }
 }
 
 static void a_misspelt_key_gets_a_suggestion(void **state)

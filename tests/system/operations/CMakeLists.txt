@@ -6,6 +6,7 @@ set_target_properties(qemu_gaps PROPERTIES C_VISIBILITY_PRESET default LIBRARY_O
 if(NOT (TARGET monitor_demo AND TARGET hcomm_nic_sim))
     return()
 endif()
+hcomm_add_check(monitor_stored_output COMMAND "${here}/stored_output.sh")
 hcomm_add_check(monitor_limits_under_a_cap COMMAND "${here}/limits.sh" LABELS plain)
 foreach(command IN ITEMS inspect make-key migrate-config)
     hcomm_add_check(monitor_faults_${command} COMMAND "${here}/faults.sh" ${command} LABELS plain TIMEOUT 300)

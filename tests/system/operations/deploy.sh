@@ -98,6 +98,7 @@ cat "$build/rpc_host" - <<<'another build' >built/agent
 changed '.deploy.from_path = "~/built"'
 RPC_HOST_BIN=./agent expect 0 deploy -f changed.json "${logging[@]}"
 cmp built/agent "$state/current/bin/rpc_host"
+(cd "$state/current" && LD_LIBRARY_PATH=lib bin/rpc_host inspect --backend socket --device lo ip) | grep -q 127.0.0.1
 truncate -s 16M "$state/agent.log"
 
 echo "from the agents to a verdict and a picture"

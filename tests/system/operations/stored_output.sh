@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# A released discovery, and a rotated run on it, open whole. They were made on the simulator, with one lossy link.
+# shellcheck source=../../check.bash
+source "$HCOMM_SOURCE_DIR/tests/check.bash"
+cd "$scratch"
+monitor=$build/hcomm-monitor
+tar -xzf "$HCOMM_SOURCE_DIR/tests/formats/output-v1.tar.gz"
+run=$(echo output/2*)
+no_warning() { ! grep -i warning "$scratch/err" || fail "a stored file was not read cleanly"; }
+
+exits 0 "$monitor" probe -f cluster.json --print-pingpong-plan
+no_warning
+printed "total_mesh_count=2, total_task_count=12"
+printed "[L2] task_count=18"
+
+exits 0 "$monitor" replay "$run" --out replayed
+no_warning
+cmp "$run/alerts.jsonl" replayed/alerts.jsonl || fail "the replay's alerts differ"
+for table in link_lat.txt l2_status/l2_path_passrate.txt; do
+    diff <(for part in "$run"/rotated/*; do zcat "$part/$table.gz" | tail -n +2; done) <(tail -n +2 "replayed/$table") ||
+        fail "the replay's $table differs"
+done
+if "$monitor" --help | grep -q '^  report'; then
+    exits 0 "$monitor" report "$run" --out report
+    no_warning
+    grep -q 'Ethernet2' report/*.html || fail "the report lacks the incident"
+fi
+
+# What a spreadsheet does to a table is named, and so is a version of any kind.
+resaved() {
+    rm -rf saved out.d
+    cp -r replayed saved
+    zcat "$run"/rotated/*/samples.tsv.gz | awk -F'\t' -v OFS='\t' "NR == 1 { print } \$1 != \"turn\" { $2; print }" \
+        >saved/samples.tsv
+    exits "$1" "$monitor" replay saved --out out.d
+    complained "$3"
+}
+resaved 0 "\$2 = \"1.80E+09\"" 'the time "1.80E+09" has been rounded'
+resaved 2 "sub(/\\./, \",\", \$8)" "a number with no comma"
+jq '.format_version = "x"' "$run/run.json" >saved/run.json
+exits 2 "$monitor" replay saved --out other
+complained 'format_version is "x"'
+
+jq '.probe.check.turns = 100001' cluster.json >over.json
+exits 2 "$monitor" probe -f over.json --print-pingpong-plan
+complained 100000
