@@ -267,29 +267,6 @@ static void pin(uint64_t cpu)
         perf_fail(PERF_CANNOT_RUN, "cannot run on CPU %" PRIu64 ": %s; check --cpus", cpu, strerror(errno));
 }
 
-static void swap_settings(struct perf_session *session)
-{
-    struct perf_settings *settings = &session->settings;
-    uint64_t numbers[sizeof *settings / sizeof(uint64_t)];
-
-    memcpy(numbers, settings, sizeof numbers);
-    for (size_t i = 0; i < KIT_COUNT(numbers); i++) {
-        if (session->is_initiator)
-            perf_send_number(session->control_fd, numbers[i]);
-        else
-            numbers[i] = perf_receive_number(session->control_fd);
-    }
-    memcpy(settings, numbers, sizeof numbers);
-    if (settings->protocol > INT32_MAX || settings->test >= PERF_TEST_COUNT ||
-        settings->bytes - 1 >= PERF_MAX_BYTES || settings->channels - 1 >= PERF_MAX_CHANNELS ||
-        settings->regions - 1 >= PERF_MAX_REGIONS)
-        perf_fail(
-            PERF_CANNOT_RUN,
-            "the other side asks for an unknown test or protocol, or for more than the limits of %" PRIu64
-            " bytes, %d channels and %d regions",
-            PERF_MAX_BYTES, PERF_MAX_CHANNELS, PERF_MAX_REGIONS);
-}
-
 /* Before any plugin is loaded, so that each side is a clean process. */
 static int start_target(void)
 {
@@ -343,8 +320,6 @@ int main(int argc, char **argv)
     pin(given.cpus[!session.is_initiator]);
     if (session.is_initiator)
         session.settings.protocol = protocol_of(given.protocol_name);
-    swap_settings(&session);
-
     perf_session_open(&session);
     if (session.is_initiator)
         result = perf_lead(&session);

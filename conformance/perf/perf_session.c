@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "kit_clock.h"
+#include "kit_list.h"
 #include "perf.h"
 
 enum {
@@ -32,6 +33,29 @@ static void *must_have(void *memory)
 static uint64_t whole_pages(uint64_t bytes)
 {
     return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+}
+
+static void swap_settings(struct perf_session *session)
+{
+    struct perf_settings *settings = &session->settings;
+    uint64_t numbers[sizeof *settings / sizeof(uint64_t)];
+
+    memcpy(numbers, settings, sizeof numbers);
+    for (size_t i = 0; i < KIT_COUNT(numbers); i++) {
+        if (session->is_initiator)
+            perf_send_number(session->control_fd, numbers[i]);
+        else
+            numbers[i] = perf_receive_number(session->control_fd);
+    }
+    memcpy(settings, numbers, sizeof numbers);
+    if (settings->protocol > INT32_MAX || settings->test >= PERF_TEST_COUNT ||
+        settings->bytes - 1 >= PERF_MAX_BYTES || settings->channels - 1 >= PERF_MAX_CHANNELS ||
+        settings->regions - 1 >= PERF_MAX_REGIONS)
+        perf_fail(
+            PERF_CANNOT_RUN,
+            "the other side asks for an unknown test or protocol, or for more than the limits of %" PRIu64
+            " bytes, %d channels and %d regions",
+            PERF_MAX_BYTES, PERF_MAX_CHANNELS, PERF_MAX_REGIONS);
 }
 
 static EndpointDesc describe(const struct perf_session *session, const CommAddr *address)
@@ -81,6 +105,7 @@ static void check_descriptor_size(uint64_t bytes)
 
 static void swap_memory(struct perf_session *session, HcommMemHandle handle)
 {
+    static _Alignas(max_align_t) uint8_t theirs[MAX_DESCRIPTOR_BYTES];
     void *mine = NULL;
     uint32_t bytes = 0;
     CommMem remote = {0};
@@ -91,10 +116,8 @@ static void swap_memory(struct perf_session *session, HcommMemHandle handle)
     perf_send(session->control_fd, mine, bytes);
     const uint64_t their_bytes = perf_receive_number(session->control_fd);
     check_descriptor_size(their_bytes);
-    uint8_t *theirs = must_have(malloc(their_bytes + 1));
     perf_receive(session->control_fd, theirs, their_bytes);
     must(HcommMemImport(session->endpoint, theirs, (uint32_t)their_bytes, &remote), "HcommMemImport");
-    free(theirs);
     session->remote_out = remote.addr;
     session->remote_in = session->remote_out + (session->in - session->out);
 }
@@ -113,8 +136,13 @@ static uint16_t agree_port(const struct perf_session *session)
 {
     uint32_t port = 0;
 
-    if (session->is_initiator)
-        return (uint16_t)perf_receive_number(session->control_fd);
+    if (session->is_initiator) {
+        const uint64_t theirs = perf_receive_number(session->control_fd);
+        if (theirs == 0 || theirs > UINT16_MAX)
+            perf_fail(PERF_CANNOT_RUN, "the other side's plugin listens on %" PRIu64 ", which is no port",
+                      theirs);
+        return (uint16_t)theirs;
+    }
     const HcommResult result = HcommEndpointGetListenPort(session->endpoint, &port);
     if (result == HCCL_E_NOT_SUPPORT)
         port = perf_free_port(&session->address);
@@ -155,10 +183,11 @@ static void raise_descriptor_limit(void)
 
 void perf_session_open(struct perf_session *session)
 {
-    const EndpointDesc local = describe(session, &session->address);
     HcommChannelDesc desc;
     char name[NAME_BYTES];
 
+    swap_settings(session);
+    const EndpointDesc local = describe(session, &session->address);
     raise_descriptor_limit();
     /* The initiator goes first, so that a mistake common to both sides is reported once. */
     if (!session->is_initiator)

@@ -47,7 +47,7 @@ static bool refuse_contents(struct fw_reason *reason, const char *path, const ch
 }
 
 /* dlopen calls a foreign architecture "No such file", hangs on a pipe and crashes on a cut-off file. */
-static bool check_elf(int fd, const char *path, struct fw_reason *reason)
+bool fw_plugin_check_elf(int fd, const char *path, struct fw_reason *reason)
 {
     struct stat status;
     ElfW(Ehdr) header;
@@ -64,10 +64,12 @@ static bool check_elf(int fd, const char *path, struct fw_reason *reason)
             "this host is %s.",
             path, machine_name(header.e_machine), header.e_machine, header.e_ident[EI_CLASS],
             machine_name(__ehdr_start.e_machine));
+    const uint64_t file_bytes = (uint64_t)status.st_size;
     for (uint64_t i = 0; i < header.e_phnum; i++) {
         ElfW(Phdr) segment;
         if (!read_part(fd, &segment, sizeof segment, header.e_phoff + i * sizeof segment) ||
-            (segment.p_type == PT_LOAD && segment.p_offset + segment.p_filesz > (uint64_t)status.st_size))
+            (segment.p_type == PT_LOAD &&
+             (segment.p_offset > file_bytes || segment.p_filesz > file_bytes - segment.p_offset)))
             return refuse_contents(reason, path, "the file is truncated; copy it again");
     }
     return true;
@@ -79,7 +81,7 @@ static bool locate(const char *path, struct fw_plugin *plugin, struct fw_reason 
     const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 && (errno != ENOENT || strchr(path, '/') != NULL))
         return fw_refuse(reason, "dlopen %s failed: %s.", path, kit_strerror(errno));
-    const bool sound = fd < 0 || check_elf(fd, path, reason);
+    const bool sound = fd < 0 || fw_plugin_check_elf(fd, path, reason);
     if (fd >= 0)
         close(fd);
     if (!sound)

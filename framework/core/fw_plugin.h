@@ -16,6 +16,9 @@ struct fw_plugin {
     HcommNicPluginGetExtensionFunc get_extension; /* may be NULL */
 };
 
+/* What is looked at before dlopen. `path` is for the message. */
+bool fw_plugin_check_elf(int fd, const char *path, struct fw_reason *reason);
+
 /* Runs the file's code. A refused file is closed again. */
 bool fw_plugin_open(const char *path, struct fw_plugin *plugin, struct fw_reason *reason);
 void fw_plugin_close(struct fw_plugin *plugin);

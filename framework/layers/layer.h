@@ -75,6 +75,7 @@ void layer_log(HcommNicLogLevel level, const char *layer, const struct layer_cal
 /* layer_settings.c. The environment is read once, when it first names a layer and is right. */
 int32_t layer_settings_load(uint32_t *layers);
 uint32_t layer_enabled(void);
+bool layer_settings_parse(const char *list, uint32_t *layers); /* logs why not */
 
 /* Each layer's `start` reads its settings, and logs an error that it returns. */
 

@@ -39,19 +39,28 @@ static uint32_t bit_of(const char *name, size_t length)
     return 0;
 }
 
-static int32_t start(const char *list)
+bool layer_settings_parse(const char *list, uint32_t *layers)
 {
     static const char separators[] = ", \t";
-    uint32_t wanted = 0;
 
+    *layers = 0;
     while (*(list += strspn(list, separators)) != '\0') {
         const size_t length = strcspn(list, separators);
         const uint32_t bit = bit_of(list, length);
         if (bit == 0)
-            return HCCL_E_PARA;
-        wanted |= bit;
+            return false;
+        *layers |= bit;
         list += length;
     }
+    return true;
+}
+
+static int32_t start(const char *list)
+{
+    uint32_t wanted = 0;
+
+    if (!layer_settings_parse(list, &wanted))
+        return HCCL_E_PARA;
     for (size_t i = 0; i < KNOWN_COUNT; i++) {
         const int32_t result =
             (wanted & known[i].bit) != 0 && known[i].start != NULL ? known[i].start() : HCCL_SUCCESS;

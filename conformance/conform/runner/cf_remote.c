@@ -209,6 +209,22 @@ static int accept_peer(int listener, const struct hello *mine, const uint64_t *t
     return -ETIMEDOUT;
 }
 
+/* Whether the gates could have found this, and would then have let `test` run. */
+static bool facts_are_possible(const struct cf_facts *facts, const struct cf_case *test)
+{
+    for (uint32_t route = 0; route < CF_ROUTE_COUNT; route++) {
+        for (uint32_t type = 0; type < CF_TYPE_COUNT; type++) {
+            if (facts->reduces[route][type] >= CF_BIT(CF_OP_COUNT))
+                return false;
+        }
+    }
+    return facts->stage >= test->needs && facts->stage <= CF_STAGE_DATA &&
+           facts->protocol_count <= CF_COUNT(facts->protocols) &&
+           memchr(facts->name, 0, sizeof(facts->name)) && memchr(facts->device, 0, sizeof(facts->device)) &&
+           (facts->present | facts->absent) < CF_BIT(CF_ROUTE_COUNT) &&
+           facts->broken < CF_BIT(ABI_SLOT_COUNT) && facts->progress <= CF_PROGRESS_WAIT;
+}
+
 /* The file, the address and the wrapper are always this host's own. */
 static bool take_plan(struct cf_plan *plan, const struct cf_options *options)
 {
@@ -221,8 +237,9 @@ static bool take_plan(struct cf_plan *plan, const struct cf_options *options)
         return cf_complain("the peer tests protocol %d, which is not served here", plan->protocol);
     if (plan->case_index >= cf_case_count || (cf_cases[plan->case_index].flags & CF_SOLO) ||
         plan->side != 1 || plan->variant > cf_cases[plan->case_index].fallbacks ||
-        plan->timeout_s > CF_MAX_TIMEOUT_S || plan->lonely_timeout_s > CF_MAX_TIMEOUT_S ||
-        !cf_settings_are_valid(&plan->settings))
+        plan->timeout_s - 1 >= CF_MAX_TIMEOUT_S || plan->lonely_timeout_s - 1 >= CF_MAX_TIMEOUT_S ||
+        !cf_settings_are_valid(&plan->settings) ||
+        !facts_are_possible(&plan->facts, &cf_cases[plan->case_index]))
         return cf_complain("the peer sent a plan that makes no sense");
     memcpy(plan->path, own->path, sizeof(plan->path));
     plan->addr = own->addr;

@@ -1,0 +1,3 @@
+if(TARGET hcomm_nic_static)
+    hcomm_add_fuzzer(elf_check SOURCES fuzz_elf_check.c LIBS hcomm_nic_static)
+endif()
