@@ -227,7 +227,7 @@ finish_install() {
     pid=$!
     echo "$pid" >"$state/agent.pid"
     tries=600
-    until grep -q 'listening on' "$state/agent.log"; do
+    until holds_port "$pid"; do
         sleep 0.1
         kill -0 "$pid" 2>/dev/null || fail "the agent ended at once: $(tail -n 3 "$state/agent.log")"
         [ $((tries -= 1)) -gt 0 ] || fail "the agent is not listening after a minute; see $state/agent.log"

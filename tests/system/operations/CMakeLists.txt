@@ -11,7 +11,7 @@ hcomm_add_check(monitor_limits_under_a_cap COMMAND "${here}/limits.sh" LABELS pl
 foreach(command IN ITEMS inspect make-key migrate-config)
     hcomm_add_check(monitor_faults_${command} COMMAND "${here}/faults.sh" ${command} LABELS plain TIMEOUT 300)
 endforeach()
-foreach(command IN ITEMS agent deploy probe topo)
+foreach(command IN ITEMS agent deploy deploy-start probe topo)
     hcomm_add_check(monitor_faults_${command} COMMAND "${here}/faults.sh" ${command} --depth 2
                     LABELS full plain TIMEOUT 900)
 endforeach()

@@ -58,6 +58,7 @@ for misuse in '--timeout 0' '--host absent' restart; do
 done
 
 echo "bad hosts do not stop the rest"
+echo 'export HCOMM_NIC_LOG_LEVEL=warning' >h4/ops/.bashrc
 changed '.hosts += [{id: "closed", ip: "198.18.0.1x; touch pwned"}, {id: "refused", ip: "198.18.0.254"}]
     | .probe.scope += {closed: [0], refused: [0]} | .deploy.control_topo += {closed: null, refused: null}'
 expect 1 deploy -f changed.json
@@ -66,6 +67,7 @@ shows 'refused .* FAILED .*Connection refused'
 shows 'h2 .* started .*as root through su'
 shows 'h3 .* started .*su refused the password'
 (($(grep -c ' started ' out) == 5)) || fail "five hosts should have started"
+not grep -r 'listening on' h4/ops/"$folder"/hcomm-agent/*/agent.log
 [[ $(on 2 ps -o uid= -C rpc_host) -eq 0 && $(on 3 ps -o uid= -C rpc_host) -eq 1500 ]] || fail "wrong users"
 key=.config/hcomm-monitor/control.key
 for copy in "$key" h?/*/"$folder"/hcomm-agent/*/current/control.key; do

@@ -80,7 +80,17 @@ topology_is_whole() {
     done
 }
 
-export -f no_drafts start_agent configure agent_life topology_is_whole
+# An agent that is said to have started is running, and whatever a start leaves can be stopped.
+deployment() {
+    local status=0
+    "$monitor" deploy start || status=$?
+    unset LD_PRELOAD
+    ((status != 0)) || "$monitor" deploy status >/dev/null || status=3
+    "$monitor" deploy stop >/dev/null || status=3
+    return "$status"
+}
+
+export -f deployment no_drafts start_agent configure agent_life topology_is_whole
 echo '{"version": 1, "network": {"topology": {"hosts": 2, "devices_per_host": 3, "leaves": 2, "spines": 2}}}' >fabric.json
 [[ $1 == make-key ]] || "$monitor" agent --make-key >/dev/null
 
@@ -121,14 +131,22 @@ agent | agent-channels)
     mv cluster.json first.json
     walk --at-least 20 --status 2 --program rpc_host --before 'rm -rf output logs' --check no_drafts -- bash -c agent_life
     ;;
-deploy)
+deploy | deploy-start)
     # In place of ssh, the host's shell runs here.
     mkdir bin
     printf '%s\n' '#!/bin/bash' 'exec sh -c "${!#}"' >bin/ssh
     chmod +x bin/ssh
-    configure 1
     PATH=$scratch/bin:$PATH
-    walk --at-least 30 --same-output --says 'standard output' --program hcomm-monitor -- "$monitor" deploy check
+    if [[ $1 == deploy ]]; then
+        configure 1
+        walk --at-least 30 --same-output --says 'standard output' --program hcomm-monitor -- "$monitor" deploy check
+        exit
+    fi
+    start_agent 0 # finds a free port
+    kill $agent
+    wait $agent
+    configure "$port"
+    walk --at-least 30 --says 'standard output' --program hcomm-monitor --before 'rm -rf deployed' -- bash -c deployment
     ;;
 *) fail "no walk for $1" ;;
 esac
