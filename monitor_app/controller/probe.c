@@ -201,13 +201,12 @@ static json_t *settings_in_force(const struct probe *probe)
 
 static bool open_run(struct probe *probe, struct mon_error *err)
 {
-    const char *const copied[] = {probe->files.tree, probe->files.allpath, probe->files.l2, NULL};
     json_t *settings = settings_in_force(probe);
     struct rundir_options options = {.analysis = probe->analysis,
                                      .l1_only = probe->options->l1_only,
                                      .metrics = !probe->options->no_metrics,
                                      .settings = settings,
-                                     .copy = copied,
+                                     .copy = {probe->files.tree, probe->files.allpath, probe->files.l2},
                                      .echo = watch_echo(probe->watch)};
     if (rundir_make_dated(STORED_OUTPUT, probe->run_dir, sizeof(probe->run_dir), err))
         probe->run = rundir_create(probe->run_dir, probe->topo, &options, err);

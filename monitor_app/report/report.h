@@ -5,6 +5,7 @@
 #include "mon_base.h"
 
 /* Draws the topology files of `topology_dir` into topo_plot/topo.png there. */
-bool report_plot_topology(const char *topology_dir, const char *allpath_name, struct mon_error *err);
+bool report_plot_topology(const char *topology_dir, const char *allpath_name, const char *l2_name,
+                          struct mon_error *err);
 
 #endif

@@ -10,6 +10,7 @@
 #include "mon_options.h"
 #include "report.h"
 #include "report_output.h"
+#include "run_reader.h"
 #include "topo_files.h"
 
 #define OUTPUT_FOLDER "output"
@@ -23,12 +24,13 @@ static bool plot_topology(const struct topology *topo, const struct report_layou
     return ok;
 }
 
-bool report_plot_topology(const char *topology_dir, const char *allpath_name, struct mon_error *err)
+bool report_plot_topology(const char *topology_dir, const char *allpath_name, const char *l2_name,
+                          struct mon_error *err)
 {
     char *lldp_path = mon_format("%s/" TOPO_LLDP_FILE, topology_dir);
     char *tree_path = mon_format("%s/" TOPO_TREE_FILE, topology_dir);
     char *path_files[] = {mon_format("%s/%s", topology_dir, allpath_name),
-                          mon_format("%s/" TOPO_L2_FILE, topology_dir)};
+                          mon_format("%s/%s", topology_dir, l2_name)};
     bool legacy = mon_is_absent(lldp_path) && !mon_is_absent(tree_path);
     struct topology *topo = topo_read(legacy ? tree_path : lldp_path, path_files[0], err);
     struct path_set *paths = path_set_create();
@@ -88,14 +90,26 @@ static char *newest_run(struct mon_error *err)
     return ok ? newest : NULL;
 }
 
+/* What `topo` called a path file, as the run's settings have it. */
+static const char *path_file_name(const json_t *manifest, const char *key, const char *usual)
+{
+    const char *name = json_string_value(json_object_get(json_object_get(manifest, "settings"), key));
+    return name != NULL && *name != '\0' && strchr(name, '/') == NULL ? name : usual;
+}
+
 /* The user guide keeps the plain picture beside the topology files, in the folder above the runs. */
 static void plot_discovered_topology(const char *run_dir)
 {
     char *above = mon_format("%s/..", run_dir);
     char *file = mon_format("%s/" TOPO_LLDP_FILE, above);
     struct mon_error err;
-    if (!mon_is_absent(file) && !report_plot_topology(above, TOPO_ALLPATH_FILE, &err))
+    json_t *manifest = run_read_manifest(run_dir, &err);
+    if (manifest == NULL ||
+        (!mon_is_absent(file) &&
+         !report_plot_topology(above, path_file_name(manifest, "allpath_output", TOPO_ALLPATH_FILE),
+                               path_file_name(manifest, "l2_path_output", TOPO_L2_FILE), &err)))
         mon_log_warning("%s", err.text);
+    json_decref(manifest);
     free(file);
     free(above);
 }

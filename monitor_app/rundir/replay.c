@@ -145,12 +145,12 @@ static bool create_output(struct replay *replay, struct mon_error *err)
         return false;
     char *copies[] = {run_topology_path(replay->dir, TOPO_TREE_FILE),
                       run_topology_path(replay->dir, TOPO_ALLPATH_FILE),
-                      run_topology_path(replay->dir, TOPO_L2_FILE), NULL};
+                      run_topology_path(replay->dir, TOPO_L2_FILE)};
     json_t *settings = json_pack("{s:b}", "replay", 1);
     json_object_update_missing(settings, json_object_get(replay->manifest, "settings"));
     struct rundir_options options = replay->options;
     options.settings = settings;
-    options.copy = (const char *const *)copies;
+    options.copy = (struct rundir_copies){copies[0], copies[1], copies[2]};
     replay->run = rundir_create(replay->out, replay->topo, &options, err);
     json_decref(settings);
     for (size_t i = 0; i < MON_COUNT(copies); i++)

@@ -201,16 +201,15 @@ bool rundir_remove_files(const char *path, struct mon_error *err)
     return ok;
 }
 
-static bool copy_in(const struct rundir *run, const char *source, struct mon_error *err)
+static bool copy_in(const struct rundir *run, const char *source, const char *name, struct mon_error *err)
 {
     char *bytes;
     size_t size;
-    if (mon_is_absent(source))
+    if (source == NULL || mon_is_absent(source))
         return true;
     if (!mon_read_file(source, TOPO_MAX_FILE_BYTES, &bytes, &size, err))
         return false;
-    const char *slash = strrchr(source, '/');
-    char *path = mon_format("%s/%s", run->path, slash != NULL ? slash + 1 : source);
+    char *path = mon_format("%s/%s", run->path, name);
     bool ok = mon_write_file(path, bytes, size, 0644, err);
     free(path);
     free(bytes);
@@ -254,9 +253,10 @@ struct rundir *rundir_create(const char *path, const struct topology *topo,
     };
     for (enum run_file file = 0; file < RUN_FILES; file++)
         run->files[file].fd = -1;
-    bool ok = mon_make_directories(path, 0755, err) && write_description(run, 0, err);
-    for (const char *const *source = options->copy; ok && source != NULL && *source != NULL; source++)
-        ok = copy_in(run, *source, err);
+    bool ok = mon_make_directories(path, 0755, err) && write_description(run, 0, err) &&
+              copy_in(run, options->copy.tree, TOPO_TREE_FILE, err) &&
+              copy_in(run, options->copy.allpath, TOPO_ALLPATH_FILE, err) &&
+              copy_in(run, options->copy.l2, TOPO_L2_FILE, err);
     if (ok && open_files(run, O_TRUNC, err))
         return run;
     struct mon_error later;

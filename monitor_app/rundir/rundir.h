@@ -14,13 +14,19 @@ enum {
     RUNDIR_FORMAT_VERSION = 1
 };
 
+/* Topology files to copy in, under their default names whatever they are called. NULL or absent is skipped.
+ */
+struct rundir_copies {
+    const char *tree, *allpath, *l2;
+};
+
 struct rundir_options {
     struct analysis_settings analysis;
-    bool l1_only;            /* no l2_status/ */
-    bool metrics;            /* metrics/ */
-    const json_t *settings;  /* further settings in force, for run.json; no secrets; may be NULL */
-    const char *const *copy; /* topology files to copy in, NULL-terminated; absent ones are skipped */
-    FILE *echo;              /* gets the lines of bad_link.txt too; may be NULL */
+    bool l1_only;           /* no l2_status/ */
+    bool metrics;           /* metrics/ */
+    const json_t *settings; /* further settings in force, for run.json; no secrets; may be NULL */
+    struct rundir_copies copy;
+    FILE *echo; /* gets the lines of bad_link.txt too; may be NULL */
 };
 
 struct rundir;

@@ -67,6 +67,30 @@ static void the_defaults_name_a_spine_link_and_a_replay_agrees(void **state)
     assert_string_equal(bench_read("again/alerts.jsonl"), run_read("alerts.jsonl"));
 }
 
+static void path_files_of_any_name_are_copied_under_the_usual_ones(void **state)
+{
+    (void)state;
+    bench_start(
+        "", "'pingpong':{'turns':2},'topology':{'allpath_output':'every.json','l2_path_output':'run.json'}");
+    bench_expect(0, TOPO());
+    bench_expect(0, PROBE());
+    assert_json(json_at(bench_json(run_file("run.json")), "format_version"), "1");
+    assert_false(scratch_has(run_file("every.json")));
+    bench_expect(0, MONITOR("replay", run_directory(), "--out", "again"));
+    assert_string_equal(run_read("allpath.json"), bench_read("output/every.json"));
+    assert_string_equal(bench_read("again/allpath.json"), bench_read("output/every.json"));
+    assert_string_equal(bench_read("again/l2_fullmesh_path.json"), bench_read("output/run.json"));
+#ifdef MONITOR_HAS_REPORT
+    /* The picture beside the topology files is drawn from both. */
+    for (int i = 0; i < 2; i++) {
+        const char *name = i == 0 ? "run.json" : "every.json";
+        scratch_write(bench_keep(mon_format("output/%s", name)), "{");
+        bench_expect(0, MONITOR("report", run_directory()));
+        assert_holds(bench.err, bench_keep(mon_format("/../%s", name)));
+    }
+#endif
+}
+
 static void the_printed_plan_needs_no_agent_and_is_the_one_that_runs(void **state)
 {
     (void)state;
@@ -223,6 +247,7 @@ int runs_probing(void)
     const struct CMUnitTest tests[] = {
         BENCH_TEST(the_rfc_plan_and_detector_write_upstreams_files),
         BENCH_TEST(the_defaults_name_a_spine_link_and_a_replay_agrees),
+        BENCH_TEST(path_files_of_any_name_are_copied_under_the_usual_ones),
         BENCH_TEST(the_printed_plan_needs_no_agent_and_is_the_one_that_runs),
         BENCH_TEST(a_plan_over_the_budget_or_the_back_ends_limits_does_not_run),
         BENCH_TEST(l1_only_and_no_metrics_leave_their_files_out),

@@ -175,7 +175,7 @@ static void an_upstream_run_is_read(void **state)
                         "2\t3.500000\tdev0->dev0_2\tsport=49152;10.0.0.254->10.8.0.1->10.8.0.3->10.0.1.1\n");
     free(table);
     assert_int_equal(symlink(UPSTREAM_OUTPUT "/probe_topo_lldp.json", "probe_topo_lldp.json"), 0);
-    assert_true(report_plot_topology(".", "allpath.json", &err));
+    assert_true(report_plot_topology(".", "allpath.json", "l2_fullmesh_path.json", &err));
     assert_true(count_pixels("topo_plot/topo.png", FAULT_RED) <
                 count_pixels("report/topo_plot/topo.png", FAULT_RED));
 }
