@@ -42,10 +42,41 @@ static void mark(struct turn_view *view, const struct name_table *targets)
     }
 }
 
+static void add_known_names(const struct turn_view *view, struct name_table *names)
+{
+    const struct topology *topo = view->topo;
+    name_table_add(names, "");
+    for (uint32_t d = 0; d < topo->device_count; d++) {
+        name_table_add(names, topo->devices[d].ip);
+        name_table_add(names, topo->devices[d].tor);
+        name_table_add(names, topo->devices[d].switch_name);
+        name_table_add(names, topo->hosts[topo->devices[d].host].address);
+    }
+}
+
+/* At the start, so that a misspelt target can be corrected before its window opens. */
+static void warn_of_unknown_targets(const struct turn_view *view, double time_s)
+{
+    struct name_table names = {0};
+    add_known_names(view, &names);
+    for (uint32_t i = 0; i < view->settings.window_count; i++) {
+        const struct maintenance_window *window = &view->settings.windows[i];
+        if (time_s < window->end_s && !is_target(&names, window->target) &&
+            path_set_find_hop(view->paths, window->target) == UINT32_MAX)
+            mon_log_warning(
+                "probe.maintenance[%u].target: \"%s\" matches no host, device, ToR or traced hop so far, "
+                "so the window silences nothing; compare it with probe_topo_lldp.json and paths.tsv",
+                i, window->target);
+    }
+    name_table_free(&names);
+}
+
 void maintenance_apply(struct turn_view *view, double time_s, uint64_t *signature)
 {
     const struct analysis_settings *settings = &view->settings;
     uint64_t now = 0;
+    if (view->step == 1 && settings->window_count > 0)
+        warn_of_unknown_targets(view, time_s);
     for (uint32_t i = 0; i < settings->window_count; i++) {
         if (is_open(&settings->windows[i], time_s))
             now += lookup_mix(view->path_revision * ANALYSIS_MAX_WINDOWS + i);

@@ -137,6 +137,28 @@ static void a_maintenance_window_silences_its_target(void **state)
     stop(&bench);
 }
 
+static void a_target_that_matches_nothing_is_named_once(void **state)
+{
+    static const struct maintenance_window quiet[] = {
+        {0, 4e9, ""},          {0, 4e9, "10.0.0.4"},   {0, 4e9, "10.9.0.1"},
+        {0, 4e9, "192.0.2.1"}, {0, 4e9, "10.200.0.1"}, {0, 1, "long gone"},
+    };
+    (void)state;
+    for (size_t i = 0; i <= MON_COUNT(quiet); i++) {
+        assert_string_equal(logged(), "");
+        struct bench bench = start(
+            DOMAINS(5), i < MON_COUNT(quiet) ? &quiet[i] : &(struct maintenance_window){3e9, 4e9, "leaf 7"});
+        analysis_set_path(bench.analysis, bench.run->plan->tasks.items[0], PATH_REQUEST,
+                          (const char *[]){"10.200.0.1"}, 1);
+        for (int turn = 0; turn < 2; turn++) {
+            prepare(&bench, 0);
+            analyse(&bench);
+        }
+        stop(&bench);
+    }
+    assert_int_equal(count_of(logged(), "maintenance[0].target: \"leaf 7\" matches no"), 1);
+}
+
 int run_rfc_detector(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +167,7 @@ int run_rfc_detector(void)
         cmocka_unit_test(a_pass_rate_under_the_threshold_alarms_at_once),
         cmocka_unit_test(total_loss_blames_only_the_dead_link),
         cmocka_unit_test(a_maintenance_window_silences_its_target),
+        SCRATCH_TEST(a_target_that_matches_nothing_is_named_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
