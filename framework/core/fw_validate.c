@@ -1,8 +1,13 @@
 #include "fw_validate.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "kit_list.h"
+#include "kit_log.h"
 
 #define ALLOW_PRE_RFC "HCOMM_NIC_ALLOW_PRE_RFC_SIZES"
 
@@ -20,6 +25,17 @@ bool fw_refuse(struct fw_reason *reason, const char *format, ...)
     vsnprintf(reason->text, sizeof reason->text, format, arguments);
     va_end(arguments);
     return false;
+}
+
+bool fw_is_host_failure(const char *text)
+{
+    static const int errors[] = {ENOMEM, EMFILE, ENFILE, EIO};
+
+    for (size_t i = 0; i < KIT_COUNT(errors); i++) {
+        if (strstr(text, kit_strerror(errors[i])) != NULL)
+            return true;
+    }
+    return strstr(text, "out of memory") != NULL || strstr(text, "failed to map segment") != NULL;
 }
 
 static bool validate_header(const char *subject, const CommAbiHeader *header, uint32_t magic,

@@ -13,6 +13,10 @@ struct fw_reason {
 /* Sets the text and returns false. */
 bool fw_refuse(struct fw_reason *reason, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Whether a failure to load tells of this host, and not of the file. The loader gives its cause only as text.
+ */
+bool fw_is_host_failure(const char *text);
+
 bool fw_validate_info(const char *path, const HcommNicPluginInfo *info, struct fw_reason *reason);
 bool fw_validate_endpoint_ops(const HcommNicEndpointOps *ops, struct fw_reason *reason);
 bool fw_validate_channel_ops(const HcommNicChannelOps *ops, struct fw_reason *reason);

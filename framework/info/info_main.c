@@ -44,6 +44,13 @@ static void add(const char *path, const char *origin, bool named, bool thorough)
         perror("hcomm-info: cannot examine a file");
         exit(STATUS_CANNOT_RUN);
     }
+    if (!report->found.accepted && fw_is_host_failure(report->found.reason.text)) {
+        fprintf(stderr,
+                "hcomm-info: this host cannot examine a file: %s Check ulimit, and that the file system is "
+                "sound and not noexec.\n",
+                report->found.reason.text);
+        exit(STATUS_CANNOT_RUN);
+    }
     if (named && !report->found.accepted)
         survey.status = STATUS_REFUSED;
 }

@@ -1,18 +1,9 @@
 /* Loads a plugin and makes its objects, as HCOMM's host does: no extension is told about the host. */
 #include <dlfcn.h>
-#include <errno.h>
 #include <string.h>
 
 #include "cf_worker.h"
 #include "fw_validate.h"
-
-/* The loader gives its cause only as text. */
-static bool is_host_failure(const char *error)
-{
-    return strstr(error, strerror(ENOMEM)) || strstr(error, strerror(EMFILE)) ||
-           strstr(error, strerror(ENFILE)) || strstr(error, "out of memory") ||
-           strstr(error, "failed to map segment");
-}
 
 static void open_library(struct cf_plugin *plugin, const char *path)
 {
@@ -26,7 +17,7 @@ static void open_library(struct cf_plugin *plugin, const char *path)
     if ((!about_plugin && strstr(error, "cannot open shared object file")) || strstr(error, "' not found"))
         cf_cannot_run("a library that the plugin needs is missing: %s; install it, or set LD_LIBRARY_PATH",
                       error);
-    if (is_host_failure(error))
+    if (fw_is_host_failure(error))
         cf_cannot_run(
             "this host cannot load the plugin: %s; check ulimit, and that the file system is not noexec",
             error);

@@ -52,7 +52,7 @@ roce_diag)
 sim_diag) mocked 20 1101 0 1 ;;
 hccn) mocked 20 1102 0 1 ;;
 info)
-    "$build/tests/fault-walk" --at-least 5 "${given[@]}" --check "((FAULT_STATUS)) || grep -q accepted \$FAULT_OUT" \
+    "$build/tests/fault-walk" --at-least 5 --status 2 "${given[@]}" --check "((FAULT_STATUS)) || grep -q accepted \$FAULT_OUT" \
         -- "$build/hcomm-info" "$build/template/libhcomm_nic_template.so"
     ;;
 *) fail "there is no scene $1" ;;
