@@ -11,6 +11,7 @@
 
 enum {
     CONTROL_DIAL_S = 15, /* the two commands are often started together */
+    CONTROL_GREET_S = 3,
     CONTROL_SERVE_S = 3600
 };
 

@@ -10,7 +10,6 @@
 #define GREETING UINT64_C(0x484e504552463031) /* "HNPERF01" */
 
 enum {
-    GREETING_WAIT_MS = 3000,
     ANSWER_WAIT_S = 600, /* the other side may be filling or checking many gigabytes */
     MS_PER_S = 1000,
 };
@@ -59,14 +58,17 @@ int perf_control_accept(const CommAddr *address, uint16_t port)
         const int fd = control_accept(listener, (int64_t)((until_ns - now_ns) / KIT_NS_PER_MS));
         if (fd == -ETIMEDOUT)
             break;
-        const int result = fd < 0 ? fd : greet(fd, GREETING_WAIT_MS);
+        const int result = fd < 0 ? fd : greet(fd, CONTROL_GREET_S * MS_PER_S);
         if (result == 0) {
             close(listener);
             return fd;
         }
         if (!control_is_peers_fault(result))
             must(result);
-        fputs("hcomm-perf: dropped a connection that is not from this release of hcomm-perf\n", stderr);
+        if (result == -ETIMEDOUT)
+            fprintf(stderr, "hcomm-perf: dropped a connection that did not greet in %d s\n", CONTROL_GREET_S);
+        else
+            fputs("hcomm-perf: dropped a connection that is not from this release of hcomm-perf\n", stderr);
         close(fd);
     }
     perf_fail(PERF_CANNOT_RUN, "no peer came in %d s", CONTROL_SERVE_S);

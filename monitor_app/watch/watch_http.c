@@ -5,10 +5,12 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <netdb.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -37,9 +39,30 @@ struct watch_http {
     char *page;
 };
 
+/* The limits are checked here, as libevent 2.1 has no way to add words to its own refusals. */
+static bool refuse_excess(struct evhttp_request *request)
+{
+    size_t bytes = strlen(evhttp_request_get_uri(request));
+    for (const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first; header != NULL;
+         header = header->next.tqe_next)
+        bytes += strlen(header->key) + strlen(": \r\n") + strlen(header->value);
+    if (bytes > WATCH_HTTP_MAX_HEADER_BYTES) {
+        char reason[64];
+        snprintf(reason, sizeof(reason), "The limit for headers is %d bytes", WATCH_HTTP_MAX_HEADER_BYTES);
+        evhttp_send_error(request, HTTP_BADREQUEST, reason);
+        return true;
+    }
+    bool has_body = evbuffer_get_length(evhttp_request_get_input_buffer(request)) > 0;
+    if (has_body)
+        evhttp_send_error(request, HTTP_ENTITYTOOLARGE, "A request may have no body");
+    return has_body;
+}
+
 static void serve(struct evhttp_request *request, void *arg)
 {
     struct watch_http *http = arg;
+    if (refuse_excess(request))
+        return;
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       "text/plain; version=0.0.4; charset=utf-8");
     pthread_mutex_lock(&http->mutex);
@@ -96,7 +119,7 @@ static void on_arrival(evutil_socket_t unused, short events, void *arg)
 static struct bufferevent *make_stream(struct event_base *base, void *http)
 {
     struct bufferevent *stream = mon_allocated(bufferevent_socket_new(base, -1, 0));
-    bufferevent_setwatermark(stream, EV_READ, 0, (size_t)2 * WATCH_HTTP_MAX_HEADER_BYTES);
+    bufferevent_setwatermark(stream, EV_READ, 0, (size_t)2 * WATCH_HTTP_MAX_READ_BYTES);
     struct arrival *arrival = mon_calloc(1, sizeof(*arrival));
     *arrival = (struct arrival){http, stream};
     if (event_base_once(base, -1, EV_TIMEOUT, on_arrival, arrival, NULL) == 0)
@@ -199,8 +222,8 @@ static bool make_server(struct watch_http *http, uint32_t timeout_s, struct mon_
         return mon_fail(err, "cannot make the server: %s", strerror(errno));
     evhttp_set_gencb(http->server, serve_other, NULL);
     evhttp_set_allowed_methods(http->server, EVHTTP_REQ_GET);
-    evhttp_set_max_headers_size(http->server, WATCH_HTTP_MAX_HEADER_BYTES);
-    evhttp_set_max_body_size(http->server, 0);
+    evhttp_set_max_headers_size(http->server, WATCH_HTTP_MAX_READ_BYTES);
+    evhttp_set_max_body_size(http->server, WATCH_HTTP_MAX_READ_BYTES);
     evhttp_set_timeout(http->server, (int)timeout_s);
     evhttp_set_bevcb(http->server, make_stream, http);
     return true;

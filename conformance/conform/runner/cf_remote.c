@@ -11,7 +11,7 @@
 enum {
     DEFAULT_PORT = 61002,
     IO_TIMEOUT_MS = 30000,
-    GREETING_TIMEOUT_MS = 3000,
+    GREETING_TIMEOUT_MS = CONTROL_GREET_S * 1000,
     MAX_IDLE_MS = CONTROL_SERVE_S * 1000
 };
 
@@ -203,8 +203,11 @@ static int accept_peer(int listener, const struct hello *mine, const uint64_t *t
         close(fd);
         if (result != 0 && !control_is_peers_fault(result))
             return result;
-        cf_complain(
-            "dropped a connection that is not from this version of hcomm-conform, or not of this run");
+        if (result == -ETIMEDOUT)
+            cf_complain("dropped a connection that did not greet in %d s", CONTROL_GREET_S);
+        else
+            cf_complain(
+                "dropped a connection that is not from this version of hcomm-conform, or not of this run");
     }
     return -ETIMEDOUT;
 }

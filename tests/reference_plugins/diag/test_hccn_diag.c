@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "fabric.h"
+#include "kit_clock.h"
 #include "rping_api.h"
 
 #define MOCK_BIN HCOMM_BUILD_DIR "/lib/hcomm_mock/bin"
@@ -109,6 +110,25 @@ static void keeps_the_contract(void **state)
     set_fabric("\"first_physical_id\": 8", "");
     struct device a = open_device(8, NULL), b = open_device(23, NULL);
     check_diag_contract(&a, &b, SRC_PORT, 14000);
+    close_device(&a);
+    close_device(&b);
+}
+
+/* RPing takes whole milliseconds, and refuses 0. The mock answers no packet before it is due. */
+static void an_interval_is_raised_to_whole_milliseconds(void **state)
+{
+    static const uint32_t intervals_us[][2] = {{0, 1000}, {999, 1000}, {1001, 2000}};
+    (void)state;
+    struct device a = open_responder(0), b = open_responder(1);
+    const HcommNicDiagFlow flow = flow_to(&b, SRC_PORT, 0);
+    struct outcome outcome = probe_flows(&a, &flow, 1, PATIENT_US);
+    for (size_t i = 0; i < sizeof intervals_us / sizeof intervals_us[0]; i++) {
+        const HcommNicDiagProbeParams params = {TEST_COUNT, intervals_us[i][0], PATIENT_US, 12, {0}};
+        const uint64_t since_ns = kit_now_ns();
+        assert_ok(diag->probe(a.ctx, &params, &flow, 1, outcome.results, outcome.samples));
+        assert_int_equal(outcome.results[0].received, TEST_COUNT);
+        assert_true(kit_now_ns() - since_ns >= (TEST_COUNT - 1) * KIT_NS_PER_US * intervals_us[i][1]);
+    }
     close_device(&a);
     close_device(&b);
 }
@@ -323,6 +343,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(queries_need_no_cann, set_up),
         cmocka_unit_test_setup(keeps_the_contract, set_up),
+        cmocka_unit_test_setup(an_interval_is_raised_to_whole_milliseconds, set_up),
         cmocka_unit_test_setup(logical_ids_can_be_given, set_up),
         cmocka_unit_test_setup(trace_shows_the_probes_own_path, set_up),
         cmocka_unit_test_setup(each_packet_has_its_time_in_every_buffer_layout, set_up),

@@ -202,6 +202,19 @@ static void packets_go_out_in_order_and_come_in_in_reverse(void **state)
     assert_string_equal(error.text, "there are 9 stages; the limit is 8");
 }
 
+static void the_room_at_each_end_is_shared_by_the_stages(void **state)
+{
+    static const uint8_t header[257];
+    HcommNicPacket *packet = kit_packet_new(4);
+
+    (void)state;
+    assert_non_null(packet);
+    assert_int_equal(packet->end - (packet->data + packet->length), 256);
+    assert_false(HcommNicPacketPush(packet, header, 257));
+    assert_true(HcommNicPacketPush(packet, header, 256));
+    kit_packet_free(packet);
+}
+
 static void no_stages_is_a_bypass(void **state)
 {
     struct kit_pipeline *pipeline = assemble(0);
@@ -391,6 +404,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(packets_go_out_in_order_and_come_in_in_reverse),
+        CASE(the_room_at_each_end_is_shared_by_the_stages),
         CASE(no_stages_is_a_bypass),
         CASE(a_stage_drops_or_holds),
         CASE(a_control_packet_runs_between_twins),

@@ -47,6 +47,23 @@ if [[ ${1:-} == slow ]]; then
     refused "in 15 s: Connection refused" "${conform[@]}" --peer "127.0.61.2:$port"
     server_refused "in 15 s: Connection refused"
 
+    # A connection that says nothing is dropped, but not before 3 s, and the server goes on to a real peer.
+    for tool in conform perf; do
+        if [[ $tool == conform ]]; then
+            serve "${conform[@]}" --serve --listen 127.0.0.1:0
+            client=("${conform[@]}" --only EP-001 --peer "127.0.0.1:$port")
+        else
+            serve "${capped[@]}" "$build/hcomm-perf" --serve --addr 127.0.0.1 --port 0
+            client=("${perf[@]}" --protocol 2 --peer 127.0.0.1 --port "$port")
+        fi
+        since_ms=$(date +%s%3N)
+        timeout 25 cat <"/dev/tcp/127.0.0.1/$port" >/dev/null || fail "hcomm-$tool kept a silent connection"
+        (($(date +%s%3N) - since_ms >= 2990)) || fail "hcomm-$tool dropped a silent connection too soon"
+        exits 0 "${client[@]}"
+        wait $server
+        grep -qF "did not greet in 3 s" served || fail "hcomm-$tool did not name the limit: $(cat served)"
+    done
+
     refused "a worker had not started after 7 s" "${conform[@]}" --timeout 1 --wrap 'sleep 100;'
     exit
 fi
