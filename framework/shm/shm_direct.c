@@ -140,7 +140,7 @@ __attribute__((noinline)) static int32_t reduce(struct kit_channel *channel, con
 /* A notify follows our earlier writes into the ring for as long as any of them is still there. */
 static int32_t notify(struct shm_channel *channel, uint32_t index)
 {
-    if (!shm_ring_is_drained(channel))
+    if (!shm_ring_is_drained(channel) && !kit_stream_is_confirmed(&channel->stream))
         return kit_stream_post(&channel->stream.channel,
                                &(struct kit_op){.notify = true, .notify_index = index});
     kit_notify_post(&(struct kit_notify){.posted = channel->theirs->posted, .bell = &channel->theirs->bell},

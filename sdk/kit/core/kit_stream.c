@@ -285,7 +285,7 @@ static void request(struct kit_stream *stream, uint64_t remote, const struct kit
     STORE(stream->tx.issued, issued + 1);
     if (sink->bytes != 0)
         STORE(stream->tx.last_read, issued + 1);
-    stream->tx.writes_fenced = LOAD(stream->tx.writes);
+    STORE(stream->tx.writes_fenced, LOAD(stream->tx.writes));
     enqueue(stream, &frame, NULL);
 }
 
@@ -337,7 +337,7 @@ int32_t kit_stream_fence(struct kit_channel *channel)
     const int32_t result = lock_with(stream, has_request_room);
     if (result != HCCL_SUCCESS)
         return result;
-    if (stream->tx.writes_fenced != LOAD(stream->tx.writes)) {
+    if (LOAD(stream->tx.writes_fenced) != LOAD(stream->tx.writes)) {
         request(stream, 0, &(struct kit_sink){0});
         flush(stream);
     }

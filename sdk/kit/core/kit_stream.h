@@ -57,8 +57,8 @@ struct kit_sender {
     bool broken; /* nothing more can be sent; the receiver reports why, after what had arrived */
     bool urgent; /* what is queued includes a notify or a read */
     _Atomic uint64_t writes;
-    uint64_t writes_fenced;     /* those that the last request follows */
-    _Atomic uint64_t last_read; /* `issued`, after the last request that is not a mere fence */
+    _Atomic uint64_t writes_fenced; /* those that the last request follows */
+    _Atomic uint64_t last_read;     /* `issued`, after the last request that is not a mere fence */
     uint32_t answers;
     uint64_t queued_bytes;
     uint8_t *buffer;
@@ -95,6 +95,17 @@ static inline void kit_stream_count_write(struct kit_sender *tx)
 {
     atomic_store_explicit(&tx->writes, atomic_load_explicit(&tx->writes, memory_order_relaxed) + 1,
                           memory_order_relaxed);
+}
+
+/* Whether the peer has confirmed every transfer so far. Pings and replies may still be on their way. Any
+ * thread. */
+static inline bool kit_stream_is_confirmed(const struct kit_stream *stream)
+{
+    /* In this order: a request is counted before the writes that it follows. */
+    if (stream->tx.writes_fenced != stream->tx.writes)
+        return false;
+    const uint64_t issued = stream->tx.issued;
+    return stream->rx.answered >= issued;
 }
 
 int32_t kit_stream_init(struct kit_stream *stream, const struct kit_carrier *carrier);

@@ -268,11 +268,6 @@ static void shared_memory_needs_no_system_call_and_no_peer(void **state)
 
     pair_connect(MIB, 1);
     round_trip(1, GUARD, GUARD, 8, 1);
-    /* A ping may be in the ring. A notify follows it, and unregistering waits until both have been consumed.
-     */
-    OK(HcommChannelNotifyRecord(me.channels[0], 1));
-    OK(THERE(DO_WAIT, 0, 1, WAIT_S));
-    OK(THERE(DO_UNREGISTER, 0));
     OK(kill(peer_pid, SIGSTOP));
     assert_int_equal(waitpid(peer_pid, NULL, WUNTRACED), peer_pid);
     HERE(DO_FILL, 1, 0, 4096, 9);
@@ -280,6 +275,24 @@ static void shared_memory_needs_no_system_call_and_no_peer(void **state)
     OK(pthread_join(thread, NULL));
     OK(failures);
     OK(HERE(DO_CHECK, 1, 8192, 4096, 9));
+}
+
+/* A wait leaves a ping in the ring, which is nothing that a notify has to follow. */
+static void an_unanswered_ping_does_not_hold_shared_memory_up(void **state)
+{
+    (void)state;
+    setenv("HCOMM_NIC_SHM_PEER_TIMEOUT_MS", "6000", 1); /* a ping after 750 ms */
+    pair_connect(MIB, 1);
+    unsetenv("HCOMM_NIC_SHM_PEER_TIMEOUT_MS");
+    round_trip(1, GUARD, GUARD, 8, 1);
+    round_trip(0, GUARD, GUARD, 8, 2);
+    OK(kill(peer_pid, SIGSTOP));
+    assert_int_equal(waitpid(peer_pid, NULL, WUNTRACED), peer_pid);
+    assert_int_equal(HcommChannelNotifyWait(me.channels[0], 1, 1), HCCL_E_TIMEOUT);
+    OK(HcommWriteWithNotifyNbi(me.channels[0], me.remote[1], me.memory[1], 4096, 1));
+    OK(HcommChannelFence(me.channels[0]));
+    OK(kill(peer_pid, SIGCONT));
+    OK(THERE(DO_WAIT, 0, 1, WAIT_S));
 }
 
 int main(int argc, char **argv)
@@ -295,6 +308,7 @@ int main(int argc, char **argv)
     };
     const struct CMUnitTest built_in[] = {
         cmocka_unit_test_teardown(shared_memory_needs_no_system_call_and_no_peer, pair_close),
+        cmocka_unit_test_teardown(an_unanswered_ping_does_not_hold_shared_memory_up, pair_close),
     };
     const struct CMUnitTest large[] = {
         cmocka_unit_test_teardown(one_transfer_exceeds_4_gib, pair_close),
