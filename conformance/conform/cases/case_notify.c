@@ -5,7 +5,8 @@
 
 enum {
     LATE_MS = 500,
-    EARLY_MS = 40 /* how long a wait is given to return without a signal */
+    LONG_WAIT_MS = 3300, /* under the 4 s that a wait is given with --timeout 1 */
+    EARLY_MS = 40        /* how long a wait is given to return without a signal */
 };
 
 /* Opens with as many indices as the plugin takes. */
@@ -97,6 +98,16 @@ void cf_case_wait_blocks(struct cf_world *w)
             wait_then_signal(w, waiter, (enum abi_slot_id)slot, route, index, timeouts_s[i], delay_ms, "");
         }
     }
+}
+
+void cf_case_long_wait(struct cf_world *w)
+{
+    enum abi_slot_id wait = cf_timed_wait(w);
+    uint32_t route = cf_signaller(w);
+
+    cf_open_all(w, CF_USUAL_BYTES);
+    wait_then_signal(w, CF_CLIENT, wait, route, 0, HCOMM_NIC_DEFAULT_TIMEOUT_S, LONG_WAIT_MS,
+                     ", after more than 3 s");
 }
 
 static int64_t time_failing_wait(struct cf_world *w, enum abi_slot_id slot, uint32_t timeout_s)

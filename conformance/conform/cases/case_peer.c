@@ -14,6 +14,8 @@
 enum {
     DEATH_DELAY_US = 30000,
     NOTICE_MS = 2000,
+    SILENCE_MS = 500,
+    LONGEST_SILENCE_MS = 2000,
     SLOW_FAILURE_MS = 3000
 };
 
@@ -167,6 +169,53 @@ void cf_case_peer_death_fast(struct cf_world *w)
     if (try_and_fence(w, op) == HCCL_SUCCESS)
         cf_fail("a transfer to a dead peer fails, by its fence", "%s and the fence returned 0",
                 cf_route_name(op->route).text);
+    w->paired = false;
+}
+
+static const HcommNicOptionInfo *find_peer_timeout(const struct cf_world *w)
+{
+    static const char ending[] = "PEER_TIMEOUT_MS";
+    const HcommNicCaps *caps = cf_caps(&w->plugin);
+
+    for (uint32_t i = 0; caps && caps->options && i < caps->optionCount; i++) {
+        const HcommNicOptionInfo *option = &caps->options[i];
+        size_t length = option->name ? strlen(option->name) : 0;
+
+        if (option->type == HCOMM_NIC_OPTION_INT && length >= strlen(ending) &&
+            strcmp(option->name + length - strlen(ending), ending) == 0)
+            return option;
+    }
+    cf_skip("the plugin's caps list no integer option whose name ends in %s", ending);
+}
+
+void cf_case_peer_silence(struct cf_world *w)
+{
+    enum abi_slot_id wait = cf_timed_wait(w);
+    const HcommNicOptionInfo *option = find_peer_timeout(w);
+    int64_t limit_ms = option->min > SILENCE_MS   ? option->min
+                       : option->max < SILENCE_MS ? option->max
+                                                  : SILENCE_MS;
+
+    if (limit_ms < 1 || limit_ms > LONGEST_SILENCE_MS)
+        cf_skip("%s cannot be set from 1 to %d, and no case waits longer", option->name, LONGEST_SILENCE_MS);
+    if (w->side == CF_CLIENT && setenv(option->name, cf_format("%ld", limit_ms).text, 1) != 0)
+        cf_system_failed("set a variable");
+    cf_hint(cf_format("%s was %ld", option->name, limit_ms).text);
+    cf_open_all(w, CF_USUAL_BYTES);
+    cf_meet();
+    if (w->side == CF_SERVER)
+        cf_leave(SIGSTOP);
+    cf_set_patience(CF_PATIENCE_LONELY);
+    cf_doubt(true);
+    /* A second longer than is allowed, so that a wait which merely expires is late. */
+    uint32_t timeout_s = (uint32_t)(limit_ms + NOTICE_MS + 1999) / 1000;
+    int64_t since_ms = cf_now_ms();
+    int32_t result = cf_try_wait(w, wait, 0, 0, timeout_s);
+    int64_t elapsed_ms = cf_now_ms() - since_ms;
+    if (result == HCCL_SUCCESS || elapsed_ms > limit_ms + NOTICE_MS)
+        cf_fail_in(wait, cf_format("a wait on a stopped peer fails within %ld ms", limit_ms + NOTICE_MS).text,
+                   "it returned %s after %ld ms", cf_result_text(result).text, elapsed_ms);
+    cf_doubt(false);
     w->paired = false;
 }
 

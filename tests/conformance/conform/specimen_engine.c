@@ -339,6 +339,8 @@ int32_t await_signal(struct channel *ch, uint32_t index, uint32_t timeout_s)
     now = deadline;
     if (IS(TIMEOUT_IGNORED) || (IS(ZERO_WAITS_FOR_EVER) && timeout_s == 0))
         timeout_s = UINT32_MAX;
+    if (IS(TIMEOUT_CAPPED) && timeout_s > 2)
+        timeout_s = 2;
     deadline.tv_sec += IS(TIMEOUT_IN_MS) ? timeout_s / 1000 : timeout_s;
     pthread_mutex_lock(&ch->lock);
     if (ch->waiters++ > 0 && IS(ONE_WAITER))

@@ -106,11 +106,12 @@ static bool is_plain(void)
 
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
-    static HcommNicOptionInfo option = {"SPECIMEN_DEPTH", "8", "Nothing.", 1, 64, HCOMM_NIC_OPTION_INT, 0};
+    static HcommNicOptionInfo options[] = {
+        {"SPECIMEN_DEPTH", "8", "Nothing.", 1, 64, HCOMM_NIC_OPTION_INT, 0},
+        {"SPECIMEN_PEER_TIMEOUT_MS", "30000", "Nothing.", 1, 60000, HCOMM_NIC_OPTION_INT, 0}};
     static HcommNicCaps caps = {.header = {1, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(caps), 0},
                                 .reduceOps = 0xf,
-                                .optionCount = 1,
-                                .options = &option,
+                                .options = options,
                                 .getDevices = get_devices};
     static HcommNicDiagOps diag = {HCOMM_NIC_DIAG_HEADER, last_error,     get_limits,   resolve_device,
                                    get_address,           get_neighbor,   get_counters, trace,
@@ -120,7 +121,8 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
     caps.channelSlots = is_plain() ? HCOMM_NIC_ALL_CHANNEL_SLOTS : 0;
     caps.reduceTypes = IS(CAPS_BOASTS_TYPE) ? 0x1fff : 0xfff;
     caps.maxNotifyNum = IS(FEW_NOTIFIES) ? 16 : MAX_NOTIFY_NUM;
-    option.defaultValue = IS(CAPS_BAD_DEFAULT) ? "99" : "8";
+    caps.optionCount = 1 + IS(SILENCE_UNNOTICED);
+    options[0].defaultValue = IS(CAPS_BAD_DEFAULT) ? "99" : "8";
     diag.trace = IS(DIAG_NULL_SLOT) ? NULL : trace;
     if (version != 1 || IS(NO_EXTENSIONS))
         return NULL;
