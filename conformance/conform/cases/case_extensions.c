@@ -61,7 +61,10 @@ void cf_case_caps(struct cf_world *w)
 {
     const HcommNicCaps *caps = need_table(w, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(*caps));
 
-    if (caps->optionCount > MAX_OPTIONS || (caps->optionCount > 0 && !caps->options))
+    if (caps->optionCount > MAX_OPTIONS)
+        cf_fail("an array of optionCount options", "optionCount %u; the limit is %d", caps->optionCount,
+                MAX_OPTIONS);
+    if (caps->optionCount > 0 && !caps->options)
         cf_fail("an array of optionCount options", "optionCount %u and options %p", caps->optionCount,
                 (const void *)caps->options);
     cf_enter("the reading of the caps options");

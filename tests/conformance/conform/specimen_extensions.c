@@ -121,7 +121,7 @@ const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
     caps.channelSlots = is_plain() ? HCOMM_NIC_ALL_CHANNEL_SLOTS : 0;
     caps.reduceTypes = IS(CAPS_BOASTS_TYPE) ? 0x1fff : 0xfff;
     caps.maxNotifyNum = IS(FEW_NOTIFIES) ? 16 : MAX_NOTIFY_NUM;
-    caps.optionCount = 1 + IS(SILENCE_UNNOTICED);
+    caps.optionCount = IS(CAPS_COUNT_WILD) ? 1025 : 1 + IS(SILENCE_UNNOTICED);
     options[0].defaultValue = IS(CAPS_BAD_DEFAULT) ? "99" : "8";
     diag.trace = IS(DIAG_NULL_SLOT) ? NULL : trace;
     if (version != 1 || IS(NO_EXTENSIONS))
