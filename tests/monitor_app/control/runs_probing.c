@@ -86,7 +86,8 @@ static void path_files_of_any_name_are_copied_under_the_usual_ones(void **state)
         const char *name = i == 0 ? "run.json" : "every.json";
         scratch_write(bench_keep(mon_format("output/%s", name)), "{");
         bench_expect(0, MONITOR("report", run_directory()));
-        assert_holds(bench.err, bench_keep(mon_format("/../%s", name)));
+        const char *named = bench_keep(mon_format("/../%s", name));
+        assert_holds(bench.err, named);
     }
 #endif
 }
