@@ -77,9 +77,8 @@ static void serve_other(struct evhttp_request *request, void *arg)
     evhttp_send_error(request, HTTP_NOTFOUND, "Not found; the metrics are at /metrics");
 }
 
-static void forget(struct evhttp_connection *connection, void *arg)
+static void forget(struct watch_http *http, const struct evhttp_connection *connection)
 {
-    struct watch_http *http = arg;
     size_t count = 0;
     for (size_t i = 0; i < http->connection_count; i++) {
         if (http->connections[i] != connection)
@@ -88,16 +87,24 @@ static void forget(struct evhttp_connection *connection, void *arg)
     http->connection_count = count;
 }
 
+/* libevent would stop watching the descriptor only after closing it, when another thread may have its number.
+ */
+static void on_close(struct evhttp_connection *connection, void *http)
+{
+    bufferevent_disable(evhttp_connection_get_bufferevent(connection), EV_READ | EV_WRITE);
+    forget(http, connection);
+}
+
 /* Clients must not use up the descriptors that the agents need, nor shut a scrape out by staying. */
 static void admit(struct watch_http *http, struct evhttp_connection *added)
 {
     if (http->connection_count == WATCH_HTTP_MAX_CONNECTIONS) {
         struct evhttp_connection *oldest = http->connections[0];
         shutdown(bufferevent_getfd(evhttp_connection_get_bufferevent(oldest)), SHUT_RDWR);
-        forget(oldest, http);
+        forget(http, oldest);
     }
     http->connections[http->connection_count++] = added;
-    evhttp_connection_set_closecb(added, forget, http);
+    evhttp_connection_set_closecb(added, on_close, http);
 }
 
 static void on_arrival(evutil_socket_t unused, short events, void *arg)
