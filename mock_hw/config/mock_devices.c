@@ -240,8 +240,13 @@ static void read_fault(struct mock_node node, struct mock_hardware *hardware, st
         fault->down_ms = (uint32_t)mock_uint(mock_required(node, "down_ms"), 1, INT32_MAX, 1);
         read_moment(node, fault);
         break;
-    case MOCK_FAULT_DEAD_PEER:
     case MOCK_FAULT_QUEUE_FATAL:
+        mock_keys(node, MOCK_WORDS("kind", "device", "nth", "at_ms", "part"));
+        fault->part = (enum mock_queue_part)mock_choice(
+            mock_member(node, "part"), MOCK_WORDS("send", "receive", "completion"), MOCK_PART_SEND);
+        read_moment(node, fault);
+        break;
+    case MOCK_FAULT_DEAD_PEER:
     case MOCK_FAULT_DEVICE_FATAL:
         mock_keys(node, MOCK_WORDS("kind", "device", "nth", "at_ms"));
         read_moment(node, fault);

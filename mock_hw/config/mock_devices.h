@@ -70,6 +70,13 @@ enum mock_fault_kind {
     MOCK_FAULT_MEMLOCK,
 };
 
+/* What a fault of kind MOCK_FAULT_QUEUE_FATAL breaks. */
+enum mock_queue_part {
+    MOCK_PART_SEND,
+    MOCK_PART_RECEIVE,
+    MOCK_PART_COMPLETION,
+};
+
 struct mock_fault {
     enum mock_fault_kind kind;
     int32_t device;   /* an index into the devices, or -1 for all */
@@ -82,6 +89,7 @@ struct mock_fault {
     uint32_t flow_label;
     int error_number;
     enum mock_status status;
+    enum mock_queue_part part;
 };
 
 struct mock_hardware {

@@ -75,10 +75,11 @@ uint64_t engine_random(void);
 
 enum engine_event_type {
     ENGINE_EVENT_COMPLETION,
-    ENGINE_EVENT_CQ_OVERFLOW,
+    ENGINE_EVENT_CQ_ERROR,
     ENGINE_EVENT_QUEUE_ACCESS,
     ENGINE_EVENT_QUEUE_REQUEST,
     ENGINE_EVENT_QUEUE_FATAL,
+    ENGINE_EVENT_RECEIVE_FATAL,
     ENGINE_EVENT_PORT_DOWN,
     ENGINE_EVENT_PORT_UP,
     ENGINE_EVENT_DEVICE_FATAL,
@@ -104,6 +105,8 @@ int engine_events_init(struct engine_events *events);
 void engine_events_fini(struct engine_events *events);
 /* Called without the lock. Blocks unless the descriptor is non-blocking. Returns 0 or an errno value. */
 int engine_events_get(struct engine_events *events, struct engine_event *event);
+/* Drops the events of `source` that have not been fetched. */
+void engine_events_forget(struct engine_events *events, const struct engine_source *source);
 void engine_acknowledge(struct engine_source *source, uint32_t count, const char *call);
 /* Gives up the lock while other threads acknowledge. EBUSY where hardware would wait for ever. */
 int engine_await_acknowledgement(const struct engine_source *source, const char *call);
@@ -267,6 +270,7 @@ struct engine_cq {
     uint32_t users;
     uint32_t count;
     bool overflowed;
+    bool dead; /* takes no more entries, and only its event says so */
     struct engine_cq_entry *head;
     struct engine_cq_entry *tail;
 };
@@ -279,6 +283,7 @@ void engine_idle(void);
 /* Queues. */
 
 struct engine_rq {
+    struct engine_source source; /* with no owner where it is part of its queue */
     struct engine_work *head;
     struct engine_work *tail;
     uint32_t depth;

@@ -13,14 +13,14 @@ void engine_cq_push(struct engine_cq *cq, const struct engine_completion *comple
 {
     struct engine_cq_entry *entry;
 
-    if (cq->overflowed)
+    if (cq->overflowed || cq->dead)
         return;
     entry = cq->count < cq->depth ? malloc(sizeof(*entry)) : NULL;
     if (entry == NULL) {
         cq->overflowed = !engine_is_soft_roce(cq->context); /* which only loses this entry */
         engine_refuse(EOVERFLOW, "completion queue", "overflow at %u entries; %s", cq->count,
                       cq->count < cq->depth ? "out of memory" : "make it deeper or poll sooner");
-        engine_events_push(&cq->context->events, ENGINE_EVENT_CQ_OVERFLOW, &cq->source);
+        engine_events_push(&cq->context->events, ENGINE_EVENT_CQ_ERROR, &cq->source);
         return;
     }
     *entry = (struct engine_cq_entry){.completion = *completion};

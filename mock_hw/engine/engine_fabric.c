@@ -207,7 +207,16 @@ static void strike_queue(const struct mock_fault *fault, struct engine_queue *qu
     queue->peer_dead |= fault->kind == MOCK_FAULT_QUEUE_FATAL || fault->kind == MOCK_FAULT_DEAD_PEER;
     if (fault->kind != MOCK_FAULT_QUEUE_FATAL)
         return;
-    engine_events_push(&queue->context->events, ENGINE_EVENT_QUEUE_FATAL, &queue->source);
+    if (fault->part == MOCK_PART_COMPLETION) {
+        if (!queue->send_cq->dead)
+            engine_events_push(&queue->context->events, ENGINE_EVENT_CQ_ERROR, &queue->send_cq->source);
+        queue->send_cq->dead = true;
+        return;
+    }
+    if (fault->part == MOCK_PART_RECEIVE && queue->rq->source.owner != NULL)
+        engine_events_push(&queue->context->events, ENGINE_EVENT_RECEIVE_FATAL, &queue->rq->source);
+    else
+        engine_events_push(&queue->context->events, ENGINE_EVENT_QUEUE_FATAL, &queue->source);
     /* A jetty is flushed only once its owner has moved it to ERROR. */
     if (queue->service != ENGINE_MESSAGE)
         engine_queue_fail(queue);

@@ -84,7 +84,6 @@ bool engine_faults_lose(const struct engine_device *device, uint32_t flow_label)
 /* engine_events.c */
 void engine_events_push(struct engine_events *events, enum engine_event_type type,
                         struct engine_source *source);
-void engine_events_forget(struct engine_events *events, const struct engine_source *source);
 
 /* engine_memory.c */
 /* False, with a report, if the program has since unmapped or protected this part of a region. */

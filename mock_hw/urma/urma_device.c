@@ -102,6 +102,8 @@ urma_device_t **urma_get_device_list(int *count)
     const struct engine_device *device;
     urma_device_t **list;
 
+    if (!ub_given(count, __func__))
+        return NULL;
     *count = 0;
     if (!is_initialised(__func__) || engine_load(MOCK_URMA) != 0 || engine_call_fault(__func__) != 0)
         return NULL;
@@ -154,6 +156,8 @@ urma_eid_info_t *urma_get_eid_list(urma_device_t *device, uint32_t *count)
     const struct engine_device *found = enter_device(device, __func__);
     urma_eid_info_t *list = NULL;
 
+    if (!ub_given(count, __func__))
+        return NULL;
     *count = 0;
     if (found != NULL && found->config->address_count > 0)
         list = calloc(found->config->address_count, sizeof(*list));
@@ -208,7 +212,7 @@ urma_status_t urma_query_device(urma_device_t *device, urma_device_attr_t *attr)
     ENGINE_LOCKED();
     const struct engine_device *found = enter_device(device, __func__);
 
-    if (found == NULL)
+    if (found == NULL || !ub_given(attr, __func__))
         return errno;
     *attr = (urma_device_attr_t){.port_cnt = 1};
     engine_link_local(found, attr->guid.raw);
@@ -278,26 +282,36 @@ urma_status_t urma_delete_context(urma_context_t *context)
 urma_status_t urma_get_async_event(urma_context_t *context, urma_async_event_t *event)
 {
     static const urma_async_event_type_t types[] = {
-        [ENGINE_EVENT_CQ_OVERFLOW] = URMA_EVENT_JFC_ERR,    [ENGINE_EVENT_QUEUE_FATAL] = URMA_EVENT_JETTY_ERR,
+        [ENGINE_EVENT_CQ_ERROR] = URMA_EVENT_JFC_ERR,       [ENGINE_EVENT_QUEUE_FATAL] = URMA_EVENT_JETTY_ERR,
         [ENGINE_EVENT_PORT_DOWN] = URMA_EVENT_PORT_DOWN,    [ENGINE_EVENT_PORT_UP] = URMA_EVENT_PORT_ACTIVE,
-        [ENGINE_EVENT_DEVICE_FATAL] = URMA_EVENT_DEV_FATAL,
+        [ENGINE_EVENT_DEVICE_FATAL] = URMA_EVENT_DEV_FATAL, [ENGINE_EVENT_RECEIVE_FATAL] = URMA_EVENT_JFR_ERR,
     };
     struct engine_event taken;
 
+    if (event == NULL) {
+        ENGINE_LOCKED();
+        return engine_refuse(URMA_EINVAL, __func__, "the event is NULL");
+    }
     if (!engine_async_event(context, UB_CONTEXT, &((struct ub_context *)context)->engine, __func__, &taken))
         return URMA_FAIL;
     *event = (urma_async_event_t){.urma_ctx = context, .event_type = types[taken.type]};
-    if (taken.type == ENGINE_EVENT_CQ_OVERFLOW)
+    if (taken.type == ENGINE_EVENT_CQ_ERROR)
         event->element.jfc = taken.source->owner;
     else if (taken.type == ENGINE_EVENT_QUEUE_FATAL)
         event->element.jetty = taken.source->owner;
+    else if (taken.type == ENGINE_EVENT_RECEIVE_FATAL)
+        event->element.jfr = taken.source->owner;
     return URMA_SUCCESS;
 }
 
 void urma_ack_async_event(urma_async_event_t *event)
 {
     ENGINE_LOCKED();
-    if (event->event_type == URMA_EVENT_JFC_ERR && engine_is(event->element.jfc, UB_JFC, __func__))
+    if (!ub_given(event, __func__))
+        return;
+    if (event->event_type == URMA_EVENT_JFR_ERR && engine_is(event->element.jfr, UB_JFR, __func__))
+        engine_acknowledge(&event->element.jfr->rq.source, 1, __func__);
+    else if (event->event_type == URMA_EVENT_JFC_ERR && engine_is(event->element.jfc, UB_JFC, __func__))
         engine_acknowledge(&event->element.jfc->engine.source, 1, __func__);
     else if (event->event_type == URMA_EVENT_JETTY_ERR && engine_is(event->element.jetty, UB_JETTY, __func__))
         engine_acknowledge(&((struct ub_jetty *)event->element.jetty)->engine.source, 1, __func__);

@@ -45,7 +45,7 @@ urma_jfr_t *urma_create_jfr(urma_context_t *context, urma_jfr_cfg_t *cfg)
     if (jfr == NULL)
         return NULL;
     cfg->flag.bs.order_type = (uint8_t)order;
-    *jfr = (urma_jfr_t){.context = owner, .cfg = *cfg, .rq.depth = cfg->depth};
+    *jfr = (urma_jfr_t){.context = owner, .cfg = *cfg, .rq = {.source.owner = jfr, .depth = cfg->depth}};
     cfg->jfc->jfrs++;
     owner->engine.children++;
     return jfr;
@@ -58,6 +58,9 @@ urma_status_t urma_delete_jfr(urma_jfr_t *jfr)
         return URMA_EINVAL;
     if (jfr->jetties > 0)
         return engine_refuse(URMA_EAGAIN, __func__, "%u jetties still use the JFR", jfr->jetties);
+    engine_events_forget(&jfr->context->engine.events, &jfr->rq.source);
+    if (engine_await_acknowledgement(&jfr->rq.source, __func__) != 0)
+        return URMA_EAGAIN;
     engine_rq_clear(&jfr->rq);
     jfr->cfg.jfc->jfrs--;
     jfr->context->engine.children--;
@@ -176,7 +179,7 @@ urma_status_t urma_modify_jetty(urma_jetty_t *jetty, urma_jetty_attr_t *attr)
     ENGINE_LOCKED();
     struct ub_jetty *mock = (struct ub_jetty *)jetty;
 
-    if (engine_enter(jetty, UB_JETTY, __func__) != 0)
+    if (engine_enter(jetty, UB_JETTY, __func__) != 0 || !ub_given(attr, __func__))
         return errno;
     if ((attr->mask & JETTY_STATE) == 0 || attr->state == mock->state)
         return URMA_SUCCESS;
@@ -204,7 +207,7 @@ int urma_flush_jetty(urma_jetty_t *jetty, int count, urma_cr_t *records)
     int taken = 0;
     uint64_t id;
 
-    if (!engine_is(jetty, UB_JETTY, __func__) ||
+    if (!engine_is(jetty, UB_JETTY, __func__) || !ub_given(records, __func__) ||
         !ub_within((uint64_t)count, 1, mock->cfg.depth, "the count", __func__))
         return -URMA_EINVAL;
     for (; mock->flush_ended && taken < count && engine_queue_take_back(&mock->engine, &id); taken++) {

@@ -99,7 +99,7 @@ static int take(urma_jfc_t *jfc, int count, urma_cr_t *records)
     struct engine_completion completion;
     int taken = 0;
 
-    if (engine_enter(jfc, UB_JFC, "urma_poll_jfc") != 0)
+    if (engine_enter(jfc, UB_JFC, "urma_poll_jfc") != 0 || !ub_given(records, "urma_poll_jfc"))
         return -errno;
     while (taken < count && taken < MAX_POLL && engine_cq_take(&jfc->engine, &completion)) {
         translate(&completion, &records[taken++]);

@@ -28,7 +28,8 @@ static bool refuse(const char *what, uint32_t value)
 static bool read_local(const struct ub_jetty *jetty, urma_sg_t list, uint32_t most, struct engine_work *work,
                        const char *call)
 {
-    if (!ub_within(list.num_sge, 0, most, "the number of local SGEs", call))
+    if (!ub_within(list.num_sge, 0, most, "the number of local SGEs", call) ||
+        (list.num_sge > 0 && !ub_given(list.sge, call)))
         return false;
     for (uint32_t i = 0; i < list.num_sge; i++) {
         const urma_sge_t *sge = &list.sge[i];
@@ -68,6 +69,7 @@ static bool read_remote(const struct ub_jetty *jetty, urma_sg_t list, struct eng
     const struct ub_segment *segment;
 
     if (!ub_within(list.num_sge, 1, 1, "the number of remote SGEs", send_call) ||
+        !ub_given(list.sge, send_call) ||
         !ub_within(list.sge->len, work->request.length, UINT32_MAX, "the remote SGE's length", send_call) ||
         !UB_IS_OF(list.sge->tseg, UB_REMOTE_SEGMENT, struct ub_segment, jetty->context, send_call))
         return false;
@@ -81,8 +83,9 @@ static bool read_remote(const struct ub_jetty *jetty, urma_sg_t list, struct eng
 static bool read_atomic(const struct ub_jetty *jetty, urma_sge_t *local, urma_sge_t *remote,
                         struct engine_work *work)
 {
+    if (!ub_given(local, send_call) || !ub_given(remote, send_call))
+        return false;
     const bool wide = work->request.op == ENGINE_COMPARE_SWAP && local->len == WIDE_CAS_BYTES;
-
     if (!wide && local->len != sizeof(uint32_t) && local->len != sizeof(uint64_t))
         return refuse("an atomic of size", local->len);
     if (remote->addr % local->len != 0)

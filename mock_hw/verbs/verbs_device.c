@@ -269,7 +269,7 @@ int ibv_read_sysfs_file(const char *dir, const char *file, char *buf, size_t siz
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
     static const enum ibv_event_type types[] = {
-        [ENGINE_EVENT_CQ_OVERFLOW] = IBV_EVENT_CQ_ERR,
+        [ENGINE_EVENT_CQ_ERROR] = IBV_EVENT_CQ_ERR,
         [ENGINE_EVENT_QUEUE_ACCESS] = IBV_EVENT_QP_ACCESS_ERR,
         [ENGINE_EVENT_QUEUE_REQUEST] = IBV_EVENT_QP_REQ_ERR,
         [ENGINE_EVENT_QUEUE_FATAL] = IBV_EVENT_QP_FATAL,
@@ -284,7 +284,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
     *event = (struct ibv_async_event){.event_type = types[taken.type]};
     if (taken.source == NULL)
         event->element.port_num = VERBS_PORT;
-    else if (taken.type == ENGINE_EVENT_CQ_OVERFLOW)
+    else if (taken.type == ENGINE_EVENT_CQ_ERROR)
         event->element.cq = taken.source->owner;
     else
         event->element.qp = taken.source->owner;

@@ -344,7 +344,33 @@ TEST(an_import_must_be_described_rightly)
     assert_null(a.target);
     b.jetty->jetty_id.uasid--;
     import_jetty(&a, &b, TOKEN);
-    assert_true(urma_create_jfc(a.context, NULL) == NULL && urma_register_seg(a.context, NULL) == NULL);
+}
+
+TEST(a_null_argument_is_refused_and_not_followed)
+{
+    urma_jfs_wr_t wr;
+
+    start(PLAIN);
+    const size_t before = hcomm_mock_refusals();
+    assert_null(urma_get_device_list(NULL));
+    assert_null(urma_get_eid_list(a.context->dev, NULL));
+    assert_null(urma_create_jfc(a.context, NULL));
+    assert_null(urma_register_seg(a.context, NULL));
+    assert_int_equal(urma_query_device(a.context->dev, NULL), URMA_EINVAL);
+    assert_int_equal(urma_modify_jetty(a.jetty, NULL), URMA_EINVAL);
+    assert_int_equal(urma_get_async_event(a.context, NULL), URMA_EINVAL);
+    urma_ack_async_event(NULL);
+    assert_true(urma_poll_jfc(a.jfc, 1, NULL) < 0);
+    assert_true(urma_flush_jetty(a.jetty, 1, NULL) < 0);
+    for (int side = 0; side < 2; side++) {
+        wr = request(URMA_OPC_WRITE, 8);
+        *(side == 0 ? &wr.rw.src.sge : &wr.rw.dst.sge) = NULL;
+        assert_int_equal(post(wr), URMA_EINVAL);
+        wr = request(URMA_OPC_FADD, 8);
+        *(side == 0 ? &wr.faa.src : &wr.faa.dst) = NULL;
+        assert_int_equal(post(wr), URMA_EINVAL);
+    }
+    assert_int_equal(hcomm_mock_refusals() - before, 14);
 }
 
 TEST(atomics_work_where_the_device_has_them)
@@ -505,6 +531,7 @@ int main(void)
         cmocka_unit_test_teardown(only_the_order_asked_for_is_kept, stop),
         cmocka_unit_test_teardown(access_faults_show_in_the_record, stop),
         cmocka_unit_test_teardown(an_import_must_be_described_rightly, stop),
+        cmocka_unit_test_teardown(a_null_argument_is_refused_and_not_followed, stop),
         cmocka_unit_test_teardown(atomics_work_where_the_device_has_them, stop),
         cmocka_unit_test_teardown(bad_requests_are_refused, stop),
         cmocka_unit_test_teardown(bad_set_up_is_refused, stop),

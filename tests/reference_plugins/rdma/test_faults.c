@@ -317,12 +317,12 @@ static void unregistered_memory_is_out_of_reach(void **state)
     }
 }
 
-static void a_fatal_queue_error_fails_its_channel_alone(void **state)
+static void break_one_of_two_channels(struct pair *pair, const char *part, const char *cause)
 {
-    struct pair *pair = *state;
     ChannelHandle others[2];
 
-    use_fabric("", "", "{'kind': 'queue_fatal', 'device': 'a', 'nth': 1}");
+    log_clear();
+    use_fabric("", "", "{'kind': 'queue_fatal', 'device': 'a', 'nth': 1, 'part': '%s'}", part);
     assert_int_equal(connect_pair(pair), 0);
     others[0] = pair->a.channel;
     others[1] = pair->b.channel;
@@ -331,13 +331,23 @@ static void a_fatal_queue_error_fails_its_channel_alone(void **state)
     assert_int_not_equal(transfer_until_failure(pair), 0);
     assert_failure_is_final(pair);
     /* A queue pair's flushes may be seen before its event. */
-    for (const time_t deadline = time(NULL) + WAIT_S;
-         !log_has(is_roce() ? "work queue catastrophic error" : "the jetty has failed"); usleep(1000))
+    for (const time_t deadline = time(NULL) + WAIT_S; !log_has(cause); usleep(1000))
         assert_true(time(NULL) < deadline);
     disconnect_pair(pair);
     pair->a.channel = others[0];
     pair->b.channel = others[1];
     assert_int_equal(exercise(pair, SOME_BYTES), 0);
+    assert_nothing_leaks(pair);
+}
+
+static void a_fatal_queue_error_fails_its_channel_alone(void **state)
+{
+    const char *const of_queue_pair = "work queue catastrophic error";
+
+    break_one_of_two_channels(*state, "send", is_roce() ? of_queue_pair : "the jetty has failed");
+    break_one_of_two_channels(*state, "receive", is_roce() ? of_queue_pair : "the receive queue has failed");
+    break_one_of_two_channels(*state, "completion",
+                              is_roce() ? "CQ error" : "the completion queue has failed");
 }
 
 static void a_fatal_device_error_fails_its_channels(void **state)
