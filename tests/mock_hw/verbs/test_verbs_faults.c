@@ -160,8 +160,18 @@ TEST(a_fatal_error_stops_the_device_until_it_is_opened_again)
     open_end(&b, 0, IBV_QPT_RC);
     connect_pair();
     assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
-    open_pair("'faults': [{'kind': 'device_fatal', 'at_ms': 0}]", IBV_QPT_RC);
-    assert_int_equal(next_event(&a), IBV_EVENT_DEVICE_FATAL);
+}
+
+/* With no queue pair, since the fault may come before one could be made. */
+TEST(a_fatal_error_may_come_by_the_clock)
+{
+    use_fabric("'faults': [{'kind': 'device_fatal', 'at_ms': 0}]");
+    struct ibv_device **list = ibv_get_device_list(NULL);
+    struct end bare = {.context = ibv_open_device(list[0])};
+
+    ibv_free_device_list(list);
+    assert_int_equal(next_event(&bare), IBV_EVENT_DEVICE_FATAL);
+    assert_int_equal(ibv_close_device(bare.context), 0);
 }
 
 TEST(a_bad_fabric_file_gives_no_devices)
@@ -187,6 +197,7 @@ int run_fault_tests(void)
         cmocka_unit_test_teardown(a_long_flap_outlasts_the_retries, close_pair),
         cmocka_unit_test_teardown(a_dead_peer_ends_one_connection, close_pair),
         cmocka_unit_test_teardown(a_fatal_error_stops_the_device_until_it_is_opened_again, close_pair),
+        cmocka_unit_test(a_fatal_error_may_come_by_the_clock),
         cmocka_unit_test(a_bad_fabric_file_gives_no_devices),
     };
     return cmocka_run_group_tests(faults, NULL, NULL);
