@@ -118,6 +118,7 @@ static void on_completion(struct kit_rdma_channel *channel, const struct kit_rdm
 bool kit_rdma_progress(struct kit_rdma_channel *channel)
 {
     struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH];
+    const uint32_t held = channel->batch_count;
     uint32_t count = 0;
 
     if (!channel->running || channel->halted)
@@ -127,11 +128,14 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
         kit_rdma_fail_call(channel, error, "poll for completions");
     for (uint32_t i = 0; i < count && !channel->halted; i++)
         on_completion(channel, &done[i]);
-    if (count == 0 && atomic_load_explicit(&channel->ping_wanted, memory_order_relaxed) &&
-        atomic_exchange(&channel->ping_wanted, false))
+    const bool pings = count == 0 && atomic_load_explicit(&channel->ping_wanted, memory_order_relaxed) &&
+                       atomic_exchange(&channel->ping_wanted, false);
+    if (pings)
         kit_rdma_check_life(channel);
     kit_rdma_send_owed(channel);
-    kit_rdma_ring(channel);
+    /* What was held belongs to a caller in the middle of a batch, who rings at its end. */
+    if (channel->batch_count != held || pings)
+        kit_rdma_ring(channel);
     if (count != 0)
         kit_channel_wake(&channel->kit);
     return count != 0;

@@ -1,6 +1,7 @@
 /* The queue engine, through either plugin: limits, flow control, doorbells and reductions. */
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "mock_fabric.h"
 
@@ -66,13 +67,16 @@ static void impossible_limits_are_refused(void **state)
     assert_logged("of depth 32768");
 }
 
-/* The second doorbell is made to fail, so the batch and its notify must have needed only one. */
+/*
+ * Doorbell 101 is made to fail, so each batch and its notify must have needed only one. The pauses let the
+ * progress thread take turns in the middle of some.
+ */
 static void a_batch_rings_once(void **state)
 {
     struct pair *pair = *state;
     HcommBatchTransferDesc batch[50] = {0};
 
-    use_fabric("", "", "{'kind': 'call', 'call': '%s', 'nth': 2}", post_call());
+    use_fabric("", "", "{'kind': 'call', 'call': '%s', 'nth': 101}", post_call());
     assert_int_equal(connect_pair(pair), 0);
     fill(pair, pair->a.memory, 49 * 300);
     for (size_t i = 0; i < 49; i++) {
@@ -82,8 +86,11 @@ static void a_batch_rings_once(void **state)
         batch[i].transferInfo.write.len = 300;
     }
     batch[49].transType = HCOMM_TRANSFER_TYPE_NOTIFY_RECORD;
-    assert_int_equal(HcommBatchTransferOnThread(0, pair->a.channel, batch, 50), 0);
-    assert_int_equal(HcommChannelFence(pair->a.channel), 0);
+    for (useconds_t round = 0; round < 100; round++) {
+        assert_int_equal(HcommBatchTransferOnThread(0, pair->a.channel, batch, 50), 0);
+        assert_int_equal(HcommChannelFence(pair->a.channel), 0);
+        usleep(round);
+    }
     assert_memory_equal(pair->b.memory, pair->a.memory, 49 * 300);
     assert_int_equal(HcommWriteNbi(pair->a.channel, pair->b.memory, pair->a.memory, 8), HCCL_E_DRV);
 }
