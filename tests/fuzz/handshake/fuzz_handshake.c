@@ -29,9 +29,13 @@ static void require(bool condition)
         abort();
 }
 
+/* libFuzzer's own timer interrupts a poll. */
 static void await(int fd)
 {
-    require(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 15000) == 1);
+    const uint64_t deadline_ns = kit_now_ns() + 15000 * KIT_NS_PER_MS;
+
+    while (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) != 1)
+        require(kit_now_ns() < deadline_ns);
 }
 
 static void set_up(void)
