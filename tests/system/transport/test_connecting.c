@@ -25,7 +25,6 @@ static long context_switches(void)
 
 static void a_thousand_channels_share_one_port_and_one_thread(void **state)
 {
-    const uint64_t until_ns = kit_now_ns() + 20 * KIT_NS_PER_S;
     (void)state;
 
     pair_connect(MIB, 1);
@@ -36,6 +35,7 @@ static void a_thousand_channels_share_one_port_and_one_thread(void **state)
     assert_in_range(count_entries("/proc/self/task"), 0, threads);
 
     /* Idle channels wake nothing: this thread's own sleep, and a sanitizer's, are all there is. */
+    const uint64_t until_ns = kit_now_ns() + 20 * KIT_NS_PER_S;
     for (long before = 0; is_ours_alone() && context_switches() - before > 4;) {
         assert_true(kit_now_ns() < until_ns);
         before = context_switches();
