@@ -13,9 +13,6 @@ function(hcomm_add_check name)
     if(NOT ARG_TIMEOUT)
         set(ARG_TIMEOUT 120)
     endif()
-    if(HCOMM_SANITIZE)
-        math(EXPR ARG_TIMEOUT "${ARG_TIMEOUT} * 3") # instrumented code is slower
-    endif()
     add_test(NAME ${name} COMMAND ${ARG_COMMAND})
     set(environment "HCOMM_BUILD_DIR=${PROJECT_BINARY_DIR}" "HCOMM_SOURCE_DIR=${PROJECT_SOURCE_DIR}" ${ARG_ENV})
     set_tests_properties(${name} PROPERTIES TIMEOUT ${ARG_TIMEOUT} LABELS "${ARG_LABELS}"
