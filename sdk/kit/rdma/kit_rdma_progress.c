@@ -133,7 +133,7 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
     if (pings)
         kit_rdma_check_life(channel);
     kit_rdma_send_owed(channel);
-    /* What was held belongs to a caller in the middle of a batch, who rings at its end. */
+    /* A caller rings what it held at the end of its batch. A ping times all that is queued, so it rings. */
     if (channel->batch_count != held || pings)
         kit_rdma_ring(channel);
     if (count != 0)

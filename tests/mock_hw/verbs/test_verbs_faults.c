@@ -197,7 +197,7 @@ int run_fault_tests(void)
         cmocka_unit_test_teardown(a_long_flap_outlasts_the_retries, close_pair),
         cmocka_unit_test_teardown(a_dead_peer_ends_one_connection, close_pair),
         cmocka_unit_test_teardown(a_fatal_error_stops_the_device_until_it_is_opened_again, close_pair),
-        cmocka_unit_test(a_fatal_error_may_come_by_the_clock),
+        cmocka_unit_test_teardown(a_fatal_error_may_come_by_the_clock, close_pair),
         cmocka_unit_test(a_bad_fabric_file_gives_no_devices),
     };
     return cmocka_run_group_tests(faults, NULL, NULL);
