@@ -1,4 +1,3 @@
 add_subdirectory(shm)
 hcomm_add_part(layers)
 add_subdirectory(core)
-hcomm_add_part(info)

@@ -12,6 +12,12 @@ enum {
     INFO_MAX_WARNINGS = 8,
 };
 
+enum info_status {
+    INFO_GOOD,
+    INFO_REFUSED,
+    INFO_CANNOT_RUN
+};
+
 struct info_device {
     int32_t protocol;
     HcommNicDeviceInfo device;

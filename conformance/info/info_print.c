@@ -1,6 +1,8 @@
 /* Reports as text and as JSON. All that a plugin wrote is untrusted text. */
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "abi_names.h"
 #include "abi_slots.h"
@@ -39,16 +41,12 @@ static size_t character_bytes(const unsigned char *at)
                : length;
 }
 
-static void put_text(const char *text, bool json)
+static void put_text(const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
         const size_t length = character_bytes(at);
-        if (json && (*at == '"' || *at == '\\'))
-            putchar('\\');
         if (length > 0)
             fwrite(at, 1, length, stdout);
-        else if (json)
-            printf("\\u%04x", *at < 0x80 ? *at : 0xfffdU);
         else
             putchar('?');
         at += length > 0 ? length : 1;
@@ -124,7 +122,7 @@ static void text_line(const char *label, const char *text)
     if (*text == '\0')
         return;
     printf("  %-12s", label);
-    put_text(text, false);
+    put_text(text);
     putchar('\n');
 }
 
@@ -177,7 +175,7 @@ static void text_report(const struct info_report *report)
 {
     const struct info_findings *found = &report->found;
 
-    put_text(report->path != NULL ? report->path : "(built in)", false);
+    put_text(report->path != NULL ? report->path : "(built in)");
     printf(": %s\n", found->accepted ? "accepted" : "REFUSED");
     if (report->path != NULL)
         text_line("found in", report->origin);
@@ -211,98 +209,120 @@ void info_print_text(const struct info_report *reports, size_t count, bool with_
     puts("Protocol  Served by");
     for (struct claim claim = {.protocol = -1}; next_claim(reports, count, &claim);) {
         printf("%8d  ", claim.protocol);
-        put_text(claim.report->found.name, false);
+        put_text(claim.report->found.name);
         fputs(" (", stdout);
-        put_text(claim.report->path != NULL ? claim.report->path : "built in", false);
+        put_text(claim.report->path != NULL ? claim.report->path : "built in");
         puts(")");
     }
 }
 
-/* `before` is the JSON up to the value. NULL is null. */
-static void json_text(const char *before, const char *text)
+/* So that no value can go missing from the output unseen. */
+static void *allocate_or_exit(size_t bytes)
 {
-    printf("%s%s", before, text != NULL ? "\"" : "null");
-    if (text != NULL) {
-        put_text(text, true);
-        putchar('"');
+    void *memory = malloc(bytes);
+    if (memory == NULL) {
+        perror("hcomm-info: cannot write the results");
+        exit(INFO_CANNOT_RUN);
     }
+    return memory;
 }
 
-static void json_names(const char *before, struct names names)
+/* NULL is null. A byte beyond ASCII that is part of no printable character becomes U+FFFD. */
+static json_t *json_text(const char *text)
 {
-    printf("%s[", before);
+    static const char replacement[] = "\xef\xbf\xbd";
+
+    if (text == NULL)
+        return json_null();
+    char *clean = allocate_or_exit(strlen(text) * strlen(replacement) + 1);
+    char *end = clean;
+    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
+        const size_t length = *at < 0x80 ? 1 : character_bytes(at);
+        end = length > 0 ? mempcpy(end, at, length) : stpcpy(end, replacement);
+        at += length > 0 ? length : 1;
+    }
+    json_t *string = json_stringn(clean, (size_t)(end - clean));
+    free(clean);
+    return string;
+}
+
+static json_t *json_names(struct names names)
+{
+    json_t *list = json_array();
     for (size_t i = 0; i < names.count; i++)
-        json_text(i > 0 ? "," : "", names.items[i]);
-    putchar(']');
+        json_array_append_new(list, json_string(names.items[i]));
+    return list;
 }
 
-static void json_caps(const struct info_findings *found)
+static json_t *json_device(const struct info_device *found)
 {
-    json_text("{\"description\":", found->description);
-    json_text(",\"version\":", found->version);
-    json_names(",\"flags\":", names_of(found->flags, flag_name));
-    json_names(",\"slots\":", names_of(found->channel_slots, slot_name));
-    json_names(",\"reduce_ops\":", names_of(found->reduce_ops, abi_reduce_op_name));
-    json_names(",\"reduce_types\":", names_of(found->reduce_types, abi_data_type_name));
-    printf(",\"max_notify_num\":%u,\"devices\":[", found->max_notify_num);
-    for (uint32_t i = 0; i < found->device_count; i++) {
-        const HcommNicDeviceInfo *device = &found->devices[i].device;
-        json_text(i > 0 ? ",{\"name\":" : "{\"name\":", device->name);
-        json_text(",\"address\":", address_of(&device->addr).text);
-        printf(",\"protocol\":%d,\"up\":%s,\"mtu_bytes\":%u,\"rate_mbps\":%" PRIu64 "}",
-               found->devices[i].protocol, device->up ? "true" : "false", device->mtuBytes, device->rateMbps);
-    }
-    fputs("],\"options\":[", stdout);
-    for (uint32_t i = 0; i < found->option_count; i++) {
-        const struct info_option *option = &found->options[i];
-        json_text(i > 0 ? ",{\"name\":" : "{\"name\":", option->name);
-        json_text(",\"default\":", option->default_value);
-        json_text(",\"value\":", option->value[0] != '\0' ? option->value : NULL);
-        json_text(",\"help\":", option->help);
-        if (option->is_integer)
-            printf(",\"min\":%" PRId64 ",\"max\":%" PRId64, option->min, option->max);
-        putchar('}');
-    }
-    fputs("]}", stdout);
+    const HcommNicDeviceInfo *device = &found->device;
+    return json_pack("{so ss si sb sI sI}", "name", json_text(device->name), "address",
+                     address_of(&device->addr).text, "protocol", found->protocol, "up", device->up != 0,
+                     "mtu_bytes", (json_int_t)device->mtuBytes, "rate_mbps", (json_int_t)device->rateMbps);
 }
 
-static void json_report(const struct info_report *report)
+static json_t *json_option(const struct info_option *option)
+{
+    json_t *object = json_pack(
+        "{so so so so}", "name", json_text(option->name), "default", json_text(option->default_value),
+        "value", json_text(option->value[0] != '\0' ? option->value : NULL), "help", json_text(option->help));
+    if (option->is_integer) {
+        json_object_set_new(object, "min", json_integer(option->min));
+        json_object_set_new(object, "max", json_integer(option->max));
+    }
+    return object;
+}
+
+static json_t *json_caps(const struct info_findings *found)
+{
+    json_t *devices = json_array();
+    json_t *options = json_array();
+
+    for (uint32_t i = 0; i < found->device_count; i++)
+        json_array_append_new(devices, json_device(&found->devices[i]));
+    for (uint32_t i = 0; i < found->option_count; i++)
+        json_array_append_new(options, json_option(&found->options[i]));
+    return json_pack("{so so so so so so sI so so}", "description", json_text(found->description), "version",
+                     json_text(found->version), "flags", json_names(names_of(found->flags, flag_name)),
+                     "slots", json_names(names_of(found->channel_slots, slot_name)), "reduce_ops",
+                     json_names(names_of(found->reduce_ops, abi_reduce_op_name)), "reduce_types",
+                     json_names(names_of(found->reduce_types, abi_data_type_name)), "max_notify_num",
+                     (json_int_t)found->max_notify_num, "devices", devices, "options", options);
+}
+
+static json_t *json_report(const struct info_report *report)
 {
     const struct info_findings *found = &report->found;
+    json_t *protocols = json_array();
+    json_t *warnings = json_array();
 
-    json_text("{\"path\":", report->path);
-    json_text(",\"origin\":", report->origin);
-    printf(",\"accepted\":%s", found->accepted ? "true" : "false");
-    json_text(",\"reason\":", found->accepted ? NULL : found->reason.text);
-    json_text(",\"name\":", found->protocol_count > 0 ? found->name : NULL);
-    fputs(",\"protocols\":[", stdout);
     for (uint32_t i = 0; i < found->protocol_count; i++)
-        printf("%s%d", i > 0 ? "," : "", found->protocols[i]);
-    json_names("],\"extensions\":", extensions_of(found));
-    fputs(",\"warnings\":[", stdout);
+        json_array_append_new(protocols, json_integer(found->protocols[i]));
     for (uint32_t i = 0; i < found->warning_count; i++)
-        json_text(i > 0 ? "," : "", found->warnings[i].text);
-    fputs("],\"caps\":", stdout);
-    if (found->has_caps)
-        json_caps(found);
-    fputs(found->has_caps ? "}" : "null}", stdout);
+        json_array_append_new(warnings, json_text(found->warnings[i].text));
+    return json_pack("{so ss sb so so so so so so}", "path", json_text(report->path), "origin",
+                     report->origin, "accepted", found->accepted, "reason",
+                     json_text(found->accepted ? NULL : found->reason.text), "name",
+                     json_text(found->protocol_count > 0 ? found->name : NULL), "protocols", protocols,
+                     "extensions", json_names(extensions_of(found)), "warnings", warnings, "caps",
+                     found->has_caps ? json_caps(found) : json_null());
 }
 
 void info_print_json(const struct info_report *reports, size_t count)
 {
-    const char *separator = "";
+    json_set_alloc_funcs(allocate_or_exit, free);
+    json_t *plugins = json_array();
+    json_t *protocols = json_array();
 
-    fputs("{\"plugins\":[", stdout);
-    for (size_t i = 0; i < count; i++) {
-        fputs(i > 0 ? "," : "", stdout);
-        json_report(&reports[i]);
-    }
-    fputs("],\"protocols\":[", stdout);
-    for (struct claim claim = {.protocol = -1}; next_claim(reports, count, &claim); separator = ",") {
-        printf("%s{\"protocol\":%d", separator, claim.protocol);
-        json_text(",\"name\":", claim.report->found.name);
-        json_text(",\"path\":", claim.report->path);
-        putchar('}');
-    }
-    puts("]}");
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(plugins, json_report(&reports[i]));
+    for (struct claim claim = {.protocol = -1}; next_claim(reports, count, &claim);)
+        json_array_append_new(protocols, json_pack("{si so so}", "protocol", claim.protocol, "name",
+                                                   json_text(claim.report->found.name), "path",
+                                                   json_text(claim.report->path)));
+    json_t *all = json_pack("{so so}", "plugins", plugins, "protocols", protocols);
+    json_dumpf(all, stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(all);
 }

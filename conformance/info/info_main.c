@@ -8,12 +8,6 @@
 #include "fw_discover.h"
 #include "info.h"
 
-enum status {
-    STATUS_GOOD,
-    STATUS_REFUSED,
-    STATUS_CANNOT_RUN
-};
-
 static const char usage[] =
     "Usage: hcomm-info [PLUGIN.so] [--json]\n"
     "Lists every plugin file that a program would try, whether it is accepted and if not why, who serves\n"
@@ -27,7 +21,7 @@ static const char usage[] =
 static struct {
     struct info_report *reports;
     size_t count;
-    enum status status;
+    enum info_status status;
 } survey;
 
 static void add(const char *path, const char *origin, bool named, bool thorough)
@@ -42,17 +36,17 @@ static void add(const char *path, const char *origin, bool named, bool thorough)
     }
     if (report == NULL || (path != NULL && report->path == NULL) || !info_examine(report, thorough)) {
         perror("hcomm-info: cannot examine a file");
-        exit(STATUS_CANNOT_RUN);
+        exit(INFO_CANNOT_RUN);
     }
     if (!report->found.accepted && fw_is_host_failure(report->found.reason.text)) {
         fprintf(stderr,
                 "hcomm-info: this host cannot examine a file: %s Check ulimit, and that the file system is "
                 "sound and not noexec.\n",
                 report->found.reason.text);
-        exit(STATUS_CANNOT_RUN);
+        exit(INFO_CANNOT_RUN);
     }
     if (named && !report->found.accepted)
-        survey.status = STATUS_REFUSED;
+        survey.status = INFO_REFUSED;
 }
 
 static void visit(const char *path, enum fw_origin origin, void *argument)
@@ -72,16 +66,16 @@ int main(int argc, char **argv)
         if (key == 'j')
             continue;
         fputs(key == 'V' ? "hcomm-info " HCOMM_NIC_VERSION_STRING "\n" : usage, key == '?' ? stderr : stdout);
-        return key == '?' ? STATUS_CANNOT_RUN : STATUS_GOOD;
+        return key == '?' ? INFO_CANNOT_RUN : INFO_GOOD;
     }
     const char *file = optind < argc ? argv[optind] : NULL;
     if (argc - optind > 1) {
         fputs("hcomm-info: name one file, or none; see --help\n", stderr);
-        return STATUS_CANNOT_RUN;
+        return INFO_CANNOT_RUN;
     }
     if (file != NULL && access(file, R_OK) != 0) {
         fprintf(stderr, "hcomm-info: cannot read %s: %s\n", file, strerror(errno));
-        return STATUS_CANNOT_RUN;
+        return INFO_CANNOT_RUN;
     }
 
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, no child's status could be read */
@@ -98,5 +92,5 @@ int main(int argc, char **argv)
     if (fflush(stdout) == 0 && !ferror(stdout))
         return (int)survey.status;
     perror("hcomm-info: cannot write the results");
-    return STATUS_CANNOT_RUN;
+    return INFO_CANNOT_RUN;
 }
