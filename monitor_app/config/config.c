@@ -279,8 +279,12 @@ bool config_build(const char *name, json_t *root, bool migrating, struct config 
 bool config_parse(const char *name, const char *bytes, size_t size, struct config **config,
                   struct mon_error *err)
 {
-    json_t *root = config_decode(name, bytes, size, err);
-    return root != NULL && config_build(name, root, false, config, err);
+    bool scope_in_doubt = false;
+    json_t *root = config_decode(name, bytes, size, &scope_in_doubt, err);
+    if (root == NULL || !config_build(name, root, false, config, err))
+        return false;
+    (*config)->scope_in_doubt = scope_in_doubt;
+    return true;
 }
 
 bool config_load(const char *path, struct config **config, struct mon_error *err)

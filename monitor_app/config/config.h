@@ -126,7 +126,9 @@ struct config {
     uint32_t rpc_timeout_ms; /* allowed for a call, beyond the work that it asks for */
     const char *key_file;    /* as written, or CONFIG_DEFAULT_KEY_FILE; see mon_expand_home() */
     bool key_file_given;
-    bool has_secrets; /* a password is written in the file */
+    bool has_secrets;    /* a password is written in the file */
+    bool scope_in_doubt; /* a file from before schema 2 repeats a key of its scope, so devices may have
+                            dropped out */
 
     json_t *root;         /* the file as parsed, secrets included */
     json_t *host_by_name; /* ids and addresses, to indices */

@@ -196,9 +196,15 @@ char *config_migrate(const char *name, const char *bytes, size_t size, struct mo
     static const char *const carried[] = {"security", "retention", "prometheus"};
     struct config *config = NULL;
     double version = 1;
-    json_t *old = config_decode(name, bytes, size, err);
-    if (old == NULL)
+    bool scope_in_doubt = false;
+    json_t *old = config_decode(name, bytes, size, &scope_in_doubt, err);
+    if (scope_in_doubt)
+        mon_error_set(err, "%s repeats a key of its scope, so devices would be lost; remove or rename one",
+                      name);
+    if (old == NULL || scope_in_doubt) {
+        json_decref(old);
         return NULL;
+    }
     if (config_number(config_member(old, "schema_version"), &version) && version == 2)
         return dump(old);
     if (!config_build(name, old, true, &config, err))

@@ -144,6 +144,21 @@ static bool read_interfaces(struct config_reader *reader, const char *entry, con
     return true;
 }
 
+/* One setting under both of its names is a repeated key. */
+static bool check_aliases(struct config_reader *reader, const char *where, const json_t *entry)
+{
+    static const char *const aliases[][2] = {
+        {"user", "User"}, {"password", "Password"}, {"ssh_key", "key_filename"}};
+    for (size_t i = 0; i < MON_COUNT(aliases); i++) {
+        json_t *first = config_member(entry, aliases[i][0]);
+        json_t *second = config_member(entry, aliases[i][1]);
+        if (first != NULL && second != NULL && !json_equal(first, second))
+            return reader_fail(reader, "%s: \"%s\" and \"%s\" are one setting, and differ; remove one", where,
+                               aliases[i][0], aliases[i][1]);
+    }
+    return true;
+}
+
 static bool read_v2_hosts(struct config_reader *reader)
 {
     struct config *config = reader->config;
@@ -156,7 +171,7 @@ static bool read_v2_hosts(struct config_reader *reader)
         snprintf(where, sizeof(where), "hosts[%zu]", i);
         if (!config_read_keys(config, json_array_get(list, i), where, host_keys, MON_COUNT(host_keys), &entry,
                               reader->err) ||
-            !add_host(reader, where, entry.host) ||
+            !check_aliases(reader, where, json_array_get(list, i)) || !add_host(reader, where, entry.host) ||
             !read_interfaces(reader, where, entry.interfaces, &config->hosts[i]))
             return false;
     }

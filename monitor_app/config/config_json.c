@@ -84,13 +84,17 @@ static bool check_extent(const char *name, const char *bytes, size_t size, struc
     return true;
 }
 
-static json_t *parse_text(const char *name, const char *bytes, size_t size, struct mon_error *err)
+static json_t *parse_text(const char *name, const char *bytes, size_t size, bool *scope_in_doubt,
+                          struct mon_error *err)
 {
     json_error_t error;
     json_t *root = json_loadb(bytes, size, JSON_REJECT_DUPLICATES, &error);
     if (root == NULL && json_error_code(&error) == json_error_duplicate_key) {
-        mon_log_warning("%s:%d: %s; the last one counts", name, error.line, error.text);
         root = json_loadb(bytes, size, 0, &error);
+        if (root != NULL && !config_check_repeats(name, bytes, size, root, scope_in_doubt, err)) {
+            json_decref(root);
+            return NULL;
+        }
     }
     if (root == NULL) {
         const char *hint = advice(&error, bytes, size);
@@ -104,7 +108,8 @@ static json_t *parse_text(const char *name, const char *bytes, size_t size, stru
     return root;
 }
 
-json_t *config_decode(const char *name, const char *bytes, size_t size, struct mon_error *err)
+json_t *config_decode(const char *name, const char *bytes, size_t size, bool *scope_in_doubt,
+                      struct mon_error *err)
 {
     char *converted = NULL;
     if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
@@ -119,7 +124,7 @@ json_t *config_decode(const char *name, const char *bytes, size_t size, struct m
     if (size == 0)
         mon_error_set(err, "%s is empty; expected a JSON object", name);
     else if (check_extent(name, bytes, size, err))
-        root = parse_text(name, bytes, size, err);
+        root = parse_text(name, bytes, size, scope_in_doubt, err);
     free(converted);
     if (root != NULL && !json_is_object(root)) {
         json_decref(root);

@@ -153,10 +153,15 @@ static bool store(const struct config *config, const struct config_key *key, con
     return false;
 }
 
+bool config_is_comment(const char *key)
+{
+    return key[0] == '_' || key[0] == '#' || key[0] == '$' || key[0] == '/' || strcmp(key, "comment") == 0;
+}
+
 static void warn_unknown(const struct config *config, const char *where, const char *name,
                          const struct config_key *keys, size_t key_count)
 {
-    if (name[0] == '_' || name[0] == '#' || name[0] == '$' || name[0] == '/' || strcmp(name, "comment") == 0)
+    if (config_is_comment(name))
         return;
     const char **names = mon_calloc(key_count, sizeof(*names));
     for (size_t i = 0; i < key_count; i++)

@@ -15,8 +15,13 @@ struct config_reader {
     bool migrating;
 };
 
-/* Decodes the bytes of a file into a JSON object. */
-json_t *config_decode(const char *name, const char *bytes, size_t size, struct mon_error *err);
+/* Decodes the bytes of a file into a JSON object. It may set `*scope_in_doubt`: see struct config. */
+json_t *config_decode(const char *name, const char *bytes, size_t size, bool *scope_in_doubt,
+                      struct mon_error *err);
+/* Refuses a key with two values in `text`, which was parsed as `root`. Before schema 2 it only warns. */
+bool config_check_repeats(const char *name, const char *text, size_t size, const json_t *root,
+                          bool *scope_in_doubt, struct mon_error *err);
+bool config_is_comment(const char *key);
 /* config_parse() from a decoded file, which it takes over. */
 bool config_build(const char *name, json_t *root, bool migrating, struct config **config,
                   struct mon_error *err);

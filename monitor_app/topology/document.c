@@ -15,7 +15,7 @@ json_t *document_parse(const char *text, size_t size, const char *remedy, struct
     }
     size_t skip = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t cause;
-    json_t *root = json_loadb(text + skip, size - skip, 0, &cause);
+    json_t *root = json_loadb(text + skip, size - skip, JSON_REJECT_DUPLICATES, &cause);
     if (json_is_object(root))
         return root;
     if (root == NULL)

@@ -57,7 +57,7 @@ static bool read_settings(struct watch *watch, const struct config *config, stru
         {"max_links", CONFIG_U32, offsetof(struct watch_metrics, max_links), 0, MAX_METRIC_LINKS},
         {"max_incidents", CONFIG_U32, offsetof(struct watch_metrics, max_incidents), 0, MAX_METRIC_INCIDENTS},
     };
-    watch->check_settings = (struct watch_check_settings){DEFAULT_CHECK_TURNS, 1};
+    watch->check_settings = (struct watch_check_settings){DEFAULT_CHECK_TURNS, 1, config->scope_in_doubt};
     watch->retention_options =
         (struct retention_options){RETENTION_DEFAULT_LIMIT_BYTES, RETENTION_DEFAULT_ROTATE_BYTES};
     watch->metrics.max_links = DEFAULT_METRIC_LINKS;

@@ -105,6 +105,8 @@ static int print_verdict(struct watch_check *check, FILE *out)
         fprintf(out, "UNDECIDED: the check ended before its %u turns", check->settings.turns);
     } else if (measured == 0 || (double)measured / devices < check->settings.min_coverage) {
         fputs("UNDECIDED: coverage is too poor to say (see probe.check.min_coverage)", out);
+    } else if (check->settings.scope_in_doubt) {
+        fputs("UNDECIDED: the configuration repeats a key of its scope, so devices may be missing", out);
     } else {
         fputs("GOOD: no bad link", out);
         status = MON_EXIT_GOOD;

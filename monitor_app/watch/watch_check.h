@@ -9,6 +9,7 @@
 struct watch_check_settings {
     uint32_t turns;
     double min_coverage; /* the share of devices that must have been measured */
+    bool scope_in_doubt; /* the configuration's */
 };
 
 struct watch_check;

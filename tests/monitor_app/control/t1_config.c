@@ -221,12 +221,60 @@ static void a_misspelt_key_gets_a_suggestion(void **state)
     config_free(config);
 }
 
+static void a_key_with_two_values_is_refused_at_any_depth(void **state)
+{
+    static const char *const cases[][2] = {
+        {V2("'scope':{'a':[0],\n'a':[1]}"), "my.json:2: probe.scope.a is given twice"},
+        {V2("'scope':{'a':[0],'\\u0061':[1]}"), "probe.scope.a is given twice"},
+        {V2("'scope':{'a':[0]},'scope':{'b':[0]}"), "probe.scope is given twice"},
+        {WITH("'tc':1,'tc':1,'sl':2,'sl':3"), "probe.sl is given twice"},
+        {WITH("'tc':1,'tc':2,'tc':1"), "probe.tc is given twice"},
+        {WITH("'tc':1,'tc':null"), "probe.tc is given twice"},
+        {WITH("'budget':{'link_gbps':1,'link_gbps':2},'budget':{'link_gbps':2}"),
+         "budget.link_gbps is given"},
+        {WITH("'maintenance':[{},{'target':'a','target':'b'}]"),
+         "probe.maintenance[1].target is given twice"},
+        {WITH("'domains':{'_s':['a'],'_s':['b']}"), "probe.domains._s is given twice"},
+        {"{'hosts':[{'id':'a','ip':'x','id':'b','ip':'y'}],'schema_version':'2'}",
+         "hosts[0].id is given twice"},
+        {"{'schema_version':2,'hosts':[{'id':'a','ip':'x','user':'p','User':'q'}]}", "are one setting"},
+    };
+    (void)state;
+    for (size_t i = 0; i < MON_COUNT(cases); i++)
+        assert_refused(cases[i][0], cases[i][1]);
+    struct config *config =
+        accept_text(V2("'scope':{'a':[0, 1],'a':[0,1]},'tc':1 ,'tc':1,'_':'x\\'}','_':{'k':1,"
+                       "'k':-2.5e3},'#':true,'#':[],'budget':{},'budget':{ }"));
+    assert_scope(config, "192.0.2.10:0,1");
+    assert_string_equal(logged, "");
+    config_free(config);
+}
+
+static void an_older_file_with_a_repeated_key_opens_and_is_doubted(void **state)
+{
+    static const char text[] = "{\"control_topo\":{\"h\":[0],\"h\":[1]}}";
+    struct mon_error err;
+    (void)state;
+    struct config *config = accept_text(text);
+    assert_scope(config, "h:1");
+    assert_true(config->scope_in_doubt);
+    config_free(config);
+    assert_null(config_migrate("old.json", text, strlen(text), &err));
+    assert_holds(err.text, "devices would be lost");
+    config = accept_text("{'control_topo':{'h':0},'probe':{'tc':1,'tc':2,'sl':1,'sl':2}}");
+    assert_holds(logged, "probe.sl is given twice, with different values; the last one counts");
+    assert_int_equal(config->tc, 2);
+    assert_false(config->scope_in_doubt);
+    config_free(config);
+}
+
 static void errors_never_quote_a_password(void **state)
 {
     static const char *const texts[] = {
         "{'schema_version':2,'hosts':[{'id':'a','ip':'x','password':hunter2}]}",
         "{'schema_version':2,'hosts':[{'id':'a','ip':'x','password':['hunter2']}]}",
         "{'deploy':{'host_to_user_pair':{'x':'hunter2'}}}",
+        "{'schema_version':2,'hosts':[{'id':'a','ip':'x','password':'hunter2','password':'hunter22'}]}",
     };
     struct mon_error err;
     (void)state;
@@ -447,6 +495,8 @@ int main(void)
         cmocka_unit_test(files_are_read_as_people_save_them),
         cmocka_unit_test(utf16_is_read),
         cmocka_unit_test(a_misspelt_key_gets_a_suggestion),
+        cmocka_unit_test(a_key_with_two_values_is_refused_at_any_depth),
+        cmocka_unit_test(an_older_file_with_a_repeated_key_opens_and_is_doubted),
         cmocka_unit_test(errors_never_quote_a_password),
         cmocka_unit_test(host_names_take_upstreams_forms),
         cmocka_unit_test(limits_hold_exactly_and_are_refused_by_name),

@@ -90,6 +90,18 @@ static void a_check_gives_each_verdict(void **state)
     expect_verdict("", TOPO_NONE, TOPO_NONE, 1, 2, "ended before its 10 turns");
 }
 
+static void a_check_is_not_good_when_a_repeated_key_may_have_dropped_a_host(void **state)
+{
+    static const char text[] = "{\"control_topo\":{\"h\":[0],\"h\":[1]}}";
+    (void)state;
+    struct rig rig;
+    struct mon_error err;
+    assert_true(config_parse("old.json", text, strlen(text), &rig.config, &err));
+    rig_open(&rig, rig.config, (struct watch_options){.check = true});
+    rig_turns(&rig, watch_turn_limit(rig.watch));
+    assert_int_equal(rig_close(&rig), 2);
+}
+
 static void a_check_is_long_enough_to_see_delay(void **state)
 {
     (void)state;
@@ -355,6 +367,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_check_gives_each_verdict),
+        SCRATCH_TEST(a_check_is_not_good_when_a_repeated_key_may_have_dropped_a_host),
         SCRATCH_TEST(a_check_is_long_enough_to_see_delay),
         SCRATCH_TEST(a_pipe_gets_plain_lines),
         SCRATCH_TEST(a_terminal_gets_a_block_that_is_redrawn),
