@@ -1,3 +1,1 @@
-add_subdirectory(shm)
-hcomm_add_part(layers)
-add_subdirectory(core)
+hcomm_add_folders(shm layers core)

@@ -1,1 +1,1 @@
-hcomm_add_parts()
+hcomm_add_folders(hccn roce socket ub)

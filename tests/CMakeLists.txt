@@ -1,13 +1,30 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+option(HCOMM_TEST_FAULTS "Run the tests that fail each call in turn (needs glibc 2.35)" ON)
+
+# Tests depend on options, and never on whether a target exists: only a choice can leave one out.
+if(NOT HCOMM_BUILD_PLUGINS)
+    set(HCOMM_PLUGIN_HCCN OFF)
+    set(HCOMM_PLUGIN_SOCKET OFF)
+endif()
+set(HCOMM_EVERY_PART ON)
+foreach(part IN ITEMS BUILD_PLUGINS BUILD_MOCKS BUILD_MONITOR BUILD_CONTROLLER BUILD_LAYERS MOCK_VERBS
+                      PLUGIN_HCCN PLUGIN_ROCE PLUGIN_SIM PLUGIN_SOCKET PLUGIN_UB)
+    if(HCOMM_EVERY_PART AND NOT HCOMM_${part})
+        message(NOTICE "HCOMM_${part} is off, so the tests that need every part are left out.")
+        set(HCOMM_EVERY_PART OFF)
+    endif()
+endforeach()
+
 set(HCOMM_TEST_DIR "${PROJECT_BINARY_DIR}/tests")
 
 # hcomm_add_check(NAME COMMAND ... [LABELS ...] [ENV ...] [TIMEOUT SECONDS]): any command as a test.
 # Labels: "full" runs only under `./run.sh test --full`; "plain" is left out of sanitizer builds, for
-# tests that load our libraries into programs which were built without the sanitizer.
+# tests that load our libraries into programs which were built without the sanitizer; "faults" uses
+# fault-walk.
 function(hcomm_add_check name)
     cmake_parse_arguments(ARG "" "TIMEOUT" "COMMAND;LABELS;ENV" ${ARGN})
-    if(HCOMM_SANITIZE AND "plain" IN_LIST ARG_LABELS)
+    if((HCOMM_SANITIZE AND "plain" IN_LIST ARG_LABELS) OR (NOT HCOMM_TEST_FAULTS AND "faults" IN_LIST ARG_LABELS))
         return()
     endif()
     if(NOT ARG_TIMEOUT)
@@ -38,4 +55,7 @@ function(hcomm_add_test name)
     hcomm_add_check(${name} COMMAND ${name} LABELS ${ARG_LABELS} ENV ${ARG_ENV} TIMEOUT ${ARG_TIMEOUT})
 endfunction()
 
-hcomm_add_parts()
+hcomm_add_folders(
+    conformance framework fuzz reference_plugins sdk system
+    IF HCOMM_BUILD_MONITOR monitor_app
+    IF HCOMM_EVERY_PART bench mock_hw)

@@ -1,9 +1,8 @@
 if(PKG_CONFIG_FOUND)
     pkg_check_modules(CONFORM_DEPENDENCIES QUIET IMPORTED_TARGET GLOBAL libffi jansson)
 endif()
-if(NOT CONFORM_DEPENDENCIES_FOUND OR NOT TARGET hcomm_nic_static)
-    message(NOTICE "hcomm-conform is left out: it needs the framework, libffi (libffi-dev) and jansson "
-                   "(libjansson-dev).")
+if(NOT CONFORM_DEPENDENCIES_FOUND)
+    hcomm_leave_out(hcomm-conform "libffi (libffi-dev) and jansson (libjansson-dev)")
     return()
 endif()
 

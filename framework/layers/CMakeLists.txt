@@ -6,7 +6,7 @@ if(PKG_CONFIG_FOUND)
     pkg_check_modules(LAYERS_FFI IMPORTED_TARGET GLOBAL libffi)
 endif()
 if(NOT LAYERS_FFI_FOUND)
-    message(NOTICE "The debugging layers are left out: they need libffi (libffi-dev).")
+    hcomm_leave_out("Support for debugging layers" "libffi (libffi-dev)" HCOMM_BUILD_LAYERS)
     return()
 endif()
 

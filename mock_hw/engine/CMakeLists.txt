@@ -1,7 +1,3 @@
-if(NOT TARGET hcomm_mock_config)
-    return()
-endif()
-
 hcomm_add_library(hcomm_mock_engine
     SOURCES engine_cq.c engine_events.c engine_fabric.c engine_frame.c engine_link.c engine_memory.c
             engine_object.c engine_queue.c engine_requester.c engine_responder.c engine_thread.c

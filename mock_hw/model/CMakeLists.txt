@@ -1,7 +1,3 @@
-if(NOT TARGET hcomm_mock_config)
-    return()
-endif()
-
 hcomm_add_library(hcomm_fabric_model
                   SOURCES fabric_delay.c fabric_fault_list.c fabric_faults.c fabric_file.c fabric_names.c
                           fabric_route.c fabric_topology.c

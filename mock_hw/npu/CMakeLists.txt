@@ -1,7 +1,3 @@
-if(NOT TARGET hcomm_fabric_model)
-    return()
-endif()
-
 hcomm_add_library(hcomm_mock_npu SOURCES npu_host.c LIBS hcomm_fabric_model)
 target_include_directories(hcomm_mock_npu PUBLIC "${PROJECT_SOURCE_DIR}/reference_plugins/hccn")
 

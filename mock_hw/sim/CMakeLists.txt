@@ -1,8 +1,3 @@
-option(HCOMM_PLUGIN_SIM "Build the simulated NIC" ON)
-if(NOT HCOMM_PLUGIN_SIM OR NOT TARGET hcomm_fabric_model)
-    return()
-endif()
-
 # The NIC itself, which the plugin runs by the real clock and hcomm-sim by a virtual one.
 hcomm_add_library(hcomm_sim_nic SOURCES sim_flow.c sim_nic.c sim_settings.c sim_virtual.c sim_wire.c
                   LIBS hcomm_fabric_model hcomm_kit_stage)

@@ -1,7 +1,3 @@
-if(NOT TARGET hcomm_nic_static)
-    message(NOTICE "The monitor's agent is left out: it needs the framework")
-    return()
-endif()
 hcomm_add_library(monitor_agent
     SOURCES agent_command.c channel_link.c channel_probe.c device.c device_probe.c host_log.c inspect.c job.c
             lane.c log_file.c service.c station.c

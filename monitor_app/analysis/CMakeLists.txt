@@ -1,8 +1,7 @@
 hcomm_add_library(monitor_reduce SOURCES counters.c reduce.c LIBS m)
 
-pkg_check_modules(LAPACKE QUIET IMPORTED_TARGET GLOBAL lapacke)
-if(NOT LAPACKE_FOUND)
-    message(NOTICE "The monitor's analysis is left out: it needs LAPACKE")
+# The agent needs only that.
+if(NOT HCOMM_BUILD_CONTROLLER)
     return()
 endif()
 hcomm_add_library(monitor_analysis

@@ -242,12 +242,8 @@ static int discover(struct discovery *discovery, struct mon_error *err)
 
 static bool plot(const struct discovery *discovery, struct mon_error *err)
 {
-#ifdef MONITOR_HAS_REPORT
     const struct config_topology *names = &discovery->config->topology;
     return report_plot_topology(discovery->files.folder, names->allpath_output, names->l2_path_output, err);
-#else
-    return mon_fail(err, "cannot draw %s: this program was built without cairo", discovery->files.folder);
-#endif
 }
 
 int topo_command(int argc, char **argv)

@@ -233,10 +233,8 @@ static int run_demo(struct demo *demo)
         return MON_EXIT_BAD;
     }
     printf("5. That is the degraded link. The run, with alerts.jsonl, is in \"%s\".\n", demo->run_dir);
-#ifdef MONITOR_HAS_REPORT
     char report[] = "report";
     status = report_command(2, (char *[]){report, demo->run_dir, NULL});
-#endif
     return status;
 }
 

@@ -12,27 +12,15 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
-#ifdef MONITOR_HAS_DEPLOY
     {"deploy", deploy_command, "install, start, list or stop the agents, over SSH"},
-#endif
-#ifdef MONITOR_HAS_CONTROLLER
     {"topo", topo_command, "discover the devices, switches and paths"},
     {"probe", probe_command, "probe turn after turn, and name bad links"},
-#endif
-#ifdef MONITOR_HAS_REPORT
     {"report", report_command, "turn a run into a web page and pictures"},
-#endif
-#ifdef MONITOR_HAS_REPLAY
     {"replay", replay_command, "analyse a recorded run again"},
-#endif
-#ifdef MONITOR_HAS_AGENT
     {"agent", agent_command, "probe this host's devices for a controller"},
     {"inspect", inspect_command, "ask one local device for its address, switch, counters or a path"},
-#endif
     {"migrate-config", migrate_command, "rewrite an older configuration as schema 2"},
-#ifdef MONITOR_HAS_DEMO
     {"demo", demo_command, "find a bad link in a simulated cluster"},
-#endif
 };
 
 static void print_help(FILE *out)

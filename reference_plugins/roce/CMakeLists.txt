@@ -16,8 +16,8 @@ if(PKG_CONFIG_FOUND)
     pkg_check_modules(ROCE_VERBS QUIET IMPORTED_TARGET GLOBAL libibverbs>=1.11)
 endif()
 if(NOT ROCE_VERBS_FOUND)
-    message(NOTICE "The roce plugin is left out: it needs pkg-config and the headers of rdma-core 32 or later "
-                   "(Debian: libibverbs-dev).")
+    hcomm_leave_out("The roce plugin" "pkg-config and the headers of rdma-core 32 or later (libibverbs-dev)"
+                    HCOMM_PLUGIN_ROCE)
     return()
 endif()
 

@@ -18,8 +18,8 @@ if(HCOMM_URMA_INCLUDE_DIR)
     unset(UB_HAS_PRIORITY_INFO CACHE)
     check_struct_has_member(urma_device_cap_t priority_info urma_api.h UB_HAS_PRIORITY_INFO)
     if(NOT UB_HAS_PRIORITY_INFO)
-        message(NOTICE "The ub plugin is left out: the headers in ${HCOMM_URMA_INCLUDE_DIR} lack priority_info; "
-                       "it needs those of UMDK 26.06.")
+        hcomm_leave_out("The ub plugin"
+            "the headers of UMDK 26.06, and those in ${HCOMM_URMA_INCLUDE_DIR} lack priority_info" HCOMM_PLUGIN_UB)
         return()
     endif()
     set(urma_headers "${HCOMM_URMA_INCLUDE_DIR}")

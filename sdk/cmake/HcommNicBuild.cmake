@@ -35,20 +35,27 @@ if(HCOMM_FUZZ)
     add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# Adds a folder if it is present, so that a vendor may drop the parts they do not need.
-function(hcomm_add_part folder)
-    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-        add_subdirectory(${folder})
-    endif()
-endfunction()
-
-# Adds every child folder that has a CMakeLists.txt, in name order.
-function(hcomm_add_parts)
-    file(GLOB lists RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS "*/CMakeLists.txt")
-    foreach(list IN LISTS lists)
-        get_filename_component(folder "${list}" DIRECTORY)
-        add_subdirectory(${folder})
+# hcomm_add_folders(FOLDER... [IF OPTION FOLDER...]...): adds the folders in order, those after an IF only when
+# its option is on. A folder that has a CMakeLists.txt and is not listed is an error, so that none is forgotten.
+function(hcomm_add_folders)
+    file(GLOB unlisted RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS "*/CMakeLists.txt")
+    set(wanted ON)
+    set(previous "")
+    foreach(word IN LISTS ARGN)
+        list(REMOVE_ITEM unlisted "${word}/CMakeLists.txt")
+        if(previous STREQUAL "IF")
+            if(NOT DEFINED ${word})
+                message(FATAL_ERROR "hcomm_add_folders: there is no option ${word}")
+            endif()
+            set(wanted ${${word}})
+        elseif(wanted AND NOT word STREQUAL "IF")
+            add_subdirectory(${word})
+        endif()
+        set(previous ${word})
     endforeach()
+    if(unlisted)
+        message(FATAL_ERROR "Add the folder of ${unlisted} to hcomm_add_folders in ${CMAKE_CURRENT_LIST_FILE}")
+    endif()
 endfunction()
 
 # The warnings that product code is held to.

@@ -11,6 +11,18 @@ function(hcomm_set_plugin_options target)
     target_compile_definitions(${target} PRIVATE HCOMM_NIC_VERSION_STRING="${PROJECT_VERSION}")
 endfunction()
 
+# hcomm_leave_out(PART NEEDS [OPTION]): says that a part lacks a dependency. With the tests that is an error, as
+# the part's own would drop out with it.
+function(hcomm_leave_out part needs)
+    if(NOT (BUILD_TESTS AND HCOMM_TOP_LEVEL))
+        message(NOTICE "${part} is left out: it needs ${needs}.")
+    elseif(ARGN)
+        message(FATAL_ERROR "${part} needs ${needs}. Install that, or pass -D${ARGN}=OFF.")
+    else()
+        message(FATAL_ERROR "${part} needs ${needs}. Install that, or pass -DBUILD_TESTS=OFF.")
+    endif()
+endfunction()
+
 # hcomm_add_library(TARGET SOURCES ... [LIBS ...]): a static library whose folder is its include path.
 function(hcomm_add_library target)
     cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})

@@ -1,4 +1,4 @@
-hcomm_add_parts()
+hcomm_add_folders(abi core diag rdma reduce stage)
 
 # Vendors link the kit statically, as HcommNic::kit, HcommNic::kit_rdma and so on.
 foreach(folder IN ITEMS core diag rdma reduce stage)

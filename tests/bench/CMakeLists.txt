@@ -1,1 +1,1 @@
-hcomm_add_parts()
+hcomm_add_folders(accuracy monitor_scale reduce roce_posting transport)

@@ -1,1 +1,1 @@
-hcomm_add_parts()
+hcomm_add_folders(core tools IF HCOMM_BUILD_LAYERS layers)

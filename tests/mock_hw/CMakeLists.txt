@@ -1,1 +1,1 @@
-hcomm_add_parts()
+hcomm_add_folders(faults model run sim urma verbs)

@@ -1,1 +1,1 @@
-hcomm_add_parts()
+hcomm_add_folders(control IF HCOMM_EVERY_PART analysis operations)

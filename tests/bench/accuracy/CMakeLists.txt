@@ -1,6 +1,3 @@
-if(NOT TARGET monitor_rundir)
-    return()
-endif()
 hcomm_add_test_program(bench_accuracy SOURCES accuracy.c LIBS test_cluster)
 hcomm_add_test_program(bench_analysis_cost SOURCES cost.c LIBS test_cluster monitor_rundir)
 

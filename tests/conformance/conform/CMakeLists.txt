@@ -1,6 +1,3 @@
-if(NOT TARGET hcomm-conform)
-    return()
-endif()
 pkg_check_modules(CONFORM_TEST_JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 function(add_sample name)

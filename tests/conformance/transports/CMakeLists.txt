@@ -1,24 +1,17 @@
 # Our own transports under hcomm-conform. The sim plugin's runs are with its other tests.
-if(NOT TARGET hcomm-conform)
-    return()
-endif()
 include("${PROJECT_SOURCE_DIR}/sdk/cmake/HcommNicConformance.cmake")
 
 # Sanitizers slow a plugin down, and only a hang ever waits this long.
 set(patience --timeout 60)
 hcomm_add_check(conform_shm COMMAND hcomm-conform --protocol 2 --strict ${patience} TIMEOUT 600)
-if(TARGET hcomm_nic_socket)
+if(HCOMM_PLUGIN_SOCKET)
     hcomm_add_conformance_test(hcomm_nic_socket NAME conform_socket STRICT ARGS ${patience})
 endif()
-if(TARGET hcomm_nic_roce AND TARGET hcomm_mock_verbs)
+if(HCOMM_EVERY_PART)
     hcomm_add_conformance_test(hcomm_nic_roce NAME conform_roce STRICT MOCK ARGS ${patience})
-endif()
-if(TARGET hcomm_nic_ub AND TARGET hcomm_mock_urma)
     hcomm_add_conformance_test(hcomm_nic_ub NAME conform_ub STRICT MOCK ARGS --protocol 5 ${patience})
     hcomm_add_check(conform_ub_ctp LABELS full plain TIMEOUT 600
                     COMMAND hcomm-mock run -- $<TARGET_FILE:hcomm-conform> --protocol 4 --strict ${patience})
-endif()
-if(TARGET hcomm_nic_hccn AND TARGET hcomm_mock_npu)
     hcomm_add_conformance_test(hcomm_nic_hccn NAME conform_hccn STRICT MOCK ARGS ${patience})
 endif()
 

@@ -1,6 +1,3 @@
-if(NOT TARGET hcomm_layers)
-    return()
-endif()
 pkg_check_modules(LAYER_TEST_JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(layer_echo_plugin MODULE echo_plugin.c)

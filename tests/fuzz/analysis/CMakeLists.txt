@@ -1,3 +1,1 @@
-if(TARGET monitor_rundir)
-    hcomm_add_fuzzer(analysis SOURCES fuzz_analysis.c LIBS monitor_rundir RUNS 300)
-endif()
+hcomm_add_fuzzer(analysis SOURCES fuzz_analysis.c LIBS monitor_rundir RUNS 300)

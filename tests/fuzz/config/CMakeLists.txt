@@ -1,3 +1,1 @@
-if(TARGET monitor_config)
-    hcomm_add_fuzzer(config SOURCES fuzz_config.c LIBS monitor_config)
-endif()
+hcomm_add_fuzzer(config SOURCES fuzz_config.c LIBS monitor_config)

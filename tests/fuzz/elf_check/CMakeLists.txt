@@ -1,3 +1,1 @@
-if(TARGET hcomm_nic_static)
-    hcomm_add_fuzzer(elf_check SOURCES fuzz_elf_check.c LIBS hcomm_nic_static)
-endif()
+hcomm_add_fuzzer(elf_check SOURCES fuzz_elf_check.c LIBS hcomm_nic_static)

@@ -1,3 +1,1 @@
-if(TARGET hcomm_hccn_parse)
-    hcomm_add_fuzzer(hccn_output SOURCES fuzz_hccn_output.c LIBS hcomm_hccn_parse)
-endif()
+hcomm_add_fuzzer(hccn_output SOURCES fuzz_hccn_output.c LIBS hcomm_hccn_parse)

@@ -1,3 +1,1 @@
-if(TARGET hcomm_layers)
-    hcomm_add_fuzzer(layer_faults SOURCES fuzz_layer_faults.c LIBS hcomm_layers)
-endif()
+hcomm_add_fuzzer(layer_faults SOURCES fuzz_layer_faults.c LIBS hcomm_layers)

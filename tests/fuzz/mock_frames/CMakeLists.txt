@@ -1,3 +1,1 @@
-if(TARGET hcomm_mock_engine)
-    hcomm_add_fuzzer(mock_frames SOURCES fuzz_mock_frames.c LIBS hcomm_mock_engine RUNS 20000)
-endif()
+hcomm_add_fuzzer(mock_frames SOURCES fuzz_mock_frames.c LIBS hcomm_mock_engine RUNS 20000)

@@ -1,3 +1,1 @@
-if(TARGET monitor_rpc)
-    hcomm_add_fuzzer(rpc_key SOURCES fuzz_rpc_key.c LIBS monitor_rpc)
-endif()
+hcomm_add_fuzzer(rpc_key SOURCES fuzz_rpc_key.c LIBS monitor_rpc)

@@ -1,3 +1,1 @@
-if(TARGET monitor_rpc)
-    hcomm_add_fuzzer(rpc_message SOURCES fuzz_rpc_message.c LIBS monitor_rpc)
-endif()
+hcomm_add_fuzzer(rpc_message SOURCES fuzz_rpc_message.c LIBS monitor_rpc)

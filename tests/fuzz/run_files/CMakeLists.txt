@@ -1,3 +1,1 @@
-if(TARGET monitor_rundir)
-    hcomm_add_fuzzer(run_files SOURCES fuzz_run_files.c LIBS monitor_rundir)
-endif()
+hcomm_add_fuzzer(run_files SOURCES fuzz_run_files.c LIBS monitor_rundir)

@@ -1,3 +1,1 @@
-if(TARGET hcomm_layers)
-    hcomm_add_fuzzer(settings SOURCES fuzz_settings.c LIBS hcomm_layers hcomm_nic_static)
-endif()
+hcomm_add_fuzzer(settings SOURCES fuzz_settings.c LIBS hcomm_layers hcomm_nic_static)

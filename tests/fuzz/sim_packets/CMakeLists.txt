@@ -1,4 +1,2 @@
-if(TARGET hcomm_sim_nic)
-    hcomm_add_fuzzer(sim_packets SOURCES fuzz_sim_packets.c "${PROJECT_SOURCE_DIR}/mock_hw/stages/credits.c"
-                     LIBS hcomm_sim_nic)
-endif()
+hcomm_add_fuzzer(sim_packets SOURCES fuzz_sim_packets.c "${PROJECT_SOURCE_DIR}/mock_hw/stages/credits.c"
+                 LIBS hcomm_sim_nic)

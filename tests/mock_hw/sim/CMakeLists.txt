@@ -1,7 +1,3 @@
-if(NOT TARGET hcomm_nic_sim)
-    return()
-endif()
-
 add_library(example_stage MODULE example_stage.c)
 target_link_libraries(example_stage PRIVATE hcomm_sdk)
 set_target_properties(example_stage PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_TEST_DIR}")

@@ -1,3 +1,1 @@
-if(TARGET hcomm_mock_urma)
-    hcomm_add_test(test_mock_urma SOURCES test_mock_urma.c LIBS hcomm_mock_urma)
-endif()
+hcomm_add_test(test_mock_urma SOURCES test_mock_urma.c LIBS hcomm_mock_urma)

@@ -1,6 +1,3 @@
-if(NOT TARGET monitor_replay)
-    return()
-endif()
 hcomm_add_test_program(test_analysis
     SOURCES fixtures.c main.c test_counters.c test_limits.c test_plan.c test_reduce.c test_replay.c
             test_rfc_detector.c test_robust.c test_rundir.c test_settings.c test_solver.c test_topology.c

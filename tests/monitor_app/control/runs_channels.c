@@ -61,7 +61,6 @@ static void a_memory_descriptor_past_the_limit_is_refused(void **state)
     assert_null(strstr(bench.err, "cannot answer probes"));
 }
 
-#ifdef SPECIMEN_PLUGIN
 /* The conformance suite's specimen, with habits that the core contract allows. */
 static void a_legal_plugin_is_monitored(void **state)
 {
@@ -82,7 +81,6 @@ static void a_legal_plugin_is_monitored(void **state)
     {                                                                      \
         (traits), a_legal_plugin_is_monitored, NULL, bench_leave, (traits) \
     }
-#endif
 
 static void a_slow_link_shows_in_the_round_trips_of_its_channels(void **state)
 {
@@ -105,7 +103,6 @@ static void a_slow_link_shows_in_the_round_trips_of_its_channels(void **state)
     assert_no_loss();
 }
 
-#ifdef UB_PLUGIN
 static void ub_is_monitored_on_its_mock(void **state)
 {
     (void)state;
@@ -122,30 +119,24 @@ static void ub_is_monitored_on_its_mock(void **state)
     assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
     assert_no_loss();
 }
-#endif
 
 int runs_channels(void)
 {
     const struct CMUnitTest tests[] = {
         BENCH_TEST(the_template_is_monitored_across_restarts),
         BENCH_TEST(a_memory_descriptor_past_the_limit_is_refused),
-#ifdef SPECIMEN_PLUGIN
         SPECIMEN_TEST("UPSTREAM_SLOTS,ARRIVAL_ORDER,AGAIN_UNTIL_FENCE,FIXED_REGIONS,NEEDS_ALL_MEMS,STATUS_"
                       "BLOCKS,IGNORES_NAME,WILDCARD,ANY_PEER,DEATH_UNNOTICED"),
         SPECIMEN_TEST("REORDERS,BINARY_NOTIFIES,VIRTUAL_ADDRESSES,CREATE_BLOCKS,ZERO_WAITS_FOR_EVER,FEW_"
                       "REGIONS,NO_NAME,NO_LISTEN_PORT,ONE_WAITER"),
-#endif
         BENCH_TEST(a_slow_link_shows_in_the_round_trips_of_its_channels),
-#ifdef UB_PLUGIN
         BENCH_TEST(ub_is_monitored_on_its_mock),
-#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
 
 int runs_rare_plugins(void)
 {
-#ifdef SPECIMEN_PLUGIN
     const struct CMUnitTest tests[] = {
         SPECIMEN_TEST("NO_NOTIFIES,NO_STATUS"),
         SPECIMEN_TEST("NO_READS,LISTEN_PORT_ONLY"),
@@ -159,7 +150,4 @@ int runs_rare_plugins(void)
         SPECIMEN_TEST("NEEDS_TARGET_FENCE"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
-#else
-    return 1;
-#endif
 }

@@ -42,10 +42,8 @@ static void settings_choose_the_batches_and_file_names(void **state)
     assert_json(json_at(bench_json("output/a/b/every.json"), "summary_total/pair_count"), "54");
     assert_false(scratch_has("output/a/b/l2_fullmesh_path.json"));
     assert_false(scratch_has("output/a/b/paths.tsv"));
-#ifdef MONITOR_HAS_REPORT
     bench_expect(0, TOPO("--plot"));
     assert_true(scratch_has("output/a/b/topo_plot/topo.png"));
-#endif
     bench_expect(0, PROBE("--print-pingpong-plan"));
     assert_holds(bench.out, "topo_input=output/a/b/probe_topo_lldp.json");
 }

@@ -80,7 +80,6 @@ static void path_files_of_any_name_are_copied_under_the_usual_ones(void **state)
     assert_string_equal(run_read("allpath.json"), bench_read("output/every.json"));
     assert_string_equal(bench_read("again/allpath.json"), bench_read("output/every.json"));
     assert_string_equal(bench_read("again/l2_fullmesh_path.json"), bench_read("output/run.json"));
-#ifdef MONITOR_HAS_REPORT
     /* The picture beside the topology files is drawn from both. */
     for (int i = 0; i < 2; i++) {
         const char *name = i == 0 ? "run.json" : "every.json";
@@ -89,7 +88,6 @@ static void path_files_of_any_name_are_copied_under_the_usual_ones(void **state)
         const char *named = bench_keep(mon_format("/../%s", name));
         assert_holds(bench.err, named);
     }
-#endif
 }
 
 static void the_printed_plan_needs_no_agent_and_is_the_one_that_runs(void **state)

@@ -1,6 +1,3 @@
-if(NOT (TARGET monitor_watch AND TARGET monitor_report))
-    return()
-endif()
 add_library(operations_cluster STATIC cluster.c scratch.c)
 target_include_directories(operations_cluster PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(operations_cluster PUBLIC monitor_plan monitor_rundir PkgConfig::CMOCKA)
@@ -14,5 +11,5 @@ hcomm_add_test_program(make_run SOURCES make_run.c LIBS operations_cluster)
 hcomm_add_test_program(watch_run SOURCES watch_run.c LIBS monitor_program monitor_watch)
 foreach(subject replay report rotation)
     hcomm_add_check(faults_${subject} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/faults.sh" ${subject}
-                    LABELS plain full TIMEOUT 900)
+                    LABELS faults plain full TIMEOUT 900)
 endforeach()

@@ -93,9 +93,7 @@ int main(int argc, char **argv)
     if (argc > 2)
         cmocka_set_test_filter(argv[2]);
     int failures = run_engine_tests() + run_fault_tests();
-#ifdef WITH_ROCE
     failures += is_roce() ? run_roce_tests() : 0;
-#endif
     failures += is_roce() ? 0 : run_ub_tests();
     unlink(path);
     rmdir(folder);

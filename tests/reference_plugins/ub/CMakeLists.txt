@@ -1,7 +1,7 @@
 hcomm_add_test(test_urma_layout SOURCES test_urma_layout.c LABELS UT)
 target_include_directories(test_urma_layout PRIVATE "${PROJECT_SOURCE_DIR}/reference_plugins/ub/urma")
 
-if(NOT TARGET hcomm_nic_ub OR NOT TARGET hcomm_mock_urma OR NOT TARGET hcomm-info OR HCOMM_URMA_INCLUDE_DIR)
+if(HCOMM_URMA_INCLUDE_DIR)
     return()
 endif()
 

@@ -1,23 +1,12 @@
-if(TARGET hcomm_nic_socket)
-    set(helpers "${PROJECT_SOURCE_DIR}/tests/reference_plugins/diag")
-    hcomm_add_test_program(test_socket_fabric SOURCES test_socket_fabric.c "${helpers}/diag_device.c"
-                           LIBS ${CMAKE_DL_LIBS})
-    target_include_directories(test_socket_fabric PRIVATE "${helpers}")
-    add_dependencies(test_socket_fabric hcomm_nic_socket)
-    hcomm_add_check(socket_diag_on_routers LABELS full
-                    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/socket_fabric.sh" $<TARGET_FILE:test_socket_fabric>)
-endif()
+set(helpers "${PROJECT_SOURCE_DIR}/tests/reference_plugins/diag")
+hcomm_add_test_program(test_socket_fabric SOURCES test_socket_fabric.c "${helpers}/diag_device.c"
+                       LIBS ${CMAKE_DL_LIBS})
+target_include_directories(test_socket_fabric PRIVATE "${helpers}")
+add_dependencies(test_socket_fabric hcomm_nic_socket)
+hcomm_add_check(socket_diag_on_routers LABELS full
+                COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/socket_fabric.sh" $<TARGET_FILE:test_socket_fabric>)
 
-if(NOT TARGET hcomm-monitor)
-    return()
-endif()
-if(TARGET hcomm_nic_socket)
-    hcomm_add_check(monitor_on_routers LABELS full TIMEOUT 300
-                    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_routers.sh")
-endif()
-if(TARGET hcomm_nic_hccn AND TARGET mock_rping)
-    hcomm_add_check(monitor_on_mock_hccn TIMEOUT 300 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_mock_hccn.sh")
-endif()
-if(TARGET hcomm_nic_roce AND TARGET hcomm_mock_verbs)
-    hcomm_add_check(monitor_on_mock_verbs TIMEOUT 300 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_mock_verbs.sh")
-endif()
+hcomm_add_check(monitor_on_routers LABELS full TIMEOUT 300
+                COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_routers.sh")
+hcomm_add_check(monitor_on_mock_hccn TIMEOUT 300 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_mock_hccn.sh")
+hcomm_add_check(monitor_on_mock_verbs TIMEOUT 300 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_mock_verbs.sh")

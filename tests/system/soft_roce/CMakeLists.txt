@@ -1,12 +1,7 @@
-if(NOT TARGET hcomm_nic)
-    return()
-endif()
-
 hcomm_add_test_program(test_soft_roce
     SOURCES test_soft_roce.c ../../reference_plugins/rdma/rdma_fixture.c LIBS hcomm_nic hcomm_kit)
 target_include_directories(test_soft_roce PRIVATE ../../reference_plugins/rdma)
 
-# Not guarded by the plugin's target: without it the lane must fail.
 hcomm_add_check(soft_roce
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh" "${CMAKE_CURRENT_SOURCE_DIR}/run_jobs.sh"
     LABELS full plain TIMEOUT 900)

@@ -5,7 +5,7 @@ hcomm_add_test_program(test_transport SOURCES side.c test_transport.c test_conne
 hcomm_add_check(transport_shm COMMAND test_transport 2)
 hcomm_add_check(transport_shm_large COMMAND test_transport 2 127.0.0.1 --large LABELS full TIMEOUT 600)
 set_tests_properties(transport_shm_large PROPERTIES RESOURCE_LOCK much_memory)
-if(TARGET hcomm_nic_socket)
+if(HCOMM_PLUGIN_SOCKET)
     add_dependencies(test_transport hcomm_nic_socket)
     hcomm_add_check(transport_socket COMMAND test_transport 1100)
     hcomm_add_check(transport_socket_ipv6 COMMAND test_transport 1100 ::1 "*_with_guards" LABELS full)
