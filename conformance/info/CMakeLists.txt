@@ -2,7 +2,7 @@ if(PKG_CONFIG_FOUND)
     pkg_check_modules(INFO_JANSSON QUIET IMPORTED_TARGET jansson)
 endif()
 if(NOT INFO_JANSSON_FOUND)
-    message(NOTICE "hcomm-info is left out: it needs jansson (libjansson-dev).")
+    hcomm_leave_out(hcomm-info "jansson (libjansson-dev)")
     return()
 endif()
 
