@@ -121,6 +121,12 @@ static int listen_at(const struct kit_address *address, uint16_t *port)
     return fd;
 }
 
+bool control_ip_of(const CommAddr *comm, struct kit_address *address)
+{
+    return (comm->type == COMM_ADDR_TYPE_IP_V4 || comm->type == COMM_ADDR_TYPE_IP_V6) &&
+           kit_address_from_comm(comm, address);
+}
+
 int control_listen(const struct kit_address *address, uint16_t *port)
 {
     struct kit_address any = {0}; /* of IPv6, which takes IPv4 too */

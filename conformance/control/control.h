@@ -27,6 +27,9 @@ void control_interrupt(void);
 /* Returns NULL and a list for freeaddrinfo(), or else the cause. */
 const char *control_resolve(const char *host, uint16_t port, struct addrinfo **found);
 
+/* False for an EID or a device id, which no control connection can use. */
+bool control_ip_of(const CommAddr *comm, struct kit_address *address);
+
 /* A NULL `address` is every one. A `*port` of 0 becomes a free one. Returns the listener. */
 int control_listen(const struct kit_address *address, uint16_t *port);
 int control_accept(int listener, int64_t timeout_ms);

@@ -28,9 +28,8 @@ static void must(int result)
 static int listen_at(const CommAddr *comm, uint16_t *port)
 {
     struct kit_address address;
-    const bool is_ip = comm->type == COMM_ADDR_TYPE_IP_V4 || comm->type == COMM_ADDR_TYPE_IP_V6;
 
-    return control_listen(is_ip && kit_address_from_comm(comm, &address) ? &address : NULL, port);
+    return control_listen(control_ip_of(comm, &address) ? &address : NULL, port);
 }
 
 /* -EPROTO if the other side says something else. */

@@ -35,7 +35,7 @@ static const char usage[] =
     "  --set FIELD=VALUE    set a descriptor field, such as roceAttr.tc=132\n"
     "  --wrap COMMAND       run each worker under this, such as 'valgrind -q --error-exitcode=9'\n"
     "  --serve              be the second host of one run\n"
-    "  --listen ADDR[:PORT] where --serve waits (default: every address, port 61002)\n"
+    "  --listen ADDR[:PORT] where --serve waits (default: the IP of --addr, else every address; port 61002)\n"
     "  --peer HOST[:PORT]   run against hcomm-conform --serve on that host\n"
     "  --help, --version\n"
     "\n"

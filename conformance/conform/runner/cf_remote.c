@@ -163,15 +163,19 @@ void cf_remote_close(struct cf_remote *remote, int status)
 
 /* ---- The server ---- */
 
-static int open_listener(const char *text)
+/* At the host that --listen names; else at --addr, if that is an IP address; else everywhere. */
+static int open_listener(const struct cf_options *options)
 {
+    const char *text = options->listen ? options->listen : "";
     struct addrinfo *addresses = NULL;
     struct kit_address address;
     uint16_t port = 0;
 
     if (!resolve(text, &addresses, &port))
         return -1;
-    int listener = addresses ? -EAFNOSUPPORT : control_listen(NULL, &port);
+    const bool at_addr =
+        !addresses && options->plan.addr_given && control_ip_of(&options->plan.addr, &address);
+    int listener = addresses ? -EAFNOSUPPORT : control_listen(at_addr ? &address : NULL, &port);
     for (const struct addrinfo *at = addresses; at && listener < 0; at = at->ai_next) {
         if (kit_address_from_socket(at->ai_addr, &address))
             listener = control_listen(&address, &port);
@@ -179,8 +183,8 @@ static int open_listener(const char *text)
     if (addresses)
         freeaddrinfo(addresses);
     if (listener < 0)
-        cf_complain("cannot listen on '%s': %s; choose another place with --listen", text,
-                    strerror(-listener));
+        cf_complain("cannot listen on '%s': %s; choose another place with --listen",
+                    at_addr ? kit_address_format(&address).text : text, strerror(-listener));
     else
         fprintf(stderr, "waiting on port %u for one run of hcomm-conform --peer\n", port);
     return listener;
@@ -316,7 +320,7 @@ int cf_serve(struct cf_options *options, const char *sha256)
 {
     static struct cf_remote peer;
     struct hello mine = make_hello(0, sha256), theirs = {0};
-    int listener = open_listener(options->listen ? options->listen : "");
+    int listener = open_listener(options);
 
     if (listener < 0)
         return CF_EXIT_MISUSE;
