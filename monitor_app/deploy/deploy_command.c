@@ -6,10 +6,9 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "deploy_pool.h"
+#include "deploy_key.h"
 #include "mon_file.h"
 #include "mon_text.h"
-#include "rpc_key.h"
 
 enum {
     DEFAULT_PARALLEL = 32,
@@ -17,7 +16,6 @@ enum {
     MAX_PARALLEL = 128,
     DEFAULT_COMMAND_TIMEOUT_S = 120,
     MAX_TIMEOUT_S = 86400,
-    MAX_KEY_BYTES = 4096,
 };
 
 static const char usage[] =
@@ -37,7 +35,8 @@ static const char usage[] =
     "      --restart             restart agents that are already up to date\n"
     "      --env-file PATH       script on each host to source first, such as CANN's set_env.sh\n"
     "      --bundles DIR         folder of agent bundles, one for each architecture\n"
-    "      --key-file PATH       the control key, which is made if it does not exist\n"
+    "      --key-file PATH       the control key, which a first deploy makes\n"
+    "      --replace-key         change the key of running agents; their controllers need a restart\n"
     "      --no-su               stay the login user even where su has a password\n"
     "  -F, --ssh-config PATH     use this in place of ~/.ssh/config\n"
     "      --accept-new-host-keys  trust hosts that known_hosts does not list yet\n"
@@ -121,6 +120,9 @@ static bool take_option(struct request *request, int option, int argc, char **ar
     case 'k':
         request->key_path = optarg;
         return true;
+    case 'K':
+        job->replace_key = true;
+        return true;
     case 'n':
         job->no_su = true;
         return true;
@@ -157,6 +159,7 @@ static bool parse_arguments(struct request *request, int argc, char **argv, stru
         {"env-file", required_argument, NULL, 'e'},
         {"bundles", required_argument, NULL, 'b'},
         {"key-file", required_argument, NULL, 'k'},
+        {"replace-key", no_argument, NULL, 'K'},
         {"no-su", no_argument, NULL, 'n'},
         {"ssh-config", required_argument, NULL, 'F'},
         {"accept-new-host-keys", no_argument, NULL, 'a'},
@@ -179,7 +182,7 @@ static bool parse_arguments(struct request *request, int argc, char **argv, stru
 }
 
 /* `stop` also reaches hosts that have left the probe scope, since their agents may still be running. */
-static bool choose_hosts(const struct request *request, size_t *hosts, size_t *count, struct mon_error *err)
+static bool choose_hosts(const struct request *request, struct deploy_targets *targets, struct mon_error *err)
 {
     const struct config *config = request->job.ssh.config;
     bool *named = mon_calloc(config->host_count, sizeof(*named));
@@ -195,24 +198,12 @@ static bool choose_hosts(const struct request *request, size_t *hosts, size_t *c
         const struct config_host *host = &config->hosts[i];
         bool wanted = host->device_count != 0 || request->job.action == DEPLOY_STOP;
         if (request->only_count != 0 ? named[i] : wanted && host->deployed)
-            hosts[(*count)++] = i;
+            targets->items[targets->count++].host = i;
         else if (request->only_count == 0 && host->device_count != 0)
             mon_log_warning("%s is in the probe scope, but deploy.control_topo leaves it out", host->id);
     }
     free(named);
-    return ok && (*count != 0 || mon_fail(err, "%s leaves no host to deploy to", config->path));
-}
-
-static bool prepare_key(struct request *request, struct mon_error *err)
-{
-    struct deploy_job *job = &request->job;
-    char *path = mon_expand_home(request->key_path != NULL ? request->key_path : job->ssh.config->key_file);
-    bool existed = !mon_is_absent(path);
-    bool ok = rpc_key_create(path, err) && mon_read_file(path, MAX_KEY_BYTES, &job->key, &job->key_size, err);
-    if (ok && !existed)
-        mon_log_info("made the control key %s", path);
-    free(path);
-    return ok;
+    return ok && (targets->count != 0 || mon_fail(err, "%s leaves no host to deploy to", config->path));
 }
 
 static size_t choose_parallel(const struct request *request)
@@ -233,7 +224,34 @@ static void on_signal(int number)
     deploy_process_interrupt();
 }
 
-static int run_hosts(struct request *request, const size_t *hosts, size_t count)
+static void survey_and_act(const struct deploy_job *job, struct deploy_target *target)
+{
+    deploy_host_survey(job, target);
+    if (target->state == NULL)
+        deploy_host_act(job, target);
+}
+
+/* No host is changed before all have said which key their agents have. */
+static bool visit_hosts(struct request *request, const struct deploy_targets *targets, struct mon_error *err)
+{
+    struct deploy_job *job = &request->job;
+    if (job->action == DEPLOY_STATUS || job->action == DEPLOY_STOP) {
+        deploy_pool_run(job, targets, survey_and_act, "done");
+        return true;
+    }
+    char *path = mon_expand_home(request->key_path != NULL ? request->key_path : job->ssh.config->key_file);
+    bool ok = deploy_key_load(job, path, err);
+    if (ok)
+        deploy_pool_run(job, targets, deploy_host_survey, "checked");
+    ok = ok && deploy_key_settle(job, path, targets, err);
+    if (ok)
+        deploy_pool_run(job, targets, deploy_host_act, "done");
+    explicit_bzero(job->key, sizeof(job->key));
+    free(path);
+    return ok;
+}
+
+static int run_hosts(struct request *request, const struct deploy_targets *targets, struct mon_error *err)
 {
     struct deploy_job *job = &request->job;
     const char *given = variable("RPC_HOST_BIN", NULL);
@@ -251,13 +269,17 @@ static int run_hosts(struct request *request, const size_t *hosts, size_t count)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     signal(SIGCHLD, SIG_DFL); /* if the caller ignored it, the status of each ssh would be lost */
-    size_t bad = deploy_pool_run(job, hosts, count, choose_parallel(request));
-    mon_log_info("%zu of %zu hosts are good", count - bad, count);
+    int status = MON_EXIT_MISUSE;
+    if (visit_hosts(request, targets, err)) {
+        size_t bad = deploy_pool_print(job, targets);
+        mon_log_info("%zu of %zu hosts are good", targets->count - bad, targets->count);
+        status = bad == 0 ? MON_EXIT_GOOD : MON_EXIT_BAD;
+    }
 
     deploy_bundles_destroy(job->bundles);
     free(folder);
     free(agent);
-    return bad == 0 ? MON_EXIT_GOOD : MON_EXIT_BAD;
+    return status;
 }
 
 static int run_request(struct request *request, struct mon_error *err)
@@ -269,19 +291,17 @@ static int run_request(struct request *request, struct mon_error *err)
     job->ssh.config = config;
 
     int status = MON_EXIT_MISUSE;
-    size_t *hosts = mon_calloc(config->host_count, sizeof(*hosts));
-    size_t count = 0;
+    struct deploy_targets targets = {.items = mon_calloc(config->host_count, sizeof(*targets.items)),
+                                     .parallel = choose_parallel(request)};
     if (config->deploy.to_path == NULL || *config->deploy.to_path == '\0')
         mon_error_set(err,
                       "%s: deploy.to_path is missing; name a folder on the hosts, such as \"~/disp_probe\"",
                       config->path);
-    else if (choose_hosts(request, hosts, &count, err) &&
-             (job->action != DEPLOY_START || prepare_key(request, err)))
-        status = run_hosts(request, hosts, count);
-    if (job->key != NULL)
-        explicit_bzero(job->key, job->key_size);
-    free(job->key);
-    free(hosts);
+    else if (choose_hosts(request, &targets, err))
+        status = run_hosts(request, &targets, err);
+    for (size_t i = 0; i < targets.count; i++)
+        free(targets.items[i].survey);
+    free(targets.items);
     config_free(config);
     return status;
 }

@@ -14,9 +14,7 @@ enum {
 struct session {
     const struct deploy_job *job;
     const struct config_host *host;
-    size_t index;
-    bool through_su;
-    bool su_refused;
+    struct deploy_target *target;
     char login_home[PATH_MAX];
     struct deploy_process process;
 };
@@ -54,6 +52,10 @@ static char *compose(const struct session *session, const char *calls)
     assign(out, "binary_link", job->binary_link);
     assign(out, "config_link", job->config_link);
     assign(out, "replace_upstream", job->replace_upstream ? "yes" : "");
+    assign(out, "replace_key", job->replace_key ? "yes" : "");
+    char key_digest[DEPLOY_DIGEST_SIZE] = "";
+    deploy_digest_add(key_digest, job->key, strlen(job->key));
+    assign(out, "key_digest", job->key[0] != '\0' ? key_digest : "none");
     fprintf(out, "port=%u\n", session->host->rpc_port);
     /* The empty line ends whatever a login script printed without a line break. */
     fprintf(out, "%s\necho\n%s\nsay end\n", deploy_remote_script, calls);
@@ -66,9 +68,9 @@ static bool run(struct session *session, const char *calls, const struct iovec *
                 struct mon_error *err)
 {
     char *text = compose(session, calls);
-    struct deploy_script script = {text, files, file_count, session->through_su};
+    struct deploy_script script = {text, files, file_count, session->target->through_su};
     session->process.out.text[0] = '\0';
-    bool ok = deploy_ssh_run(&session->job->ssh, session->index, &script, &session->process, err);
+    bool ok = deploy_ssh_run(&session->job->ssh, session->target->host, &script, &session->process, err);
     free(text);
     if (!ok || answer(session, "error", err->text, sizeof(err->text)))
         return false;
@@ -94,13 +96,13 @@ static bool survey(struct session *session, struct mon_error *err)
     struct deploy_output *as_user = mon_calloc(1, sizeof(*as_user));
     *as_user = session->process.out;
     struct mon_error as_root;
-    session->through_su = true;
+    session->target->through_su = true;
     bool ok_as_root = run(session, calls, NULL, 0, &as_root);
     if (answer(session, "uid", uid, sizeof(uid))) {
         ok = ok_as_root || mon_fail(err, "%s", as_root.text);
     } else {
-        session->through_su = false;
-        session->su_refused = true;
+        session->target->through_su = false;
+        session->target->su_refused = true;
         session->process.out = *as_user;
         if (!ok)
             mon_error_prefix(err, "su refused the password");
@@ -109,17 +111,18 @@ static bool survey(struct session *session, struct mon_error *err)
     return ok;
 }
 
-static void conclude(const struct session *session, struct deploy_result *result, const char *state)
+static void conclude(const struct session *session, const char *state)
 {
+    struct deploy_target *target = session->target;
     char pid[WORD_SIZE];
     char version[WORD_SIZE];
     answer(session, "pid", pid, sizeof(pid));
     answer(session, "version", version, sizeof(version));
-    result->good = true;
-    result->state = state;
-    mon_error_set(&result->detail, "process %s, port %u, %s%s%s", pid, session->host->rpc_port, version,
-                  session->through_su ? ", as root through su" : "",
-                  session->su_refused ? ", not as root: su refused the password" : "");
+    target->good = true;
+    target->state = state;
+    mon_error_set(&target->detail, "process %s, port %u, %s%s%s", pid, session->host->rpc_port, version,
+                  session->target->through_su ? ", as root through su" : "",
+                  session->target->su_refused ? ", not as root: su refused the password" : "");
 }
 
 static char *agent_arguments(const struct session *session)
@@ -158,9 +161,9 @@ static bool install(struct session *session, const struct deploy_bundle *bundle,
         fprintf(out, " 755 %zu\n", file->size);
     }
     files[count++] = (struct iovec){config_text, strlen(config_text)};
-    files[count++] = (struct iovec){job->key, job->key_size};
+    files[count++] = (struct iovec){(char *)job->key, strlen(job->key)};
     fprintf(out, "receive agent.json 600 %zu\nreceive control.key 600 %zu\nfinish_install %s %s",
-            strlen(config_text), job->key_size, stamp, arguments);
+            strlen(config_text), strlen(job->key), stamp, arguments);
     mon_close_text(out);
     bool ok = run(session, calls, files, count, err);
     free(calls);
@@ -169,72 +172,94 @@ static bool install(struct session *session, const struct deploy_bundle *bundle,
 }
 
 /* The stamp stands for all that the agent was started with: an agent that has it already is left alone. */
-static void start(struct session *session, const struct deploy_bundle *bundle, struct deploy_result *result)
+static void start(struct session *session, const struct deploy_bundle *bundle)
 {
     const struct deploy_job *job = session->job;
-    char *config_text = config_for_agent(job->ssh.config, session->index);
+    char *config_text = config_for_agent(job->ssh.config, session->target->host);
     char *arguments = agent_arguments(session);
     const char *parts[] = {bundle->digest,
                            config_text,
                            arguments,
                            job->env_file != NULL ? job->env_file : "",
-                           session->through_su ? "su" : "",
+                           session->target->through_su ? "su" : "",
                            job->binary_link,
-                           job->config_link};
+                           job->config_link,
+                           job->key};
     char stamp[DEPLOY_DIGEST_SIZE] = "";
     for (size_t i = 0; i < MON_COUNT(parts); i++)
         deploy_digest_add(stamp, parts[i], strlen(parts[i]));
-    deploy_digest_add(stamp, job->key, job->key_size);
 
     char word[WORD_SIZE];
     if (!job->restart && answer(session, "stamp", word, sizeof(word)) && strcmp(word, stamp) == 0)
-        conclude(session, result, "unchanged");
-    else if (install(session, bundle, config_text, stamp, arguments, &result->detail))
-        conclude(session, result, answer(session, "replaced", word, sizeof(word)) ? "replaced" : "started");
+        conclude(session, "unchanged");
+    else if (install(session, bundle, config_text, stamp, arguments, &session->target->detail))
+        conclude(session, answer(session, "replaced", word, sizeof(word)) ? "replaced" : "started");
     free(arguments);
     free(config_text);
 }
 
-static void act(struct session *session, struct deploy_result *result)
+static void act(struct session *session)
 {
+    struct deploy_target *target = session->target;
     enum deploy_action action = session->job->action;
     char word[WORD_SIZE];
     bool running = answer(session, "pid", word, sizeof(word));
     if (action == DEPLOY_STOP) {
-        result->good = !running || run(session, "stop", NULL, 0, &result->detail);
-        if (result->good) {
-            result->state = "stopped";
-            mon_error_set(&result->detail, running ? "ended process %s" : "was not running%s", word);
+        target->good = !running || run(session, "stop", NULL, 0, &target->detail);
+        if (target->good) {
+            target->state = "stopped";
+            mon_error_set(&target->detail, running ? "ended process %s" : "was not running%s", word);
         }
     } else if (action == DEPLOY_STATUS && running) {
-        conclude(session, result, "running");
+        conclude(session, "running");
     } else if (action == DEPLOY_STATUS) {
-        bool deployed = answer(session, "log", result->detail.text, sizeof(result->detail.text));
-        result->state = deployed ? "stopped" : "absent";
+        bool deployed = answer(session, "log", target->detail.text, sizeof(target->detail.text));
+        target->state = deployed ? "stopped" : "absent";
         if (deployed)
-            mon_error_prefix(&result->detail, "its log ends");
+            mon_error_prefix(&target->detail, "its log ends");
         else
-            mon_error_set(&result->detail, "no agent was deployed here");
+            mon_error_set(&target->detail, "no agent was deployed here");
     } else {
         answer(session, "arch", word, sizeof(word));
-        const struct deploy_bundle *bundle = deploy_bundles_get(session->job->bundles, word, &result->detail);
+        const struct deploy_bundle *bundle = deploy_bundles_get(session->job->bundles, word, &target->detail);
         if (bundle != NULL && action == DEPLOY_START) {
-            start(session, bundle, result);
+            start(session, bundle);
         } else if (bundle != NULL) {
-            *result = (struct deploy_result){.good = true, .state = "ready"};
-            mon_error_set(&result->detail, "%s%s", word, session->through_su ? ", as root through su" : "");
+            target->good = true;
+            target->state = "ready";
+            mon_error_set(&target->detail, "%s%s", word,
+                          session->target->through_su ? ", as root through su" : "");
         }
     }
 }
 
-void deploy_host(const struct deploy_job *job, size_t host, struct deploy_result *result)
+static struct session *open_session(const struct deploy_job *job, struct deploy_target *target)
 {
     struct session *session = mon_calloc(1, sizeof(*session));
     session->job = job;
-    session->host = &job->ssh.config->hosts[host];
-    session->index = host;
-    *result = (struct deploy_result){.state = "FAILED"};
-    if (survey(session, &result->detail))
-        act(session, result);
+    session->host = &job->ssh.config->hosts[target->host];
+    session->target = target;
+    return session;
+}
+
+void deploy_host_survey(const struct deploy_job *job, struct deploy_target *target)
+{
+    struct session *session = open_session(job, target);
+    char word[WORD_SIZE];
+    if (!survey(session, &target->detail))
+        target->state = "FAILED";
+    if (answer(session, "key", word, sizeof(word)) && word[0] != '\0')
+        target->agent_key = strcmp(word, "same") == 0 ? DEPLOY_SAME_KEY : DEPLOY_OTHER_KEY;
+    target->survey = mon_strdup(session->process.out.text);
+    free(session);
+}
+
+void deploy_host_act(const struct deploy_job *job, struct deploy_target *target)
+{
+    struct session *session = open_session(job, target);
+    deploy_output_add(&session->process.out, target->survey, strlen(target->survey));
+    answer(session, "home", session->login_home, sizeof(session->login_home));
+    target->state = "FAILED";
+    act(session);
     free(session);
 }

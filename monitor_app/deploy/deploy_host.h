@@ -4,6 +4,7 @@
 
 #include "deploy_bundle.h"
 #include "deploy_ssh.h"
+#include "rpc_key.h"
 
 enum deploy_action {
     DEPLOY_START,
@@ -17,8 +18,8 @@ struct deploy_job {
     enum deploy_action action;
     struct deploy_ssh ssh;
     struct deploy_bundles *bundles;
-    char *key; /* the text of the control key's file */
-    size_t key_size;
+    char key[RPC_KEY_TEXT_SIZE]; /* "" while there is none */
+    bool replace_key;
     const char *env_file;
     const char *binary_link;
     const char *config_link;
@@ -29,12 +30,29 @@ struct deploy_job {
     bool no_su;
 };
 
-struct deploy_result {
+/* What the agent that runs on a host has. */
+enum deploy_agent_key {
+    DEPLOY_NO_AGENT,
+    DEPLOY_SAME_KEY,
+    DEPLOY_OTHER_KEY, /* or one that cannot be read */
+};
+
+struct deploy_target {
+    size_t host;
+    char *survey; /* what the host said of itself; free it */
+    bool through_su;
+    bool su_refused;
+    enum deploy_agent_key agent_key;
+
+    const char *state; /* one word, such as "started"; NULL until the host is done */
     bool good;
-    const char *state;       /* one word, such as "started" */
     struct mon_error detail; /* may hold text from the host */
 };
 
-void deploy_host(const struct deploy_job *job, size_t host, struct deploy_result *result);
+/* Changes nothing. A host that cannot be used is done. */
+void deploy_host_survey(const struct deploy_job *job, struct deploy_target *target);
+
+/* Does the job on a surveyed host. */
+void deploy_host_act(const struct deploy_job *job, struct deploy_target *target);
 
 #endif

@@ -1,6 +1,7 @@
 #!/bin/sh
 # What `hcomm-monitor deploy` runs on a host. The controller puts these before it, as quoted text:
 #   to_path login_home host_key backend port env_file binary_link config_link replace_upstream
+#   replace_key key_digest
 # and after it, calls of the functions at the end. Files follow on standard input. Answers are "@key value".
 # shellcheck disable=SC2154
 
@@ -79,6 +80,29 @@ upstream_pids() {
         *) ! holds_port "$pid" || echo "$pid" ;;
         esac
     done
+}
+
+# key_file PID: where one of our agents got its key, as far as its command line tells.
+key_file() {
+    file=$(tr '\0' '\n' <"/proc/$1/cmdline" | sed -n -e 's/^--key-file=//p' -e '/^--key-file$/{n;p;}' | tail -n 1)
+    [ -n "$file" ] && absolute "$file" "/proc/$1/cwd"
+}
+
+# Agents of ours that were started by hand or by systemd. Upstream's has no key.
+keyed_upstream_pids() {
+    for other in $(upstream_pids); do
+        ! grep -qF hcomm-monitor/control.key "/proc/$other/exe" 2>/dev/null || echo "$other"
+    done
+}
+
+# "same" or "other", for the agents that a start would end; nothing if there is none.
+agent_key() {
+    verdict=
+    for agent in $(own_pid) $(keyed_upstream_pids); do
+        digest=$({ tr -cd 0-9A-Fa-f <"$(key_file "$agent")" | tr A-F a-f && echo; } 2>/dev/null | sha256sum)
+        if [ "${digest%% *}" = "$key_digest" ]; then verdict=${verdict:-same}; else verdict=other; fi
+    done
+    echo "$verdict"
 }
 
 alive() { readlink "/proc/$1/exe" >/dev/null 2>&1; }
@@ -169,6 +193,7 @@ describe() {
 }
 
 check() {
+    say key "$(agent_key)"
     find_environment
     [ "$backend" != hccn ] || check_hccn
     folder=$state
@@ -203,6 +228,10 @@ finish_install() {
     shift
     check_libraries "$state/new"
     refuse_upstream
+    if [ -z "$replace_key" ] && [ "$(agent_key)" = other ]; then
+        rm -rf "$state/new"
+        fail "an agent with another control key has just started here; deploy again"
+    fi
     for other in $others; do end_process "$other"; done
     if [ -n "$replace_upstream" ] && [ -f "$binary_link" ] && [ ! -L "$binary_link" ]; then
         mv -n -- "$binary_link" "$binary_link.upstream"

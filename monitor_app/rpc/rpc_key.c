@@ -54,6 +54,12 @@ bool rpc_key_load(const char *path, struct rpc_key *key, struct mon_error *err)
     return true;
 }
 
+void rpc_key_format(const struct rpc_key *key, char text[RPC_KEY_TEXT_SIZE])
+{
+    for (size_t i = 0; i < RPC_KEY_BYTES; i++)
+        snprintf(text + 2 * i, 4, "%02x\n", key->bytes[i]);
+}
+
 static bool make_folder_of(const char *path, struct mon_error *err)
 {
     char *folder = mon_strdup(path);
@@ -68,21 +74,23 @@ static bool make_folder_of(const char *path, struct mon_error *err)
 bool rpc_key_create(const char *path, struct mon_error *err)
 {
     struct rpc_key key;
-    char text[KEY_DIGITS + 2];
+    char text[RPC_KEY_TEXT_SIZE];
+    uint32_t tag = 0; /* hosts that share a home folder may share a process id too */
     if (!rpc_key_load(path, &key, err))
         return false;
     if (key.present)
         return true;
-    if (RAND_priv_bytes(key.bytes, RPC_KEY_BYTES) != 1)
+    if (RAND_priv_bytes(key.bytes, RPC_KEY_BYTES) != 1 || RAND_bytes((uint8_t *)&tag, sizeof(tag)) != 1)
         return mon_fail(err, "OpenSSL has no random numbers for a key");
-    for (size_t i = 0; i < RPC_KEY_BYTES; i++)
-        snprintf(text + 2 * i, 4, "%02x\n", key.bytes[i]);
+    rpc_key_format(&key, text);
 
     /* Unlike a rename, a link never replaces a key that another process has just made. */
-    char *draft = mon_format("%s.%ld", path, (long)getpid());
+    char *draft = mon_format("%s.%08x", path, tag);
     bool ok = make_folder_of(path, err) && mon_write_file(draft, text, KEY_DIGITS + 1, 0600, err);
     if (ok && link(draft, path) != 0 && errno != EEXIST)
         ok = mon_fail(err, "cannot create %s: %s", path, strerror(errno));
+    if (ok && mon_is_absent(path))
+        ok = mon_fail(err, "%s is a link that leads nowhere; restore the key, or remove the link", path);
     unlink(draft);
     free(draft);
     OPENSSL_cleanse(text, sizeof(text));
