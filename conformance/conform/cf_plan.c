@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "abi_names.h"
+#include "kit_base.h"
 
 uint32_t cf_route_slot(uint32_t route)
 {
@@ -29,10 +30,7 @@ struct cf_text cf_route_name(uint32_t route)
 
 int64_t cf_now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(kit_now_ns() / KIT_NS_PER_MS);
 }
 
 void cf_sleep_us(uint32_t duration_us)

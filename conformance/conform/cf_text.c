@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "abi_names.h"
+#include "kit_text.h"
 
 struct cf_text cf_format(const char *format, ...)
 {
@@ -34,27 +35,6 @@ void cf_append(struct cf_text *text, const char *separator, const char *format, 
     va_end(arguments);
 }
 
-/* The length of the printable character at `at`, or 0. */
-static size_t printable_bytes(const uint8_t *at, size_t left)
-{
-    static const uint32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};
-    size_t length = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
-
-    if (at[0] < 0x80)
-        return at[0] >= ' ' && at[0] != 0x7f;
-    if (at[0] < 0xc0 || at[0] > 0xf4 || length > left)
-        return 0;
-    uint32_t code = at[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3fU);
-    }
-    bool moves_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    bool no_character = (code >= 0xd800 && code <= 0xdfff) || (code & 0xfffe) == 0xfffe || code > 0x10ffff;
-    return code < least[length] || moves_text || no_character ? 0 : length;
-}
-
 struct cf_text cf_clean(const char *bytes, size_t size, bool lines)
 {
     struct cf_text made = {""};
@@ -62,8 +42,7 @@ struct cf_text cf_clean(const char *bytes, size_t size, bool lines)
 
     size = strnlen(bytes, size);
     for (size_t at = 0; at < size;) {
-        size_t length =
-            lines && bytes[at] == '\n' ? 1 : printable_bytes((const uint8_t *)bytes + at, size - at);
+        size_t length = lines && bytes[at] == '\n' ? 1 : kit_printable_bytes(bytes + at, size - at);
         if (used + (length ? length : 4) >= sizeof(made.text))
             break;
         if (length > 0)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 
 enum {
     SLICE_MS = 200, /* a signal may go to another thread, or come just before the poll */

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <netdb.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 
 enum {
     CONTROL_DIAL_S = 15, /* the two commands are often started together */

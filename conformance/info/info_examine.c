@@ -15,8 +15,7 @@
 #include "fw_log.h"
 #include "hcomm_nic_diag.h"
 #include "info.h"
-#include "kit_address.h"
-#include "kit_clock.h"
+#include "kit_base.h"
 
 enum {
     LIMIT_S = 10,

@@ -7,7 +7,7 @@
 #include "abi_names.h"
 #include "abi_slots.h"
 #include "info.h"
-#include "kit_address.h"
+#include "kit_base.h"
 
 enum {
     MAX_NAMES = 32

@@ -3,8 +3,7 @@
 #include <unistd.h>
 
 #include "control.h"
-#include "kit_clock.h"
-#include "kit_wire.h"
+#include "kit_base.h"
 #include "perf.h"
 
 #define GREETING UINT64_C(0x484e504552463031) /* "HNPERF01" */

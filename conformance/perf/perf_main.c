@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 #include "kit_list.h"
 #include "perf.h"
 

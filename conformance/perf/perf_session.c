@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "kit_list.h"
 #include "perf.h"
 

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "kit_dma.h"
 #include "perf.h"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "fw_log.h"
-#include "kit_log.h"
+#include "kit_base.h"
 
 static int is_library(const struct dirent *entry)
 {

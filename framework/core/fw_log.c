@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 
 static _Atomic uint32_t default_timeout_s = HCOMM_NIC_DEFAULT_TIMEOUT_S;
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_base.h"
 #include "kit_list.h"
-#include "kit_log.h"
 
 #define ALLOW_PRE_RFC "HCOMM_NIC_ALLOW_PRE_RFC_SIZES"
 

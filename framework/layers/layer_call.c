@@ -2,7 +2,7 @@
 #include "layer.h"
 
 #include "abi_names.h"
-#include "kit_log.h"
+#include "kit_base.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The fault layer: fails or delays chosen calls. */
 #include "abi_names.h"
-#include "kit_clock.h"
-#include "kit_option.h"
+#include "kit_base.h"
+#include "kit_hash.h"
 #include "layer.h"
 #include "layer_fault_rules.h"
 
@@ -27,14 +27,6 @@ int32_t layer_fault_start(void)
     return HCCL_E_PARA;
 }
 
-/* SplitMix64's finaliser. */
-static uint64_t mix(uint64_t value)
-{
-    value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9U;
-    value = (value ^ (value >> 27)) * 0x94d049bb133111ebU;
-    return value ^ (value >> 31);
-}
-
 /* A function of the call's number alone, so that threads cannot change which numbers are struck. */
 static bool is_struck(uint32_t index, uint64_t number)
 {
@@ -42,7 +34,7 @@ static bool is_struck(uint32_t index, uint64_t number)
     const uint64_t since = number - rule->nth;
 
     return number >= rule->nth && since % rule->every == 0 && since / rule->every < rule->count &&
-           mix(mix((uint64_t)seed * LAYER_FAULT_MAX_RULES + index) + number) % 100 < rule->percent;
+           kit_mix(kit_mix((uint64_t)seed * LAYER_FAULT_MAX_RULES + index) + number) % 100 < rule->percent;
 }
 
 static void delay(uint64_t delay_us)

@@ -5,9 +5,7 @@
  * file is whole whenever the process hangs or dies, and the call at fault is the slice that never ends.
  */
 #include "abi_names.h"
-#include "kit_clock.h"
-#include "kit_log.h"
-#include "kit_option.h"
+#include "kit_base.h"
 #include "layer.h"
 
 #include <errno.h>

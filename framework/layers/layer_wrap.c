@@ -1,6 +1,6 @@
 /* Replaces each slot of a table with a libffi closure, made from the table of slot signatures. */
 #include "fw_layers.h"
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "layer.h"
 
 #include <ffi.h>

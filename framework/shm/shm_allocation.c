@@ -7,9 +7,8 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "kit_fork.h"
-#include "kit_log.h"
-#include "kit_wire.h"
 #include "shm.h"
 #include "shm_plugin.h"
 

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "kit_base.h"
 #include "kit_dma.h"
-#include "kit_log.h"
 #include "kit_reduce.h"
-#include "kit_wire.h"
 #include "shm.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_socket.h"
 #include "shm.h"
 

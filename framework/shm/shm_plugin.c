@@ -3,8 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "kit_base.h"
 #include "kit_caps.h"
-#include "kit_log.h"
 #include "shm.h"
 
 #define PREFIX "HCOMM_NIC_SHM_"

@@ -9,8 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_text.h"
+
 enum {
-    WORD_MAX = 48,
     MESSAGE_MAX = 400,
     FILE_SHOWN_MAX = 200 /* of a longer path only the end, which leaves room for the cause */
 };
@@ -52,27 +53,6 @@ static void fail_expecting(struct mock_node node, const char *expected)
     free(seen);
 }
 
-/* Levenshtein distance, ignoring case. */
-static size_t distance(const char *a, const char *b)
-{
-    const size_t b_length = strnlen(b, WORD_MAX);
-    size_t row[WORD_MAX + 1];
-
-    for (size_t j = 0; j <= b_length; j++)
-        row[j] = j;
-    for (size_t i = 0; a[i] != '\0' && i < WORD_MAX; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= b_length; j++) {
-            const size_t change =
-                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
-            const size_t gap = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
-            diagonal = row[j];
-            row[j] = change < gap ? change : gap;
-        }
-    }
-    return row[b_length];
-}
-
 static int index_of(const char *word, const char *const *words)
 {
     for (int i = 0; words[i] != NULL; i++)
@@ -83,18 +63,12 @@ static int index_of(const char *word, const char *const *words)
 
 static void fail_unknown(struct mock_node node, const char *what, const char *word, const char *const *words)
 {
-    size_t least = 2 + strlen(word) / 4;
-    const char *nearest = NULL;
     char list[MESSAGE_MAX] = "";
+    size_t count = 0;
 
-    for (size_t i = 0; words[i] != NULL; i++) {
-        const size_t apart = distance(word, words[i]);
-        if (apart < least || (apart == least && nearest == NULL)) {
-            least = apart;
-            nearest = words[i];
-        }
-        append(list, sizeof(list), "%s%s", i > 0 ? ", " : "", words[i]);
-    }
+    for (; words[count] != NULL; count++)
+        append(list, sizeof(list), "%s%s", count > 0 ? ", " : "", words[count]);
+    const char *nearest = kit_suggest(word, words, count, sizeof *words);
     if (nearest != NULL)
         mock_fail(node, "unknown %s \"%.60s\"; did you mean \"%s\"?", what, word, nearest);
     else

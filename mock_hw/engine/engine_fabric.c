@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_hash.h"
+
 struct fault_state {
     uint64_t occasions;
     uint64_t random;
@@ -24,18 +26,9 @@ static struct {
     uint64_t start_ns;
 } fabric;
 
-/* SplitMix64. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t z = (*state += 0x9e3779b97f4a7c15U);
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
-    return z ^ (z >> 31);
-}
-
 uint64_t engine_random(void)
 {
-    return next_random(&fabric.random);
+    return kit_random(&fabric.random);
 }
 
 int engine_load(enum mock_kind kind)
@@ -135,7 +128,7 @@ static bool strikes(uint32_t index)
     state->occasions++;
     if (fault->nth == 0 || state->occasions < fault->nth || state->occasions - fault->nth >= fault->count)
         return false;
-    return (double)(next_random(&state->random) >> 11) * 0x1p-53 < fault->probability;
+    return (double)(kit_random(&state->random) >> 11) * 0x1p-53 < fault->probability;
 }
 
 int engine_call_fault(const char *call)
@@ -177,7 +170,7 @@ static void set_port(struct engine_device *device, bool up)
 
 static void flap(struct engine_device *device, const struct mock_fault *fault)
 {
-    const uint64_t until_ns = engine_now_ns() + fault->down_ms * UINT64_C(1000000);
+    const uint64_t until_ns = kit_now_ns() + fault->down_ms * UINT64_C(1000000);
     if (until_ns > device->up_again_ns)
         device->up_again_ns = until_ns;
     set_port(device, false);
@@ -239,7 +232,7 @@ void engine_faults_on_post(struct engine_queue *queue, struct engine_work *work)
 void engine_faults_start_clock(void)
 {
     if (fabric.start_ns == 0)
-        fabric.start_ns = engine_now_ns();
+        fabric.start_ns = kit_now_ns();
 }
 
 static void fire_timed(const struct mock_fault *fault)

@@ -3,6 +3,7 @@
 #define ENGINE_INTERNAL_H
 
 #include "engine.h"
+#include "kit_base.h"
 
 #include <poll.h>
 
@@ -66,7 +67,6 @@ static inline bool engine_is_soft_roce(const struct engine_context *context)
 }
 
 /* engine_thread.c */
-uint64_t engine_now_ns(void);
 void engine_wake(void);
 
 /* engine_fabric.c */

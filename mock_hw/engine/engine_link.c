@@ -209,7 +209,7 @@ static bool receive(struct engine_link *link)
 
 size_t engine_links_watch(struct pollfd *fds, uint64_t *deadline_ns)
 {
-    const bool paused = wire.accept_again_ns > engine_now_ns();
+    const bool paused = wire.accept_again_ns > kit_now_ns();
 
     if (paused && wire.accept_again_ns < *deadline_ns)
         *deadline_ns = wire.accept_again_ns;
@@ -234,6 +234,6 @@ void engine_links_serve(const struct pollfd *fds, size_t count)
         if (fd >= 0)
             add_link(fd, ACCEPTED);
         else if (errno != EAGAIN)
-            wire.accept_again_ns = engine_now_ns() + ACCEPT_PAUSE_NS;
+            wire.accept_again_ns = kit_now_ns() + ACCEPT_PAUSE_NS;
     }
 }

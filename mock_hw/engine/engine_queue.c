@@ -62,7 +62,7 @@ void engine_queue_schedule(struct engine_queue *queue, uint64_t delay_ns)
     /* One frame in four is held back, which is what lets other queues overtake it. */
     if (random % 4 == 0)
         delay_ns += (random >> 2) % (device->jitter_us * UINT64_C(1000) + 1);
-    queue->due_ns = engine_now_ns() + delay_ns + device->latency_us * UINT64_C(1000);
+    queue->due_ns = kit_now_ns() + delay_ns + device->latency_us * UINT64_C(1000);
     queue->scheduled = true;
     queue->next_scheduled = scheduled;
     scheduled = queue;

@@ -15,8 +15,6 @@ enum {
     POLLS_PER_YIELD = 32
 };
 
-#define NS_PER_S UINT64_C(1000000000)
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Taken first, and held while the thread starts or stops. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
@@ -41,13 +39,6 @@ void engine_unlock(const int *held)
     pthread_mutex_unlock(&lock);
 }
 
-uint64_t engine_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
 void engine_idle(void)
 {
     static atomic_uint polls;
@@ -69,10 +60,10 @@ struct engine_context *engine_contexts(void)
 
 static void sleep_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 {
-    const uint64_t now_ns = engine_now_ns();
+    const uint64_t now_ns = kit_now_ns();
     const uint64_t wait_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
-    const struct timespec wait = {.tv_sec = (time_t)(wait_ns / NS_PER_S),
-                                  .tv_nsec = (long)(wait_ns % NS_PER_S)};
+    const struct timespec wait = {.tv_sec = (time_t)(wait_ns / KIT_NS_PER_S),
+                                  .tv_nsec = (long)(wait_ns % KIT_NS_PER_S)};
 
     engine.asleep = true;
     pthread_mutex_unlock(&lock);
@@ -87,7 +78,7 @@ static void *run(void *unused)
     ENGINE_LOCKED();
 
     while (engine.running) {
-        const uint64_t now_ns = engine_now_ns();
+        const uint64_t now_ns = kit_now_ns();
         const uint64_t fault_ns = engine_faults_tick(now_ns);
         const uint64_t queue_ns = engine_queues_run(now_ns);
         uint64_t deadline_ns = fault_ns < queue_ns ? fault_ns : queue_ns;

@@ -60,14 +60,9 @@ struct fabric_conditions fabric_round_trip(const struct fabric *fabric, struct f
     return conditions;
 }
 
-static uint64_t draw(uint64_t *random)
-{
-    return fabric_mix(*random += 0x9e3779b97f4a7c15U);
-}
-
 static bool happens(double probability, uint64_t *random)
 {
-    return probability > 0 && fabric_unit(draw(random)) < probability;
+    return probability > 0 && fabric_unit(kit_random(random)) < probability;
 }
 
 /* Close to a standard normal, from one draw: the sum of its four quarters. Spikes supply the far tail. */
@@ -84,10 +79,10 @@ int64_t fabric_sample_ns(const struct fabric *fabric, const struct fabric_condit
 
     if (happens(conditions->loss, random))
         return -1;
-    double extra_ns = conditions->links * noise->jitter_ns * exp(noise->sigma * bell(draw(random)));
+    double extra_ns = conditions->links * noise->jitter_ns * exp(noise->sigma * bell(kit_random(random)));
     if (happens(conditions->links * noise->spike_probability, random))
-        extra_ns +=
-            fmin(noise->spike_ns * pow(fabric_unit(draw(random)), -1 / noise->spike_alpha), LONGEST_SPIKE_NS);
+        extra_ns += fmin(noise->spike_ns * pow(fabric_unit(kit_random(random)), -1 / noise->spike_alpha),
+                         LONGEST_SPIKE_NS);
     return conditions->delay_ns + (int64_t)extra_ns +
            (happens(conditions->tail_probability, random) ? conditions->tail_ns : 0);
 }

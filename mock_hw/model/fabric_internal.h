@@ -3,6 +3,7 @@
 #define MOCK_HW_FABRIC_INTERNAL_H
 
 #include "fabric.h"
+#include "kit_hash.h"
 #include "mock_config.h"
 
 #include <sys/stat.h>
@@ -67,17 +68,9 @@ struct fabric {
     struct stat version; /* of the file, when last read */
 };
 
-/* SplitMix64's finaliser. */
-static inline uint64_t fabric_mix(uint64_t z)
-{
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
-    return z ^ (z >> 31);
-}
-
 static inline uint64_t fabric_hash(uint64_t hash, uint64_t value)
 {
-    return fabric_mix(hash + 0x9e3779b97f4a7c15U * (value + 1));
+    return kit_mix(hash + KIT_RANDOM_STEP * (value + 1));
 }
 
 /* In (0, 1). */

@@ -72,13 +72,6 @@ socklen_t npu_shared_address(struct sockaddr_un *address, const char *kind, uint
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }
 
-int64_t npu_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 void npu_sleep_ms(uint32_t ms)
 {
     struct timespec left = {ms / 1000, ms % 1000 * 1000000L};

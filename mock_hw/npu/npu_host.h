@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "fabric.h"
+#include "kit_base.h"
 
 #define NPU_HOST_ENV "HCOMM_MOCK_HOST"
 #define NPU_EXPORT __attribute__((visibility("default")))
@@ -44,7 +45,6 @@ void npu_shared_name(char *name, size_t size, const char *kind, uint32_t device,
 /* The same as an abstract socket address, which goes when its holder does. */
 socklen_t npu_shared_address(struct sockaddr_un *address, const char *kind, uint32_t device, uint32_t port);
 
-int64_t npu_now_ns(void);
 void npu_sleep_ms(uint32_t ms);
 
 /* In the mock runtime: the logical device that this thread has set, or -1. */

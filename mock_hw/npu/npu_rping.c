@@ -265,7 +265,7 @@ static int by_arrival(const void *a, const void *b)
 
 static void draw_batch(struct context *context, uint32_t interval_ms)
 {
-    const int64_t start_ns = npu_now_ns(), model_ns = fabric_time_ns(context);
+    const int64_t start_ns = (int64_t)kit_now_ns(), model_ns = fabric_time_ns(context);
     context->last_send_ns = start_ns;
     context->reply_count = 0;
     for (uint32_t i = 0; i < context->connection_count; i++) {
@@ -341,7 +341,7 @@ NPU_EXPORT int HccnRpingGetResult(void *handle, uint32_t count, struct rping_tar
                                   struct rping_result *results)
 {
     struct context *context = handle;
-    const int64_t now_ns = npu_now_ns();
+    const int64_t now_ns = (int64_t)kit_now_ns();
     if (!acceptable(count, targets) || results == NULL)
         return RPING_E_PARA;
     if (!usable(context))
@@ -391,7 +391,7 @@ static struct rping_slot slot_of(const struct context *context, const struct rep
 NPU_EXPORT int HccnRpingGetPayload(void *handle, void **buffer, uint32_t *bytes)
 {
     struct context *context = handle;
-    const int64_t now_ns = npu_now_ns();
+    const int64_t now_ns = (int64_t)kit_now_ns();
     if (buffer == NULL || bytes == NULL)
         return RPING_E_PARA;
     if (!usable(context))

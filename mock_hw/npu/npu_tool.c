@@ -132,7 +132,7 @@ struct trace {
 
 static bool read_trace(char **words, struct trace *trace)
 {
-    const uint32_t unchosen_port = 30001 + (uint32_t)npu_now_ns() % 30000;
+    const uint32_t unchosen_port = 30001 + (uint32_t)kit_now_ns() % 30000;
     *trace = (struct trace){.max_hops = 30, .src_port = unchosen_port, .dst_port = unchosen_port};
     const struct {
         const char *flag;

@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "kit_log.h"
-#include "kit_wire.h"
+#include "kit_base.h"
 #include "sim_plugin.h"
 
 /* An offer: the device (4), the fabric's devices (4) and links (4), then the stages' names. */

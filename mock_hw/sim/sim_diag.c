@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "diag_common.h"
-#include "kit_log.h"
+#include "kit_base.h"
 #include "sim_plugin.h"
 
 enum {

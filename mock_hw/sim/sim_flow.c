@@ -5,8 +5,7 @@
  */
 #include "sim_flow.h"
 
-#include "kit_clock.h"
-#include "kit_wire.h"
+#include "kit_base.h"
 
 #define LONGEST_BACKOFF_NS (250 * KIT_NS_PER_MS)
 

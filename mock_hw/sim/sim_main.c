@@ -6,8 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "kit_clock.h"
-#include "kit_log.h"
+#include "kit_base.h"
 #include "mock_config.h"
 #include "sim_virtual.h"
 

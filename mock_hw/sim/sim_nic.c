@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 
 static struct sim_flow *find_flow(const struct sim_nic *nic, uint64_t id)
 {

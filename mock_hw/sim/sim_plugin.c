@@ -1,8 +1,8 @@
 /* The sim plugin's entry points, endpoints and `caps` extension. */
 #include <stdio.h>
 
+#include "kit_base.h"
 #include "kit_caps.h"
-#include "kit_log.h"
 #include "sim_plugin.h"
 
 const HcommNicOptionInfo sim_options[SIM_OPTION_COUNT] = {

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "kit_list.h"
-#include "kit_log.h"
 #include "mock_config.h"
 
 /* The folder of the library or program that holds this code. */

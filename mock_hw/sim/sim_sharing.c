@@ -6,8 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
-#include "kit_log.h"
+#include "kit_base.h"
 #include "sim_world.h"
 
 #define RETRY_NS (10 * KIT_NS_PER_MS)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "kit_wire.h"
+#include "kit_base.h"
 
 enum {
     READS_PER_CALL = 16

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
-#include "kit_log.h"
+#include "kit_base.h"
+#include "kit_hash.h"
 #include "mock_config.h"
 
 #define REFRESH_NS KIT_NS_PER_MS
@@ -29,10 +29,9 @@ static uint64_t name_run(void)
     const char *id = getenv(MOCK_RUN_ID_ENV);
     const char *file = getenv(MOCK_FABRIC_ENV);
     char *path = file != NULL ? realpath(file, NULL) : NULL;
-    uint64_t hash = 0xcbf29ce484222325U ^ geteuid();
+    const char *name = id != NULL && *id != '\0' ? id : path != NULL ? path : "";
+    const uint64_t hash = kit_fnv64_text(KIT_FNV64_START ^ geteuid(), name);
 
-    for (const char *at = id != NULL && *id != '\0' ? id : path != NULL ? path : ""; *at != '\0'; at++)
-        hash = (hash ^ (uint8_t)*at) * 0x100000001b3U;
     free(path);
     return hash;
 }

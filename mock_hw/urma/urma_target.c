@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "kit_hash.h"
+
 enum {
     MAX_PATHS_IN_A_LIST = 128
 };
@@ -12,10 +14,7 @@ enum {
 static uint32_t path_print(const struct ub_context *context, const uint8_t *peer_eid,
                            urma_transport_mode_t mode, urma_tp_type_t type)
 {
-    uint32_t print = context->salt * 64 + (uint32_t)mode * 4 + (uint32_t)type;
-    for (size_t i = 0; i < URMA_EID_SIZE; i++)
-        print = (print ^ peer_eid[i]) * 16777619; /* FNV-1a */
-    return print;
+    return kit_fnv32(context->salt * 64 + (uint32_t)mode * 4 + (uint32_t)type, peer_eid, URMA_EID_SIZE);
 }
 
 static bool check_path_type(const struct ub_context *context, urma_tp_type_t type, const char *call)

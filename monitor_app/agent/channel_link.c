@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 
 enum {
     REPLY_TIMEOUT_S = 2,
@@ -174,7 +174,7 @@ int32_t channel_link_round_trip(struct channel_link *link, uint64_t *rtt_ns)
     if (link->peer_cell >= CHANNEL_MAX_PEERS)
         return HCCL_E_PARA;
     probe[0] = (uint8_t)link->cell;
-    uint64_t start_ns = mon_monotonic_ns();
+    uint64_t start_ns = kit_now_ns();
     if (!link->one_sided)
         result = write_and_notify(link->channel, to, probe, probe_bytes(link));
     if (result == HCCL_SUCCESS)
@@ -186,7 +186,7 @@ int32_t channel_link_round_trip(struct channel_link *link, uint64_t *rtt_ns)
         result = write_and_fence(link->channel, to, probe, probe_bytes(link));
     if (result == HCCL_E_NOT_SUPPORT)
         result = read_and_fence(link->channel, probe, to, probe_bytes(link));
-    *rtt_ns = mon_monotonic_ns() - start_ns;
+    *rtt_ns = kit_now_ns() - start_ns;
     return result;
 }
 

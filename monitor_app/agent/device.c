@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "channel_probe.h"
-#include "kit_address.h"
+#include "kit_base.h"
 #include "mon_text.h"
 
 enum {

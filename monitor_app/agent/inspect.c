@@ -23,7 +23,7 @@ struct question {
 
 static json_t *printable(char *text)
 {
-    mon_make_printable(text);
+    kit_make_printable(text);
     return json_string(text);
 }
 

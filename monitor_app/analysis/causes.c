@@ -279,7 +279,7 @@ struct cause_name cause_name_of(const struct cause_map *map, uint32_t cause)
 uint64_t cause_key(const struct cause_map *map, uint32_t cause)
 {
     struct cause_name name = cause_name_of(map, cause);
-    return lookup_mix(name.anchor) + name.kind;
+    return kit_scatter(name.anchor) + name.kind;
 }
 
 uint32_t cause_find(const struct cause_map *map, struct cause_name name)

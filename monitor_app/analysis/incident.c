@@ -55,5 +55,5 @@ void incident_describe(const struct incident *incident, char *text, size_t size)
         snprintf(amount, sizeof(amount), ": +%.1f us%s", evidence->delay_us,
                  evidence->tail_only ? " in the tail" : "");
     snprintf(text, size, "%s on %s%s", incident_kind_name(incident->kind), place, amount);
-    mon_make_printable(text);
+    kit_make_printable(text);
 }

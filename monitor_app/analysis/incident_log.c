@@ -104,7 +104,7 @@ void incident_add_access_link(struct incident *incident, const struct topology *
     else
         snprintf(suspect->from, sizeof(suspect->from), "%.48s_dev%.10s", topo->hosts[entry->host].address,
                  entry->id);
-    mon_make_printable(suspect->from); /* the cut may have split a character */
+    kit_make_printable(suspect->from); /* the cut may have split a character */
     mon_copy_text(suspect->to, sizeof(suspect->to), entry->tor);
     mon_copy_text(suspect->switch_name, sizeof(suspect->switch_name), entry->switch_name);
     mon_copy_text(suspect->switch_port, sizeof(suspect->switch_port), entry->switch_port);

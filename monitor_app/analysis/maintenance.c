@@ -79,7 +79,7 @@ void maintenance_apply(struct turn_view *view, double time_s, uint64_t *signatur
         warn_of_unknown_targets(view, time_s);
     for (uint32_t i = 0; i < settings->window_count; i++) {
         if (is_open(&settings->windows[i], time_s))
-            now += lookup_mix(view->path_revision * ANALYSIS_MAX_WINDOWS + i);
+            now += kit_scatter(view->path_revision * ANALYSIS_MAX_WINDOWS + i);
     }
     if (now == *signature)
         return;

@@ -13,7 +13,7 @@ void peers_choose(struct peer_sample *sample, const struct cause_map *map)
     for (uint32_t t = 0; t < view->task_count; t++) {
         struct index_list *chosen = &sample->tasks[map->routes[t].class];
         /* By hash, so that a change of plan keeps most of the sample. */
-        uint64_t rank = (lookup_mix(t) >> 32) * sizes[map->routes[t].class] >> 32;
+        uint64_t rank = (kit_scatter(t) >> 32) * sizes[map->routes[t].class] >> 32;
         if (view->tasks[t].planned && chosen->count < PEERS_MAX && rank < PEERS_MAX * 7 / 8)
             index_list_add(chosen, t);
     }

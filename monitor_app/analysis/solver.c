@@ -121,7 +121,7 @@ static const double *find_inverse(struct solver *solver, uint32_t count, uint32_
     size_t size = count * sizeof(struct equation);
     uint64_t shape = n;
     for (uint32_t i = 0; i < count; i++)
-        shape = lookup_mix(shape ^ ((uint64_t)solver->kept[i].a << 32 | solver->kept[i].b << 16));
+        shape = kit_scatter(shape ^ ((uint64_t)solver->kept[i].a << 32 | solver->kept[i].b << 16));
     uint32_t index = index_map_get(&solver->by_shape, shape);
     if (index != LOOKUP_NONE) {
         const struct factoring *known = &solver->cache[index];

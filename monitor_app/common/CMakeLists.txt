@@ -1,1 +1,1 @@
-hcomm_add_library(monitor_common SOURCES mon_base.c mon_file.c mon_options.c mon_text.c LIBS m)
+hcomm_add_library(monitor_common SOURCES mon_base.c mon_file.c mon_options.c mon_text.c LIBS hcomm_kit_base m)

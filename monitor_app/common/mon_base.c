@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <time.h>
 
+#include "kit_base.h"
 #include "mon_text.h"
 
 static const char *const level_names[] = {"error", "warning", "info", "debug"};
@@ -53,7 +54,7 @@ void mon_log(enum mon_log_level level, const char *format, ...)
     va_start(args, format);
     vsnprintf(line, sizeof(line), format, args);
     va_end(args);
-    mon_make_printable(line);
+    kit_make_printable(line);
     if (log_sink != NULL)
         log_sink(log_sink_arg, level, line);
     else if (level == MON_LOG_INFO)
@@ -148,16 +149,9 @@ void mon_close_text(FILE *stream)
     fclose(stream);
 }
 
-uint64_t mon_monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
-}
-
 uint64_t mon_monotonic_ms(void)
 {
-    return mon_monotonic_ns() / 1000000U;
+    return kit_now_ns() / KIT_NS_PER_MS;
 }
 
 double mon_unix_seconds(void)

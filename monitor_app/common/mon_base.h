@@ -66,7 +66,6 @@ FILE *mon_open_text(char **text, size_t *size) MON_ALLOCATES;
 void mon_close_text(FILE *stream);
 
 uint64_t mon_monotonic_ms(void);
-uint64_t mon_monotonic_ns(void);
 double mon_unix_seconds(void);
 void mon_sleep_ms(uint64_t duration_ms);
 

@@ -63,7 +63,7 @@ static void report_unknown(const struct mon_command_line *line, const char *word
     }
     for (size_t i = 0; i < line->option_count; i++)
         names[i] = line->options[i].name;
-    const char *likely = mon_suggest(word + strspn(word, "-"), names, line->option_count);
+    const char *likely = kit_suggest(word + strspn(word, "-"), names, line->option_count, sizeof *names);
     if (likely != NULL)
         mon_log_error("unknown option %s; did you mean --%s?", word, likely);
     else

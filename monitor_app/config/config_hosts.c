@@ -61,7 +61,7 @@ static bool check_name(struct config_reader *reader, const char *where, const ch
     if (name == NULL || *name == '\0')
         return reader_fail(reader, "%s: the %s is missing", where, what);
     mon_copy_text(printable, sizeof(printable), name);
-    mon_make_printable(printable);
+    kit_make_printable(printable);
     if (strcmp(printable, name) != 0)
         return reader_fail(reader, "%s: expected the %s as at most %d printable bytes", where, what,
                            CONFIG_MAX_NAME_BYTES);
@@ -114,7 +114,7 @@ bool config_host_named(struct config_reader *reader, const char *where, const ch
     const char **ids = mon_calloc(config->host_count, sizeof(*ids));
     for (size_t i = 0; i < config->host_count; i++)
         ids[i] = config->hosts[i].id;
-    const char *likely = mon_suggest(name, ids, config->host_count);
+    const char *likely = kit_suggest(name, ids, config->host_count, sizeof *ids);
     free(ids);
     if (likely != NULL)
         return reader_fail(reader, "%s: \"%s\" is not an id in hosts; did you mean \"%s\"?", where, name,

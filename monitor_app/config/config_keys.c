@@ -166,7 +166,7 @@ static void warn_unknown(const struct config *config, const char *where, const c
     const char **names = mon_calloc(key_count, sizeof(*names));
     for (size_t i = 0; i < key_count; i++)
         names[i] = keys[i].name;
-    const char *likely = mon_suggest(name, names, key_count);
+    const char *likely = kit_suggest(name, names, key_count, sizeof *names);
     if (likely != NULL)
         mon_log_warning("%s: unknown key %s is ignored; did you mean \"%s\"?", config->path, where, likely);
     else

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_base.h"
+
 enum {
     /* What a back end may spend on a peer that it cannot reach, beyond the probes themselves. */
     TASK_ALLOWANCE_MS = 3000,
@@ -95,7 +97,7 @@ struct turn *turn_create(struct cluster *cluster, const struct plan *plan, struc
         turn->generations = mon_calloc(plan->tasks.count, sizeof(*turn->generations));
         /* Agents keep the channels of earlier controllers and plans, whose numbers must not come again. */
         if (RAND_bytes((unsigned char *)&turn->last_generation, sizeof(turn->last_generation)) != 1)
-            turn->last_generation = mon_monotonic_ns();
+            turn->last_generation = kit_now_ns();
     }
     return turn;
 }

@@ -88,7 +88,7 @@ size_t deploy_pool_print(const struct deploy_job *job, const struct deploy_targe
         const struct config_host *host = &job->ssh.config->hosts[target->host];
         char *line = mon_format("%-*s  %-*s  %-9s  %s", id_width, host->id, ip_width, host->ip, target->state,
                                 target->detail.text);
-        mon_make_printable(line);
+        kit_make_printable(line);
         puts(line);
         free(line);
         bad += !target->good;

@@ -48,7 +48,7 @@ static int choose_command(int argc, char **argv)
             return commands[i].run(argc - 1, argv + 1);
         names[i] = commands[i].name;
     }
-    const char *likely = mon_suggest(word, names, MON_COUNT(names));
+    const char *likely = kit_suggest(word, names, MON_COUNT(names), sizeof *names);
     if (likely != NULL)
         mon_log_error("unknown command \"%s\"; did you mean \"%s\"?", word, likely);
     else

@@ -20,7 +20,7 @@ static void cross(struct crossing *link, uint32_t task)
         return;
     link->tasks++;
     link->last_task = task;
-    link->signature += lookup_mix(task);
+    link->signature += kit_scatter(task);
 }
 
 static void count_crossings(struct crossing *links, const struct fabric_graph *graph, const struct plan *plan)

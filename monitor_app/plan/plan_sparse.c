@@ -109,7 +109,7 @@ static uint32_t draw_partner(struct partner_draw *draw, uint32_t device, uint32_
     uint32_t best_cost = UINT32_MAX;
     for (uint32_t i = 0; i < DESTINATION_DRAWS || best == TOPO_NONE; i++) {
         uint64_t seed = (uint64_t)device << 40 | (uint64_t)round << 32 | draw->chosen_count << 24 | i;
-        uint32_t partner = by_domain[(after + lookup_mix(seed) % outside) % topo->discovered_count];
+        uint32_t partner = by_domain[(after + kit_scatter(seed) % outside) % topo->discovered_count];
         uint32_t cost = partner_cost(draw, partner);
         if (cost < best_cost) {
             best = partner;

@@ -95,7 +95,7 @@ void report_draw_box(cairo_t *cr, double x, double y, double width, double heigh
 /* Text that cairo takes for bad UTF-8, such as U+FFFF, would void the whole picture. */
 static void make_drawable(cairo_t *cr, char *text)
 {
-    mon_make_printable(text);
+    kit_make_printable(text);
     cairo_t *trial = cairo_create(cairo_get_target(cr));
     cairo_text_extents_t extents;
     cairo_text_extents(trial, text, &extents);
@@ -103,7 +103,7 @@ static void make_drawable(cairo_t *cr, char *text)
         if ((unsigned char)*at >= FIRST_BYTE_OF_NONCHARACTERS)
             *at = '?';
     }
-    mon_make_printable(text);
+    kit_make_printable(text);
     cairo_destroy(trial);
 }
 

@@ -28,7 +28,7 @@ enum {
 static json_t *text(const char *untrusted)
 {
     char *copy = mon_strdup(untrusted);
-    mon_make_printable(copy);
+    kit_make_printable(copy);
     json_t *string = json_string(copy);
     free(copy);
     return string;

@@ -90,7 +90,7 @@ static uint64_t count_at(const json_t *object, const char *key)
 static void copy_at(char *to, size_t size, const json_t *object, const char *key)
 {
     mon_copy_text(to, size, document_text_at(object, key));
-    mon_make_printable(to);
+    kit_make_printable(to);
 }
 
 static void read_suspects(const json_t *list, const struct topology *topo, struct incident *incident)

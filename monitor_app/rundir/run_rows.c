@@ -18,7 +18,7 @@ static void add_word(struct text_buffer *text, const char *word, char end)
 {
     char copy[TOPO_HOST_SIZE];
     mon_copy_text(copy, sizeof(copy), word);
-    mon_make_printable(copy);
+    kit_make_printable(copy);
     for (char *c = copy; *c != '\0'; c++) {
         if (*c == ',' || *c == '"' || (c == copy && (*c == '=' || *c == '+' || *c == '-' || *c == '@')))
             *c = '_';

@@ -10,14 +10,6 @@ struct index_slot {
     uint32_t index_plus_one;
 };
 
-uint64_t lookup_mix(uint64_t value)
-{
-    value += 0x9e3779b97f4a7c15U;
-    value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9U;
-    value = (value ^ (value >> 27)) * 0x94d049bb133111ebU;
-    return value ^ (value >> 31);
-}
-
 void *lookup_grow(void *items, uint32_t *capacity, uint32_t count, size_t item_size)
 {
     if (items != NULL && count <= *capacity)
@@ -33,7 +25,7 @@ void *lookup_grow(void *items, uint32_t *capacity, uint32_t count, size_t item_s
 
 static struct index_slot *find_slot(const struct index_map *map, uint64_t key)
 {
-    uint32_t at = (uint32_t)lookup_mix(key) & (map->capacity - 1);
+    uint32_t at = (uint32_t)kit_scatter(key) & (map->capacity - 1);
     while (map->slots[at].index_plus_one != 0 && map->slots[at].key != key)
         at = (at + 1) & (map->capacity - 1);
     return &map->slots[at];
@@ -71,9 +63,7 @@ void index_map_free(struct index_map *map)
 /* Gives the key under which @name is, or would be, stored: names with one hash take successive keys. */
 static uint32_t find_name(const struct name_table *table, const char *name, uint64_t *key)
 {
-    *key = 0xcbf29ce484222325U;
-    for (const char *c = name; *c != '\0'; c++)
-        *key = (*key ^ (uint8_t)*c) * 0x100000001b3U;
+    *key = kit_fnv64_text(KIT_FNV64_START, name);
     for (;; ++*key) {
         uint32_t index = index_map_get(&table->by_hash, *key);
         if (index >= table->count)

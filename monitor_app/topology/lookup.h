@@ -5,10 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LOOKUP_NONE UINT32_MAX
+#include "kit_hash.h"
 
-/* Scatters the bits of @value; also serves as a repeatable choice. */
-uint64_t lookup_mix(uint64_t value);
+#define LOOKUP_NONE UINT32_MAX
 
 /* Returns @items with room for @count of them. New room is zeroed. */
 void *lookup_grow(void *items, uint32_t *capacity, uint32_t count, size_t item_size)

@@ -62,7 +62,7 @@ uint32_t topo_add_host(struct topology *topo, const char *address)
     LOOKUP_GROW(topo->hosts, state->host_capacity, topo->host_count + 1);
     struct topo_host *host = &topo->hosts[topo->host_count];
     mon_copy_text(host->address, sizeof(host->address), address);
-    mon_make_printable(host->address);
+    kit_make_printable(host->address);
     host->first_device = topo->device_count;
     value_of(&state->host_names, &state->name_hosts, address, topo->host_count);
     return topo->host_count++;
@@ -77,7 +77,7 @@ uint32_t topo_add_device(struct topology *topo, const char *id)
     device->domain = TOPO_NONE;
     device->link_id = TOPO_NONE;
     mon_copy_text(device->id, sizeof(device->id), id);
-    mon_make_printable(device->id);
+    kit_make_printable(device->id);
     uint32_t use = ++*value_of(&state->ids, &state->id_uses, device->id, 0);
     char label[TOPO_LABEL_SIZE];
     if (use == 1)
@@ -127,7 +127,7 @@ bool topo_set_address(struct topology *topo, uint32_t device, const char *ip, st
 static void set_name(char *field, const char *text)
 {
     mon_copy_text(field, TOPO_TEXT_SIZE, text != NULL ? text : "");
-    mon_make_printable(field);
+    kit_make_printable(field);
 }
 
 void topo_set_neighbour(struct topology *topo, uint32_t device, const char *tor, const char *switch_name,

@@ -78,7 +78,7 @@ static void find_unmeasured(struct watch_check *check)
         snprintf(line, LINE_SIZE, "host %s device %s: measured in %u of %u turns%s",
                  topo->hosts[device->host].address, device->id, check->measured_turns[i], check->turns,
                  check->doubtful[i] ? ", but the host is too slow to trust" : "");
-        mon_make_printable(line);
+        kit_make_printable(line);
     }
 }
 

@@ -36,7 +36,7 @@ static void label(FILE *out, const char *lead, const char *value)
 {
     char printable[TOPO_HOST_SIZE];
     mon_copy_text(printable, sizeof(printable), value);
-    mon_make_printable(printable);
+    kit_make_printable(printable);
     fprintf(out, "%s=\"", lead);
     for (const char *at = printable; *at != '\0'; at++) {
         if (*at == '"' || *at == '\\')

@@ -6,9 +6,8 @@
 #include "diag_udp.h"
 #include "hccn_probe.h"
 #include "hccn_tool.h"
+#include "kit_base.h"
 #include "kit_caps.h"
-#include "kit_log.h"
-#include "kit_option.h"
 
 #define OPTION_PREFIX "HCOMM_NIC_HCCN_"
 

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "kit_base.h"
 #include "kit_list.h"
-#include "kit_log.h"
 #include "kit_rdma.h"
 
 /* An address handle has 8 bits for the index. */

@@ -5,7 +5,7 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 
 enum {
     ROCE_MIN_SRC_PORT = 0xc000 /* a flow label reaches only the ports from here up */

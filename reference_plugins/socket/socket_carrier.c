@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 
 enum {
     HOLD_BYTES = 64 << 10,

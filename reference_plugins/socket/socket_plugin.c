@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "kit_caps.h"
-#include "kit_log.h"
 #include "socket_carrier.h"
 #include "socket_diag.h"
 

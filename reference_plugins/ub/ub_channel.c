@@ -2,8 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "kit_log.h"
-#include "kit_wire.h"
+#include "kit_base.h"
 #include "ub.h"
 
 enum {

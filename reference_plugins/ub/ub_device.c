@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "ub.h"
 
 #define BONDING_PREFIX "bonding_dev"

@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "kit_log.h"
-#include "kit_wire.h"
+#include "kit_base.h"
 #include "ub.h"
 
 /* Field by field, since the two ends may have different versions of liburma. */

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "ub.h"
 
 #define LIBRARY "liburma.so.0"

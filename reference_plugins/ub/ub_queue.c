@@ -1,7 +1,7 @@
 /* The data path: the engine's requests as work requests, and completion records as its completions. */
 #include <errno.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_rdma_fast.h"
 #include "ub.h"
 

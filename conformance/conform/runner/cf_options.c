@@ -6,7 +6,7 @@
 #include <sys/random.h>
 
 #include "cf_runner.h"
-#include "kit_address.h"
+#include "kit_base.h"
 
 enum {
     USUAL_TIMEOUT_S = 10,

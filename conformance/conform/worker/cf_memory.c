@@ -98,7 +98,7 @@ static void allocate(struct cf_world *w, uint32_t index, uint64_t size, uint32_t
     region->pages = pages ? pages : cf_map(region->span);
     for (uint32_t side = 0; side < 2; side++) {
         region->models[side] = cf_map(region->span);
-        cf_fill_random(region->models[side], region->span, cf_next_random(&w->random));
+        cf_fill_random(region->models[side], region->span, kit_random(&w->random));
     }
     cf_store(w, region, 0, region->span);
 }

@@ -78,10 +78,10 @@ void cf_make_operands(uint8_t *dst, uint8_t *src, uint64_t count, int32_t type, 
 
     for (uint64_t i = 0; i < 2 * count; i++) {
         uint8_t *element = (i % 2 ? src : dst) + i / 2 * size;
-        uint64_t magnitude = cf_next_random(&seed) >> (64 - bits);
+        uint64_t magnitude = kit_random(&seed) >> (64 - bits);
         wide value = magnitude ? magnitude : 1; /* so the sign of a zero never matters */
 
-        if (format->is_signed && (cf_next_random(&seed) & 1))
+        if (format->is_signed && (kit_random(&seed) & 1))
             value = -value;
         if (format->exponent_bits)
             store_float(element, size, format, (double)(int64_t)value / 4);

@@ -111,7 +111,7 @@ uint16_t cf_claim_free_port(int *claim)
     if (*claim >= 0)
         close(*claim);
     for (uint32_t tries = 0; tries < PORT_COUNT; tries++) {
-        uint16_t port = (uint16_t)(FIRST_PORT + cf_next_random(&state) % PORT_COUNT);
+        uint16_t port = (uint16_t)(FIRST_PORT + kit_random(&state) % PORT_COUNT);
         *claim = cf_claim_port(port);
         if (*claim < 0)
             continue;

@@ -26,7 +26,7 @@ cf_fill_random(uint8_t *bytes, uint64_t size, uint64_t seed)
         *(loose_word *)(bytes + at) = seed ^ seed >> 32;
     }
     for (; at < size; at++)
-        bytes[at] = (uint8_t)cf_next_random(&seed);
+        bytes[at] = (uint8_t)kit_random(&seed);
 }
 
 __attribute__((no_sanitize("address", "thread", "undefined"))) static void
@@ -288,9 +288,9 @@ void cf_prepare(struct cf_world *w)
             continue;
         if (cf_route_effects(op->route) & ABI_REDUCES) {
             cf_make_operands(dst, src, op->bytes / abi_data_type_size(op->type), op->type, op->reduce_op,
-                             cf_next_random(&w->random));
+                             kit_random(&w->random));
         } else {
-            cf_fill_random(src, op->bytes, cf_next_random(&w->random));
+            cf_fill_random(src, op->bytes, kit_random(&w->random));
             fill_opposite(dst, src, op->bytes);
         }
         cf_store(w, &w->regions[op->regions[w->side]], start_of(w, op, w->side), op->bytes);

@@ -9,18 +9,9 @@ enum {
     MAX_DEVICES = 16
 };
 
-uint64_t cf_next_random(uint64_t *state)
-{
-    uint64_t z = (*state += 0x9e3779b97f4a7c15U); /* SplitMix64 */
-
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
-    return z ^ (z >> 31);
-}
-
 uint64_t cf_below(struct cf_world *w, uint64_t limit)
 {
-    uint64_t value = cf_next_random(&w->random);
+    uint64_t value = kit_random(&w->random);
 
     return limit > 0 ? value % limit : 0;
 }

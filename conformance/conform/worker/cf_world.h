@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "cf_worker.h"
+#include "kit_hash.h"
 
 enum {
     CF_CLIENT = 0,
@@ -99,7 +100,6 @@ void cf_world_init(struct cf_world *w, const struct cf_plan *plan);
 /* Sets `fence_slot` and `wait_slot` from the facts. */
 void cf_choose_slots(struct cf_world *w);
 
-uint64_t cf_next_random(uint64_t *state);
 uint64_t cf_below(struct cf_world *w, uint64_t limit);
 
 bool cf_has(const struct cf_world *w, uint32_t route);

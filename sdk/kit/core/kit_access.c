@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 
 /* PROCMAP_QUERY, from Linux 6.11. Unlike the text, its cost does not grow with the number of mappings. */
 struct mapping_query {

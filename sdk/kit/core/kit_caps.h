@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_reduce.h"
 #include "kit_transport.h"
 

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "kit_lifecycle.h"
 #include "kit_listener.h"
-#include "kit_log.h"
 #include "kit_memory.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef KIT_CHANNEL_H
 #define KIT_CHANNEL_H
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "kit_endpoint.h"
 #include "kit_notify.h"
 

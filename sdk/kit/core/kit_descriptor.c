@@ -1,6 +1,7 @@
 #include "kit_descriptor.h"
 
-#include "kit_wire.h"
+#include "kit_base.h"
+#include "kit_hash.h"
 
 enum {
     MAGIC = 0x484e4d31, /* "HNM1" */
@@ -18,12 +19,7 @@ enum {
 /* FNV-1a. The application carries these bytes by its own means, and this catches its accidents. */
 static uint32_t checksum(const uint8_t *bytes, size_t length)
 {
-    uint32_t sum = 2166136261U;
-    for (size_t i = 0; i < length; i++) {
-        if (i < AT_CHECKSUM || i >= AT_OWNER)
-            sum = (sum ^ bytes[i]) * 16777619U;
-    }
-    return sum;
+    return kit_fnv32(kit_fnv32(KIT_FNV32_START, bytes, AT_CHECKSUM), bytes + AT_OWNER, length - AT_OWNER);
 }
 
 uint32_t kit_descriptor_encode(const struct kit_descriptor *descriptor, uint8_t out[KIT_DESCRIPTOR_MAX_BYTES])

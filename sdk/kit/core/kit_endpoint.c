@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "kit_base.h"
 #include "kit_lifecycle.h"
 #include "kit_listener.h"
-#include "kit_log.h"
 #include "kit_memory.h"
 
 enum {

@@ -10,8 +10,8 @@
 #ifndef KIT_FRAME_H
 #define KIT_FRAME_H
 
+#include "kit_base.h"
 #include "kit_stream.h"
-#include "kit_wire.h"
 
 enum kit_frame_type {
     KIT_FRAME_WRITE = 1,

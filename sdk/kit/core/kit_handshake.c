@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_base.h"
 #include "kit_lifecycle.h"
 #include "kit_listener.h"
-#include "kit_log.h"
 #include "kit_memory.h"
 #include "kit_offer.h"
 #include "kit_socket.h"

@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_socket.h"
-#include "kit_wire.h"
 
 enum {
     MAGIC = 0x484e4943, /* "HNIC" */

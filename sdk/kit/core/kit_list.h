@@ -5,13 +5,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "kit_base.h"
+
 struct kit_list {
     struct kit_list *prev;
     struct kit_list *next;
 };
 
 #define KIT_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-#define KIT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* The body may remove `node`, and no other. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `node` is a declarator

@@ -5,8 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_socket.h"
 
 /* A real client that is turned away dials again, so these limits bound only what strangers can hold. */

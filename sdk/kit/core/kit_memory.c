@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "kit_access.h"
+#include "kit_base.h"
 #include "kit_channel.h"
-#include "kit_log.h"
 
 enum {
     MAX_TAG_BYTES = 255

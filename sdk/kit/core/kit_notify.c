@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 
 void kit_bell_wake(struct kit_bell *bell)
 {

@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_memory.h"
-#include "kit_wire.h"
 
 int32_t kit_offered_init(struct kit_offered *offered, const struct kit_endpoint *endpoint,
                          const HcommChannelDesc *desc)

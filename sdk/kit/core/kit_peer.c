@@ -1,7 +1,7 @@
 /* The regions of other endpoints, which arrive by import or in a handshake. */
 #include <stdlib.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_memory.h"
 
 struct remote_region {

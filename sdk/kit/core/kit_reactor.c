@@ -9,8 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_thread.h"
 
 enum {

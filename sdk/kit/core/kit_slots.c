@@ -1,8 +1,8 @@
 /* The data-plane slots: each checks its arguments, then posts one kit_op. */
 #include <inttypes.h>
 
+#include "kit_base.h"
 #include "kit_lifecycle.h"
-#include "kit_log.h"
 #include "kit_reduce.h"
 
 #define INLINE static inline __attribute__((always_inline))

@@ -7,7 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 
 enum {
     BACKLOG = 4096,

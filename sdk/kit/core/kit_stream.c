@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "kit_base.h"
 #include "kit_dma.h"
 #include "kit_frame.h"
-#include "kit_log.h"
 
 enum {
     COPY_BYTES = 1024, /* a larger payload is sent from where it is */

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "kit_base.h"
 #include "kit_dma.h"
 #include "kit_frame.h"
-#include "kit_log.h"
 #include "kit_reduce.h"
 
 enum {

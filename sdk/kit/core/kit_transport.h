@@ -9,8 +9,7 @@
 #define KIT_TRANSPORT_H
 
 #include "hcomm_nic_caps.h"
-#include "kit_address.h"
-#include "kit_option.h"
+#include "kit_base.h"
 #include "kit_regions.h"
 
 struct kit_channel;

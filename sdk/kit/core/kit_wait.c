@@ -6,8 +6,8 @@
 #include <sched.h>
 #include <stdio.h>
 
+#include "kit_base.h"
 #include "kit_lifecycle.h"
-#include "kit_log.h"
 
 #define SPIN_NS (20 * KIT_NS_PER_US)   /* idle time after which each poll also yields the processor */
 #define YIELD_NS (500 * KIT_NS_PER_US) /* idle time after which the caller sleeps */

@@ -25,21 +25,16 @@ const char *diag_last_error(void)
     return error_text;
 }
 
-static int64_t read_clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * DIAG_NS_PER_S + now.tv_nsec;
-}
-
 int64_t diag_now_ns(void)
 {
-    return read_clock_ns(CLOCK_MONOTONIC);
+    return (int64_t)kit_now_ns();
 }
 
 int64_t diag_wall_ns(void)
 {
-    return read_clock_ns(CLOCK_REALTIME);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * DIAG_NS_PER_S + now.tv_nsec;
 }
 
 void diag_sleep_until(int64_t deadline_ns)

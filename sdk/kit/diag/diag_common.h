@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #include "hcomm_nic_diag.h"
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_thread.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <sys/random.h>
 
-#include "kit_wire.h"
+#include "kit_base.h"
 
 /* The magic word and the format's version. */
 static const uint8_t prefix[5] = {'H', 'N', 'D', 'P', 1};

@@ -8,9 +8,9 @@
 #ifndef KIT_RDMA_H
 #define KIT_RDMA_H
 
+#include "kit_base.h"
 #include "kit_channel.h"
 #include "kit_lock.h"
-#include "kit_log.h"
 
 enum {
     KIT_RDMA_MAX_QUEUES = 32,

@@ -5,9 +5,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_rdma_private.h"
-#include "kit_wire.h"
 
 enum {
     OFFER_QUEUES = 0,

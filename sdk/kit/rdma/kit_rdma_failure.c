@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "kit_base.h"
 #include "kit_rdma_private.h"
-#include "kit_wire.h"
 
 enum {
     WORD_PING = 1,

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_rdma.h"
 
 int32_t kit_rdma_error(int error, const char *format, ...)

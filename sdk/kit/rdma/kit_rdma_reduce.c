@@ -5,10 +5,10 @@
  */
 #include <inttypes.h>
 
+#include "kit_base.h"
 #include "kit_dma.h"
 #include "kit_rdma_private.h"
 #include "kit_reduce.h"
-#include "kit_wire.h"
 
 enum {
     STEP_ALIGNMENT = 64,

@@ -1,8 +1,9 @@
 /* Moves packets from stage to stage. What a stage asks for is queued, so no slot is ever re-entered. */
 #include <stdlib.h>
 
+#include "kit_base.h"
+#include "kit_hash.h"
 #include "kit_list.h"
-#include "kit_log.h"
 #include "stage_private.h"
 
 struct instance {
@@ -265,18 +266,9 @@ static uint64_t host_now(const HcommNicStageHost *host)
     return instance_of(host)->pipeline->config.now_ns;
 }
 
-/* SplitMix64. */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t z = (*state += 0x9e3779b97f4a7c15U);
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
-    return z ^ (z >> 31);
-}
-
 static uint64_t host_random(const HcommNicStageHost *host)
 {
-    return next_random(&instance_of(host)->random);
+    return kit_random(&instance_of(host)->random);
 }
 
 static void host_set_timer(const HcommNicStageHost *host, uint64_t due_ns)
@@ -358,7 +350,7 @@ static bool add_instance(struct kit_pipeline *pipeline, struct kit_stage_error *
     struct instance *instance = &pipeline->instances[pipeline->count];
     uint64_t seed = pipeline->config.seed;
 
-    seed = next_random(&seed) ^ ((uint64_t)pipeline->config.device << 8 | pipeline->count);
+    seed = kit_random(&seed) ^ ((uint64_t)pipeline->config.device << 8 | pipeline->count);
     *instance = (struct instance){
         .host = {{HCOMM_NIC_STAGE_VERSION, HCOMM_NIC_STAGE_HOST_MAGIC_WORD, sizeof instance->host, 0},
                  pipeline->config.device,
@@ -373,7 +365,7 @@ static bool add_instance(struct kit_pipeline *pipeline, struct kit_stage_error *
         .pipeline = pipeline,
         .ops = &stage->ops,
         .ctx = &instance->host,
-        .random = next_random(&seed),
+        .random = kit_random(&seed),
         .due_ns = KIT_STAGE_NEVER,
     };
     if (!stage_check_complete(stage, error))

@@ -245,7 +245,7 @@ static struct analysis *start(const struct cluster *cluster, const struct setup 
 static void run_scenario(const struct options *options, const struct setup *setup, uint32_t scenario,
                          struct results *results)
 {
-    uint64_t random = lookup_mix(2 * (uint64_t)scenario + options->tuning);
+    uint64_t random = kit_scatter(2 * (uint64_t)scenario + options->tuning);
     struct cluster_spec spec = draw_spec(options, setup, &random);
     struct cluster *cluster = cluster_create(&spec);
     enum symptom chosen[CLUSTER_MAX_FAULTS] = {0};
@@ -282,7 +282,7 @@ static void run_healthy(const struct options *options, const struct setup *setup
                         struct results *results)
 {
     for (uint32_t scenario = options->seed; results->healthy_link_turns < link_turns; scenario++) {
-        uint64_t random = lookup_mix(~(2 * (uint64_t)scenario + options->tuning));
+        uint64_t random = kit_scatter(~(2 * (uint64_t)scenario + options->tuning));
         struct cluster_spec spec = draw_spec(options, setup, &random);
         struct cluster *cluster = cluster_create(&spec);
         struct analysis *analysis = start(cluster, setup);

@@ -42,7 +42,7 @@ struct cluster_state {
 
 double cluster_random(uint64_t *state)
 {
-    return (double)(lookup_mix(*state += 0x632be59bd9b4e019U) >> 11) / 0x1p53;
+    return (double)(kit_scatter(*state += 0x632be59bd9b4e019U) >> 11) / 0x1p53;
 }
 
 static double normal(uint64_t *state)
@@ -103,7 +103,7 @@ static uint32_t route_links(const struct cluster_spec *spec, struct flow flow, e
     uint32_t from = leaf_of(spec, direction == PATH_REQUEST ? flow.from : flow.to);
     uint32_t to = leaf_of(spec, direction == PATH_REQUEST ? flow.to : flow.from);
     uint64_t hash =
-        lookup_mix(lookup_mix(flow_key(flow) ^ spec->seed) + (spec->replies_retrace ? 0 : direction));
+        kit_scatter(kit_scatter(flow_key(flow) ^ spec->seed) + (spec->replies_retrace ? 0 : direction));
     uint32_t plane = (uint32_t)hash % spec->spines;
     uint32_t count = 0;
     if (from == to)
@@ -228,7 +228,7 @@ struct cluster *cluster_create(const struct cluster_spec *spec)
         spec->leaves > 1 ? 2 * spec->spines * (spec->leaves + (pods > 1 ? pods * CORES_PER_SPINE : 0)) : 0;
     make_plan(cluster);
     cluster->samples = mon_calloc(cluster->plan->tasks.count, sizeof(*cluster->samples));
-    state->random = lookup_mix(spec->seed);
+    state->random = kit_scatter(spec->seed);
     uint32_t devices = cluster->topo->device_count;
     state->links = mon_calloc(devices + cluster->fabric_links, sizeof(*state->links));
     for (uint32_t i = 0; i < devices + cluster->fabric_links; i++)

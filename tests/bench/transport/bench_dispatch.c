@@ -5,7 +5,7 @@
 
 #include "fw_holder.h"
 #include "hcomm_nic.h"
-#include "kit_clock.h"
+#include "kit_base.h"
 
 enum {
     CALLS = 20000000,

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "peers.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The text of --addr. An address that is accepted is read back the same from its own spelling. */
 #include <string.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 #include "test.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 
 #include "control.h"
-#include "kit_wire.h"
+#include "kit_base.h"
 #include "runner/cf_runner.h"
 #include "test.h"
 

@@ -1,7 +1,6 @@
 /* Memory descriptors, through the built-in transport's import. */
-#include "kit_address.h"
+#include "kit_base.h"
 #include "kit_descriptor.h"
-#include "kit_wire.h"
 #include "shm_plugin.h"
 #include "test.h"
 

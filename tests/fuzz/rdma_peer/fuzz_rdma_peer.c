@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kit_base.h"
 #include "kit_rdma_private.h"
-#include "kit_wire.h"
 
 enum {
     OFFER_BYTES = 12 + KIT_RDMA_REGION_WIRE_BYTES,

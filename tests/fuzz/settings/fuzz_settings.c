@@ -5,8 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kit_log.h"
-#include "kit_option.h"
+#include "kit_base.h"
 #include "layer.h"
 #include "test.h"
 

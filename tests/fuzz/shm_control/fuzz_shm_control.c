@@ -9,8 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "kit_socket.h"
-#include "kit_wire.h"
 #include "shm.h"
 #include "shm_plugin.h"
 #include "test.h"

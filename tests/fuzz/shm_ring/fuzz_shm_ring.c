@@ -2,7 +2,7 @@
  * The words that a peer writes into the built-in transport's rings: its cursor, then the length of each slot.
  * Whatever they are, the carrier stays inside the two inboxes.
  */
-#include "kit_wire.h"
+#include "kit_base.h"
 #include "shm.h"
 #include "test.h"
 

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "sim_fixture.h"
 
 enum {

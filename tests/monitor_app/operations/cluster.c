@@ -10,7 +10,7 @@ enum {
 
 static uint32_t spine_of(struct flow flow, enum path_direction direction)
 {
-    return (uint32_t)(lookup_mix(flow_key(flow) * 2 + direction) % CLUSTER_SPINES);
+    return (uint32_t)(kit_scatter(flow_key(flow) * 2 + direction) % CLUSTER_SPINES);
 }
 
 /* The ends of the cable from a leaf to a spine are 10.(200 + spine).x.y and 10.(220 + spine).x.y. */

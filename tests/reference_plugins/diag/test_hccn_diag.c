@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "fabric.h"
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "rping_api.h"
 
 #define MOCK_BIN HCOMM_BUILD_DIR "/lib/hcomm_mock/bin"

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 
 CommProtocol fixture_protocol = COMM_PROTOCOL_ROCE;
 const char *fixture_addresses[2] = {"127.0.0.1", "127.0.0.2"};

@@ -1,10 +1,9 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "kit_address.h"
+#include "kit_base.h"
 #include "kit_descriptor.h"
 #include "kit_frame.h"
-#include "kit_option.h"
 #include "test.h"
 
 enum {

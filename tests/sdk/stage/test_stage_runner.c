@@ -1,7 +1,7 @@
 /* The stage runner, with stages that are linked in and an owner that records what comes out. */
 #include <stdio.h>
 
-#include "kit_log.h"
+#include "kit_base.h"
 #include "kit_stage.h"
 #include "test.h"
 

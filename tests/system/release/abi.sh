@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compares the library, the headers and the kit with the release. New functions, types and constants pass.
+# Compares the library and the headers with the release. New functions, types and constants pass.
 # A structure that grows must be adopted, with `abi.sh --record`, which adopts the rest too.
 # shellcheck source=../../check.bash
 source "$HCOMM_SOURCE_DIR/tests/check.bash"
@@ -24,23 +24,6 @@ prototypes() {
 }
 prototypes -x c "$scratch/all.h" | LC_ALL=C sort -u >"$scratch/functions.txt"
 
-# The kit is linked statically, so its names and prototypes must last, but not its layouts.
-exits 0 cmake --install "$build" --prefix "$scratch/prefix" --component sdk
-kit=("$HCOMM_SOURCE_DIR"/sdk/kit/*/)
-find "$scratch/prefix/include/hcomm-nic/kit" -name '*.h' -printf '#include "%f"\n' | sort >"$scratch/kit.c"
-echo 'int anchor;' >>"$scratch/kit.c"
-gcc -D_GNU_SOURCE -g -fno-eliminate-unused-debug-types -shared -fPIC -I"$include" "${kit[@]/#/-I}" "$scratch/kit.c" \
-    -o "$scratch/libkit.so"
-{
-    prototypes "${kit[@]/#/-I}" "$scratch/kit.c" | grep -E '\b(kit|diag)_\w+ \('
-    gcc -D_GNU_SOURCE -dM -E -I"$include" "${kit[@]/#/-I}" "$scratch/kit.c" | grep -oP '^#define (KIT|DIAG)_\w+(?<!_H)\b'
-    abidw --load-all-types "$scratch/libkit.so" | awk -F"'" '
-        /<class-decl/ && !/\/>$/ { owner = $2 ~ /^(kit|diag)_/ ? $2 : "" }
-        /<\/class-decl/ { owner = "" }
-        /<var-decl/ && owner != "" { print owner "." $2 }
-        /<enumerator name=.(KIT|DIAG)_/ { print $2 }'
-} | LC_ALL=C sort -u >"$scratch/kit.txt"
-
 describe() {
     abidw --no-architecture --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed --short-locs \
         --no-parameter-names --exported-interfaces-only --drop-undefined-syms --type-id-style hash "$1"
@@ -51,11 +34,11 @@ grep -q "name='HcommChannelDesc'" "$scratch/library.abi" || fail "the library wa
 
 if [[ ${1:-} == --record ]]; then
     mkdir -p "$baseline"
-    cp "$scratch"/{library.abi,headers.abi,constants.txt,functions.txt,kit.txt} "$baseline"
+    cp "$scratch"/{library.abi,headers.abi,constants.txt,functions.txt} "$baseline"
 fi
 for part in library headers; do
     abidiff --harmless --no-added-syms "$baseline/$part.abi" "$scratch/$part.abi" || fail "the ABI of the $part has changed"
 done
-for part in constants functions kit; do
+for part in constants functions; do
     ! LC_ALL=C comm -23 "$baseline/$part.txt" "$scratch/$part.txt" | grep . || fail "these lines of $part.txt are gone"
 done

@@ -8,7 +8,7 @@
 
 #include "hcomm_nic.h"
 #include "hcomm_nic_diag.h"
-#include "kit_address.h"
+#include "kit_base.h"
 
 enum {
     BYTES = 64 << 10,

@@ -9,8 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit_address.h"
-#include "kit_clock.h"
+#include "kit_base.h"
 
 struct message {
     int64_t value; /* the order, or its result */

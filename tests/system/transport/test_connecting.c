@@ -4,8 +4,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "kit_address.h"
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "side.h"
 
 static void expect_paired_by_index(void)

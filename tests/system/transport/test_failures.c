@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "side.h"
 
 static void bad_transfers_touch_nothing(void **state)

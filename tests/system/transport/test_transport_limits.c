@@ -5,10 +5,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "kit_clock.h"
+#include "kit_base.h"
 #include "kit_dma.h"
 #include "kit_link.h"
-#include "kit_wire.h"
 #include "side.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "kit_address.h"
+#include "kit_base.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -10,8 +10,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "kit_log.h"
 
 enum {
     V4_OFFSET = 12

@@ -1,4 +1,4 @@
-#include "kit_log.h"
+#include "kit_base.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "kit_list.h"
+#include "kit_text.h"
 
 enum {
     LINE_BYTES = 1536,
@@ -25,10 +25,7 @@ static void write_line(HcommNicLogLevel level, const char *source, const char *m
 {
     char line[LINE_BYTES];
     snprintf(line, sizeof line, "hcomm-nic %s: [%s] %s", level_names[level], source, message);
-    for (char *at = line; *at != '\0'; at++) {
-        if ((unsigned char)*at < 0x20 || *at == 0x7f)
-            *at = '?';
-    }
+    kit_make_printable(line);
     fprintf(stderr, "%s\n", line);
 }
 
