@@ -1,6 +1,10 @@
 /* Marks the devices and tasks that maintenance windows cover. */
 #include "turn_view.h"
 
+#define DAY_S 86400.0
+/* Short of a year, so that a wrong year is noticed. */
+#define DISTANT_DAYS 300
+
 static bool is_open(const struct maintenance_window *window, double time_s)
 {
     return time_s >= window->start_s && time_s < window->end_s;
@@ -71,12 +75,27 @@ static void warn_of_unknown_targets(const struct turn_view *view, double time_s)
     name_table_free(&names);
 }
 
+static void warn_of_distant_windows(const struct analysis_settings *settings, double time_s)
+{
+    for (uint32_t i = 0; i < settings->window_count; i++) {
+        double past_days = (time_s - settings->windows[i].end_s) / DAY_S;
+        double ahead_days = (settings->windows[i].start_s - time_s) / DAY_S;
+        if (past_days > DISTANT_DAYS || ahead_days > DISTANT_DAYS)
+            mon_log_warning("probe.maintenance[%u] %s %.0f days %s the first turn, so it covers nothing now; "
+                            "check its times, or remove it",
+                            i, past_days > 0 ? "ended" : "starts", past_days > 0 ? past_days : ahead_days,
+                            past_days > 0 ? "before" : "after");
+    }
+}
+
 void maintenance_apply(struct turn_view *view, double time_s, uint64_t *signature)
 {
     const struct analysis_settings *settings = &view->settings;
     uint64_t now = 0;
-    if (view->step == 1 && settings->window_count > 0)
+    if (view->step == 1 && settings->window_count > 0) {
         warn_of_unknown_targets(view, time_s);
+        warn_of_distant_windows(settings, time_s);
+    }
     for (uint32_t i = 0; i < settings->window_count; i++) {
         if (is_open(&settings->windows[i], time_s))
             now += kit_scatter(view->path_revision * ANALYSIS_MAX_WINDOWS + i);

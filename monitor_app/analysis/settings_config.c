@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
+#include "moment.h"
 #include "mon_text.h"
 
 struct window_entry {
@@ -12,39 +12,31 @@ struct window_entry {
     const char *target;
 };
 
-/* "2026-01-02 03:04[:05]" in local time, or with "Z" or an offset; a "T" may stand for the space. */
-static bool parse_date(const char *text, double *time_s)
+static bool read_time(const json_t *value, bool is_end, double *time_s, struct mon_error *err)
 {
-    struct tm fields = {.tm_isdst = -1};
-    const char *rest = strptime(text, "%Y-%m-%d", &fields);
-    if (rest == NULL || (*rest != ' ' && *rest != 'T'))
-        return false;
-    rest = strptime(rest + 1, "%H:%M", &fields);
-    if (rest != NULL && *rest == ':')
-        rest = strptime(rest + 1, "%S", &fields);
-    if (rest == NULL)
-        return false;
-    int day = fields.tm_mday;
-    struct tm zone = {0};
-    if (*rest == '\0') {
-        *time_s = (double)mktime(&fields);
-    } else {
-        rest = strptime(rest, " %z", &zone);
-        *time_s = (double)(timegm(&fields) - zone.tm_gmtoff);
-    }
-    return rest != NULL && *rest == '\0' && fields.tm_mday == day;
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    char *end = NULL;
+    *time_s = json_is_number(value) ? json_number_value(value) : strtod(text, &end);
+    if (end != NULL &&
+        (end == text || text[strspn(text, "0123456789. ")] != '\0' || end[strspn(end, " ")] != '\0'))
+        return moment_from_date(text, time_s, err);
+    return moment_check_seconds(*time_s, is_end, err);
 }
 
-static bool parse_time(const json_t *value, double *time_s)
+/* A window with no target covers everything, so a key that was meant for one must not be passed over. */
+static const char *find_misnamed_target(const json_t *object)
 {
-    uint64_t seconds;
-    *time_s = json_number_value(value);
-    if (!json_is_string(value))
-        return json_is_number(value);
-    if (!mon_parse_u64(json_string_value(value), UINT64_C(1) << 40, &seconds))
-        return parse_date(json_string_value(value), time_s);
-    *time_s = (double)seconds;
-    return true;
+    static const char *const meant[] = {"target", "host", "hostname", "device", "switch"};
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach((json_t *)object, name, value)
+    {
+        bool alike = mon_suggest(name, meant, MON_COUNT(meant)) != NULL || strncmp(name, "node", 4) == 0;
+        if (alike && strchr("_#", name[0]) == NULL && strcmp(name, "target") != 0 &&
+            strcmp(name, "start") != 0)
+            return name;
+    }
+    return NULL;
 }
 
 static bool read_window(const struct config *config, const json_t *object, size_t index,
@@ -61,10 +53,13 @@ static bool read_window(const struct config *config, const json_t *object, size_
     struct window_entry entry = {.target = ""};
     if (!config_read_keys(config, object, section, keys, MON_COUNT(keys), &entry, err))
         return false;
-    bool has_start = parse_time(entry.start, &window->start_s);
-    if (!has_start || !parse_time(entry.end, &window->end_s))
-        return mon_fail(err, "%s: %s.%s: expected Unix seconds or a time such as \"2026-01-02T03:04:00Z\"",
-                        config->path, section, has_start ? "end" : "start");
+    bool has_start = read_time(entry.start, false, &window->start_s, err);
+    if (!has_start || !read_time(entry.end, true, &window->end_s, err))
+        return mon_fail_in(err, "%s: %s.%s", config->path, section, has_start ? "end" : "start");
+    const char *misnamed = entry.target[0] == '\0' ? find_misnamed_target(object) : NULL;
+    if (misnamed != NULL)
+        return mon_fail(err, "%s: %s has no \"target\", so it would cover everything; rename \"%s\"",
+                        config->path, section, misnamed);
     size_t host = config_find_host(config, entry.target);
     if (!mon_copy_text(window->target, sizeof(window->target),
                        host != CONFIG_NO_HOST ? config->hosts[host].ip : entry.target))
