@@ -86,6 +86,28 @@ bool mon_is_absent(const char *path)
     return access(path, F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
+bool mon_leads_to(int dir_fd, const char *path, int fd)
+{
+    struct stat named;
+    struct stat held;
+    return fstat(fd, &held) == 0 && fstatat(dir_fd, path, &named, 0) == 0 && named.st_dev == held.st_dev &&
+           named.st_ino == held.st_ino;
+}
+
+bool mon_make_parents_at(int dir_fd, const char *path)
+{
+    char *partial = mon_strdup(path);
+    int cause = 0;
+    for (char *slash = strchr(partial, '/'); cause == 0 && slash != NULL; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        cause = mkdirat(dir_fd, partial, 0755) == 0 || errno == EEXIST ? 0 : errno;
+        *slash = '/';
+    }
+    free(partial);
+    errno = cause;
+    return cause == 0;
+}
+
 bool mon_make_directories(const char *path, mode_t mode, struct mon_error *err)
 {
     char *partial = mon_format("%s/", path);

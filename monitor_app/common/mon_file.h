@@ -18,6 +18,12 @@ bool mon_write_all(int fd, const void *data, size_t size);
 /* True only when there is no such file. One that cannot be looked at is for reading to report. */
 bool mon_is_absent(const char *path);
 
+/* Whether `path`, from the folder `dir_fd` or AT_FDCWD, still leads to what `fd` has open. */
+bool mon_leads_to(int dir_fd, const char *path, int fd);
+
+/* Makes the folders on the way to `path` below `dir_fd`, which itself never comes back once it is gone. */
+bool mon_make_parents_at(int dir_fd, const char *path);
+
 /* As `mkdir -p`. */
 bool mon_make_directories(const char *path, mode_t mode, struct mon_error *err);
 

@@ -30,6 +30,7 @@ struct probe {
     struct rundir *run;
     struct turn *turn;
     char run_dir[PATH_MAX];
+    bool run_is_empty; /* its directory is made, and holds no turn */
 };
 
 static bool read_settings(struct probe *probe, struct mon_error *err)
@@ -208,7 +209,9 @@ static bool open_run(struct probe *probe, struct mon_error *err)
                                      .settings = settings,
                                      .copy = {probe->files.tree, probe->files.allpath, probe->files.l2},
                                      .echo = watch_echo(probe->watch)};
-    if (rundir_make_dated(STORED_OUTPUT, probe->run_dir, sizeof(probe->run_dir), err))
+    watch_make_room(probe->watch, STORED_OUTPUT);
+    probe->run_is_empty = rundir_make_dated(STORED_OUTPUT, probe->run_dir, sizeof(probe->run_dir), err);
+    if (probe->run_is_empty)
         probe->run = rundir_create(probe->run_dir, probe->topo, &options, err);
     json_decref(settings);
     if (probe->run == NULL)
@@ -252,10 +255,18 @@ static bool run_turns(struct probe *probe, struct mon_error *err)
         input.time_s = mon_unix_seconds();
         input.sample_count = plan->tasks.count;
         input.samples = probe->cluster->interrupted ? NULL : turn_measure(probe->turn);
+        if (!rundir_check_in_place(probe->run, err)) {
+            probe->run_is_empty = false; /* whatever has its name now is not ours to discard */
+            return false;
+        }
         if (input.samples == NULL)
             return true;
         const struct turn_result *result = rundir_add_turn(probe->run, &input, err);
-        if (result == NULL || !watch_turn(probe->watch, probe->run, result, err))
+        if (result == NULL)
+            return false;
+        probe->run_is_empty = false;
+        /* Again, since a rotation would hide a file that went meanwhile, and this turn may be the last. */
+        if (!rundir_check_in_place(probe->run, err) || !watch_turn(probe->watch, probe->run, result, err))
             return false;
         log_cost(input.turn);
         if ((options->follow != NULL &&
@@ -302,6 +313,8 @@ int probe_run(const struct probe_options *options)
     if (status != MON_EXIT_GOOD)
         mon_log_error("%s", err.text);
     int verdict = watch_finish(probe.watch);
+    if (probe.run_is_empty && status != MON_EXIT_GOOD)
+        rundir_discard(probe.run_dir);
 
     if (probe.out != NULL && probe.out != stdout)
         fclose(probe.out);

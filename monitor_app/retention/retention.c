@@ -22,13 +22,40 @@ struct retention {
     char *run_dir;
     struct retention_options options;
     _Atomic uint64_t first_live_turn;
-    int lock_fd; /* tells other controllers that this run is not finished */
+    _Atomic uint64_t headroom_bytes; /* what the live files may grow to before the thread runs again */
+    bool rotates_late;               /* until the first rotation */
+    int lock_fd;                     /* tells other controllers that this run is not finished */
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     bool pending;
     bool finishing;
 };
+
+/* Once the run's name leads elsewhere, what is there is not ours to touch. */
+static bool is_in_place(const struct retention *retention)
+{
+    return mon_leads_to(AT_FDCWD, retention->run_dir, retention->lock_fd);
+}
+
+static bool prunes(const struct retention_options *options)
+{
+    return options->limit_bytes != 0 && !options->removes_nothing;
+}
+
+/* Only rotated files of a live run can go, so a limit needs rotation well below it. */
+static uint64_t step_bytes(const struct retention_options *options)
+{
+    uint64_t most_bytes = options->limit_bytes / LEAST_PARTS_PER_LIMIT;
+    bool capped = most_bytes != 0 && (options->rotate_bytes == 0 || options->rotate_bytes > most_bytes);
+    return capped ? most_bytes : options->rotate_bytes;
+}
+
+void retention_make_room(const char *output_dir, const struct retention_options *options)
+{
+    if (prunes(options))
+        retention_prune_folder(output_dir, options->limit_bytes - step_bytes(options));
+}
 
 static void *tidy(void *arg)
 {
@@ -43,11 +70,12 @@ static void *tidy(void *arg)
         pthread_mutex_unlock(&retention->mutex);
 
         uint64_t end_turn = last ? RETENTION_ALL_TURNS : retention->first_live_turn;
-        retention_compress_parts(retention->run_dir);
-        /* Room is left for the live files to grow until the next rotation. */
-        if (options->limit_bytes != 0)
+        uint64_t headroom_bytes = last ? 0 : retention->headroom_bytes;
+        retention_compress_parts(retention->run_dir, retention->lock_fd);
+        if (prunes(options) && is_in_place(retention))
             retention_prune(retention->run_dir, end_turn,
-                            options->limit_bytes - (last ? 0 : options->rotate_bytes));
+                            options->limit_bytes > headroom_bytes ? options->limit_bytes - headroom_bytes
+                                                                  : 0);
         if (last)
             return NULL;
     }
@@ -88,21 +116,19 @@ struct retention *retention_start(const char *run_dir, const struct retention_op
     struct retention *retention = mon_calloc(1, sizeof(*retention));
     retention->run_dir = mon_strdup(run_dir);
     retention->options = *options;
+    retention->headroom_bytes = step_bytes(options);
+    retention->rotates_late = options->rotates_late;
     retention->pending = true;
     pthread_mutex_init(&retention->mutex, NULL);
     pthread_cond_init(&retention->changed, NULL);
-
-    /* Only rotated files of a live run can go, so a limit needs rotation well below it. */
-    uint64_t most_bytes = options->limit_bytes / LEAST_PARTS_PER_LIMIT;
-    if (most_bytes != 0 && (options->rotate_bytes == 0 || options->rotate_bytes > most_bytes))
-        retention->options.rotate_bytes = most_bytes;
 
     retention->lock_fd = open(run_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (retention->lock_fd < 0) {
         mon_error_set(err, "cannot open %s: %s", run_dir, strerror(errno));
     } else if (flock(retention->lock_fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         mon_error_set(err, "%s is being removed by another controller", run_dir);
-    } else if (retention_write_mark(run_dir, 0, err) && start_thread(retention, err)) {
+    } else if (retention_write_mark(run_dir, 0, options->limit_bytes != 0, err) &&
+               start_thread(retention, err)) {
         return retention;
     }
     destroy(retention);
@@ -110,42 +136,64 @@ struct retention *retention_start(const char *run_dir, const struct retention_op
 }
 
 /* A table that has no header yet stays, so that a reader can tell in which part its rows begin. */
-static bool move_file(const char *run_dir, const char *part_dir, const struct retention_file *file,
-                      struct mon_error *err)
+static bool move_file(const struct retention *retention, const char *part_dir,
+                      const struct retention_file *file, struct mon_error *err)
 {
-    char *from = mon_format("%s/%s", run_dir, file->name);
+    int fd = retention->lock_fd;
     char *to = mon_format("%s/%s", part_dir, file->name);
     struct stat status;
-    bool found = lstat(from, &status) == 0;
-    bool ok = found || errno == ENOENT || mon_fail(err, "cannot move %s: %s", from, strerror(errno));
-    if (found && (status.st_size != 0 || !file->has_header)) {
-        char *slash = strrchr(to, '/');
-        *slash = '\0';
-        ok = mon_make_directories(to, 0755, err);
-        *slash = '/';
-        if (ok && rename(from, to) != 0)
-            ok = mon_fail(err, "cannot move %s to %s: %s", from, to, strerror(errno));
-    }
+    bool found = fstatat(fd, file->name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    bool ok = found || errno == ENOENT;
+    if (found && (status.st_size != 0 || !file->has_header))
+        ok = mon_make_parents_at(fd, to) && renameat(fd, file->name, fd, to) == 0;
+    if (!ok)
+        mon_error_set(err, "cannot move %s/%s to %s: %s", retention->run_dir, file->name, to,
+                      strerror(errno));
     free(to);
-    free(from);
     return ok;
+}
+
+static bool is_time_to_rotate(struct retention *retention)
+{
+    const char *run_dir = retention->run_dir;
+    uint64_t limit_bytes = retention->options.limit_bytes;
+    uint64_t step = step_bytes(&retention->options);
+    if (!retention->rotates_late)
+        return step != 0 && retention_turn_file_bytes(run_dir) >= step;
+    if (limit_bytes == 0)
+        return false;
+    if (retention_unrotated_bytes(run_dir) > limit_bytes) {
+        mon_log_warning("%s has outgrown retention.limit, so its turns move to rotated/ from now on",
+                        run_dir);
+        return true;
+    }
+    /* Earlier runs give way as this one grows. */
+    uint64_t live_bytes = retention_turn_file_bytes(run_dir);
+    if (live_bytes >= retention->headroom_bytes) {
+        retention->headroom_bytes = live_bytes + step;
+        raise_flag(retention, &retention->pending);
+    }
+    return false;
 }
 
 bool retention_after_turn(struct retention *retention, uint64_t turn, bool *rotated, struct mon_error *err)
 {
     const char *run_dir = retention->run_dir;
-    uint64_t rotate_bytes = retention->options.rotate_bytes;
-    *rotated = rotate_bytes != 0 && retention_turn_file_bytes(run_dir) >= rotate_bytes;
+    *rotated = is_time_to_rotate(retention);
     if (!*rotated)
         return true;
 
-    char *part_dir = retention_part_path(run_dir, (struct retention_part){retention->first_live_turn, turn});
+    char *part_dir = retention_part_path(".", (struct retention_part){retention->first_live_turn, turn});
     bool ok = true;
     for (size_t i = 0; ok && i < RETENTION_FILE_COUNT; i++)
-        ok = move_file(run_dir, part_dir, &retention_files[i], err);
+        ok = move_file(retention, part_dir, &retention_files[i], err);
     free(part_dir);
+    retention->rotates_late = false;
+    retention->headroom_bytes = step_bytes(&retention->options);
     retention->first_live_turn = turn + 1;
-    if (!ok || !retention_write_mark(run_dir, retention->first_live_turn, err))
+    if (ok && !is_in_place(retention))
+        ok = mon_fail(err, "%s was removed, renamed or replaced while it rotated", run_dir);
+    if (!ok || !retention_write_mark(run_dir, turn + 1, retention->options.limit_bytes != 0, err))
         return false;
     raise_flag(retention, &retention->pending);
     return true;

@@ -10,9 +10,14 @@
 #define RETENTION_DEFAULT_ROTATE_BYTES (UINT64_C(256) << 20)
 
 struct retention_options {
-    uint64_t limit_bytes;  /* for this run and the finished ones beside it; 0 keeps everything */
+    uint64_t limit_bytes;  /* for this run and the removable ones beside it; 0 keeps this run for good */
     uint64_t rotate_bytes; /* the size of the live per-turn files at which they rotate; 0 for never */
+    bool rotates_late;     /* not before this run alone is over the limit */
+    bool removes_nothing;  /* though a later run may remove this one */
 };
+
+/* Removes what a new run in `output_dir` would, before that run needs a byte of a disk that may be full. */
+void retention_make_room(const char *output_dir, const struct retention_options *options);
 
 struct retention;
 
@@ -25,6 +30,9 @@ struct retention *retention_start(const char *run_dir, const struct retention_op
  * `*rotated`, the per-turn files have moved: create them anew, with their headers.
  */
 bool retention_after_turn(struct retention *retention, uint64_t turn, bool *rotated, struct mon_error *err);
+
+/* Removes the mark of a run that has no measurements. */
+void retention_unmark(const char *run_dir);
 
 /* Finishes pending compression and removal, then frees. Accepts NULL. */
 void retention_finish(struct retention *retention);

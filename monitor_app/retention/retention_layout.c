@@ -12,6 +12,7 @@
 
 #define MARK_HEAD "hcomm-monitor retention format 1"
 #define MARK_KEY "first_live_turn"
+#define MARK_NAME_KEY "removable_as "
 
 enum {
     MARK_MAX_BYTES = 4096,
@@ -75,38 +76,70 @@ struct retention_part *retention_list_parts(const char *run_dir, size_t *count)
     return parts;
 }
 
+static const char *own_name(const char *run_dir)
+{
+    const char *slash = strrchr(run_dir, '/');
+    return slash != NULL ? slash + 1 : run_dir;
+}
+
+struct mark {
+    uint64_t first_live_turn;
+    bool removable;
+};
+
 /* A copy that has been through Windows may have CRLF. */
-static bool parse_mark(char *text, uint64_t *first_live_turn)
+static bool parse_mark(char *text, const char *name, struct mark *mark)
 {
     char *rest = NULL;
     const char *head = strtok_r(text, "\r\n", &rest);
     const char *key = strtok_r(NULL, " \r\n", &rest);
     const char *number = strtok_r(NULL, "\r\n", &rest);
+    const char *consent = strtok_r(NULL, "\r\n", &rest);
+    mark->removable = consent != NULL && strncmp(consent, MARK_NAME_KEY, strlen(MARK_NAME_KEY)) == 0 &&
+                      strcmp(consent + strlen(MARK_NAME_KEY), name) == 0;
     return number != NULL && strcmp(head, MARK_HEAD) == 0 && strcmp(key, MARK_KEY) == 0 &&
-           mon_parse_u64(number, UINT64_MAX, first_live_turn);
+           mon_parse_u64(number, UINT64_MAX, &mark->first_live_turn);
 }
 
-bool retention_read_mark(const char *run_dir, uint64_t *first_live_turn, struct mon_error *err)
+static bool read_mark(const char *run_dir, struct mark *mark, struct mon_error *err)
 {
     char *path = mon_format("%s/" RETENTION_MARK, run_dir);
     char *text = NULL;
     size_t size = 0;
-    *first_live_turn = 0;
+    *mark = (struct mark){0};
     bool ok = mon_is_absent(path) ||
               (mon_read_file(path, MARK_MAX_BYTES, &text, &size, err) &&
-               (parse_mark(text, first_live_turn) ||
+               (parse_mark(text, own_name(run_dir), mark) ||
                 mon_fail(err, "%s is not retention format 1; use the release that wrote it", path)));
     free(text);
     free(path);
     return ok;
 }
 
-bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, struct mon_error *err)
+bool retention_read_mark(const char *run_dir, uint64_t *first_live_turn, struct mon_error *err)
+{
+    struct mark mark;
+    bool ok = read_mark(run_dir, &mark, err);
+    *first_live_turn = mark.first_live_turn;
+    return ok;
+}
+
+bool retention_is_removable(const char *run_dir)
+{
+    struct mark mark;
+    struct mon_error ignored;
+    return read_mark(run_dir, &mark, &ignored) && mark.removable;
+}
+
+bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, bool removable,
+                          struct mon_error *err)
 {
     char *path = mon_format("%s/" RETENTION_MARK, run_dir);
-    char *text = mon_format(MARK_HEAD "\n" MARK_KEY " %" PRIu64 "\n", first_live_turn);
+    char *consent = removable ? mon_format(MARK_NAME_KEY "%s\n", own_name(run_dir)) : mon_strdup("");
+    char *text = mon_format(MARK_HEAD "\n" MARK_KEY " %" PRIu64 "\n%s", first_live_turn, consent);
     bool ok = mon_write_file(path, text, strlen(text), 0644, err);
     free(text);
+    free(consent);
     free(path);
     return ok;
 }
@@ -126,6 +159,7 @@ uint64_t retention_turn_file_bytes(const char *folder)
     for (size_t i = 0; i < RETENTION_FILE_COUNT; i++) {
         bytes += retention_file_bytes(folder, retention_files[i].name, "");
         bytes += retention_file_bytes(folder, retention_files[i].name, ".gz");
+        bytes += retention_file_bytes(folder, retention_files[i].name, ".gz.tmp");
     }
     return bytes;
 }

@@ -33,7 +33,11 @@ struct retention_part *retention_list_parts(const char *run_dir, size_t *count);
 
 /* Fails for a mark that cannot be read or is of another format. Without one, the turn is 0. */
 bool retention_read_mark(const char *run_dir, uint64_t *first_live_turn, struct mon_error *err);
-bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, struct mon_error *err);
+bool retention_write_mark(const char *run_dir, uint64_t first_live_turn, bool removable,
+                          struct mon_error *err);
+
+/* Whether the run was recorded under a limit, and still has the name that it was given then. */
+bool retention_is_removable(const char *run_dir);
 
 /* The size of the per-turn files in a run directory or a part, compressed or not. */
 uint64_t retention_turn_file_bytes(const char *folder);
@@ -41,16 +45,22 @@ uint64_t retention_turn_file_bytes(const char *folder);
 /* The size of a regular file; 0 for a link or anything else. */
 uint64_t retention_file_bytes(const char *folder, const char *name, const char *suffix);
 
-/* Compresses the parts of `run_dir`. A file that cannot be compressed stays as it is. */
-void retention_compress_parts(const char *run_dir);
+/* The size of a run's live per-turn files and its topology files. */
+uint64_t retention_unrotated_bytes(const char *run_dir);
+
+/* Compresses the parts of the folder `run_fd`, called `run_dir`. A file that cannot be stays as it is. */
+void retention_compress_parts(const char *run_dir, int run_fd);
 
 #define RETENTION_ALL_TURNS UINT64_MAX
 
 /*
- * Removes the oldest finished files of `run_dir` and the runs beside it until `limit_bytes` are left. The
- * turns of `run_dir` from `end_turn` on are left out: counted before compression, they would displace too
- * much.
+ * Removes the oldest finished files of `run_dir` and the removable runs beside it until `limit_bytes` are
+ * left. The turns of `run_dir` from `end_turn` on are left out: counted before compression, they would
+ * displace too much.
  */
 void retention_prune(const char *run_dir, uint64_t end_turn, uint64_t limit_bytes);
+
+/* The same before there is a run of our own. It also says how much is there that will never be removed. */
+void retention_prune_folder(const char *output_dir, uint64_t limit_bytes);
 
 #endif

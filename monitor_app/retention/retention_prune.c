@@ -1,5 +1,5 @@
 /*
- * The retention limit. Files go by their known names, in directories that carry our mark, and never through
+ * The retention limit. Files go by their known names, in directories whose mark allows it, and never through
  * a link, so nothing that a person or another program put there is lost.
  */
 #include <dirent.h>
@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "retention.h"
 #include "retention_layout.h"
 
 /* These go with the last turns of a finished run. alerts.jsonl and run.json, its record, always stay. */
@@ -103,10 +104,20 @@ static uint64_t unrotated_bytes(const char *run_dir, uint64_t end_turn)
     return bytes;
 }
 
+uint64_t retention_unrotated_bytes(const char *run_dir)
+{
+    return unrotated_bytes(run_dir, RETENTION_ALL_TURNS);
+}
+
 static uint64_t run_bytes(const char *run_dir, uint64_t end_turn)
 {
     uint64_t no_excess = 0;
     return trim_parts(run_dir, end_turn, &no_excess, 0) + unrotated_bytes(run_dir, end_turn);
+}
+
+void retention_unmark(const char *run_dir)
+{
+    remove_file(run_dir, RETENTION_MARK, "");
 }
 
 static void trim_finished_run(const char *run_dir, uint64_t *excess_bytes)
@@ -114,25 +125,23 @@ static void trim_finished_run(const char *run_dir, uint64_t *excess_bytes)
     trim_parts(run_dir, RETENTION_ALL_TURNS, excess_bytes, 0);
     if (*excess_bytes == 0)
         return;
-    uint64_t bytes = unrotated_bytes(run_dir, RETENTION_ALL_TURNS);
+    uint64_t bytes = retention_unrotated_bytes(run_dir);
     *excess_bytes -= bytes < *excess_bytes ? bytes : *excess_bytes;
     remove_turn_files(run_dir, false);
     for (size_t i = 0; i < MON_COUNT(whole_run_files); i++)
         remove_file(run_dir, whole_run_files[i], "");
     remove_if_empty(run_dir, "rotated");
-    remove_file(run_dir, RETENTION_MARK, "");
+    retention_unmark(run_dir);
     mon_log_info("retention: removed the measurements of %s; its alerts stay", run_dir);
 }
 
 /* A controller holds a lock on its run directory for as long as it lives. */
 static bool is_finished_run(const char *path, struct timespec *marked)
 {
-    uint64_t turn = 0;
-    struct mon_error ignored;
     struct stat status;
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool finished = fd >= 0 && fstatat(fd, RETENTION_MARK, &status, 0) == 0 &&
-                    retention_read_mark(path, &turn, &ignored) && flock(fd, LOCK_EX | LOCK_NB) == 0;
+    bool finished =
+        fd >= 0 && fstatat(fd, RETENTION_MARK, &status, 0) == 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
     if (finished)
         *marked = status.st_mtim;
     if (fd >= 0)
@@ -149,17 +158,18 @@ static int compare_age(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
-static struct finished_run *list_finished_runs(const char *run_dir, size_t *count)
+/* Oldest first: the removable ones, or else the others. */
+static struct finished_run *list_finished_runs(const char *folder, bool removable, size_t *count)
 {
-    char *beside = mon_format("%s/..", run_dir);
-    char *output_dir = realpath(beside, NULL);
+    char *output_dir = realpath(folder, NULL);
     struct dirent **entries = NULL;
     int entry_count = output_dir != NULL ? scandir(output_dir, &entries, NULL, NULL) : 0;
     struct finished_run *runs = mon_calloc(entry_count > 0 ? (size_t)entry_count : 0, sizeof(*runs));
     *count = 0;
     for (int i = 0; i < entry_count; i++) {
         char *path = mon_format("%s/%s", output_dir, entries[i]->d_name);
-        if (entries[i]->d_name[0] != '.' && is_finished_run(path, &runs[*count].marked))
+        if (entries[i]->d_name[0] != '.' && is_finished_run(path, &runs[*count].marked) &&
+            retention_is_removable(path) == removable)
             runs[(*count)++].path = path;
         else
             free(path);
@@ -168,15 +178,15 @@ static struct finished_run *list_finished_runs(const char *run_dir, size_t *coun
     qsort(runs, *count, sizeof(*runs), compare_age);
     free(entries);
     free(output_dir);
-    free(beside);
     return runs;
 }
 
-void retention_prune(const char *run_dir, uint64_t end_turn, uint64_t limit_bytes)
+/* Returns by how much `own_bytes` are still over the limit. */
+static uint64_t trim_finished_runs(const char *output_dir, uint64_t own_bytes, uint64_t limit_bytes)
 {
     size_t count = 0;
-    struct finished_run *runs = list_finished_runs(run_dir, &count);
-    uint64_t total_bytes = run_bytes(run_dir, end_turn);
+    struct finished_run *runs = list_finished_runs(output_dir, true, &count);
+    uint64_t total_bytes = own_bytes;
     for (size_t i = 0; i < count; i++)
         total_bytes += run_bytes(runs[i].path, RETENTION_ALL_TURNS);
     uint64_t excess_bytes = total_bytes > limit_bytes ? total_bytes - limit_bytes : 0;
@@ -186,6 +196,31 @@ void retention_prune(const char *run_dir, uint64_t end_turn, uint64_t limit_byte
         free(runs[i].path);
     }
     free(runs);
+    return excess_bytes;
+}
+
+void retention_prune(const char *run_dir, uint64_t end_turn, uint64_t limit_bytes)
+{
+    char *output_dir = mon_format("%s/..", run_dir);
+    uint64_t excess_bytes = trim_finished_runs(output_dir, run_bytes(run_dir, end_turn), limit_bytes);
+    free(output_dir);
     /* The newest part stays: the live files may be empty. */
     trim_parts(run_dir, end_turn, &excess_bytes, 1);
+}
+
+void retention_prune_folder(const char *output_dir, uint64_t limit_bytes)
+{
+    size_t count = 0;
+    uint64_t kept_bytes = 0;
+    trim_finished_runs(output_dir, 0, limit_bytes);
+    struct finished_run *kept = list_finished_runs(output_dir, false, &count);
+    for (size_t i = 0; i < count; i++) {
+        kept_bytes += run_bytes(kept[i].path, RETENTION_ALL_TURNS);
+        free(kept[i].path);
+    }
+    free(kept);
+    if (count != 0)
+        mon_log_info("retention: %.1f MiB in %s are outside the limit until you remove them: runs that were "
+                     "renamed, or recorded with no limit or by release 0.1.0",
+                     (double)kept_bytes / (1 << 20), output_dir);
 }

@@ -12,6 +12,7 @@
 
 #include "manifest.h"
 #include "mon_file.h"
+#include "retention.h"
 #include "run_rows.h"
 #include "topo_files.h"
 
@@ -73,6 +74,7 @@ struct device_counters {
 
 struct rundir {
     char *path;
+    int dir_fd;
     const struct topology *topo;
     uint32_t topo_revision;
     bool *had_address;
@@ -135,19 +137,15 @@ static bool write_header(struct rundir *run, enum run_file file)
 static bool open_file(struct rundir *run, enum run_file file, int flags, struct mon_error *err)
 {
     struct output *output = &run->files[file];
-    char *path = mon_format("%s/%s", run->path, layouts[file].name);
-    char *slash = strrchr(path, '/');
-    *slash = '\0';
-    bool ok = mon_make_directories(path, 0755, err);
-    *slash = '/';
+    const char *name = layouts[file].name;
     if (output->fd >= 0)
         close(output->fd);
-    output->fd = ok ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | flags, 0644) : -1;
+    output->fd = mon_make_parents_at(run->dir_fd, name)
+                     ? openat(run->dir_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | flags, 0644)
+                     : -1;
     off_t size = output->fd >= 0 ? lseek(output->fd, 0, SEEK_END) : -1;
-    if (ok && (size < 0 || (size == 0 && !write_header(run, file))))
-        ok = mon_fail(err, "cannot write %s: %s", path, strerror(errno));
-    free(path);
-    return ok;
+    return size > 0 || (size == 0 && write_header(run, file)) ||
+           mon_fail(err, "cannot write %s/%s: %s", run->path, name, strerror(errno));
 }
 
 static bool open_files(struct rundir *run, int flags, struct mon_error *err)
@@ -163,6 +161,36 @@ static bool open_files(struct rundir *run, int flags, struct mon_error *err)
 bool rundir_reopen(struct rundir *run, struct mon_error *err)
 {
     return open_files(run, 0, err);
+}
+
+static bool is_log(enum run_file file)
+{
+    return file == FILE_ALERTS || file == FILE_BAD_LINK || file == FILE_CANDIDATE;
+}
+
+static bool is_displaced(const struct rundir *run, enum run_file file)
+{
+    return run->files[file].fd >= 0 && !mon_leads_to(run->dir_fd, layouts[file].name, run->files[file].fd);
+}
+
+bool rundir_check_in_place(struct rundir *run, struct mon_error *err)
+{
+    const char *advice = "was removed, renamed or replaced, so the run stops; start it again";
+    if (!mon_leads_to(AT_FDCWD, run->path, run->dir_fd))
+        return mon_fail(err, "%s %s", run->path, advice);
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        if (!is_log(file) && is_displaced(run, file))
+            return mon_fail(err, "%s/%s %s", run->path, layouts[file].name, advice);
+    }
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        if (!is_log(file) || !is_displaced(run, file))
+            continue;
+        mon_log_warning("%s/%s was removed, renamed or replaced; further lines go to that name", run->path,
+                        layouts[file].name);
+        if (!open_file(run, file, 0, err))
+            return false;
+    }
+    return true;
 }
 
 /* The per-turn files, then these. The manifest is the last to be removed, and the first to be written. */
@@ -199,6 +227,22 @@ bool rundir_remove_files(const char *path, struct mon_error *err)
         free(file);
     }
     return ok;
+}
+
+void rundir_discard(const char *path)
+{
+    struct mon_error ignored;
+    retention_unmark(path);
+    rundir_remove_files(path, &ignored);
+    rmdir(path);
+}
+
+static bool open_folder(struct rundir *run, struct mon_error *err)
+{
+    if (!mon_make_directories(run->path, 0755, err))
+        return false;
+    run->dir_fd = open(run->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return run->dir_fd >= 0 || mon_fail(err, "cannot open %s: %s", run->path, strerror(errno));
 }
 
 static bool copy_in(const struct rundir *run, const char *source, const char *name, struct mon_error *err)
@@ -239,6 +283,7 @@ struct rundir *rundir_create(const char *path, const struct topology *topo,
     struct rundir *run = mon_calloc(1, sizeof(*run));
     *run = (struct rundir){
         .path = mon_strdup(path),
+        .dir_fd = -1,
         .topo = topo,
         .had_address = mon_calloc(topo->device_count, sizeof(bool)),
         .l1_only = options->l1_only,
@@ -253,7 +298,7 @@ struct rundir *rundir_create(const char *path, const struct topology *topo,
     };
     for (enum run_file file = 0; file < RUN_FILES; file++)
         run->files[file].fd = -1;
-    bool ok = mon_make_directories(path, 0755, err) && write_description(run, 0, err) &&
+    bool ok = open_folder(run, err) && write_description(run, 0, err) &&
               copy_in(run, options->copy.tree, TOPO_TREE_FILE, err) &&
               copy_in(run, options->copy.allpath, TOPO_ALLPATH_FILE, err) &&
               copy_in(run, options->copy.l2, TOPO_L2_FILE, err);
@@ -277,6 +322,8 @@ bool rundir_close(struct rundir *run, struct mon_error *err)
             close(output->fd);
         text_free(&output->pending);
     }
+    if (run->dir_fd >= 0)
+        close(run->dir_fd);
     analysis_destroy(run->analysis);
     path_set_destroy(run->new_paths);
     json_decref(run->manifest);

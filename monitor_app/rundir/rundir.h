@@ -40,9 +40,18 @@ bool rundir_holds_files(const char *path);
 /* Removes those, and nothing else. */
 bool rundir_remove_files(const char *path, struct mon_error *err);
 
+/* Removes a run directory that got no turn, as far as it can. */
+void rundir_discard(const char *path);
+
 /* Creates @path if need be. probe_topo_lldp.json is written from @topo, and again when it is regrouped. */
 struct rundir *rundir_create(const char *path, const struct topology *topo,
                              const struct rundir_options *options, struct mon_error *err);
+
+/*
+ * Fails if the directory or one of its tables was removed, renamed or replaced, since further turns would
+ * reach nobody. A log such as alerts.jsonl, which needs no earlier line, is started again.
+ */
+bool rundir_check_in_place(struct rundir *run, struct mon_error *err);
 
 /* Flushes to the disk and frees @run, which may be NULL. */
 bool rundir_close(struct rundir *run, struct mon_error *err);

@@ -58,8 +58,8 @@ static bool read_settings(struct watch *watch, const struct config *config, stru
         {"max_incidents", CONFIG_U32, offsetof(struct watch_metrics, max_incidents), 0, MAX_METRIC_INCIDENTS},
     };
     watch->check_settings = (struct watch_check_settings){DEFAULT_CHECK_TURNS, 1, config->scope_in_doubt};
-    watch->retention_options =
-        (struct retention_options){RETENTION_DEFAULT_LIMIT_BYTES, RETENTION_DEFAULT_ROTATE_BYTES};
+    watch->retention_options = (struct retention_options){.limit_bytes = RETENTION_DEFAULT_LIMIT_BYTES,
+                                                          .rotate_bytes = RETENTION_DEFAULT_ROTATE_BYTES};
     watch->metrics.max_links = DEFAULT_METRIC_LINKS;
     watch->metrics.max_incidents = DEFAULT_METRIC_INCIDENTS;
     return config_read_keys(config, config_lookup(config, "probe.check"), "probe.check", check_keys,
@@ -93,6 +93,11 @@ struct watch *watch_create(const struct config *config, const struct watch_optio
         return NULL;
     }
     watch->turn_limit = options->check ? watch->check_settings.turns : config->pingpong.turns;
+    /* Upstream's scripts read only the live files, and expect a run of so many turns to be all there. */
+    struct retention_options *retention = &watch->retention_options;
+    bool asks_to_rotate = config_lookup(config, "retention.rotate") != NULL && retention->rotate_bytes != 0;
+    retention->rotates_late = watch->turn_limit != 0 && !asks_to_rotate;
+    retention->removes_nothing = options->check;
     return watch;
 }
 
@@ -104,6 +109,11 @@ uint64_t watch_turn_limit(const struct watch *watch)
 FILE *watch_echo(const struct watch *watch)
 {
     return watch->options.check || watch_view_is_terminal(watch->options.out) ? NULL : watch->options.out;
+}
+
+void watch_make_room(const struct watch *watch, const char *output_dir)
+{
+    retention_make_room(output_dir, &watch->retention_options);
 }
 
 bool watch_begin(struct watch *watch, const char *run_dir, const struct topology *topo, struct mon_error *err)

@@ -32,6 +32,9 @@ uint64_t watch_turn_limit(const struct watch *watch);
 /* For rundir_options.echo. NULL where the view or the verdict already shows the bad links. */
 FILE *watch_echo(const struct watch *watch);
 
+/* Before anything is written in `output_dir`: applies the retention limit to the runs there. */
+void watch_make_room(const struct watch *watch, const char *output_dir);
+
 /* After rundir_create(). Until watch_finish(), print only through mon_log(). `topo` must outlive the watch.
  */
 bool watch_begin(struct watch *watch, const char *run_dir, const struct topology *topo,

@@ -45,7 +45,8 @@ static struct cluster *record(const char *dir, enum plan_kind plan, uint64_t rot
     options.analysis.window_count = 1;
     struct rundir *run = rundir_create(dir, cluster->topo, &options, &err);
     assert_non_null(run);
-    struct retention *retention = retention_start(dir, &(struct retention_options){0, rotate_bytes}, &err);
+    struct retention *retention = retention_start(
+        dir, &(struct retention_options){.limit_bytes = 0, .rotate_bytes = rotate_bytes}, &err);
     for (uint32_t i = 0; i < path_set_count(cluster->paths); i++) {
         const char *hops[PATH_MAX_HOPS];
         const struct path *path = path_set_at(cluster->paths, i);

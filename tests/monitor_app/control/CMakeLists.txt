@@ -19,12 +19,12 @@ add_dependencies(test_agent_limits hcomm_nic_sim hcomm_nic_template)
 
 hcomm_add_test_program(test_monitor_runs
     SOURCES bench.c records.c runs_channels.c runs_commands.c runs_discovery.c runs_failures.c runs_main.c
-            runs_probing.c runs_soak.c
+            runs_output.c runs_probing.c runs_soak.c
     LIBS monitor_controller test_scratch)
 target_compile_definitions(test_monitor_runs PRIVATE TEMPLATE_PLUGIN="$<TARGET_FILE:hcomm_nic_template>")
 add_dependencies(test_monitor_runs hcomm-monitor rpc_host probe_topo probe_controller hcomm_nic_sim
                  hcomm_nic_template quirky_plugin)
-foreach(group IN ITEMS channels commands discovery failures probing)
+foreach(group IN ITEMS channels commands discovery failures output probing)
     hcomm_add_check(monitor_${group} COMMAND test_monitor_runs ${group} TIMEOUT 300)
 endforeach()
 add_dependencies(test_monitor_runs hcomm_nic_socket)

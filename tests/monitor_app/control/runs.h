@@ -6,6 +6,7 @@ int runs_channels(void);
 int runs_commands(void);
 int runs_discovery(void);
 int runs_failures(void);
+int runs_output(void);
 int runs_probing(void);
 int runs_rare_plugins(void);
 int runs_soak(void);

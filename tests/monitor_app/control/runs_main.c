@@ -8,10 +8,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(void);
-    } groups[] = {
-        {"channels", runs_channels}, {"commands", runs_commands}, {"discovery", runs_discovery},
-        {"failures", runs_failures}, {"probing", runs_probing},   {"rare_plugins", runs_rare_plugins},
-        {"soak", runs_soak}};
+    } groups[] = {{"channels", runs_channels},   {"commands", runs_commands},
+                  {"discovery", runs_discovery}, {"failures", runs_failures},
+                  {"probing", runs_probing},     {"rare_plugins", runs_rare_plugins},
+                  {"output", runs_output},       {"soak", runs_soak}};
     if (argc > 2)
         cmocka_set_test_filter(argv[2]);
     for (size_t i = 0; argc > 1 && i < MON_COUNT(groups); i++) {

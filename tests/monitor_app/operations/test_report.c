@@ -38,8 +38,8 @@ static void make_rotated_run(const char *dir, uint64_t turns, uint64_t limit_byt
     struct cluster cluster;
     struct mon_error err;
     cluster_open(&cluster, dir, 4, 8);
-    struct retention *retention =
-        retention_start(dir, &(struct retention_options){limit_bytes, 300000}, &err);
+    struct retention *retention = retention_start(
+        dir, &(struct retention_options){.limit_bytes = limit_bytes, .rotate_bytes = 300000}, &err);
     while (cluster.turn < turns) {
         if (cluster.turn == turns - 12) {
             cluster.lossy_device = 1;
@@ -104,8 +104,8 @@ static void links_that_are_first_solved_late_keep_their_turns(void **state)
         struct mon_error err;
         const char *dir = rotate_bytes == 0 ? "whole" : "rotated";
         cluster_open(&cluster, dir, 1, 4);
-        struct retention *retention =
-            retention_start(dir, &(struct retention_options){0, rotate_bytes}, &err);
+        struct retention *retention = retention_start(
+            dir, &(struct retention_options){.limit_bytes = 0, .rotate_bytes = rotate_bytes}, &err);
         for (uint32_t turn = 0; turn < 20; turn++) {
             struct sample ring[3];
             for (uint32_t i = 0; i < 3; i++)

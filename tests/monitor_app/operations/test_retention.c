@@ -8,7 +8,8 @@
 #include "scratch.h"
 
 enum {
-    TURN_BYTES = 1000
+    TURN_BYTES = 1000,
+    AMPLE_BYTES = 1 << 30,
 };
 
 struct writer {
@@ -19,14 +20,20 @@ struct writer {
     uint64_t seed;
 };
 
-static void begin(struct writer *writer, const char *dir, uint64_t limit_bytes, uint64_t rotate_bytes)
+static void begin_with(struct writer *writer, const char *dir, struct retention_options options)
 {
     struct mon_error err;
     *writer = (struct writer){.dir = dir};
     snprintf(writer->samples, sizeof(writer->samples), "%s/samples.tsv", dir);
     scratch_write(writer->samples, "turn\tnoise\n");
-    writer->retention = retention_start(dir, &(struct retention_options){limit_bytes, rotate_bytes}, &err);
+    writer->retention = retention_start(dir, &options, &err);
     assert_non_null(writer->retention);
+}
+
+static void begin(struct writer *writer, const char *dir, uint64_t limit_bytes, uint64_t rotate_bytes)
+{
+    begin_with(writer, dir,
+               (struct retention_options){.limit_bytes = limit_bytes, .rotate_bytes = rotate_bytes});
 }
 
 static void add_turns(struct writer *writer, uint64_t count)
@@ -169,10 +176,10 @@ static void only_our_finished_files_are_removed(void **state)
     struct writer finished;
     struct writer live;
     struct writer current;
-    begin(&finished, "output/finished", 0, 4500);
+    begin(&finished, "output/finished", AMPLE_BYTES, 4500);
     add_turns(&finished, 12);
     retention_finish(finished.retention);
-    begin(&finished, "elsewhere/linked", 0, 0);
+    begin(&finished, "elsewhere/linked", AMPLE_BYTES, 0);
     add_turns(&finished, 12);
     retention_finish(finished.retention);
     assert_int_equal(symlink("../elsewhere/linked", "output/linked"), 0);
@@ -185,7 +192,7 @@ static void only_our_finished_files_are_removed(void **state)
                                        "elsewhere/metrics/mac_tx_pfc_pkt_num.txt"};
     for (size_t i = 0; i < MON_COUNT(kept); i++)
         scratch_write(kept[i], "kept\n");
-    begin(&live, "output/live", 0, 4500);
+    begin(&live, "output/live", AMPLE_BYTES, 4500);
     add_turns(&live, 12);
 
     begin(&current, "output/current", 4 * TURN_BYTES, 0);
@@ -198,6 +205,79 @@ static void only_our_finished_files_are_removed(void **state)
     retention_finish(live.retention);
     assert_int_equal(first_turn_of("output/live", 0, 12), 0);
     assert_int_equal(first_turn_of("elsewhere/linked", 0, 12), 0);
+}
+
+static void record(const char *dir, uint64_t turns, struct retention_options options)
+{
+    struct writer writer;
+    begin_with(&writer, dir, options);
+    add_turns(&writer, turns);
+    retention_finish(writer.retention);
+}
+
+static void runs_that_were_meant_to_stay_are_neither_removed_nor_counted(void **state)
+{
+    (void)state;
+    const struct retention_options limited = {.limit_bytes = AMPLE_BYTES, .rotate_bytes = 4500};
+    record("output/unlimited", 40, (struct retention_options){.rotate_bytes = 4500});
+    record("output/2026-01-02 03:04:05", 40, limited);
+    assert_int_equal(rename("output/2026-01-02 03:04:05", "output/2026-01-02 03:04:0"), 0);
+    record("output/released", 40, limited);
+    scratch_write("output/released/retention.txt", "hcomm-monitor retention format 1\nfirst_live_turn 40\n");
+    record("output/ordinary", 5, limited);
+
+    record("output/fits", 5, (struct retention_options){.limit_bytes = 20 * TURN_BYTES});
+    assert_int_equal(first_turn_of("output/ordinary", 0, 5), 0);
+    record("output/long", 60, (struct retention_options){.limit_bytes = 20 * TURN_BYTES});
+    assert_int_equal(bytes_of("output/ordinary"), 0);
+    assert_int_equal(first_turn_of("output/unlimited", 0, 40), 0);
+    assert_int_equal(first_turn_of("output/2026-01-02 03:04:0", 0, 40), 0);
+    assert_int_equal(first_turn_of("output/released", 0, 40), 0);
+}
+
+static void a_late_rotation_comes_only_past_the_limit(void **state)
+{
+    (void)state;
+    const struct retention_options late = {
+        .limit_bytes = 20 * TURN_BYTES, .rotate_bytes = 2000, .rotates_late = true};
+    struct writer writer;
+    record("output/earlier", 10, late);
+    begin_with(&writer, "output/fits", late);
+    add_turns(&writer, 19);
+    for (int i = 0; i < 3000 && bytes_of("output/earlier") != 0; i++)
+        mon_sleep_ms(10);
+    assert_int_equal(bytes_of("output/earlier"), 0);
+    retention_finish(writer.retention);
+    assert_false(scratch_has("output/fits/rotated"));
+    assert_int_equal(first_turn_of("output/fits", 0, 19), 0);
+
+    record("output/outgrows", 100, late);
+    assert_in_range(bytes_of("output/outgrows"), 10 * TURN_BYTES, 20 * TURN_BYTES);
+    assert_in_range(first_turn_of("output/outgrows", 0, 100), 60, 90);
+    record("output/unlimited", 30, (struct retention_options){.rotate_bytes = 2000, .rotates_late = true});
+    assert_false(scratch_has("output/unlimited/rotated"));
+}
+
+static void a_folder_that_took_the_runs_place_is_left_alone(void **state)
+{
+    (void)state;
+    struct writer writer;
+    struct mon_error err;
+    bool rotated = false;
+    record("other/earlier", 30, (struct retention_options){.limit_bytes = AMPLE_BYTES});
+    record("other/run", 30, (struct retention_options){.limit_bytes = AMPLE_BYTES});
+    /* The thread's first pass is over once it has removed this. */
+    record("output/doomed", 30, (struct retention_options){.limit_bytes = AMPLE_BYTES});
+    begin(&writer, "output/run", 8 * TURN_BYTES, 0);
+    for (int i = 0; i < 3000 && scratch_has("output/doomed/retention.txt"); i++)
+        mon_sleep_ms(10);
+    assert_int_equal(rename("output", "moved") + rename("other", "output"), 0);
+    assert_false(retention_after_turn(writer.retention, 0, &rotated, &err));
+    assert_holds(err.text, "output/run was removed, renamed or replaced");
+    retention_finish(writer.retention);
+    assert_false(scratch_has("output/run/rotated"));
+    assert_int_equal(first_turn_of("output/run", 0, 30), 0);
+    assert_int_equal(first_turn_of("output/earlier", 0, 30), 0);
 }
 
 static void format_1_opens_and_another_is_refused(void **state)
@@ -224,6 +304,9 @@ int main(void)
         SCRATCH_TEST(a_rotation_while_a_run_is_being_opened_leaves_no_gap),
         SCRATCH_TEST(the_limit_drops_the_oldest_turns),
         SCRATCH_TEST(only_our_finished_files_are_removed),
+        SCRATCH_TEST(runs_that_were_meant_to_stay_are_neither_removed_nor_counted),
+        SCRATCH_TEST(a_late_rotation_comes_only_past_the_limit),
+        SCRATCH_TEST(a_folder_that_took_the_runs_place_is_left_alone),
         SCRATCH_TEST(format_1_opens_and_another_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
