@@ -1,7 +1,7 @@
 hcomm_add_library(hcomm_mock_npu SOURCES npu_host.c LIBS hcomm_fabric_model)
 target_include_directories(hcomm_mock_npu PUBLIC "${PROJECT_SOURCE_DIR}/reference_plugins/hccn")
 
-add_executable(mock_hccn_tool npu_tool.c)
+add_executable(mock_hccn_tool npu_tool.c "${HCOMM_PROGRAM_START}")
 add_library(mock_ascendcl SHARED npu_runtime.c)
 add_library(mock_rping SHARED npu_rping.c)
 target_link_libraries(mock_rping PRIVATE mock_ascendcl Threads::Threads)

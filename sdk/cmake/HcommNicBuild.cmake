@@ -66,10 +66,13 @@ endfunction()
 
 include("${CMAKE_CURRENT_LIST_DIR}/HcommNicPlugin.cmake")
 
+# A source of every program that is installed.
+get_filename_component(HCOMM_PROGRAM_START "${CMAKE_CURRENT_LIST_DIR}/../tools/standard_streams.c" ABSOLUTE)
+
 # hcomm_add_program(TARGET COMPONENT runtime|sdk|monitor SOURCES ... [LIBS ...])
 function(hcomm_add_program target)
     cmake_parse_arguments(ARG "" "COMPONENT" "SOURCES;LIBS" ${ARGN})
-    add_executable(${target} ${ARG_SOURCES})
+    add_executable(${target} ${ARG_SOURCES} "${HCOMM_PROGRAM_START}")
     target_link_libraries(${target} PRIVATE hcomm_sdk ${ARG_LIBS})
     set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HCOMM_BIN_DIR}"
                           INSTALL_RPATH "$ORIGIN/../lib")
