@@ -109,23 +109,28 @@ static bool choose_place(const struct agent_options *options, const struct confi
     return true;
 }
 
-static bool permitted_address(struct place *place, const struct rpc_key *key, const char *key_path,
-                              bool insecure, struct rpc_address *address, struct mon_error *err)
+/* A key that is named is the cluster's, so none is made in its place. */
+static bool obtain_key(const char *path, bool named, bool insecure, struct rpc_key *key,
+                       struct mon_error *err)
 {
-    if (!rpc_resolve(place->address, place->port, address, err))
+    if (!rpc_key_load(path, key, err))
         return false;
     if (key->present)
         return true;
-    mon_log_warning(
-        "there is no key in %s, so %s. To make one, run `hcomm-monitor agent --make-key` and copy "
-        "that file to every host and the controller; `hcomm-monitor deploy` does both",
-        key_path,
-        insecure ? "anyone who can reach this agent can use it"
-                 : "this agent listens only on loopback (--insecure overrides that)");
-    if (insecure || rpc_is_loopback(&address->any))
+    if (named)
+        return mon_fail(
+            err, "there is no key in %s; copy the controller's there, or make one with --make-key", path);
+    if (insecure) {
+        mon_log_warning(
+            "there is no key in %s, so with --insecure anyone who can reach this agent can use it", path);
         return true;
-    mon_copy_text(place->address, sizeof(place->address), "127.0.0.1");
-    return rpc_resolve(place->address, place->port, address, err);
+    }
+    if (!rpc_key_create(path, err)) {
+        mon_error_set(err, "%s; name a key with --key-file", err->text);
+        return false;
+    }
+    mon_log_info("made the control key %s; the controller and the other agents need the same one", path);
+    return rpc_key_load(path, key, err) && (key->present || mon_fail(err, "%s has just been removed", path));
 }
 
 /* Before any thread starts. A descriptor and not a handler, as ThreadSanitizer can lose an early signal. */
@@ -174,8 +179,10 @@ static bool serve(const struct agent_options *options, const struct config *conf
     struct rpc_key key;
     struct place place;
     struct rpc_address address;
-    if (!rpc_key_load(key_path, &key, err) || !choose_place(options, config, &place, err) ||
-        !permitted_address(&place, &key, key_path, options->insecure, &address, err))
+    bool key_is_named = options->key_file != NULL || (config != NULL && config->key_file_given);
+    if (!choose_place(options, config, &place, err) ||
+        !rpc_resolve(place.address, place.port, &address, err) ||
+        !obtain_key(key_path, key_is_named, options->insecure, &key, err))
         return false;
     int signal_fd = open_stop_signals();
     if (signal_fd < 0)
@@ -224,7 +231,7 @@ int agent_command(int argc, char **argv)
         {"key-file", 0, MON_OPTION_TEXT, &given.key_file, "PATH", "in place of security.key_file", 0},
         {"make-key", 0, MON_OPTION_FLAG, &given.make_key, NULL,
          "create the key file if there is none, and end", 0},
-        {"insecure", 0, MON_OPTION_FLAG, &given.insecure, NULL, "listen beyond loopback even with no key", 0},
+        {"insecure", 0, MON_OPTION_FLAG, &given.insecure, NULL, "with no key, serve anyone and make none", 0},
         {"log-file", 0, MON_OPTION_TEXT, &given.log_file, "PATH", "log there; at 16 MiB it becomes PATH.1",
          0},
         {"pingpong-local-log", 0, MON_OPTION_FLAG, &given.logs, NULL, "log every probe on this host", 0},

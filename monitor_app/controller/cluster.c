@@ -176,12 +176,26 @@ static void on_greeted(void *arg, const struct rpc_message *reply)
         open_devices(host);
 }
 
+/* An agent of this account that starts after its controller makes the default key. */
+static void look_for_key(struct cluster *cluster)
+{
+    struct rpc_key key;
+    struct mon_error ignored;
+    char *path = mon_expand_home(cluster->config->key_file);
+    cluster->has_key = rpc_key_load(path, &key, &ignored) && key.present;
+    if (cluster->has_key)
+        rpc_tls_set_key(cluster->tls, &key);
+    free(path);
+}
+
 static void connect_waiting(struct cluster *cluster)
 {
     while (cluster->first_waiting != NULL && cluster->greeting_count < MAX_GREETINGS) {
         struct cluster_host *host = cluster->first_waiting;
         struct mon_error err;
         cluster->first_waiting = host->next_waiting;
+        if (!cluster->has_key && cluster->ready_count == 0)
+            look_for_key(cluster);
         if (rpc_client_connect(host->client, &host->address.any, host->address.size, on_greeted, host, &err))
             cluster->greeting_count++;
         else
@@ -211,29 +225,17 @@ static void on_retry(int fd, short what, void *arg)
     }
 }
 
-static bool is_all_local(const struct config *config)
+static struct rpc_tls *load_key(const struct config *config, bool *has_key, struct mon_error *err)
 {
-    for (size_t i = 0; i < config->scope_count; i++) {
-        struct sockaddr_in address = {.sin_family = AF_INET};
-        if (evutil_inet_pton(AF_INET, config->hosts[config->scope[i]].rpc_address, &address.sin_addr) != 1 ||
-            !rpc_is_loopback((const struct sockaddr *)&address))
-            return false;
-    }
-    return true;
-}
-
-static struct rpc_tls *load_key(const struct config *config, struct mon_error *err)
-{
-    static const char advice[] = "`hcomm-monitor deploy` makes one and gives it to the agents";
+    static const char advice[] = "copy the agents' key there, or start them with `hcomm-monitor deploy`";
     struct rpc_key key;
     char *path = mon_expand_home(config->key_file);
     bool ok = rpc_key_load(path, &key, err);
-    if (ok && !key.present && !is_all_local(config)) {
-        if (config->key_file_given)
-            ok = mon_fail(err, "there is no key in %s; %s", path, advice);
-        else
-            mon_log_warning("there is no key in %s, so only --insecure agents will answer; %s", path, advice);
-    }
+    if (ok && !key.present && config->key_file_given)
+        ok = mon_fail(err, "there is no key in %s; %s", path, advice);
+    else if (ok && !key.present)
+        mon_log_warning("there is no key in %s, so only --insecure agents will answer; %s", path, advice);
+    *has_key = key.present;
     free(path);
     return ok ? rpc_tls_create(&key, err) : NULL;
 }
@@ -246,7 +248,8 @@ static void on_alarm(int fd, short what, void *arg)
 struct cluster *cluster_create(const struct config *config, struct topology *topo, bool wants_counters,
                                struct mon_error *err)
 {
-    struct rpc_tls *tls = load_key(config, err);
+    bool has_key = false;
+    struct rpc_tls *tls = load_key(config, &has_key, err);
     if (tls == NULL)
         return NULL;
     struct cluster *cluster = mon_calloc(1, sizeof(*cluster));
@@ -256,6 +259,7 @@ struct cluster *cluster_create(const struct config *config, struct topology *top
                                 .devices = mon_calloc(topo->device_count, sizeof(*cluster->devices)),
                                 .base = rpc_new_loop(),
                                 .tls = tls,
+                                .has_key = has_key,
                                 .wants_counters = wants_counters};
     cluster->alarm = rpc_new_event(cluster->base, -1, 0, on_alarm, NULL);
     for (uint32_t i = 0; i < topo->host_count; i++) {

@@ -49,6 +49,7 @@ struct cluster {
 
     struct event_base *base;
     struct rpc_tls *tls;
+    bool has_key;
     struct event *alarm;
     struct event *signals[2];
     uint32_t greeting_count;

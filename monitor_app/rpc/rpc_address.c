@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <netdb.h>
-#include <netinet/in.h>
 #include <string.h>
 
 bool rpc_resolve(const char *name, uint32_t port, struct rpc_address *address, struct mon_error *err)
@@ -22,13 +21,4 @@ bool rpc_resolve(const char *name, uint32_t port, struct rpc_address *address, s
     address->size = chosen->ai_addrlen;
     freeaddrinfo(found);
     return true;
-}
-
-bool rpc_is_loopback(const struct sockaddr *address)
-{
-    const void *any = address;
-    if (address->sa_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)any)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    return address->sa_family == AF_INET6 &&
-           IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)any)->sin6_addr);
 }

@@ -17,6 +17,4 @@ struct rpc_address {
 /* Of a name's addresses, the first IPv4 one, else the first: both ends must make the same choice. */
 bool rpc_resolve(const char *name, uint32_t port, struct rpc_address *address, struct mon_error *err);
 
-bool rpc_is_loopback(const struct sockaddr *address);
-
 #endif

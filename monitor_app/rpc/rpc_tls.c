@@ -63,6 +63,11 @@ struct rpc_tls *rpc_tls_create(const struct rpc_key *key, struct mon_error *err)
     return tls;
 }
 
+void rpc_tls_set_key(struct rpc_tls *tls, const struct rpc_key *key)
+{
+    tls->key = *key;
+}
+
 void rpc_tls_destroy(struct rpc_tls *tls)
 {
     if (tls == NULL)

@@ -14,6 +14,9 @@ struct rpc_tls;
 struct rpc_tls *rpc_tls_create(const struct rpc_key *key, struct mon_error *err);
 void rpc_tls_destroy(struct rpc_tls *tls);
 
+/* For the connections that follow. */
+void rpc_tls_set_key(struct rpc_tls *tls, const struct rpc_key *key);
+
 /* For one connection, at either end. NULL when out of memory. */
 SSL *rpc_tls_new_connection(struct rpc_tls *tls, bool accepted);
 

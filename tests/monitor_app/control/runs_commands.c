@@ -69,27 +69,81 @@ static void inspect_answers_in_json(void **state)
     bench_expect(2, MONITOR("inspect", "--backend", "none", "ip"));
 }
 
-/* 203.0.113.1 is only ever bound, never dialled. It is not local, so an agent that tries to listen there
- * fails. */
-static void an_agent_without_a_key_stays_on_loopback(void **state)
+#define DEFAULT_KEY ".config/hcomm-monitor/control.key"
+
+static void run_agent_briefly(const char *const *command)
+{
+    pid_t agent = bench_spawn("agent", command);
+    bench_await_text("agent.err", "listening on 127.0.0.2:");
+    assert_int_equal(bench_finish("agent", agent, SIGTERM), 0);
+}
+
+static void an_agent_has_a_key_unless_it_is_told_otherwise(void **state)
 {
     struct stat status;
     (void)state;
-    pid_t agent = bench_spawn("agent", MONITOR("agent", "-i", "203.0.113.1", "-p", "0"));
-    bench_await_text("agent.err", "listening on 127.0.0.1:");
-    assert_int_equal(bench_finish("agent", agent, SIGTERM), 0);
-    assert_holds(bench.err, "--make-key");
-    bench_expect(2, MONITOR("agent", "-i", "203.0.113.1", "-p", "0", "--insecure"));
-    assert_holds(bench.err, "cannot listen at 203.0.113.1");
+    bench_expect(2, MONITOR("agent", "-i", "127.0.0.2", "-p", "0", "--key-file", "absent.key"));
+    assert_holds(bench.err, "there is no key in absent.key");
+    bench_expect(2, MONITOR("agent", "-i", "127.0.0.2", "-p", "0", "--key-file", "absent.key", "--insecure"));
+    scratch_write("named.json",
+                  "{\"schema_version\":2,\"hosts\":[{\"id\":\"h\",\"ip\":\"127.0.0.2\"}],"
+                  "\"probe\":{\"scope\":{\"h\":[0]}},\"security\":{\"key_file\":\"absent.key\"}}");
+    bench_expect(2, MONITOR("agent", "-f", "named.json", "-i", "127.0.0.2", "-p", "0"));
+    assert_holds(bench.err, "there is no key in absent.key");
+    bench_expect(2, MONITOR("topo", "-f", "named.json"));
+    assert_holds(bench.err, "there is no key in absent.key");
+    run_agent_briefly(MONITOR("agent", "-i", "127.0.0.2", "-p", "0", "--insecure"));
+    assert_holds(bench.err, "anyone who can reach this agent");
+    assert_true(stat("absent.key", &status) != 0 && stat(".config", &status) != 0);
 
-    bench_expect(0, MONITOR("agent", "--make-key"));
-    assert_true(stat(".config/hcomm-monitor/control.key", &status) == 0 && (status.st_mode & 0777) == 0600);
+    scratch_write(".config", "not a folder");
+    bench_expect(2, MONITOR("agent", "-i", "127.0.0.2", "-p", "0"));
+    assert_holds(bench.err, "name a key with --key-file");
+    assert_int_equal(remove(".config"), 0);
+    run_agent_briefly(MONITOR("agent", "-i", "127.0.0.2", "-p", "0"));
+    assert_true(stat(DEFAULT_KEY, &status) == 0 && (status.st_mode & 0777) == 0600);
+
+    assert_true(remove(DEFAULT_KEY) == 0 && symlink("unmounted/key", DEFAULT_KEY) == 0);
+    bench_expect(2, MONITOR("agent", "-i", "127.0.0.2", "-p", "0"));
+    assert_holds(bench.err, "leads nowhere");
+}
+
+static void an_agent_s_own_key_serves_its_account_and_no_other(void **state)
+{
+    (void)state;
+    bench.hosts = bench.leaves = 1;
+    bench.agent_option = "--insecure";
+    bench_start("", "");
+    bench_kill_agent(0);
+    assert_int_equal(remove(DEFAULT_KEY), 0);
+    bench_start_agent(0);
+    bench_expect(0, TOPO());
+    pid_t probe = bench_spawn("probe", PROBE());
+    run_await_full_turn();
+
+    /* The controller is older than the key. */
+    bench_kill_agent(0);
+    bench_await_text("probe.err", "no usable agent");
+    bench.agent_option = NULL;
+    bench_start_agent(0);
+    run_await_full_turn();
+    assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
+    bench_expect(2,
+                 ARGS("/usr/bin/env", "HOME=other", PROGRAM("hcomm-monitor"), "topo", "-f", "config.json"));
+    assert_holds(bench.err, "both ends need the same key");
+}
+
+/* 203.0.113.1 is only ever bound, never dialled. It is not local, so an agent that tries to listen there
+ * fails. */
+static void an_agent_listens_where_it_is_told(void **state)
+{
+    (void)state;
     bench_expect(2, MONITOR("agent", "-i", "203.0.113.1", "-p", "0"));
     assert_holds(bench.err, "cannot listen at 203.0.113.1");
     bench_expect(2, MONITOR("agent", "-d", "no-such-interface"));
 
     scratch_write("broken.json", "{");
-    agent = bench_spawn("agent", MONITOR("agent", "-f", "broken.json", "-d", "lo", "-p", "0"));
+    pid_t agent = bench_spawn("agent", MONITOR("agent", "-f", "broken.json", "-d", "lo", "-p", "0"));
     bench_await_text("agent.err", "listening on 127.0.0.1:");
     assert_int_equal(bench_finish("agent", agent, SIGINT), 0);
     assert_holds(bench.err, "warning: broken.json:1");
@@ -176,7 +230,9 @@ int runs_commands(void)
         BENCH_TEST(every_program_has_help_and_refuses_misuse),
         BENCH_TEST(results_that_cannot_be_written_are_an_error),
         BENCH_TEST(inspect_answers_in_json),
-        BENCH_TEST(an_agent_without_a_key_stays_on_loopback),
+        BENCH_TEST(an_agent_has_a_key_unless_it_is_told_otherwise),
+        BENCH_TEST(an_agent_s_own_key_serves_its_account_and_no_other),
+        BENCH_TEST(an_agent_listens_where_it_is_told),
         BENCH_TEST(a_controller_is_told_why_it_is_turned_away),
         BENCH_TEST(a_stuck_device_does_not_hang_an_agent_whose_devices_change),
         BENCH_TEST(discovery_that_would_trace_too_much_is_refused),
