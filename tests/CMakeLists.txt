@@ -40,8 +40,7 @@ endfunction()
 function(hcomm_add_test_program target)
     cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
     add_executable(${target} ${ARG_SOURCES})
-    target_link_libraries(${target} PRIVATE hcomm_sdk PkgConfig::CMOCKA Threads::Threads m ${ARG_LIBS})
-    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+    target_link_libraries(${target} PRIVATE hcomm_sdk test_support Threads::Threads m ${ARG_LIBS})
     target_compile_definitions(${target} PRIVATE HCOMM_BUILD_DIR="${PROJECT_BINARY_DIR}"
                                HCOMM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     target_compile_options(${target} PRIVATE -O1)
@@ -56,6 +55,6 @@ function(hcomm_add_test name)
 endfunction()
 
 hcomm_add_folders(
-    conformance framework fuzz reference_plugins sdk system
+    support conformance framework fuzz reference_plugins sdk system
     IF HCOMM_BUILD_MONITOR monitor_app
     IF HCOMM_EVERY_PART bench mock_hw)

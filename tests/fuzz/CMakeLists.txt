@@ -1,7 +1,7 @@
 # hcomm_add_fuzzer(NAME SOURCES ... [LIBS ...] [RUNS N]): the program fuzz_NAME, around LLVMFuzzerTestOneInput,
 # and a short seeded test on the folder's seeds/. With HCOMM_FUZZ it is a libFuzzer program: see run.sh here.
 add_library(fuzz_driver STATIC EXCLUDE_FROM_ALL fuzz_driver.c)
-target_include_directories(fuzz_driver PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(fuzz_driver PRIVATE test_support)
 
 function(hcomm_add_fuzzer name)
     cmake_parse_arguments(ARG "" "RUNS" "SOURCES;LIBS" ${ARGN})

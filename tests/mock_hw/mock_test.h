@@ -15,8 +15,6 @@ enum {
     DEADLINE_MS = 30000
 };
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
-
 size_t hcomm_mock_live_objects(void);
 size_t hcomm_mock_refusals(void);
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # walks.sh NAME [WALK_OPTION...]: a tool's own failure is status 2 with its cause. It is never a verdict on
 # the plugin, and never a pass with something left out.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 walk=("$build/tests/fault-walk" --status 2 --timeout 60 "${@:2}")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 unset ASCEND_HOME_PATH HCOMM_NIC_PLUGIN_SO
 info=$build/hcomm-info
 mocks=$build/tests/mock_plugins

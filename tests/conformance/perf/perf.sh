@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 perf=("$build/hcomm-perf" --duration-ms 10 --json)
 
 for test in write_lat write_bw read_bw reduce_bw; do

@@ -15,7 +15,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define RUN(scene, ...) run(scene, (char *[]){__VA_ARGS__, NULL})
 #define ALL_LAYERS "HCOMM_NIC_LAYERS=validate,trace,stats,fault", "HCOMM_NIC_FAULT=fence:delay_us=1:nth=99999"
 #define TRACE_FILE "HCOMM_NIC_TRACE_FILE=trace.json"

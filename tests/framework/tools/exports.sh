@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The library exports the API, versioned, and nothing else. Plugins export their entry points and never use it.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 
 defined() { nm -D --defined-only "$1" | awk '$2 != "A" { print $3 }' | sort; }
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # walks.sh NAME [WALK_OPTION...]: a failure names its cause and leaks nothing, and a success has the right result.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 walk=("$build/tests/fault-walk" "${@:2}")

@@ -1,9 +1,5 @@
-add_library(test_scratch STATIC ../operations/scratch.c)
-target_include_directories(test_scratch PUBLIC ../operations "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(test_scratch PUBLIC monitor_common PkgConfig::CMOCKA)
-
-hcomm_add_test(t1_config SOURCES t1_config.c LIBS monitor_config test_scratch LABELS UT)
-hcomm_add_test(test_rpc SOURCES test_rpc.c LIBS monitor_rpc test_scratch)
+hcomm_add_test(t1_config SOURCES t1_config.c LIBS monitor_config LABELS UT)
+hcomm_add_test(test_rpc SOURCES test_rpc.c LIBS monitor_rpc)
 hcomm_add_check(test_rpc_slow COMMAND test_rpc --slow LABELS full)
 
 if(NOT HCOMM_EVERY_PART)
@@ -13,14 +9,14 @@ add_library(quirky_plugin MODULE quirky_plugin.c)
 target_link_libraries(quirky_plugin PRIVATE hcomm_sdk ${CMAKE_DL_LIBS})
 set_target_properties(quirky_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${HCOMM_TEST_DIR}")
 
-hcomm_add_test(test_agent_limits SOURCES test_agent_limits.c LIBS monitor_agent test_scratch
+hcomm_add_test(test_agent_limits SOURCES test_agent_limits.c LIBS monitor_agent
     ENV "HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:hcomm_nic_sim>:$<TARGET_FILE:hcomm_nic_template>")
 add_dependencies(test_agent_limits hcomm_nic_sim hcomm_nic_template)
 
 hcomm_add_test_program(test_monitor_runs
     SOURCES bench.c records.c runs_channels.c runs_commands.c runs_discovery.c runs_failures.c runs_main.c
             runs_output.c runs_probing.c runs_soak.c
-    LIBS monitor_controller test_scratch)
+    LIBS monitor_controller)
 target_compile_definitions(test_monitor_runs PRIVATE TEMPLATE_PLUGIN="$<TARGET_FILE:hcomm_nic_template>")
 add_dependencies(test_monitor_runs hcomm-monitor rpc_host probe_topo probe_controller hcomm_nic_sim
                  hcomm_nic_template quirky_plugin)

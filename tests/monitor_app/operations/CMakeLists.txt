@@ -1,6 +1,5 @@
-add_library(operations_cluster STATIC cluster.c scratch.c)
-target_include_directories(operations_cluster PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(operations_cluster PUBLIC monitor_plan monitor_rundir PkgConfig::CMOCKA)
+add_library(operations_cluster STATIC cluster.c)
+target_link_libraries(operations_cluster PUBLIC monitor_plan monitor_rundir test_support)
 
 hcomm_add_test(test_retention SOURCES test_retention.c LIBS operations_cluster)
 target_link_options(test_retention PRIVATE LINKER:--wrap=gzopen)

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # faults.sh replay|report|rotation [WALK_OPTION...]: with each allocation and system call failed in turn, the command
 # names the cause or gives its usual files, and leaves none half written.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 walk() { "$build/tests/fault-walk" --status 2 --depth 2 --at-least 100 "$@" || fail "the walk has findings"; }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # fault-walk passes a program that handles failures well, and names each way of handling them badly.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 
 # judged STATUS VERDICT WAY [OPTION...]
 judged() {

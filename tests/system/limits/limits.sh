@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Files far beyond a limit are refused by name, within 512 MiB of address space and 10 s of processor time.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 # refused STATUS MESSAGE COMMAND...

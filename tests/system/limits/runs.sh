@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Run directories at and just past the large limits, within 1 GiB of address space and 60 s of processor time.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 monitor() { prlimit --as=$((${cap_gib:-1} << 30)) --cpu=60 "$build/hcomm-monitor" "$@"; }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The simulator at each of its limits and one past it, within 512 MiB of address space and 10 s of processor time.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 sim=(prlimit --as=$((512 << 20)) --cpu=10 "$build/hcomm-sim")

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # tools.sh [slow]: hcomm-conform and hcomm-perf at each of their limits and one past it, within 1 GiB of address
 # space and 60 s of processor time.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 altered=$build/tests/libaltered_template.so

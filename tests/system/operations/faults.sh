@@ -2,8 +2,8 @@
 # faults.sh COMMAND: fails each allocation and system call of one of the monitor's commands in turn.
 # Options for fault-walk may follow. The plugins have walks of their own, so their calls are left alone.
 # shellcheck disable=SC2016,SC2317
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 export build monitor=$build/hcomm-monitor HOME=$scratch CONFIG=cluster.json
 export HCOMM_MOCK_FABRIC=$scratch/fabric.json HCOMM_MOCK_RUN_ID=$scratch HCOMM_NIC_SIM_PACE_PROBES=0

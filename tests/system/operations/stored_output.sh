@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A released discovery, and a rotated run on it, open whole. They were made on the simulator, with one lossy link.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 monitor=$build/hcomm-monitor
 tar -xzf "$HCOMM_SOURCE_DIR/tests/formats/output-v1.tar.gz"

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Compares the library and the headers with the release. New functions, types and constants pass.
 # A structure that grows must be adopted, with `abi.sh --record`, which adopts the rest too.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 baseline=$HCOMM_SOURCE_DIR/tests/system/release/baseline
 include=$HCOMM_SOURCE_DIR/sdk/include
 

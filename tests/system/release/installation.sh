@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Makes the packages, unpacks them somewhere else, and uses them as a vendor and an operator would.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 unset HCOMM_NIC_PLUGIN_SO ASCEND_HOME_PATH
 cd "$scratch"
 

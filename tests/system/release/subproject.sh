@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A vendor's project fetches this one from a git URL, and builds only the SDK, the framework and the tools.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 
 git init -q origin

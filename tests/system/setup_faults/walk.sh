@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # walk.sh SCENE [OPTION...]: fails each allocation and system call of one set-up in turn. Options go to fault-walk.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 unset ASCEND_HOME_PATH HCOMM_NIC_PLUGIN_SO
 

@@ -1,4 +1,4 @@
-/* CMocka, with the headers that it needs first. */
+/* CMocka, with the headers that it needs first, and what any test may want. */
 #ifndef TESTS_TEST_H
 #define TESTS_TEST_H
 
@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -22,6 +23,22 @@
 #define assert_int_equal(a, b) ((uintmax_t)(a) == (uintmax_t)(b) ? (void)0 : abort())
 #define fail() abort()
 #endif
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+#define assert_holds(text, wanted)                                \
+    do {                                                          \
+        if (strstr(text, wanted) == NULL)                         \
+            fail_msg("\"%s\" is not in:\n%.4000s", wanted, text); \
+    } while (0)
+
+static inline size_t count_matches(const char *text, const char *wanted)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, wanted)) != NULL; text++)
+        count++;
+    return count;
+}
 
 /* SplitMix64: a seeded generator for property tests. */
 static inline uint64_t test_random(uint64_t *state)
