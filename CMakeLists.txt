@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.16)
 project(hcomm-nic VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "SDK and framework for HCOMM Host NIC plugins")
 

@@ -6,6 +6,12 @@
 #include "mon_file.h"
 #include "topo_files.h"
 
+static void add_members(json_t *object, json_t *members)
+{
+    json_object_update(object, members);
+    json_decref(members);
+}
+
 static bool save(const char *path, json_t *root, struct mon_error *err)
 {
     char *text = json_dumps(root, JSON_INDENT(2) | JSON_SORT_KEYS);
@@ -41,7 +47,7 @@ static json_t *mesh_file(const struct topology *topo)
         if (topo->devices[i].ip[0] != '\0')
             json_array_append_new(discovered, json_string(topo->devices[i].ip));
     }
-    json_object_update_new(root, json_pack("{s:{},s:{},s:s}", "mesh_map", "tracert_res_id", "root_mesh", ""));
+    add_members(root, json_pack("{s:{},s:{},s:s}", "mesh_map", "tracert_res_id", "root_mesh", ""));
     return root;
 }
 
@@ -238,11 +244,10 @@ bool topo_write_allpath(const char *path, const struct topology *topo, const str
                                 summarise_pair(samples, &totals));
         }
     }
-    json_object_update_new(root,
-                           json_pack("{s:i,s:I,s:{s:I,s:I,s:I,s:I}}", "sport_begin", (int)sport_begin,
-                                     "sport_count", (json_int_t)sport_count, "summary_total", "empty_count",
-                                     totals.empty, "pair_count", totals.pairs, "sample_count", totals.samples,
-                                     "unique_path_count_sum", totals.unique));
+    add_members(root, json_pack("{s:i,s:I,s:{s:I,s:I,s:I,s:I}}", "sport_begin", (int)sport_begin,
+                                "sport_count", (json_int_t)sport_count, "summary_total", "empty_count",
+                                totals.empty, "pair_count", totals.pairs, "sample_count", totals.samples,
+                                "unique_path_count_sum", totals.unique));
     return save(path, root, err);
 }
 
@@ -274,7 +279,7 @@ bool topo_write_l2(const char *path, const struct topology *topo, const struct p
         totals.pairs++;
         totals.empty += traced->hop_count == 0;
     }
-    json_object_update_new(root, json_pack("{s:i,s:{s:I,s:I}}", "sport", TOPO_DEFAULT_SPORT, "summary_total",
-                                           "empty_count", totals.empty, "pair_count", totals.pairs));
+    add_members(root, json_pack("{s:i,s:{s:I,s:I}}", "sport", TOPO_DEFAULT_SPORT, "summary_total",
+                                "empty_count", totals.empty, "pair_count", totals.pairs));
     return save(path, root, err);
 }

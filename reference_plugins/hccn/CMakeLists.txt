@@ -1,6 +1,6 @@
 # A copy of this folder builds by itself, on an installed SDK.
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
-    cmake_minimum_required(VERSION 3.18)
+    cmake_minimum_required(VERSION 3.16)
     project(hcomm_nic_hccn VERSION 0.1.0 LANGUAGES C)
     find_package(HcommNic REQUIRED)
 endif()

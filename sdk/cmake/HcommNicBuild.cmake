@@ -21,7 +21,7 @@ set(HCOMM_PLUGIN_DIR "${HCOMM_LIB_DIR}/hcomm_plugin")
 
 add_compile_definitions(_GNU_SOURCE HCOMM_NIC_VERSION_STRING="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -fstack-protector-strong
-                    "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
+                    "-fdebug-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,-z,relro -Wl,-z,now)
 if(HCOMM_WERROR OR (BUILD_TESTS AND HCOMM_TOP_LEVEL))
     add_compile_options(-Werror)

@@ -1,5 +1,7 @@
 # Builds a plugin on the kit, in this tree or in a copy of a reference plugin's folder.
 
+set_property(GLOBAL PROPERTY HCOMM_PLUGIN_EXPORTS "${CMAKE_CURRENT_LIST_DIR}/plugin_exports.map")
+
 # HCOMM_PLUGIN_DIR is set only within hcomm-nic's own tree.
 function(hcomm_set_plugin_options target)
     if(HCOMM_PLUGIN_DIR)
@@ -36,7 +38,7 @@ endfunction()
 function(hcomm_add_plugin name)
     cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
     set(target hcomm_nic_${name})
-    set(exports "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin_exports.map")
+    get_property(exports GLOBAL PROPERTY HCOMM_PLUGIN_EXPORTS)
     add_library(${target} MODULE ${ARG_SOURCES})
     target_link_libraries(${target} PRIVATE HcommNic::sdk ${ARG_LIBS})
     target_link_options(${target} PRIVATE "-Wl,--version-script=${exports}")

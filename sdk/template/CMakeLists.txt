@@ -1,5 +1,5 @@
 # Copy this folder to start a plugin of your own.
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.16)
 project(hcomm_nic_template LANGUAGES C)
 
 set(CANN_INCLUDE_DIRS "" CACHE STRING "Build against CANN's headers, in these folders, instead of the SDK's")
