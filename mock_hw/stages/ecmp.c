@@ -12,12 +12,13 @@ enum mode {
     PER_PACKET
 };
 
+static const char *const modes[] = {"per_flow", "per_packet", NULL};
 static const HcommNicStageParam params[] = {
     {.name = "mode",
      .defaultValue = "per_flow",
      .help = "per_flow keeps a flow on one path; per_packet sprays it over all of them.",
      .type = HCOMM_NIC_PARAM_CHOICE,
-     .choices = (const char *const[]){"per_flow", "per_packet", NULL}},
+     .choices = modes},
     {.name = "values", .defaultValue = "16384", .help = "How many ports to use.", .min = 1, .max = 16384},
     {.name = "salt",
      .defaultValue = "0",

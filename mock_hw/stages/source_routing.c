@@ -11,6 +11,7 @@ enum {
     WEIGHT_UNIT = 1000000, /* weights are kept in millionths */
 };
 
+static const char *const algorithms[] = {"random_weighted", "round_robin", NULL};
 static const HcommNicStageParam params[] = {
     {.name = "routing_string",
      .help = "Routes as DESTINATION:WEIGHT,HOP,HOP..., joined by |, such as \"0:1.0,0,1,2|1:1.0,0,3,1\".",
@@ -20,7 +21,7 @@ static const HcommNicStageParam params[] = {
      .help =
          "Draw each packet's route by weight, or take the routes in turn, each as often as its weight says.",
      .type = HCOMM_NIC_PARAM_CHOICE,
-     .choices = (const char *const[]){"random_weighted", "round_robin", NULL}},
+     .choices = algorithms},
 };
 
 struct route {

@@ -219,7 +219,8 @@ void cf_case_fence(struct cf_world *w)
             w->fence_slot = (enum abi_slot_id)slot;
             for (uint32_t reads = 0; reads < 2; reads++) {
                 for (uint32_t i = 0; i < counts[shape]; i++) {
-                    uint32_t effects = (reads ? ABI_READS : ABI_WRITES) | (turn == 5 ? ABI_REDUCES : 0);
+                    uint32_t effects =
+                        (uint32_t)((reads ? ABI_READS : ABI_WRITES) | (turn == 5 ? ABI_REDUCES : 0));
                     uint64_t bytes = turn < 2 * CF_COUNT(sizes) ? sizes[shape] : 1 + sizes[shape] / 64;
                     cf_add(w, route_or_mover(w, effects), turn / CF_COUNT(sizes) % 2, bytes);
                 }

@@ -127,7 +127,8 @@ void cf_join_channel(struct cf_world *w, uint32_t index)
 
     if (w->side == CF_CLIENT) {
         heard = cf_link_ready(w->facts.connect_blocks ? BLOCKED_HEAD_START_MS : HEAD_START_MS);
-        w->facts.connect_blocks |= !heard;
+        if (!heard)
+            w->facts.connect_blocks = true;
     }
     cf_make_channel(w, index);
     if (w->side == CF_SERVER)

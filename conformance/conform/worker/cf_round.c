@@ -15,8 +15,8 @@ enum {
     LATE_CHECK_US = 100000
 };
 
-__attribute__((no_sanitize("address", "thread", "undefined"))) void
-cf_fill_random(uint8_t *bytes, uint64_t size, uint64_t seed)
+__attribute__((no_sanitize_address, no_sanitize_thread)) void cf_fill_random(uint8_t *bytes, uint64_t size,
+                                                                             uint64_t seed)
 {
     typedef uint64_t __attribute__((aligned(1), may_alias)) loose_word;
     uint64_t at = 0;
@@ -29,7 +29,7 @@ cf_fill_random(uint8_t *bytes, uint64_t size, uint64_t seed)
         bytes[at] = (uint8_t)kit_random(&seed);
 }
 
-__attribute__((no_sanitize("address", "thread", "undefined"))) static void
+__attribute__((no_sanitize_address, no_sanitize_thread)) static void
 fill_opposite(uint8_t *dst, const uint8_t *src, uint64_t size)
 {
     typedef uint64_t __attribute__((aligned(1), may_alias)) loose_word;

@@ -143,7 +143,8 @@ static void send_after_reads(struct kit_rdma_channel *channel, uint32_t index,
 {
     struct kit_rdma_queue *queue = &channel->queues[index];
     request.message = message;
-    request.flags |= KIT_RDMA_MESSAGE | (queue->last_read > queue->completed ? KIT_RDMA_AFTER_READS : 0);
+    request.flags |=
+        queue->last_read > queue->completed ? KIT_RDMA_MESSAGE | KIT_RDMA_AFTER_READS : KIT_RDMA_MESSAGE;
     kit_rdma_enqueue(channel, index, request);
     queue->ordered = queue->posted;
 }

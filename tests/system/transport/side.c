@@ -115,7 +115,7 @@ static int64_t side_connect(void)
 }
 
 /* The pattern starts at the range's first byte, and never repeats. Polling it is a race by design. */
-__attribute__((no_sanitize("thread"))) static int64_t walk(const uint64_t *range, bool fills)
+__attribute__((no_sanitize_thread)) static int64_t walk(const uint64_t *range, bool fills)
 {
     typedef uint64_t loose_word __attribute__((aligned(1), may_alias));
     uint8_t *data = me.memory[range[0]] + range[1];
