@@ -31,7 +31,8 @@ static const char *find_misnamed_target(const json_t *object)
     json_t *value = NULL;
     json_object_foreach((json_t *)object, name, value)
     {
-        bool alike = kit_suggest(name, meant, MON_COUNT(meant)) != NULL || strncmp(name, "node", 4) == 0;
+        bool alike = kit_suggest(name, meant, MON_COUNT(meant), sizeof(*meant)) != NULL ||
+                     strncmp(name, "node", 4) == 0;
         if (alike && strchr("_#", name[0]) == NULL && strcmp(name, "target") != 0 &&
             strcmp(name, "start") != 0)
             return name;
