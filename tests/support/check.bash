@@ -9,17 +9,24 @@ scratch=$(mktemp -d -t hcomm-test.XXXXXX)
 started=() # processes to end at exit
 patience_s=60
 
+# A process that has only just been forked can miss SIGTERM, so it is repeated.
+end_started() {
+    local deadline=$((SECONDS + 10)) process
+    for process in "${started[@]}"; do
+        while kill -s "$( ((SECONDS < deadline)) && echo TERM || echo KILL)" "$process" 2>/dev/null; do sleep 0.1; done
+    done
+    started=()
+}
+
 end_test() {
     local status=$? command=$BASH_COMMAND
+    ((BASHPID == $$)) || return
     if [[ -e $scratch/.failed ]]; then
         status=1
     elif ((status != 0)); then
         report_failure "'$command' ended with $status"
     fi
-    if ((${#started[@]} > 0)); then
-        kill "${started[@]}" 2>/dev/null || true
-        wait "${started[@]}" 2>/dev/null || true
-    fi
+    end_started
     rm -rf "$scratch"
     exit "$status"
 }

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,11 +27,20 @@
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-#define assert_holds(text, wanted)                                \
-    do {                                                          \
-        if (strstr(text, wanted) == NULL)                         \
-            fail_msg("\"%s\" is not in:\n%.4000s", wanted, text); \
-    } while (0)
+/* Gives the place of the first match. */
+#define assert_holds(text, wanted) assert_holds_at(text, wanted, __FILE__, __LINE__)
+
+static inline const char *assert_holds_at(const char *text, const char *wanted, const char *file, int line)
+{
+    const char *found = strstr(text, wanted);
+    if (found == NULL) {
+        print_error("\"%s\" is not in:\n", wanted);
+        fputs(text, stderr);
+        _fail(file, line);
+        abort();
+    }
+    return found;
+}
 
 static inline size_t count_matches(const char *text, const char *wanted)
 {

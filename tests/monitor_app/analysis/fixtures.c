@@ -10,14 +10,6 @@ static char *texts[256];
 static size_t text_count;
 static char log_text[8192];
 
-void assert_holds_at(const char *text, const char *part, const char *file, int line)
-{
-    if (strstr(text, part) != NULL)
-        return;
-    print_error("expected \"%s\" in \"%.3000s\"\n", part, text);
-    _fail(file, line);
-}
-
 struct topology *domains_of(const uint32_t *sizes, uint32_t count)
 {
     struct topology *topo = topo_create();

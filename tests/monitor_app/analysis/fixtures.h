@@ -10,8 +10,6 @@
 #include "rundir.h"
 
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-6)
-#define assert_holds(text, part) assert_holds_at(text, part, __FILE__, __LINE__)
-void assert_holds_at(const char *text, const char *part, const char *file, int line);
 
 /* One host for each domain, 192.0.2.(d + 1), whose devices are 10.0.d.(i + 1) under the ToR 10.9.0.(d + 1).
  */
