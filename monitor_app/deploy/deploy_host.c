@@ -89,8 +89,11 @@ static bool survey(struct session *session, struct mon_error *err)
     char uid[WORD_SIZE];
     bool ok = run(session, calls, NULL, 0, err);
     answer(session, "home", session->login_home, sizeof(session->login_home));
-    if (!answer(session, "uid", uid, sizeof(uid)) || strcmp(uid, "0") == 0 || job->no_su ||
-        session->host->su_password == NULL)
+    bool can_su = false;
+    if (answer(session, "uid", uid, sizeof(uid)) && strcmp(uid, "0") != 0 && !job->no_su &&
+        !deploy_ssh_can_su(&job->ssh, session->target->host, &can_su, err))
+        return false;
+    if (!can_su)
         return ok;
 
     struct deploy_output *as_user = mon_calloc(1, sizeof(*as_user));

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -16,6 +17,20 @@ enum {
 };
 
 static atomic_bool interrupted;
+
+void deploy_words_add(struct deploy_words *words, char *word)
+{
+    words->items = mon_realloc(words->items, words->count + 2, sizeof(*words->items));
+    words->items[words->count++] = word;
+    words->items[words->count] = NULL;
+}
+
+void deploy_words_free(struct deploy_words *words)
+{
+    for (size_t i = 0; i < words->count; i++)
+        free(words->items[i]);
+    free(words->items);
+}
 
 void deploy_process_interrupt(void)
 {

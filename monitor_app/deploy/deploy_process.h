@@ -6,6 +6,16 @@
 
 #include "deploy_output.h"
 
+/* A command line or an environment. */
+struct deploy_words {
+    char **items; /* NULL-terminated */
+    size_t count;
+};
+
+/* Takes `word` over. */
+void deploy_words_add(struct deploy_words *words, char *word);
+void deploy_words_free(struct deploy_words *words);
+
 struct deploy_process {
     char *const *argv;
     char *const *environment;

@@ -1,15 +1,11 @@
 #include "deploy_ssh.h"
 
-#include <errno.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include "deploy_login.h"
 #include "mon_file.h"
-
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
 
 /* Lines before the mark are skipped: a password that su did not ask for must not be run as a command. */
 #define RUN_SCRIPT \
@@ -19,32 +15,12 @@ enum {
     SSH_FAILED = 255,
     CONNECT_ATTEMPTS = 4,
     RETRY_STEP_MS = 300,
-    PASSWD_BYTES = 4096,
+    PROMPT_BYTES = 256,
 };
-
-struct words {
-    char **items; /* NULL-terminated */
-    size_t count;
-};
-
-/* Takes `word` over. */
-static void add(struct words *words, char *word)
-{
-    words->items = mon_realloc(words->items, words->count + 2, sizeof(*words->items));
-    words->items[words->count++] = word;
-    words->items[words->count] = NULL;
-}
-
-static void free_words(struct words *words)
-{
-    for (size_t i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-}
 
 void deploy_quote(FILE *out, const char *text)
 {
-    if (*text != '\0' && text[strspn(text, NAME_CHARACTERS "/")] == '\0') {
+    if (*text != '\0' && text[strspn(text, DEPLOY_NAME_CHARACTERS "/")] == '\0') {
         fputs(text, out);
         return;
     }
@@ -68,25 +44,6 @@ char *deploy_library_path(const char *relative)
     return path;
 }
 
-static const char *address_of(const struct config_host *host)
-{
-    return host->ip[strspn(host->ip, "0123456789")] == '\0' ? host->rpc_address : host->ip;
-}
-
-/* ssh_config may put both names into a shell command through %h and %r, where we cannot quote them. */
-static bool check_host(const struct config_host *host, struct mon_error *err)
-{
-    const char *address = address_of(host);
-    if (address[0] == '-' || address[strspn(address, NAME_CHARACTERS ":%")] != '\0')
-        return mon_fail(err, "\"%s\" is not an address or a host name; correct hosts[].ip", address);
-    if (host->user[0] == '-' || host->user[strspn(host->user, NAME_CHARACTERS "@")] != '\0')
-        return mon_fail(err, "\"%s\" is not a user name; correct hosts[].user", host->user);
-    if ((host->password != NULL && strchr(host->password, '\n') != NULL) ||
-        (host->su_password != NULL && strchr(host->su_password, '\n') != NULL))
-        return mon_fail(err, "a password of %s holds a line break, which ssh and su cannot take", host->id);
-    return true;
-}
-
 /* ssh expands % in ProxyCommand. */
 static char *double_percents(const char *text)
 {
@@ -99,192 +56,129 @@ static char *double_percents(const char *text)
     return doubled;
 }
 
-/* `ssh -G` prints the caller's own name when ssh_config names no user. */
-static bool ssh_config_names_user(const struct deploy_ssh *ssh, const struct config_host *host)
-{
-    struct words argv = {NULL, 0};
-    add(&argv, mon_strdup("ssh"));
-    if (ssh->ssh_config != NULL)
-        add(&argv, mon_format("-F%s", ssh->ssh_config));
-    add(&argv, mon_strdup("-G"));
-    add(&argv, mon_strdup(address_of(host)));
-    struct deploy_process *process = mon_calloc(1, sizeof(*process));
-    process->argv = argv.items;
-    process->environment = environ;
-    process->idle_timeout_ms = (uint64_t)ssh->command_timeout_s * 1000;
+struct chain {
+    struct deploy_login
+        hops[DEPLOY_MAX_JUMPS + 1]; /* the host, then its jump hosts, back to the controller */
+    size_t length;
+    struct deploy_words environment;
+};
 
-    char strings[PASSWD_BYTES];
-    struct passwd entry;
-    struct passwd *caller = NULL;
-    struct mon_error ignored;
-    getpwuid_r(getuid(), &entry, strings, sizeof(strings), &caller);
-    bool named = caller != NULL && deploy_process_run(process, &ignored) && process->status == 0;
-    if (named) {
-        char *lines = mon_format("\n%s", process->out.text);
-        char *own = mon_format("\nuser %s\n", caller->pw_name);
-        named = strstr(lines, own) == NULL;
-        free(own);
-        free(lines);
-    }
-    free(process);
-    free_words(&argv);
-    return named;
-}
-
-static void add_options(struct words *argv, const struct deploy_ssh *ssh, const struct config_host *host,
-                        const char *proxy)
+static bool add_options(struct deploy_words *argv, const struct deploy_ssh *ssh, struct chain *chain,
+                        size_t hop, const char *proxy, struct mon_error *err)
 {
-    static const char *const fixed[] = {"ssh",
-                                        "-Tax",
-                                        "-oClearAllForwardings=yes",
-                                        "-oNumberOfPasswordPrompts=1",
-                                        "-oServerAliveInterval=15",
-                                        "-oRemoteCommand=none"};
+    static const char *const fixed[] = {"-Tax", "-oClearAllForwardings=yes", "-oNumberOfPasswordPrompts=1",
+                                        "-oServerAliveInterval=15", "-oRemoteCommand=none"};
+    deploy_login_command(ssh, &chain->hops[hop], argv);
     for (size_t i = 0; i < MON_COUNT(fixed); i++)
-        add(argv, mon_strdup(fixed[i]));
-    add(argv, mon_format("-oConnectTimeout=%u", ssh->config->deploy.default_timeout_s));
-    add(argv, mon_format("-oBatchMode=%s", host->password != NULL ? "no" : "yes"));
-    if (ssh->ssh_config != NULL)
-        add(argv, mon_format("-F%s", ssh->ssh_config));
+        deploy_words_add(argv, mon_strdup(fixed[i]));
+    deploy_words_add(argv, mon_format("-oConnectTimeout=%u", ssh->config->deploy.default_timeout_s));
     if (ssh->accept_new_host_keys)
-        add(argv, mon_strdup("-oStrictHostKeyChecking=accept-new"));
-    if (host->user_given || !ssh_config_names_user(ssh, host))
-        add(argv, mon_format("-l%s", host->user));
-    if (host->ssh_port != 0)
-        add(argv, mon_format("-p%u", host->ssh_port));
-    if (host->ssh_key != NULL) {
-        char *key = mon_expand_home(host->ssh_key);
-        add(argv, mon_format("-i%s", key));
-        free(key);
-    }
+        deploy_words_add(argv, mon_strdup("-oStrictHostKeyChecking=accept-new"));
     if (proxy != NULL)
-        add(argv, mon_format("-oProxyCommand=%s", proxy));
+        deploy_words_add(argv, mon_format("-oProxyCommand=%s", proxy));
+    return deploy_login_offer(&chain->hops[hop], hop, argv, &chain->environment, err);
 }
 
 /* -J cannot give a jump host its own key or password, so each is an ssh of its own inside ProxyCommand. */
-static char *proxy_command(const struct deploy_ssh *ssh, const struct config_host *host, size_t hop,
-                           const char *inner)
+static char *proxy_command(const struct deploy_words *argv, const char *jump_address)
 {
-    struct words argv = {NULL, 0};
-    add_options(&argv, ssh, host, inner);
     char *text = NULL;
     size_t size = 0;
     FILE *out = mon_open_text(&text, &size);
-    fprintf(out, "env HCOMM_SSH_HOP=%zu", hop);
-    for (size_t i = 0; i < argv.count; i++) {
+    for (size_t i = 0; i < argv->count; i++) {
+        deploy_quote(out, argv->items[i]);
         fputc(' ', out);
-        deploy_quote(out, argv.items[i]);
     }
     mon_close_text(out);
     char *options = double_percents(text);
-    char *address = double_percents(address_of(host));
-    char *command = mon_format("%s -W '[%%h]:%%p' -- %s", options, address);
+    char *address = double_percents(jump_address);
+    char *command = mon_format("%s-W '[%%h]:%%p' -- %s", options, address);
     free(address);
     free(options);
     free(text);
-    free_words(&argv);
     return command;
 }
 
-static bool sets(const char *entry, const char *name)
+static bool build_command(const struct deploy_ssh *ssh, size_t host, bool through_su,
+                          struct deploy_words *argv, struct chain *chain, struct mon_error *err)
 {
-    return name != NULL && strncmp(entry, name, strlen(name)) == 0 && entry[strlen(name)] == '=';
-}
-
-/* The operator's password variables are withheld, since SendEnv in ssh_config could pass them on. */
-static bool is_withheld(const struct config *config, const char *entry)
-{
-    static const char *const replaced[] = {"SSH_ASKPASS", "SSH_ASKPASS_REQUIRE", "DISPLAY", "SHELL"};
-    bool withheld = strncmp(entry, "HCOMM_SSH_", strlen("HCOMM_SSH_")) == 0;
-    for (size_t i = 0; !withheld && i < MON_COUNT(replaced); i++)
-        withheld = sets(entry, replaced[i]);
-    for (size_t i = 0; !withheld && i < config->host_count; i++)
-        withheld =
-            sets(entry, config->hosts[i].password_env) || sets(entry, config->hosts[i].su_password_env);
-    return withheld;
-}
-
-static void add_environment(struct words *environment, const struct config *config)
-{
-    for (char **entry = environ; *entry != NULL; entry++) {
-        if (!is_withheld(config, *entry))
-            add(environment, mon_strdup(*entry));
-    }
-    char *askpass = deploy_library_path("hcomm_monitor/askpass");
-    add(environment, mon_format("SSH_ASKPASS=%s", askpass));
-    free(askpass);
-    /* OpenSSH before 8.4 asks SSH_ASKPASS only if there is a DISPLAY. */
-    static const char *const fixed[] = {"SSH_ASKPASS_REQUIRE=force", "DISPLAY=none", "SHELL=/bin/sh",
-                                        "HCOMM_SSH_HOP=0"};
-    for (size_t i = 0; i < MON_COUNT(fixed); i++)
-        add(environment, mon_strdup(fixed[i]));
-}
-
-struct secrets {
-    int fds[DEPLOY_MAX_JUMPS + 1];
-    size_t count;
-};
-
-/* askpass reads it from our memory. In the environment, a wide SendEnv would hand it to other hosts. */
-static bool offer_password(const char *password, size_t hop, struct secrets *secrets,
-                           struct words *environment, struct mon_error *err)
-{
-    int fd = memfd_create("askpass", MFD_CLOEXEC);
-    if (fd >= 0)
-        secrets->fds[secrets->count++] = fd;
-    if (fd < 0 || !mon_write_all(fd, password, strlen(password)))
-        return mon_fail(err, "cannot hold a password for ssh: %s; lower --parallel", strerror(errno));
-    add(environment, mon_format("HCOMM_SSH_SECRET_%zu=/proc/%d/fd/%d", hop, getpid(), fd));
-    return true;
-}
-
-static bool build_command(const struct deploy_ssh *ssh, size_t host, bool through_su, struct words *argv,
-                          struct words *environment, struct secrets *secrets, struct mon_error *err)
-{
-    const struct config_host *chain[DEPLOY_MAX_JUMPS + 1] = {&ssh->config->hosts[host]};
-    size_t length = 1;
-    for (size_t jump = chain[0]->jump_host; jump != CONFIG_NO_HOST; jump = chain[length++]->jump_host) {
-        if (length == MON_COUNT(chain))
+    for (size_t next = host; next != CONFIG_NO_HOST; next = ssh->config->hosts[next].jump_host) {
+        if (chain->length == MON_COUNT(chain->hops))
             return mon_fail(err, "deploy.control_topo puts it behind more than %d jump hosts",
                             DEPLOY_MAX_JUMPS);
-        chain[length] = &ssh->config->hosts[jump];
-    }
-    add_environment(environment, ssh->config);
-    for (size_t hop = 0; hop < length; hop++) {
-        if (!check_host(chain[hop], err))
-            return false;
-        if (chain[hop]->password != NULL &&
-            !offer_password(chain[hop]->password, hop, secrets, environment, err))
+        if (!deploy_login_open(ssh, &ssh->config->hosts[next], &chain->hops[chain->length++], err))
             return false;
     }
+    deploy_login_environment(ssh->config, &chain->environment);
     char *proxy = NULL;
-    for (size_t hop = length - 1; hop > 0; hop--) {
-        char *outer = proxy_command(ssh, chain[hop], hop, proxy);
+    bool ok = true;
+    for (size_t hop = chain->length; ok && hop-- > 1;) {
+        struct deploy_words jump = {NULL, 0};
+        ok = add_options(&jump, ssh, chain, hop, proxy, err);
         free(proxy);
-        proxy = outer;
+        proxy = proxy_command(&jump, chain->hops[hop].address);
+        deploy_words_free(&jump);
     }
-    add_options(argv, ssh, chain[0], proxy);
+    ok = ok && add_options(argv, ssh, chain, 0, proxy, err);
     free(proxy);
-    add(argv, mon_strdup("--"));
-    add(argv, mon_strdup(address_of(chain[0])));
-    add(argv,
-        mon_strdup(through_su ? "exec su root -s /bin/sh -c " RUN_SCRIPT : "exec /bin/sh -c " RUN_SCRIPT));
-    return true;
+    deploy_words_add(argv, mon_strdup("--"));
+    deploy_words_add(argv, mon_strdup(chain->hops[0].address));
+    deploy_words_add(argv, mon_strdup(through_su ? "exec su root -s /bin/sh -c " RUN_SCRIPT
+                                                 : "exec /bin/sh -c " RUN_SCRIPT));
+    return ok;
 }
 
-static bool explain(const struct config_host *host, struct deploy_output *errors, struct mon_error *err)
+/* The hop whose address is in ssh's "user@address: Permission denied"; else the host itself. */
+static const struct deploy_login *refused_login(const struct chain *chain, const char *line)
 {
+    const struct deploy_login *login = &chain->hops[0];
+    for (size_t hop = 1; hop < chain->length; hop++) {
+        char *name = mon_format("@%s:", chain->hops[hop].address);
+        login = strstr(line, name) != NULL ? &chain->hops[hop] : login;
+        free(name);
+    }
+    return login;
+}
+
+static bool explain(const struct chain *chain, struct deploy_output *errors, struct mon_error *err)
+{
+    char prompt[PROMPT_BYTES];
     if (strstr(errors->text, "HAS CHANGED") != NULL)
         return mon_fail(err, "a host key on the way has changed; find out why, then correct known_hosts");
     if (strstr(errors->text, "Host key verification failed") != NULL)
         return mon_fail(err, "a host key on the way is unknown; add it to known_hosts, or pass "
                              "--accept-new-host-keys");
+    if (deploy_output_answer(errors, "stranger", prompt, sizeof(prompt)))
+        return mon_fail(err,
+                        "a jump host from ssh_config asks \"%s\", and gets no other host's password; log "
+                        "in to it with a key, or list it in hosts and deploy.control_topo",
+                        prompt);
     const char *line = deploy_output_last_line(errors);
     if (strstr(line, "Permission denied") == NULL)
         return mon_fail(err, "%s", *line != '\0' ? line : "ssh failed and gave no reason");
-    if (host->password_env != NULL && host->password == NULL)
-        return mon_fail(err, "%s The variable %s is not set.", line, host->password_env);
+    const struct deploy_login *login = refused_login(chain, line);
+    if (login->host->password_env != NULL && login->host->password == NULL)
+        return mon_fail(err, "%s The variable %s is not set.", line, login->host->password_env);
+    if (login->locked_key != NULL)
+        return mon_fail(err,
+                        "%s The secret of %s is taken as the passphrase of %s, and so is not sent as a "
+                        "password. Check user, that key and password_env.",
+                        line, login->host->id, login->locked_key);
     return mon_fail(err, "%s Check user, ssh_key and password_env.", line);
+}
+
+bool deploy_ssh_can_su(const struct deploy_ssh *ssh, size_t host, bool *can, struct mon_error *err)
+{
+    const struct config_host *target = &ssh->config->hosts[host];
+    bool is_own_setting = target->su_password != target->password;
+    *can = target->su_password != NULL;
+    if (!*can || is_own_setting)
+        return true;
+    struct deploy_login login;
+    bool ok = deploy_login_open(ssh, target, &login, err);
+    *can = login.locked_key == NULL;
+    deploy_login_close(&login);
+    return ok;
 }
 
 /* sshd drops connections at random when too many are logging in at once (MaxStartups). */
@@ -293,15 +187,15 @@ static bool was_turned_away(const struct deploy_process *process)
     const char *text = process->errors.text;
     return process->status == SSH_FAILED && strstr(text, "_exchange_identification") != NULL &&
            strstr(text, "denied") == NULL && strstr(text, "failed") == NULL &&
-           strstr(text, "connect to host") == NULL;
+           strstr(text, "connect to host") == NULL && strstr(text, "@stranger") == NULL;
 }
 
 bool deploy_ssh_run(const struct deploy_ssh *ssh, size_t host, const struct deploy_script *script,
                     struct deploy_process *process, struct mon_error *err)
 {
     const struct config_host *target = &ssh->config->hosts[host];
-    struct words argv = {NULL, 0};
-    struct words environment = {NULL, 0};
+    struct deploy_words argv = {NULL, 0};
+    struct chain chain = {.length = 0};
     struct iovec *input = mon_calloc(script->file_count + 1, sizeof(*input));
     char *head = mon_format("%s\n@script %zu\n%s", script->through_su ? target->su_password : "",
                             strlen(script->text), script->text);
@@ -309,10 +203,9 @@ bool deploy_ssh_run(const struct deploy_ssh *ssh, size_t host, const struct depl
     for (size_t i = 0; i < script->file_count; i++)
         input[i + 1] = script->files[i];
 
-    struct secrets secrets = {.count = 0};
-    bool ok = build_command(ssh, host, script->through_su, &argv, &environment, &secrets, err);
+    bool ok = build_command(ssh, host, script->through_su, &argv, &chain, err);
     process->argv = argv.items;
-    process->environment = environment.items;
+    process->environment = chain.environment.items;
     process->input = input;
     process->input_count = script->file_count + 1;
     process->idle_timeout_ms = (uint64_t)ssh->command_timeout_s * 1000;
@@ -323,14 +216,14 @@ bool deploy_ssh_run(const struct deploy_ssh *ssh, size_t host, const struct depl
         mon_sleep_ms(attempt * RETRY_STEP_MS + host * 37 % RETRY_STEP_MS);
     }
     if (ok && process->status == SSH_FAILED)
-        ok = explain(target, &process->errors, err);
+        ok = explain(&chain, &process->errors, err);
 
-    for (size_t i = 0; i < secrets.count; i++)
-        close(secrets.fds[i]);
+    for (size_t hop = 0; hop < chain.length; hop++)
+        deploy_login_close(&chain.hops[hop]);
     explicit_bzero(head, strlen(head));
     free(head);
     free(input);
-    free_words(&environment);
-    free_words(&argv);
+    deploy_words_free(&chain.environment);
+    deploy_words_free(&argv);
     return ok;
 }

@@ -7,6 +7,9 @@
 #include "config.h"
 #include "deploy_process.h"
 
+/* Those that no shell takes for anything else. */
+#define DEPLOY_NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+
 enum {
     DEPLOY_MAX_JUMPS = 4
 };
@@ -23,6 +26,9 @@ void deploy_quote(FILE *out, const char *text);
 
 /* `relative` under the lib/ of the running build or installation; free it. */
 char *deploy_library_path(const char *relative) MON_ALLOCATES;
+
+/* Whether there is a password for su. A key's passphrase is none, though `su_password` defaults to it. */
+bool deploy_ssh_can_su(const struct deploy_ssh *ssh, size_t host, bool *can, struct mon_error *err);
 
 struct deploy_script {
     const char *text;

@@ -22,6 +22,7 @@ hcomm_add_check(monitor_faults_agent-channels COMMAND "${here}/faults.sh" agent-
 
 hcomm_add_check(monitor_page_in_chromium COMMAND "${here}/page.sh" $<TARGET_FILE:make_run> LABELS full plain TIMEOUT 400)
 hcomm_add_check(monitor_deploy_over_ssh COMMAND "${here}/deploy.sh" LABELS full plain TIMEOUT 400)
+hcomm_add_check(monitor_deploy_secrets COMMAND "${here}/deploy_secrets.sh" LABELS full plain TIMEOUT 400)
 hcomm_add_check(monitor_host_names COMMAND "${here}/host_names.sh" LABELS full plain)
 hcomm_add_check(monitor_prometheus COMMAND "${here}/prometheus.sh" LABELS full plain TIMEOUT 400)
 hcomm_add_check(monitor_aarch64_bundle COMMAND "${here}/aarch64.sh" LABELS full plain TIMEOUT 900)

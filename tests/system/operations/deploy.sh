@@ -68,7 +68,7 @@ shows 'h2 .* started .*as root through su'
 shows 'h3 .* started .*su refused the password'
 (($(grep -c ' started ' out) == 5)) || fail "five hosts should have started"
 not grep -r 'listening on' h4/ops/"$folder"/hcomm-agent/*/agent.log
-[[ $(on 2 ps -o uid= -C rpc_host) -eq 0 && $(on 3 ps -o uid= -C rpc_host) -eq 1500 ]] || fail "wrong users"
+[[ $(on 2 ps -o uid= -C rpc_host | xargs) == 0 && $(on 3 ps -o uid= -C rpc_host | xargs) == 1500 ]] || fail "wrong users"
 key=.config/hcomm-monitor/control.key
 for copy in "$key" h?/*/"$folder"/hcomm-agent/*/current/control.key; do
     { cmp "$key" "$copy" && [[ $(stat -c %a "$copy") == 600 ]]; } || fail "$copy is not the key, of mode 600"
