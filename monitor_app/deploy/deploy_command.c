@@ -300,7 +300,7 @@ static int run_request(struct request *request, struct mon_error *err)
     else if (choose_hosts(request, &targets, err))
         status = run_hosts(request, &targets, err);
     for (size_t i = 0; i < targets.count; i++)
-        free(targets.items[i].survey);
+        deploy_target_free(&targets.items[i]);
     free(targets.items);
     config_free(config);
     return status;

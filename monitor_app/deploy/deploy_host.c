@@ -15,7 +15,6 @@ struct session {
     const struct deploy_job *job;
     const struct config_host *host;
     struct deploy_target *target;
-    char login_home[PATH_MAX];
     struct deploy_process process;
 };
 
@@ -45,7 +44,7 @@ static char *compose(const struct session *session, const char *calls)
     size_t size = 0;
     FILE *out = mon_open_text(&text, &size);
     assign(out, "to_path", config->deploy.to_path);
-    assign(out, "login_home", session->login_home);
+    assign(out, "login_home", session->target->login_home);
     assign(out, "host_key", host_key);
     assign(out, "backend", strcmp(config->backend, "1102") == 0 ? "hccn" : config->backend);
     assign(out, "env_file", job->env_file);
@@ -88,7 +87,9 @@ static bool survey(struct session *session, struct mon_error *err)
         job->action == DEPLOY_START || job->action == DEPLOY_CHECK ? "describe; check" : "describe";
     char uid[WORD_SIZE];
     bool ok = run(session, calls, NULL, 0, err);
-    answer(session, "home", session->login_home, sizeof(session->login_home));
+    char home[PATH_MAX];
+    answer(session, "home", home, sizeof(home));
+    session->target->login_home = mon_strdup(home);
     bool can_su = false;
     if (answer(session, "uid", uid, sizeof(uid)) && strcmp(uid, "0") != 0 && !job->no_su &&
         !deploy_ssh_can_su(&job->ssh, session->target->host, &can_su, err))
@@ -261,8 +262,13 @@ void deploy_host_act(const struct deploy_job *job, struct deploy_target *target)
 {
     struct session *session = open_session(job, target);
     deploy_output_add(&session->process.out, target->survey, strlen(target->survey));
-    answer(session, "home", session->login_home, sizeof(session->login_home));
     target->state = "FAILED";
     act(session);
     free(session);
+}
+
+void deploy_target_free(struct deploy_target *target)
+{
+    free(target->survey);
+    free(target->login_home);
 }

@@ -39,7 +39,8 @@ enum deploy_agent_key {
 
 struct deploy_target {
     size_t host;
-    char *survey; /* what the host said of itself; free it */
+    char *survey; /* what the host said of itself */
+    char *login_home;
     bool through_su;
     bool su_refused;
     enum deploy_agent_key agent_key;
@@ -54,5 +55,7 @@ void deploy_host_survey(const struct deploy_job *job, struct deploy_target *targ
 
 /* Does the job on a surveyed host. */
 void deploy_host_act(const struct deploy_job *job, struct deploy_target *target);
+
+void deploy_target_free(struct deploy_target *target);
 
 #endif
