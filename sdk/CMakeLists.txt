@@ -7,6 +7,7 @@ install(TARGETS hcomm_sdk EXPORT HcommNicTargets)
 install(DIRECTORY include/ DESTINATION include/hcomm-nic COMPONENT sdk)
 
 add_subdirectory(kit)
+add_subdirectory(tools)
 
 # The template is built here so that it keeps working, and ships as source: its protocol is left to vendors.
 # Inside another project it is left out, as that project may have started from a copy of it.

@@ -20,4 +20,4 @@ hcomm_add_library(hcomm_conform_parts
     LIBS hcomm_abi hcomm_control hcomm_nic_static PkgConfig::CONFORM_DEPENDENCIES Threads::Threads m rt)
 target_include_directories(hcomm_conform_parts PRIVATE worker)
 
-hcomm_add_program(hcomm-conform COMPONENT sdk SOURCES runner/main.c LIBS hcomm_conform_parts)
+hcomm_add_program(hcomm-conform COMPONENT sdk SOURCES runner/main.c LIBS hcomm_conform_parts hcomm_tool_draft)

@@ -1,1 +1,2 @@
-hcomm_add_library(monitor_common SOURCES mon_base.c mon_file.c mon_options.c mon_text.c LIBS hcomm_kit_base m)
+hcomm_add_library(monitor_common SOURCES mon_base.c mon_file.c mon_options.c mon_stage.c mon_text.c
+    LIBS hcomm_kit_base hcomm_tool_draft m)

@@ -73,7 +73,7 @@ void *mon_allocated(void *memory)
 {
     if (memory == NULL) {
         fputs("error: out of memory\n", stderr);
-        _Exit(MON_EXIT_MISUSE);
+        quick_exit(MON_EXIT_MISUSE);
     }
     return memory;
 }

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tool_draft.h"
+
 bool mon_read_file(const char *path, size_t max_bytes, char **data, size_t *size, struct mon_error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -62,23 +64,31 @@ bool mon_write_all(int fd, const void *data, size_t size)
     return true;
 }
 
+static bool write_aside(const char *path, const void *data, size_t size, mode_t mode,
+                        enum tool_existing existing, struct mon_error *err)
+{
+    struct tool_draft draft;
+    if (tool_draft_open(&draft, path, mode)) {
+        /* Past the stream's buffer, which would keep a copy of a key. */
+        if (!mon_write_all(fileno(draft.file), data, size))
+            tool_draft_discard(&draft);
+        else if (tool_draft_commit(&draft, existing))
+            return true;
+    }
+    int cause = errno;
+    mon_error_set(err, "cannot write %s: %s", path, strerror(cause));
+    errno = cause;
+    return false;
+}
+
 bool mon_write_file(const char *path, const void *data, size_t size, mode_t mode, struct mon_error *err)
 {
-    char *temporary = mon_format("%s.%ld.tmp", path, (long)getpid());
-    unlink(temporary);
-    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    bool ok = fd >= 0 && mon_write_all(fd, data, size);
-    int cause = errno;
-    if (fd >= 0 && (close(fd) != 0 || (ok && rename(temporary, path) != 0))) {
-        cause = ok ? errno : cause;
-        ok = false;
-    }
-    if (!ok) {
-        unlink(temporary);
-        mon_error_set(err, "cannot write %s: %s", path, strerror(cause));
-    }
-    free(temporary);
-    return ok;
+    return write_aside(path, data, size, mode, TOOL_REPLACE, err);
+}
+
+bool mon_create_file(const char *path, const void *data, size_t size, mode_t mode, struct mon_error *err)
+{
+    return write_aside(path, data, size, mode, TOOL_REFUSE, err);
 }
 
 bool mon_is_absent(const char *path)
@@ -96,16 +106,13 @@ bool mon_leads_to(int dir_fd, const char *path, int fd)
 
 bool mon_make_parents_at(int dir_fd, const char *path)
 {
-    char *partial = mon_strdup(path);
-    int cause = 0;
-    for (char *slash = strchr(partial, '/'); cause == 0 && slash != NULL; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        cause = mkdirat(dir_fd, partial, 0755) == 0 || errno == EEXIST ? 0 : errno;
-        *slash = '/';
+    char partial[PATH_MAX];
+    for (const char *slash = strchr(path, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
+        snprintf(partial, sizeof(partial), "%.*s", (int)(slash - path), path);
+        if (mkdirat(dir_fd, partial, 0755) != 0 && errno != EEXIST)
+            return false;
     }
-    free(partial);
-    errno = cause;
-    return cause == 0;
+    return true;
 }
 
 bool mon_make_directories(const char *path, mode_t mode, struct mon_error *err)

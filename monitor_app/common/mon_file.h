@@ -12,6 +12,9 @@ bool mon_read_file(const char *path, size_t max_bytes, char **data, size_t *size
 /* Replaces `path` in one step, so that a reader sees the old file or the whole new one. */
 bool mon_write_file(const char *path, const void *data, size_t size, mode_t mode, struct mon_error *err);
 
+/* The same, but it fails with errno EEXIST where there is a file already. */
+bool mon_create_file(const char *path, const void *data, size_t size, mode_t mode, struct mon_error *err);
+
 /* Writes everything, or returns false with errno set. */
 bool mon_write_all(int fd, const void *data, size_t size);
 

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "config_private.h"
 
@@ -58,6 +59,103 @@ static void move_to_variable(const struct config_host *host, json_t *entry, bool
     free(name);
 }
 
+static void name_variables(const struct config_host *host, json_t *entry, json_t *used)
+{
+    if (host->password != NULL && host->password_env == NULL)
+        move_to_variable(host, entry, false, used);
+    if (host->su_password != NULL && host->su_password_env == NULL &&
+        (host->password == NULL || strcmp(host->su_password, host->password) != 0))
+        move_to_variable(host, entry, true, used);
+}
+
+/* Misspelt keys and comments count too: nothing reads them, but they would be printed. */
+static bool is_password_key(const char *key)
+{
+    static const char *const parts[] = {"pas", "psw", "pssw", "pwd", "user_pair", "secret"};
+    if (strcmp(key, "password_env") == 0 || strcmp(key, "su_password_env") == 0 ||
+        strcmp(key, "pass_rate") == 0)
+        return false;
+    for (size_t i = 0; i < MON_COUNT(parts); i++) {
+        if (strcasestr(key, parts[i]) != NULL)
+            return true;
+    }
+    return false;
+}
+
+static bool is_keyed_by_host(const char *key)
+{
+    static const char *const keys[] = {"scope", "domains", "control_topo", "controller",
+                                       "host_to_key_filename"};
+    for (size_t i = 0; i < MON_COUNT(keys); i++) {
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool quotes_password(const char *key, const json_t *value, const struct config *config)
+{
+    bool found = false;
+    if (!config_is_comment(key))
+        return false;
+    char *text = mon_allocated(json_dumps(value, JSON_ENCODE_ANY));
+    const char *plain = json_is_string(value) ? json_string_value(value) : text;
+    for (size_t i = 0; config != NULL && !found && i < config->host_count; i++) {
+        const struct config_host *host = &config->hosts[i];
+        found = (host->password != NULL && strstr(plain, host->password) != NULL) ||
+                (host->su_password != NULL && strstr(plain, host->su_password) != NULL);
+    }
+    free(text);
+    return found;
+}
+
+/* Returns whether there was any. With `config`, it warns of those that no variable stands for. */
+static bool remove_passwords(json_t *node, const struct config *config)
+{
+    bool removed = false;
+    const char *key = NULL;
+    json_t *value = NULL;
+    void *next = NULL;
+    for (size_t i = 0; i < json_array_size(node); i++)
+        removed |= remove_passwords(json_array_get(node, i), config);
+    json_object_foreach_safe(node, next, key, value)
+    {
+        if (is_keyed_by_host(key))
+            continue;
+        bool blank = json_is_null(value) || (json_is_string(value) && json_string_length(value) == 0);
+        if (blank || !(is_password_key(key) || quotes_password(key, value, config))) {
+            removed |= remove_passwords(value, config);
+            continue;
+        }
+        if (config != NULL && strcasecmp(key, "password") != 0 && strcmp(key, "su_password") != 0)
+            mon_log_warning("%s is left out, because it may hold a password", key);
+        json_object_del(node, key);
+        removed = true;
+    }
+    return removed;
+}
+
+/* Takes `old`. Only a file with passwords has to be valid. */
+static char *migrate_schema_2(const char *name, json_t *old, struct mon_error *err)
+{
+    struct config *config = NULL;
+    json_t *root = json_deep_copy(old);
+    bool has_passwords = remove_passwords(root, NULL);
+    json_decref(root);
+    if (!has_passwords)
+        return dump(old);
+    if (!config_build(name, old, true, &config, err))
+        return NULL;
+    root = json_deep_copy(config->root);
+    remove_passwords(root, config);
+    json_t *used = json_object();
+    for (size_t i = 0; i < config->host_count; i++)
+        name_variables(&config->hosts[i], json_array_get(json_object_get(root, "hosts"), i), used);
+    json_decref(used);
+    config_free(config);
+    return dump(root);
+}
+
 static json_t *migrate_hosts(const struct config *config)
 {
     static const char *const carried[] = {"password_env", "su_password_env", "ssh_port", "rpc_port",
@@ -75,11 +173,7 @@ static json_t *migrate_hosts(const struct config *config)
             if (config_member(listed, carried[k]) != NULL)
                 json_object_set(entry, carried[k], config_member(listed, carried[k]));
         }
-        if (host->password != NULL && host->password_env == NULL)
-            move_to_variable(host, entry, false, used);
-        if (host->su_password != NULL && host->su_password_env == NULL &&
-            (host->password == NULL || strcmp(host->su_password, host->password) != 0))
-            move_to_variable(host, entry, true, used);
+        name_variables(host, entry, used);
         json_array_append_new(list, entry);
     }
     json_decref(used);
@@ -206,7 +300,7 @@ char *config_migrate(const char *name, const char *bytes, size_t size, struct mo
         return NULL;
     }
     if (config_number(config_member(old, "schema_version"), &version) && version == 2)
-        return dump(old);
+        return migrate_schema_2(name, old, err);
     if (!config_build(name, old, true, &config, err))
         return NULL;
     if (config->schema == CONFIG_V1 &&
@@ -224,6 +318,7 @@ char *config_migrate(const char *name, const char *bytes, size_t size, struct mo
         if (config_member(old, carried[i]) != NULL)
             json_object_set(root, carried[i], config_member(old, carried[i]));
     }
+    remove_passwords(root, config);
     config_free(config);
     return dump(root);
 }

@@ -13,17 +13,10 @@
 static const char usage[] =
     "Usage: hcomm-monitor migrate-config [OLD.json [NEW.json]]\n"
     "\n"
-    "Rewrites a schema 1 or legacy configuration as schema 2, to NEW.json or standard output.\n"
+    "Rewrites a schema 1 or legacy configuration as schema 2, to standard output or to NEW.json,\n"
+    "which must not exist yet.\n"
     "Passwords are replaced by the names of environment variables, which are listed on standard error.\n"
-    "A schema 2 file comes out as it is.\n";
-
-static bool same_file(const char *a, const char *b)
-{
-    struct stat first;
-    struct stat second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
+    "A schema 2 file comes out as it is, but for its passwords.\n";
 
 int migrate_command(int argc, char **argv)
 {
@@ -33,15 +26,18 @@ int migrate_command(int argc, char **argv)
         return status;
     const char *from = line.operand_count > 0 ? line.operands[0] : config_default_path();
     const char *to = line.operand_count > 1 ? line.operands[1] : NULL;
-    if (to != NULL && same_file(from, to)) {
-        mon_log_error("%s may be the only copy of its passwords; name another file for the result", from);
+
+    /* An empty file, as mktemp makes, has nothing to lose. */
+    struct stat target;
+    bool exists = to != NULL && lstat(to, &target) == 0;
+    if (exists && !S_ISREG(target.st_mode)) {
+        mon_log_error("%s is not a plain file; name one, or none for standard output", to);
         return MON_EXIT_MISUSE;
     }
-
-    /* The result replaces the name, and not what a link such as /dev/stdout leads to. */
-    struct stat target;
-    if (to != NULL && lstat(to, &target) == 0 && !S_ISREG(target.st_mode)) {
-        mon_log_error("%s is not a plain file; name one, or none for standard output", to);
+    if (exists && target.st_size != 0) {
+        mon_log_error(
+            "%s exists, and may be the only copy of its passwords; name the old file first, then a new one",
+            to);
         return MON_EXIT_MISUSE;
     }
 
@@ -53,7 +49,7 @@ int migrate_command(int argc, char **argv)
                      : NULL;
     bool ok = text != NULL;
     if (ok && to != NULL)
-        ok = mon_write_file(to, text, strlen(text), 0600, &err);
+        ok = (exists ? mon_write_file : mon_create_file)(to, text, strlen(text), 0600, &err);
     else if (ok && (fputs(text, stdout) < 0 || fflush(stdout) != 0))
         ok = mon_fail(&err, "cannot write to standard output: %s", strerror(errno));
     if (!ok)

@@ -6,17 +6,24 @@
 #include "run_reader.h"
 #include "topo_files.h"
 
-struct stored_files stored_files_of(const struct config *config)
+struct stored_files stored_files_in(const struct config *config, const char *folder)
 {
     const struct config_topology *names = &config->topology;
-    char *folder =
-        mon_format(STORED_OUTPUT "%s%s", *names->output_subdir != '\0' ? "/" : "", names->output_subdir);
-    return (struct stored_files){.folder = folder,
+    return (struct stored_files){.folder = mon_strdup(folder),
                                  .tree = mon_format("%s/" TOPO_TREE_FILE, folder),
                                  .lldp = mon_format("%s/" TOPO_LLDP_FILE, folder),
                                  .allpath = mon_format("%s/%s", folder, names->allpath_output),
                                  .l2 = mon_format("%s/%s", folder, names->l2_path_output),
-                                 .candidates = mon_format("%s/paths.tsv", folder)};
+                                 .candidates = mon_format("%s/" STORED_CANDIDATES, folder)};
+}
+
+struct stored_files stored_files_of(const struct config *config)
+{
+    const char *subdir = config->topology.output_subdir;
+    char *folder = mon_format(STORED_OUTPUT "%s%s", *subdir != '\0' ? "/" : "", subdir);
+    struct stored_files files = stored_files_in(config, folder);
+    free(folder);
+    return files;
 }
 
 void stored_files_free(struct stored_files *files)

@@ -6,6 +6,7 @@
 #include "plan.h"
 
 #define STORED_OUTPUT "output"
+#define STORED_CANDIDATES "paths.tsv"
 
 /* In the topology folder; the sparse plan's candidates are in a paths.tsv, laid out as a run's. */
 struct stored_files {
@@ -18,6 +19,7 @@ struct stored_files {
 };
 
 struct stored_files stored_files_of(const struct config *config);
+struct stored_files stored_files_in(const struct config *config, const char *folder);
 void stored_files_free(struct stored_files *files);
 
 bool stored_write_candidates(const struct stored_files *files, const struct topology *topo,

@@ -1,17 +1,19 @@
 /* hcomm-monitor topo, also called probe_topo: discovery, in the four batches of RFC 0001. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "commands.h"
 #include "inventory.h"
 #include "mon_file.h"
 #include "mon_options.h"
+#include "mon_stage.h"
 #include "report.h"
 #include "stored.h"
+#include "tool_draft.h"
 #include "topo_files.h"
 #include "tracer.h"
+
+#define EARLIER_SUFFIX ".earlier"
 
 enum {
     MAX_TRACES = 1 << 22,
@@ -32,6 +34,7 @@ struct discovery {
     struct topology *topo;
     struct cluster *cluster;
     struct path_set *traced; /* by every batch, so that no flow is traced twice */
+    struct path_set *ring, *across, *adjacent, *candidates; /* NULL until they are traced */
     bool allow_incomplete;
 
     uint32_t agent_count; /* those that should answer */
@@ -125,39 +128,54 @@ static struct path_set *run_batch(struct discovery *discovery, const char *name,
     return paths;
 }
 
-static bool check_empty_paths(const struct discovery *discovery, struct mon_error *err)
+static bool has_earlier_topology(const struct stored_files *files)
 {
-    uint32_t count = path_set_count(discovery->traced);
-    uint32_t empty = 0;
-    for (uint32_t i = 0; i < count; i++)
-        empty += path_set_at(discovery->traced, i)->hop_count == 0;
-    return empty <= discovery->config->topology.max_empty_path_rate * count ||
-           mon_fail(err,
-                    "%u of %u traces came back empty, so no topology is written; see %s, try `hcomm-monitor "
-                    "inspect trace` on a host, or raise probe.topology.max_empty_path_rate from %g",
-                    empty, count, discovery->files.allpath, discovery->config->topology.max_empty_path_rate);
+    return !mon_is_absent(files->lldp) || !mon_is_absent(files->tree);
 }
 
-static bool write_candidates(struct discovery *discovery, struct mon_error *err)
+static bool write_across(const struct discovery *discovery, const char *path, struct mon_error *err)
 {
-    struct path_set *paths = path_set_create();
-    struct tracer *tracer = tracer_create(discovery->cluster, paths, NULL, NULL);
-    bool ok = true;
+    const struct config_topology *settings = &discovery->config->topology;
+    return topo_write_allpath(path, discovery->topo, discovery->across, (uint16_t)settings->sport_begin,
+                              settings->sport_count, err);
+}
+
+/* The failed traces are left to be looked at, but not as a part of an earlier topology. */
+static int check_batch(const struct discovery *discovery, struct mon_error *err)
+{
+    double most = discovery->config->topology.max_empty_path_rate;
+    uint32_t count = path_set_count(discovery->traced);
+    uint32_t empty = 0;
+    if (!check_gaps(discovery, err))
+        return MON_EXIT_MISUSE;
+    for (uint32_t i = 0; i < count; i++)
+        empty += path_set_at(discovery->traced, i)->hop_count == 0;
+    if (empty <= most * count)
+        return MON_EXIT_GOOD;
+    char *path = mon_format("%s%s", discovery->files.allpath,
+                            has_earlier_topology(&discovery->files) ? ".failed" : "");
+    bool written = write_across(discovery, path, err);
+    if (written)
+        mon_error_set(
+            err,
+            "%u of %u traces came back empty, so no topology is written; see %s, try `hcomm-monitor "
+            "inspect trace` on a host, or raise probe.topology.max_empty_path_rate from %g",
+            empty, count, path, most);
+    free(path);
+    return written ? MON_EXIT_BAD : MON_EXIT_MISUSE;
+}
+
+static void trace_candidates(struct discovery *discovery)
+{
+    discovery->candidates = path_set_create();
+    struct tracer *tracer = tracer_create(discovery->cluster, discovery->candidates, NULL, NULL);
     discovery->plan.max_tasks_per_device = discovery->cluster->limits.maxTargets;
     do {
         tracer_find_candidates(tracer, &discovery->plan, 0);
     } while (should_repeat(discovery));
     tracer_destroy(tracer);
-    if (!check_gaps(discovery, err)) {
-        ok = false;
-    } else if (path_set_count(paths) != 0) {
-        mon_log_info("candidates for the sparse plan: %u paths", path_set_count(paths));
-        ok = stored_write_candidates(&discovery->files, discovery->topo, paths, err);
-    } else if (unlink(discovery->files.candidates) != 0 && errno != ENOENT) {
-        ok = mon_fail(err, "cannot remove the outdated %s: %s", discovery->files.candidates, strerror(errno));
-    }
-    path_set_destroy(paths);
-    return ok;
+    if (path_set_count(discovery->candidates) != 0)
+        mon_log_info("candidates for the sparse plan: %u paths", path_set_count(discovery->candidates));
 }
 
 /* Counted before any is listed, since a setting can ask for more than memory holds. */
@@ -181,50 +199,124 @@ static bool check_trace_count(const struct discovery *discovery, struct mon_erro
                (unsigned long long)count, MAX_TRACES);
 }
 
-static int trace_and_write(struct discovery *discovery, struct mon_error *err)
+static int trace(struct discovery *discovery, struct mon_error *err)
 {
     const struct config_topology *settings = &discovery->config->topology;
-    const struct stored_files *files = &discovery->files;
     const struct topology *topo = discovery->topo;
     uint16_t sport = (uint16_t)settings->sport_begin;
     struct flow_list flows = {0};
 
     topo_ring_flows(topo, sport, settings->tree_probe_sport_count, &flows);
-    struct path_set *ring = run_batch(discovery, "ring", &flows);
+    discovery->ring = run_batch(discovery, "ring", &flows);
     topo_allpath_flows(topo, settings->topology_optimized, sport, settings->sport_count, &flows);
-    struct path_set *paths = run_batch(discovery, "across domains", &flows);
-    bool written = check_gaps(discovery, err) &&
-                   topo_write_allpath(files->allpath, topo, paths, sport, settings->sport_count, err);
-    bool sound = !written || check_empty_paths(discovery, err);
-    path_set_destroy(paths);
-    if (written && sound && settings->l2_path_aware) {
+    discovery->across = run_batch(discovery, "across domains", &flows);
+    int status = check_batch(discovery, err);
+    if (status == MON_EXIT_GOOD && settings->l2_path_aware) {
         topo_l2_flows(topo, &flows);
-        paths = run_batch(discovery, "adjacent domains", &flows);
-        written = check_gaps(discovery, err) && topo_write_l2(files->l2, topo, paths, err);
-        sound = !written || check_empty_paths(discovery, err);
-        path_set_destroy(paths);
+        discovery->adjacent = run_batch(discovery, "adjacent domains", &flows);
+        status = check_batch(discovery, err);
     }
-    /* The file that `probe` starts from comes last. */
-    written = written && sound && write_candidates(discovery, err) &&
-              topo_write_tree(files->tree, topo, ring, true, err) &&
-              topo_write_lldp(files->lldp, topo, true, err);
-    path_set_destroy(ring);
-    return written ? MON_EXIT_GOOD : (sound ? MON_EXIT_MISUSE : MON_EXIT_BAD);
+    if (status != MON_EXIT_GOOD)
+        return status;
+    trace_candidates(discovery);
+    return check_gaps(discovery, err) ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
+}
+
+/* The file that `probe` starts from comes last. Candidates of an earlier discovery go if there are none now.
+ */
+static bool write_topology(const struct discovery *discovery, struct mon_error *err)
+{
+    const struct config_topology *settings = &discovery->config->topology;
+    const char *names[] = {settings->l2_path_output, settings->allpath_output, STORED_CANDIDATES,
+                           TOPO_TREE_FILE, TOPO_LLDP_FILE};
+    size_t first = discovery->adjacent != NULL ? 0 : 1;
+    const struct topology *topo = discovery->topo;
+    struct mon_stage *stage = mon_stage_begin(discovery->files.folder, err);
+    if (stage == NULL)
+        return false;
+    struct stored_files aside = stored_files_in(discovery->config, mon_stage_path(stage));
+    bool ok = write_across(discovery, aside.allpath, err) &&
+              (discovery->adjacent == NULL || topo_write_l2(aside.l2, topo, discovery->adjacent, err)) &&
+              (path_set_count(discovery->candidates) == 0 ||
+               stored_write_candidates(&aside, topo, discovery->candidates, err)) &&
+              topo_write_tree(aside.tree, topo, discovery->ring, true, err) &&
+              topo_write_lldp(aside.lldp, topo, true, err);
+    stored_files_free(&aside);
+    return mon_stage_end(stage, ok, names + first, MON_COUNT(names) - first, err);
+}
+
+static bool copy_earlier(const char *from, const char *aside, struct mon_error *err)
+{
+    char *to = mon_format("%s" EARLIER_SUFFIX, aside);
+    char *bytes = NULL;
+    size_t size = 0;
+    bool ok = mon_is_absent(from) || (mon_read_file(from, TOPO_MAX_FILE_BYTES, &bytes, &size, err) &&
+                                      mon_write_file(to, bytes, size, 0644, err));
+    free(bytes);
+    free(to);
+    return ok;
+}
+
+/* RFC 0001 has the two files say so, and list no domain, which stops `probe`. Those that did list some are
+ * kept. */
+static bool write_incomplete(const struct discovery *discovery, struct mon_error *err)
+{
+    static const char *const names[] = {TOPO_TREE_FILE, TOPO_LLDP_FILE, TOPO_TREE_FILE EARLIER_SUFFIX,
+                                        TOPO_LLDP_FILE EARLIER_SUFFIX};
+    const struct stored_files *files = &discovery->files;
+    json_t *earlier = json_load_file(mon_is_absent(files->lldp) ? files->tree : files->lldp, 0, NULL);
+    bool keeps = has_earlier_topology(files) &&
+                 (earlier == NULL || json_object_size(json_object_get(earlier, "mesh_map")) != 0);
+    json_decref(earlier);
+    struct mon_stage *stage = mon_stage_begin(files->folder, err);
+    if (stage == NULL)
+        return false;
+    struct stored_files aside = stored_files_in(discovery->config, mon_stage_path(stage));
+    bool ok = (!keeps ||
+               (copy_earlier(files->tree, aside.tree, err) && copy_earlier(files->lldp, aside.lldp, err))) &&
+              topo_write_tree(aside.tree, discovery->topo, discovery->traced, false, err) &&
+              topo_write_lldp(aside.lldp, discovery->topo, false, err);
+    stored_files_free(&aside);
+    ok = mon_stage_end(stage, ok, names, keeps ? MON_COUNT(names) : MON_COUNT(names) / 2, err);
+    if (ok && keeps)
+        mon_log_info("the earlier topology is kept in %s/*" EARLIER_SUFFIX, files->folder);
+    return ok;
+}
+
+/* Before the slow part. */
+static bool check_folder(const struct discovery *discovery, struct mon_error *err)
+{
+    const struct stored_files *files = &discovery->files;
+    const char *outputs[] = {files->tree, files->lldp, files->allpath, files->l2, files->candidates};
+    char *key_file = mon_expand_home(discovery->config->key_file);
+    char *samples = mon_format("%s/samples.tsv", files->folder);
+    bool ok = mon_is_absent(samples) ||
+              mon_fail(err, "%s holds a run, whose paths would be lost; choose another output_subdir",
+                       files->folder);
+    for (size_t i = 0; ok && i < MON_COUNT(outputs); i++) {
+        if (tool_is_same_file(outputs[i], discovery->config->path) || tool_is_same_file(outputs[i], key_file))
+            ok = mon_fail(err, "%s is the configuration or the key, and topo would write over it; move it",
+                          outputs[i]);
+    }
+    free(samples);
+    free(key_file);
+    return ok && mon_make_directories(files->folder, 0755, err);
 }
 
 static int discover(struct discovery *discovery, struct mon_error *err)
 {
     const struct stored_files *files = &discovery->files;
     const struct topology *topo = discovery->topo;
-    if (!mon_make_directories(files->folder, 0755, err))
+    if (!check_folder(discovery, err))
         return MON_EXIT_MISUSE;
     find_devices(discovery);
     if (!topo->complete && (!discovery->allow_incomplete || topo->discovered_count == 0)) {
-        if (topo_write_tree(files->tree, topo, discovery->traced, false, err) &&
-            topo_write_lldp(files->lldp, topo, false, err))
+        /* With no agent, nothing was learnt that could outdate an earlier topology. */
+        bool unanswered = discovery->cluster->ready_count == 0;
+        if ((unanswered && has_earlier_topology(files)) || write_incomplete(discovery, err))
             mon_error_set(err, "the topology is incomplete: %u of %u devices were found; %s",
                           topo->discovered_count, topo->device_count,
-                          discovery->cluster->ready_count == 0
+                          unanswered
                               ? "start the agents with `hcomm-monitor deploy`"
                               : "mend the others, take them out of the scope, or pass --allow-incomplete");
         return MON_EXIT_MISUSE;
@@ -232,7 +324,9 @@ static int discover(struct discovery *discovery, struct mon_error *err)
     report_domains(discovery);
     if (!check_trace_count(discovery, err))
         return MON_EXIT_MISUSE;
-    int status = trace_and_write(discovery, err);
+    int status = trace(discovery, err);
+    if (status == MON_EXIT_GOOD && !write_topology(discovery, err))
+        status = MON_EXIT_MISUSE;
     if (status == MON_EXIT_GOOD)
         printf("%s: %u of %u devices in %u domains, written to %s/\n",
                topo->complete ? "complete" : "incomplete", topo->discovered_count, topo->device_count,
@@ -281,7 +375,12 @@ int topo_command(int argc, char **argv)
         if (discovery.cluster != NULL)
             status = discover(&discovery, &err);
         cluster_destroy(discovery.cluster);
-        path_set_destroy(discovery.traced);
+        struct path_set *sets[] = {discovery.traced, discovery.ring, discovery.across, discovery.adjacent,
+                                   discovery.candidates};
+        for (size_t i = 0; i < MON_COUNT(sets); i++) {
+            if (sets[i] != NULL)
+                path_set_destroy(sets[i]);
+        }
         topo_destroy(discovery.topo);
         if (status == MON_EXIT_GOOD && plots && !plot(&discovery, &err))
             status = MON_EXIT_MISUSE;

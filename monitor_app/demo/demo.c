@@ -96,7 +96,9 @@ static bool write_config(const struct demo *demo, struct mon_error *err)
         free(id);
     }
     /* A real cluster's topology and runs may be in output/ too, and stay as they are. */
-    const char *subdirectory = mon_is_absent("output/probe_topo_lldp.json") ? "" : "demo";
+    bool is_free = mon_is_absent("output/probe_topo_lldp.json") && mon_is_absent("output/probe_topo.json") &&
+                   mon_is_absent("output/allpath.json");
+    const char *subdirectory = is_free ? "" : "demo";
     return write_json(CONFIG_FILE,
                       json_pack("{s:i, s:o, s:{s:s, s:o, s:{s:s}, s:{s:i, s:i}}, s:{s:s}, s:{s:i}}",
                                 "schema_version", 2, "hosts", hosts, "probe", "backend", "sim", "scope",

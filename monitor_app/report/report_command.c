@@ -8,9 +8,11 @@
 #include "commands.h"
 #include "mon_file.h"
 #include "mon_options.h"
+#include "mon_stage.h"
 #include "report.h"
 #include "report_output.h"
 #include "run_reader.h"
+#include "rundir.h"
 #include "topo_files.h"
 
 #define OUTPUT_FOLDER "output"
@@ -114,6 +116,20 @@ static void plot_discovered_topology(const char *run_dir)
     free(above);
 }
 
+static bool write_files(const struct report_data *data, const struct report_layout *layout,
+                        const char *folder, struct mon_error *err)
+{
+    struct mon_stage *stage = mon_stage_begin(folder, err);
+    if (stage == NULL)
+        return false;
+    const char *aside = mon_stage_path(stage);
+    char *status_folder = mon_format("%s/" REPORT_STATUS_FOLDER, aside);
+    bool ok = report_write_page(data, layout, aside, err) && report_write_plots(data, status_folder, err) &&
+              plot_topology(data->topo, layout, aside, err);
+    free(status_folder);
+    return mon_stage_end(stage, ok, rundir_report_files, RUNDIR_REPORT_FILES, err);
+}
+
 static bool write_report(const char *run_dir, const char *out_dir, uint32_t turns, struct mon_error *err)
 {
     struct report_data *data = report_data_load(run_dir, turns, err);
@@ -122,18 +138,16 @@ static bool write_report(const char *run_dir, const char *out_dir, uint32_t turn
     struct report_layout layout;
     report_layout_build(&layout, data->topo, data->paths, &data->incidents);
     const char *folder = out_dir != NULL ? out_dir : run_dir;
-    char *status_folder = mon_format("%s/" REPORT_STATUS_FOLDER, folder);
-    bool ok = report_write_page(data, &layout, folder, err) && report_write_plots(data, status_folder, err) &&
-              plot_topology(data->topo, &layout, folder, err);
+    bool ok = write_files(data, &layout, folder, err);
     report_layout_free(&layout);
     report_data_free(data);
     if (ok && out_dir == NULL)
         plot_discovered_topology(run_dir);
     if (ok) {
-        mon_log_info("the pictures are in %s and %s/" REPORT_TOPO_FOLDER, status_folder, folder);
+        mon_log_info("the pictures are in %s/" REPORT_STATUS_FOLDER " and %s/" REPORT_TOPO_FOLDER, folder,
+                     folder);
         printf("%s/" REPORT_PAGE_FILE "\n", folder);
     }
-    free(status_folder);
     return ok;
 }
 

@@ -84,15 +84,9 @@ bool rpc_key_create(const char *path, struct mon_error *err)
         return mon_fail(err, "OpenSSL has no random numbers for a key");
     rpc_key_format(&key, text);
 
-    /* Unlike a rename, a link never replaces a key that another process has just made. */
-    char *draft = mon_format("%s.%08x", path, tag);
-    bool ok = make_folder_of(path, err) && mon_write_file(draft, text, KEY_DIGITS + 1, 0600, err);
-    if (ok && link(draft, path) != 0 && errno != EEXIST)
-        ok = mon_fail(err, "cannot create %s: %s", path, strerror(errno));
-    if (ok && mon_is_absent(path))
-        ok = mon_fail(err, "%s is a link that leads nowhere; restore the key, or remove the link", path);
-    unlink(draft);
-    free(draft);
+    /* A key that another process has just made stays. */
+    bool ok = make_folder_of(path, err) &&
+              (mon_create_file(path, text, KEY_DIGITS + 1, 0600, err) || errno == EEXIST);
     OPENSSL_cleanse(text, sizeof(text));
     OPENSSL_cleanse(&key, sizeof(key));
     return ok;

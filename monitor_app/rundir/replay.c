@@ -6,7 +6,9 @@
 
 #include "commands.h"
 #include "manifest.h"
+#include "mon_file.h"
 #include "mon_options.h"
+#include "mon_stage.h"
 #include "run_tables.h"
 #include "settings_config.h"
 #include "topo_files.h"
@@ -18,7 +20,7 @@ struct replay {
     const char *detector;
     bool l1_only;
 
-    bool replacing; /* an earlier replay */
+    struct mon_stage *stage;
     json_t *manifest;
     struct rundir_options options;
     struct topology *recorded; /* as it stood at the end of the run */
@@ -42,10 +44,28 @@ static bool is_same_folder(const char *one, const char *other, bool *same, struc
     return true;
 }
 
-/* Only an earlier replay is replaced, and not one that this replay reads from. */
-static bool check_output(struct replay *replay, struct mon_error *err)
+/* Returns the name of a file there that a replay would replace, remove or hide, or NULL. */
+static const char *find_run_file(const char *dir)
 {
-    if (!rundir_holds_files(replay->out))
+    size_t count = 0;
+    const char **names = rundir_file_names(false, &count);
+    const char *found = NULL;
+    for (size_t i = 0; found == NULL && i < count; i++) {
+        char *plain = mon_format("%s/%s", dir, names[i]);
+        char *compressed = mon_format("%s.gz", plain);
+        found = mon_is_absent(plain) && mon_is_absent(compressed) ? NULL : names[i];
+        free(compressed);
+        free(plain);
+    }
+    free(names);
+    return found;
+}
+
+/* Only an earlier replay is replaced, and not one that this replay reads from. */
+static bool check_output(const struct replay *replay, struct mon_error *err)
+{
+    const char *found = find_run_file(replay->out);
+    if (found == NULL)
         return true;
     json_t *manifest = run_read_manifest(replay->out, err);
     if (manifest == NULL)
@@ -58,11 +78,11 @@ static bool check_output(struct replay *replay, struct mon_error *err)
     bool ok = is_same_folder(replay->dir, replay->out, &is_run, err) &&
               is_same_folder(topology_dir, replay->out, &is_topology, err);
     free(topology_dir);
-    replay->replacing = is_replay && !is_run && !is_topology;
-    return ok &&
-           (replay->replacing ||
-            mon_fail(err, "%s holds a run or a topology, which would be lost; give --out another folder",
-                     replay->out));
+    return ok && ((is_replay && !is_run && !is_topology) ||
+                  mon_fail(err,
+                           "%s holds the %s of a run, a report or a topology, which would be lost; give "
+                           "--out another folder",
+                           replay->out, found));
 }
 
 static bool check_folders(struct replay *replay, struct mon_error *err)
@@ -141,7 +161,8 @@ static bool load_topology(struct replay *replay, struct mon_error *err)
 
 static bool create_output(struct replay *replay, struct mon_error *err)
 {
-    if (replay->replacing && !rundir_remove_files(replay->out, err))
+    replay->stage = mon_stage_begin(replay->out, err);
+    if (replay->stage == NULL)
         return false;
     char *copies[] = {run_topology_path(replay->dir, TOPO_TREE_FILE),
                       run_topology_path(replay->dir, TOPO_ALLPATH_FILE),
@@ -151,7 +172,7 @@ static bool create_output(struct replay *replay, struct mon_error *err)
     struct rundir_options options = replay->options;
     options.settings = settings;
     options.copy = (struct rundir_copies){copies[0], copies[1], copies[2]};
-    replay->run = rundir_create(replay->out, replay->topo, &options, err);
+    replay->run = rundir_create(mon_stage_path(replay->stage), replay->topo, &options, err);
     json_decref(settings);
     for (size_t i = 0; i < MON_COUNT(copies); i++)
         free(copies[i]);
@@ -205,8 +226,8 @@ static bool add_congestion(struct replay *replay, struct turn_input *turn, struc
 
 static bool play_turn(struct replay *replay, struct turn_input *turn, struct mon_error *err)
 {
-    if (!adopt_devices(replay, turn->turn, err) || !add_paths(replay, turn->turn, err) ||
-        !add_congestion(replay, turn, err))
+    if (!mon_stage_go_on(err) || !adopt_devices(replay, turn->turn, err) ||
+        !add_paths(replay, turn->turn, err) || !add_congestion(replay, turn, err))
         return false;
     const struct turn_result *result = rundir_add_turn(replay->run, turn, err);
     if (result == NULL)
@@ -248,6 +269,24 @@ static bool play(struct replay *replay, struct mon_error *err)
     return status == READ_END;
 }
 
+/* Whatever can fail comes before the earlier replay, and its report, give way. */
+static bool finish(struct replay *replay, bool played, struct mon_error *err)
+{
+    struct mon_error later;
+    bool ok = rundir_close(replay->run, played ? err : &later) && played && check_output(replay, err);
+    if (ok) {
+        printf("turns: %llu, incidents: %llu, still open: %u\n", (unsigned long long)replay->turns,
+               (unsigned long long)replay->raised, replay->open);
+        if (fflush(stdout) != 0 || ferror(stdout))
+            ok = mon_fail(err, "cannot write to standard output: %s", strerror(errno));
+    }
+    size_t count = 0;
+    const char **names = rundir_file_names(false, &count);
+    ok = mon_stage_end(replay->stage, ok, names, count, err);
+    free(names);
+    return ok;
+}
+
 int replay_command(int argc, char **argv)
 {
     struct replay replay = {0};
@@ -274,15 +313,10 @@ int replay_command(int argc, char **argv)
     }
     replay.dir = line.operands[0];
     struct mon_error err;
-    struct mon_error later;
-    bool ok = play(&replay, &err);
-    ok = rundir_close(replay.run, ok ? &err : &later) && ok;
+    bool ok = finish(&replay, play(&replay, &err), &err);
     for (size_t i = 0; i < MON_COUNT(replay.tables); i++)
         run_table_close(&replay.tables[i]);
-    if (ok)
-        printf("turns: %llu, incidents: %llu, still open: %u\n", (unsigned long long)replay.turns,
-               (unsigned long long)replay.raised, replay.open);
-    else
+    if (!ok)
         mon_log_error("%s", err.text);
     analysis_free_settings(&replay.options.analysis);
     json_decref(replay.manifest);

@@ -113,11 +113,16 @@ bool rundir_make_dated(const char *parent, char *path, size_t size, struct mon_e
     return mon_fail(err, "cannot create %s: %s", path, strerror(errno));
 }
 
+static bool is_counter(enum run_file file)
+{
+    return file >= FILE_FIRST_COUNTER && file < FILE_ALERTS;
+}
+
 static bool is_wanted(const struct rundir *run, enum run_file file)
 {
     if (file == FILE_L2_LATENCY || file == FILE_L2_PASS_RATE)
         return !run->l1_only;
-    return run->metrics || file < FILE_FIRST_COUNTER || file >= FILE_ALERTS;
+    return run->metrics || !is_counter(file);
 }
 
 static bool write_header(struct rundir *run, enum run_file file)
@@ -193,48 +198,46 @@ bool rundir_check_in_place(struct rundir *run, struct mon_error *err)
     return true;
 }
 
-/* The per-turn files, then these. The manifest is the last to be removed, and the first to be written. */
-static const char *const whole_run_files[] = {TOPO_TREE_FILE, TOPO_ALLPATH_FILE, TOPO_L2_FILE, TOPO_LLDP_FILE,
-                                              MANIFEST_FILE};
+const char *const rundir_report_files[RUNDIR_REPORT_FILES] = {"topo_plot/topo.png",
+                                                              "status_plot/l1_latency.png",
+                                                              "status_plot/l1_passrate.png",
+                                                              "status_plot/l2_passrate.png",
+                                                              "status_plot/l2_latency_top10.png",
+                                                              "status_plot/l2_latency_top10.txt",
+                                                              "report.html"};
 
-static char *own_path(const char *dir, size_t index)
+const char **rundir_file_names(bool metrics, size_t *count)
 {
-    return mon_format("%s/%s", dir,
-                      index < RUN_FILES ? layouts[index].name : whole_run_files[index - RUN_FILES]);
-}
-
-bool rundir_holds_files(const char *path)
-{
-    bool found = false;
-    for (size_t i = 0; !found && i < RUN_FILES + MON_COUNT(whole_run_files); i++) {
-        char *file = own_path(path, i);
-        found = !mon_is_absent(file);
-        free(file);
+    static const char *const whole_run_files[] = {MANIFEST_FILE, TOPO_TREE_FILE, TOPO_ALLPATH_FILE,
+                                                  TOPO_L2_FILE, TOPO_LLDP_FILE};
+    const char **names =
+        mon_calloc(MON_COUNT(whole_run_files) + RUN_FILES + RUNDIR_REPORT_FILES, sizeof(*names));
+    *count = 0;
+    for (size_t i = 0; i < MON_COUNT(whole_run_files); i++)
+        names[(*count)++] = whole_run_files[i];
+    for (enum run_file file = 0; file < RUN_FILES; file++) {
+        if (metrics || !is_counter(file))
+            names[(*count)++] = layouts[file].name;
     }
-    return found;
-}
-
-bool rundir_remove_files(const char *path, struct mon_error *err)
-{
-    bool ok = true;
-    for (size_t i = 0; ok && i < RUN_FILES + MON_COUNT(whole_run_files); i++) {
-        char *file = own_path(path, i);
-        if (unlink(file) != 0 && errno != ENOENT)
-            ok = mon_fail(err, "cannot remove %s: %s", file, strerror(errno));
-        *strrchr(file, '/') = '\0';
-        if (strlen(file) > strlen(path))
-            rmdir(file);
-        free(file);
-    }
-    return ok;
+    for (size_t i = 0; i < RUNDIR_REPORT_FILES; i++)
+        names[(*count)++] = rundir_report_files[i];
+    return names;
 }
 
 void rundir_discard(const char *path)
 {
-    struct mon_error ignored;
+    size_t count = 0;
+    const char **names = rundir_file_names(true, &count);
     retention_unmark(path);
-    rundir_remove_files(path, &ignored);
+    for (size_t i = 0; i < count; i++) {
+        char *file = mon_format("%s/%s", path, names[i]);
+        unlink(file);
+        *strrchr(file, '/') = '\0';
+        rmdir(file);
+        free(file);
+    }
     rmdir(path);
+    free(names);
 }
 
 static bool open_folder(struct rundir *run, struct mon_error *err)

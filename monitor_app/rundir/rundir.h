@@ -34,11 +34,14 @@ struct rundir;
 /* Makes a new "PARENT/YYYY-MM-DD HH:MM:SS", and PARENT if need be. A taken name moves on a second. */
 bool rundir_make_dated(const char *parent, char *path, size_t size, struct mon_error *err);
 
-/* Whether @path holds any file that a run would write over. */
-bool rundir_holds_files(const char *path);
+/* What `report` makes of a run. */
+enum {
+    RUNDIR_REPORT_FILES = 7
+};
+extern const char *const rundir_report_files[RUNDIR_REPORT_FILES];
 
-/* Removes those, and nothing else. */
-bool rundir_remove_files(const char *path, struct mon_error *err);
+/* The names of a run's files, the manifest first, then those of its report. Free the list. */
+const char **rundir_file_names(bool metrics, size_t *count) MON_ALLOCATES;
 
 /* Removes a run directory that got no turn, as far as it can. */
 void rundir_discard(const char *path);

@@ -1,4 +1,5 @@
 /* hcomm-conform: tells whether a plugin keeps its contract, and if not, why. */
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "cf_runner.h"
+#include "tool_draft.h"
 
 static bool find_plugin(struct cf_options *options)
 {
@@ -62,54 +64,100 @@ static void hash_file(const char *path, char digest[65])
 struct report_file {
     const char *path; /* or NULL */
     bool (*write_format)(FILE *, const struct cf_report *);
-    FILE *file;
-    bool unfinished; /* it has been emptied, and is not yet whole */
+    FILE *stream;          /* for what cannot be replaced: a pipe, a device, or one of our own streams */
+    char target[PATH_MAX]; /* otherwise the file to replace, past any link */
+    bool holds_earlier;
 };
 
-/* Before the run, so that a bad path costs nothing and an old report cannot pass for a new one. */
-static bool open_report(const struct cf_options *options, struct report_file *out)
+static bool is_program(const char *path)
 {
-    struct stat existing, plugin;
+    char magic[SELFMAG] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    bool found = read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    close(fd);
+    return found;
+}
+
+/* A file that does not exist yet has its folder resolved, so that two names for it compare equal. */
+static bool find_target(struct report_file *out)
+{
+    char folder[PATH_MAX], given[PATH_MAX];
+    const char *slash = strrchr(out->path, '/');
+    const char *name = slash ? slash + 1 : out->path;
+
+    if (realpath(out->path, out->target))
+        return access(out->target, W_OK) == 0;
+    snprintf(given, sizeof(given), "%.*s.", (int)(name - out->path), out->path);
+    if (errno != ENOENT || *name == '\0' || !realpath(given, folder))
+        return false;
+    errno = ENAMETOOLONG;
+    return snprintf(out->target, sizeof(out->target), "%s/%s", folder, name) < (int)sizeof(out->target);
+}
+
+/* Before the run, so that a bad path costs nothing. */
+static bool check_report(const struct cf_options *options, struct report_file *out)
+{
+    struct stat existing;
+    struct tool_draft trial;
 
     if (!out->path)
         return true;
     if (strcmp(out->path, "-") == 0) {
-        out->file = stdout;
+        out->stream = stdout;
         return true;
     }
-    if (stat(out->path, &existing) != 0) {
-        if (errno != ENOENT)
-            return cf_complain("cannot write %s: %s", out->path, strerror(errno));
-    } else if (options->plugin && (stat(options->plan.path, &plugin) != 0 ||
-                                   (existing.st_dev == plugin.st_dev && existing.st_ino == plugin.st_ino))) {
-        return cf_complain("%s is the plugin; name another file for the report", out->path);
+    bool exists = stat(out->path, &existing) == 0;
+    if (!exists && errno != ENOENT)
+        return cf_complain("cannot write %s: %s", out->path, strerror(errno));
+    if (exists &&
+        (!S_ISREG(existing.st_mode) || existing.st_nlink == 0 ||
+         tool_is_same_file(out->path, "/dev/stdout") || tool_is_same_file(out->path, "/dev/stderr"))) {
+        out->stream = fopen(out->path, "ae");
+        return out->stream || cf_complain("cannot write %s: %s", out->path, strerror(errno));
     }
-    out->file = fopen(out->path, "we");
-    out->unfinished = out->file != NULL;
-    return out->file || cf_complain("cannot write %s: %s", out->path, strerror(errno));
+    if (options->plugin && tool_is_same_file(out->path, options->plan.path))
+        return cf_complain("%s is the plugin; name another file for the report", out->path);
+    if (exists && is_program(out->path))
+        return cf_complain("%s is a library or a program; name another file for the report", out->path);
+    if (!find_target(out) || !tool_draft_open(&trial, out->target, DEFFILEMODE))
+        return cf_complain("cannot write %s: %s", out->path, strerror(errno));
+    tool_draft_discard(&trial);
+    out->holds_earlier = exists && existing.st_size != 0;
+    return true;
+}
+
+static bool write_aside(const struct cf_report *report, struct report_file *out)
+{
+    struct tool_draft draft;
+
+    if (!tool_draft_open(&draft, out->target, DEFFILEMODE))
+        return false;
+    if (out->write_format(draft.file, report))
+        return tool_draft_commit(&draft, TOOL_REPLACE);
+    tool_draft_discard(&draft);
+    return false;
 }
 
 static bool write_report(const struct cf_report *report, struct report_file *out)
 {
-    if (!out->file)
+    if (!out->path)
         return true;
-    int error = out->write_format(out->file, report) && !ferror(out->file) ? 0 : errno ? errno : EIO;
-    if (out->file != stdout && fclose(out->file) != 0 && error == 0)
-        error = errno;
-    out->file = NULL;
-    out->unfinished = out->unfinished && error != 0;
-    return error == 0 || cf_complain("cannot write %s: %s", out->path, strerror(error));
+    bool written = out->stream ? out->write_format(out->stream, report) && !ferror(out->stream) &&
+                                     fflush(out->stream) == 0
+                               : write_aside(report, out);
+    out->holds_earlier = out->holds_earlier && !written;
+    return written || cf_complain("cannot write %s: %s", out->path, strerror(errno ? errno : EIO));
 }
 
-/* An empty file, or half of a report, would only mislead whatever reads it. */
-static void discard_if_unfinished(const struct report_file *out)
+static void close_report(const struct report_file *out)
 {
-    struct stat status;
-
-    if (out->file && out->file != stdout)
-        fclose(out->file);
-    if (out->unfinished && lstat(out->path, &status) == 0 && S_ISREG(status.st_mode))
-        unlink(out->path);
+    if (out->stream && out->stream != stdout)
+        fclose(out->stream);
+    if (out->holds_earlier)
+        cf_complain("%s is left as it was, and says nothing of this run", out->path);
 }
 
 static bool claims_protocol(const struct cf_plan *plan)
@@ -130,8 +178,12 @@ static int run(struct cf_options *options, struct report_file *json, struct repo
     static struct cf_remote remote;
     int64_t since_ms = cf_now_ms();
 
-    if (!open_report(options, json) || !open_report(options, junit))
+    if (!check_report(options, json) || !check_report(options, junit))
         return CF_EXIT_MISUSE;
+    if (json->target[0] && strcmp(json->target, junit->target) == 0) {
+        cf_complain("--json and --junit need a file each");
+        return CF_EXIT_MISUSE;
+    }
     report.options = options;
     cf_examine_library(options, &report);
     if (report.path[0])
@@ -150,7 +202,7 @@ static int run(struct cf_options *options, struct report_file *json, struct repo
     report.duration_ms = cf_now_ms() - since_ms;
     if (two_hosts)
         cf_remote_close(&remote, cf_exit_status(&report));
-    if (json->file != stdout && junit->file != stdout)
+    if (json->stream != stdout && junit->stream != stdout)
         cf_print_report(&report);
     bool written = write_report(&report, json);
     written = write_report(&report, junit) && written;
@@ -181,8 +233,8 @@ int main(int argc, char **argv)
     json.path = options.json;
     junit.path = options.junit;
     status = flush_stdout(run(&options, &json, &junit));
-    discard_if_unfinished(&json);
-    discard_if_unfinished(&junit);
+    close_report(&json);
+    close_report(&junit);
     cf_processes_finish();
     return status;
 }

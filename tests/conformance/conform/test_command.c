@@ -98,16 +98,6 @@ static void misuse_is_status_2_with_the_cause(void **state)
     assert_contains(run.err, "at most 32");
 }
 
-static void a_run_without_a_report_leaves_no_file(void **state)
-{
-    char old[] = "/tmp/hcomm-conform-old-XXXXXX";
-
-    (void)state;
-    close(mkstemp(old));
-    expect(2, "", ARGUMENTS(SPECIMEN, "--protocol=7", "--json", old));
-    assert_int_equal(unlink(old), -1);
-}
-
 static void no_device_and_no_library_are_no_verdict(void **state)
 {
     (void)state;
@@ -317,7 +307,6 @@ int main(void)
         cmocka_unit_test(help_warns_and_the_rules_page_is_current),
         cmocka_unit_test(a_failure_is_explained_once_with_fitting_advice),
         cmocka_unit_test(misuse_is_status_2_with_the_cause),
-        cmocka_unit_test(a_run_without_a_report_leaves_no_file),
         cmocka_unit_test(no_device_and_no_library_are_no_verdict),
         cmocka_unit_test(a_plugin_that_moves_nothing_does_not_conform),
         cmocka_unit_test(the_run_goes_on_after_a_crash),

@@ -76,7 +76,7 @@ static void failed_traces_are_retried_then_recorded_then_too_many(void **state)
     assert_json(json_at(all, "paths/dev0/dev0_2/0/hops"), "[]");
     assert_holds(bench.err, "127.1.0.1: device");
 
-    assert_int_equal(unlink(LLDP_FILE), 0);
+    assert_int_equal(unlink(LLDP_FILE) + unlink("output/probe_topo.json"), 0);
     scratch_write("traces_fail", "");
     bench_expect(1, TOPO());
     assert_holds(bench.err, "max_empty_path_rate");

@@ -120,6 +120,42 @@ static void alerts_go_on_after_logrotate_renames_their_file(void **state)
     assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
 }
 
+static void a_discovery_that_fails_leaves_the_earlier_one_whole(void **state)
+{
+    (void)state;
+    bench_start("", "");
+    bench_expect(0, TOPO());
+    shell("cp -r output before");
+    /* Every file would differ, and only the last but one cannot be written. */
+    bench_configure("'scope':{'host0':'0-1'},'topology':{'trace_retries':0}");
+    shell("mv output/probe_topo.json .; mkdir output/probe_topo.json");
+    bench_expect(2, TOPO());
+    assert_holds(bench.err, "cannot write output/probe_topo.json: Is a directory");
+    shell("rmdir output/probe_topo.json; mv probe_topo.json output; diff -r before output");
+
+    scratch_write("traces_fail", "");
+    bench_expect(1, TOPO());
+    assert_holds(bench.err, "see output/allpath.json.failed");
+    shell("rm traces_fail output/allpath.json.failed; diff -r before output");
+
+    shell("cp config.json output/allpath.json");
+    bench_expect(2, MONITOR("topo", "-f", "./output/allpath.json"));
+    shell("cmp config.json output/allpath.json; cp before/allpath.json output");
+
+    for (uint32_t host = 0; host < bench.hosts; host++)
+        bench_kill_agent(host);
+    bench_expect(2, TOPO());
+    shell("diff -r before output");
+
+    /* The second must not keep the first's empty result in place of the good one. */
+    bench_start_agent(0);
+    for (int i = 0; i < 2; i++) {
+        bench_expect(2, TOPO());
+        assert_json(json_at(bench_json("output/probe_topo_lldp.json"), "status"), "'incomplete'");
+        shell("for f in probe_topo.json probe_topo_lldp.json; do cmp before/$f output/$f.earlier; done");
+    }
+}
+
 int runs_output(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +163,7 @@ int runs_output(void)
         BENCH_TEST(a_run_of_so_many_turns_stays_where_scripts_read_it),
         BENCH_TEST(a_run_stops_when_its_files_go),
         BENCH_TEST(alerts_go_on_after_logrotate_renames_their_file),
+        BENCH_TEST(a_discovery_that_fails_leaves_the_earlier_one_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,7 +13,7 @@ plugins=$(find "$build/lib/hcomm_plugin" -name '*.so' -printf '%f,')
 
 walk() { "$build/tests/fault-walk" --skip-file "$plugins" "${options[@]}" "$@"; }
 
-no_drafts() { [[ -z $(find . -name '*.tmp' -o -name 'control.key.*') ]]; }
+no_drafts() { [[ -z $(find . -name '*.tmp' -o -name '.hcomm-*' -o -name 'control.key.*') ]]; }
 
 # start_agent HOST [OPTION...]: sets $agent, and $port unless it has ended.
 start_agent() {
@@ -98,8 +98,8 @@ case $1 in
 migrate-config)
     install -m 600 "$HCOMM_SOURCE_DIR/tests/formats/config-v1.json" old.json
     "$monitor" migrate-config old.json expected.json 2>/dev/null
-    walk --at-least 50 --before 'echo earlier >new.json' \
-        --check 'no_drafts; if ((FAULT_STATUS == 0)); then cmp expected.json new.json; else [[ $(<new.json) == earlier ]]; fi' \
+    walk --at-least 50 --before 'rm -f new.json' \
+        --check 'no_drafts; if ((FAULT_STATUS == 0)); then cmp expected.json new.json; else [[ ! -e new.json ]]; fi' \
         -- "$monitor" migrate-config old.json new.json
     ;;
 make-key)
