@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "detector.h"
+#include "kit_text.h"
 
 /* An hour: anything longer is no round trip. */
 #define LONGEST_ROUND_TRIP_US 3.6e9
@@ -30,8 +31,10 @@ struct analysis *analysis_create(const struct topology *topo, const struct analy
     struct analysis *analysis = mon_calloc(1, sizeof(*analysis));
     struct turn_view *view = &analysis->view;
     analysis->windows = mon_calloc(settings->window_count, sizeof(*analysis->windows));
-    for (uint32_t i = 0; i < settings->window_count; i++)
+    for (uint32_t i = 0; i < settings->window_count; i++) {
         analysis->windows[i] = settings->windows[i];
+        kit_make_printable(analysis->windows[i].target); /* as the names that it is compared with are */
+    }
     view->topo = topo;
     view->settings = *settings;
     view->settings.windows = analysis->windows;

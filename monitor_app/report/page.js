@@ -129,7 +129,7 @@ function chart(title, curves, {top = 1, first = run.first, axis = 'Turn'} = {}) 
 function showSummary() {
   const {faulty, unmeasured, cleared} = run.incidents;
   const problem = run.fromWarnings ? `${counted(faulty, 'link warning')}` : `${counted(faulty, 'open fault')}`;
-  const title = (faulty ? problem : run.count ? 'No open fault' : 'No finished turn') +
+  const title = (faulty ? problem : run.gaps.alerts ? 'Open faults unknown' : run.count ? 'No open fault' : 'No finished turn') +
     (unmeasured ? `, ${counted(unmeasured, 'place')} unmeasured` : '') + (cleared ? `, ${cleared} cleared` : '');
   byId('verdict').textContent = title;
   byId('verdict').className = faulty ? 'bad' : '';
@@ -138,6 +138,7 @@ function showSummary() {
   byId('summary').textContent = `Run ${run.name}: ${counted(devices.length, 'device')} on ${counted(new Set(devices.map((device) => device.host)).size, 'host')}.` +
     (run.count ? ` Charts show turns ${run.first} to ${run.first + run.count - 1}` + (times.length ? `, ${clock(times[0])} to ${clock(times.at(-1))} in your time zone.` : '.') : '') +
     ` hcomm-monitor ${run.version}.`;
+  byId('summary').after(...run.gaps.notes.map((/** @type {string} */ note) => html('p', 'suspect', `Incomplete run: ${note}.`)));
 }
 
 /** @type {(incident: any) => HTMLElement} */
@@ -319,7 +320,7 @@ function choose(index, scroll) {
     return chart(title, [{name: Number.isNaN(mean) ? 'not solved' : `mean ${figure(mean)}${unit}, most ${figure(Math.max(...values.filter(Number.isFinite)))}${unit}`, values}]);
   };
   byId('link-charts').replaceChildren(metricChart('Share of the P99 round trip (µs)', view.metrics.latency, ' µs'), metricChart('Loss (%)', view.metrics.loss, '%'),
-    count === 0 ? html('p', 'note', 'This run has no PFC or CNP counters.') :
+    count === 0 ? html('p', 'note', 'No PFC or CNP counters were read in these turns.') :
       chart(`PFC and CNP (packets a ${byTurn ? 'turn' : 'reading'})`, ['PFC sent', 'PFC received', 'CNP sent', 'CNP received'].map((name, kind) =>
         ({name, values: rowOf(view.counters[kind], index, count).map(Math.round)})), {top: 5, first, axis: byTurn ? 'Turn' : 'Reading'}));
   byId('chosen-ring').replaceChildren(...(device.box[2] ? [rectangle(device.box, 'ring chosen', 5)] : []));
@@ -346,7 +347,8 @@ function showPaths() {
 
 function showCoverage() {
   const {coverage} = run;
-  const solved = Array.from({length: run.count}, (_, column) => devices.reduce((sum, _device, index) => sum + Number(!Number.isNaN(view.metrics.latency(index, column))), 0));
+  const solved = Array.from({length: run.count}, (_, column) => run.gaps.blankColumns.includes(column) ? NaN :
+    devices.reduce((sum, _device, index) => sum + Number(!Number.isNaN(view.metrics.latency(index, column))), 0));
   /** @type {(values: (number|null)[]) => number[]} */
   const numbers = (values) => values.map((value) => value ?? NaN);
   byId('coverage-charts').append(chart(`Devices, of ${devices.length.toLocaleString('en')}`,
@@ -357,7 +359,7 @@ function showCoverage() {
   const hosts = new Map();
   for (const device of devices) if (device.missed) hosts.set(device.host, [...hosts.get(device.host) ?? [], device]);
   const rows = [...hosts].map(([host, list]) => ({host, list, missed: Math.max(...list.map((device) => device.missed))})).sort((a, b) => b.missed - a.missed);
-  byId('coverage-list').append(rows.length === 0 ? html('p', '', 'No device was missing in these turns.') :
+  byId('coverage-list').append(rows.length === 0 ? html('p', '', `No device was missing in ${coverage.devices.includes(null) ? 'the turns that are known' : 'these turns'}.`) :
     table(['Host', 'Missing devices', 'Turns missed'], rows, ({host, list, missed}) =>
       [host, list.map((/** @type {Device} */ device) => device.id).join(', '), `${missed} of ${run.count}`]));
 }

@@ -1,9 +1,11 @@
 /* `hcomm-monitor report`, and the picture of `topo --plot`. */
 #include <dirent.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "commands.h"
 #include "mon_file.h"
@@ -11,6 +13,7 @@
 #include "mon_stage.h"
 #include "report.h"
 #include "report_output.h"
+#include "retention_survey.h"
 #include "run_reader.h"
 #include "rundir.h"
 #include "topo_files.h"
@@ -59,37 +62,64 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
-/* By the time of its measurements, not of the folder, which writing a report changes. */
+struct candidate {
+    char *path;
+    time_t modified_s; /* of its measurements, not of the folder, which writing a report changes */
+    double measured_s; /* NaN if it does not say */
+};
+
+/* Whether it is a run, whose files may all be in a rotated part. One that cannot be read may be the newest.
+ */
+static bool examine(struct candidate *run)
+{
+    static const char *const names[] = {"link_lat.txt", "link_pass_rate.txt", "coverage.tsv"};
+    struct stat status = {0};
+    if (stat(run->path, &status) == 0 && S_ISDIR(status.st_mode) && access(run->path, X_OK) != 0 &&
+        errno == EACCES) {
+        mon_log_warning("%s is not open to this user, and is passed over", run->path);
+        return false;
+    }
+    bool found = false;
+    for (size_t i = 0; !found && i < MON_COUNT(names); i++) {
+        struct retention_survey survey;
+        struct mon_error ignored;
+        bool readable = retention_survey(run->path, names[i], 0, &survey, &ignored);
+        found = survey.found || !readable;
+        run->modified_s = readable ? survey.modified_s : status.st_mtime;
+        retention_survey_free(&survey);
+    }
+    run->measured_s = found ? report_last_time_s(run->path) : NAN;
+    return found;
+}
+
+/* The recorded times come first, since a copy has the times of its copying. */
+static bool is_older(const struct candidate *a, const struct candidate *b)
+{
+    return islessgreater(a->measured_s, b->measured_s) ? a->measured_s < b->measured_s
+                                                       : a->modified_s < b->modified_s;
+}
+
 static char *newest_run(struct mon_error *err)
 {
     struct dirent **entries = NULL;
     int count = scandir(OUTPUT_FOLDER, &entries, is_visible, alphasort);
-    bool ok = count >= 0 || errno == ENOENT ||
-              mon_fail(err, "cannot list ./" OUTPUT_FOLDER ": %s", strerror(errno));
-    char *newest = NULL;
-    time_t newest_s = 0;
+    if (count < 0 && errno != ENOENT) {
+        mon_error_set(err, "cannot list ./" OUTPUT_FOLDER ": %s", strerror(errno));
+        return NULL;
+    }
+    struct candidate newest = {0};
     for (int i = 0; i < count; i++) {
-        char *file = mon_format(OUTPUT_FOLDER "/%s/link_lat.txt", entries[i]->d_name);
-        struct stat status;
-        if (stat(file, &status) != 0) {
-            /* Another user's run is passed over. */
-            if (errno != ENOENT && errno != ENOTDIR && errno != EACCES)
-                ok = mon_fail(err, "cannot read %s: %s", file, strerror(errno));
-        } else if (newest == NULL || status.st_mtime >= newest_s) {
-            free(newest);
-            newest = mon_format(OUTPUT_FOLDER "/%s", entries[i]->d_name);
-            newest_s = status.st_mtime;
-        }
-        free(file);
+        struct candidate run = {.path = mon_format(OUTPUT_FOLDER "/%s", entries[i]->d_name)};
+        bool newer = examine(&run) && (newest.path == NULL || !is_older(&run, &newest));
+        free(newer ? newest.path : run.path);
+        newest = newer ? run : newest;
         free(entries[i]);
     }
     free(entries);
-    if (ok && newest == NULL)
+    if (newest.path == NULL)
         mon_error_set(err, "there is no run in ./" OUTPUT_FOLDER
                            "; name a run directory, or make one with hcomm-monitor probe");
-    if (!ok)
-        free(newest);
-    return ok ? newest : NULL;
+    return newest.path;
 }
 
 /* What `topo` called a path file, as the run's settings have it. */

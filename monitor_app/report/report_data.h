@@ -6,6 +6,8 @@
 #include "report_series.h"
 #include "run_reader.h"
 
+#define REPORT_COUNTED_FILE "metrics/mac_tx_pfc_pkt_num.txt"
+
 enum {
     REPORT_DEFAULT_TURNS = 100,
     REPORT_MAX_TURNS = 1000,
@@ -18,6 +20,12 @@ enum report_coverage {
     REPORT_DEVICES_MEASURED,
     REPORT_PATHS_PLANNED,
     REPORT_PATHS_MEASURED,
+};
+
+/* The indices of report_data.blank: 1 in a turn for which that file is missing. */
+enum report_blank {
+    REPORT_NO_LATENCIES,
+    REPORT_NO_CONGESTION,
 };
 
 struct report_data {
@@ -41,9 +49,17 @@ struct report_data {
     bool counters_by_turn;
 
     struct report_series coverage;
-    struct report_series missing; /* by device: 1 in a turn that did not measure it */
+    struct report_series missing;        /* by device: 1 in a turn that did not measure it */
+    struct report_series counter_errors; /* likewise: its counters could not be read */
+    bool *counted;                       /* by device: its counters have been read */
+    struct report_series blank;
+    struct name_table notes; /* what the run lacks, as logged */
+    bool alerts_are_short;
+    bool coverage_is_short; /* it does not reach the run's last turn */
+    bool live_is_mixed;     /* the live files are from either side of a rotation, so rows cannot be counted */
     double time_base_s;
-    uint64_t *turns; /* of the rows of coverage.tsv; the rows of the link files have no number of their own */
+    uint64_t
+        *turns; /* of the rows of coverage.tsv, which number the link files' rows in a run with no mark */
     uint32_t turn_count;
     uint32_t turn_capacity;
     struct name_table ports; /* "HOST_devID", by device */
@@ -56,6 +72,9 @@ struct report_data *report_data_create(const char *dir, struct topology *topo, u
 struct report_data *report_data_load(const char *dir, uint32_t turns, struct mon_error *err);
 void report_data_free(struct report_data *data);
 
+/* The time of the run's last whole turn, or NaN. */
+double report_last_time_s(const char *dir);
+
 /* Of report_tables.c: each adds one kind of file to `data`. An absent file adds nothing. Coverage comes
  * first. */
 bool report_read_links(struct report_data *data, const char *name, struct report_series *series,
@@ -63,6 +82,7 @@ bool report_read_links(struct report_data *data, const char *name, struct report
 bool report_read_paths(struct report_data *data, const char *name, const char *column,
                        struct report_series *series, struct mon_error *err);
 bool report_read_counter(struct report_data *data, enum counter_kind kind, struct mon_error *err);
+bool report_read_counted(struct report_data *data, struct mon_error *err);
 bool report_read_warnings(struct report_data *data, struct mon_error *err);
 bool report_read_coverage(struct report_data *data, struct mon_error *err);
 

@@ -59,11 +59,6 @@ static double unchanged(double value)
     return value;
 }
 
-static double zero_if_unknown(double value)
-{
-    return isnan(value) ? 0 : value;
-}
-
 static json_t *deflated(const uint8_t *bytes, size_t size)
 {
     uLongf packed_size = compressBound(size);
@@ -245,11 +240,24 @@ static json_t *describe_counters(const struct report_data *data)
 {
     json_t *values = json_array();
     for (size_t kind = 0; kind < COUNTER_KINDS; kind++)
-        json_array_append_new(values, matrix(data, &data->counters[kind], data->counter_span,
-                                             data->counters_by_turn ? zero_if_unknown : unchanged));
+        json_array_append_new(values, matrix(data, &data->counters[kind], data->counter_span, unchanged));
     return json_pack("{s:I, s:I, s:b, s:o}", "first", (json_int_t)data->counter_span.first, "count",
                      (json_int_t)data->counter_span.count, "byTurn", data->counters_by_turn, "values",
                      values);
+}
+
+static json_t *describe_gaps(const struct report_data *data)
+{
+    json_t *notes = json_array();
+    json_t *columns = json_array();
+    for (uint32_t i = 0; i < data->notes.count; i++)
+        json_array_append_new(notes, text(data->notes.names[i]));
+    for (uint32_t column = 0; column < data->span.count; column++) {
+        if (!isnan(report_series_get(&data->blank, data->span.first + column, REPORT_NO_LATENCIES)))
+            json_array_append_new(columns, json_integer(column));
+    }
+    return json_pack("{s:o, s:o, s:b}", "notes", notes, "blankColumns", columns, "alerts",
+                     data->alerts_are_short);
 }
 
 static json_t *describe_run(const struct report_data *data, const struct report_layout *layout)
@@ -270,6 +278,7 @@ static json_t *describe_run(const struct report_data *data, const struct report_
     json_object_set_new(run, "slowPaths", describe_worst_paths(data, false));
     json_object_set_new(run, "lossyPaths", describe_worst_paths(data, true));
     json_object_set_new(run, "coverage", describe_coverage(data));
+    json_object_set_new(run, "gaps", describe_gaps(data));
     return run;
 }
 

@@ -12,9 +12,10 @@ struct source {
     struct report_data *data;
     const char *name;
     struct table table;
-    uint64_t first_turn;
+    const struct retention_position *position;
     struct report_series *series;
     void *state;
+    size_t optional_count; /* the last of the table's names */
 };
 
 typedef bool row_fn(struct source *source, struct mon_error *err);
@@ -23,7 +24,7 @@ typedef bool row_fn(struct source *source, struct mon_error *err);
 static bool read_rows(struct source *source, row_fn *take, struct mon_error *err)
 {
     struct table *table = &source->table;
-    table->required_count = table->name_count;
+    table->required_count = table->name_count - source->optional_count;
     struct retention_stream stream;
     if (!retention_open(source->data->dir, source->name, source->data->coverage.window, &stream, err))
         return false;
@@ -31,7 +32,7 @@ static bool read_rows(struct source *source, row_fn *take, struct mon_error *err
         return true;
     table->lines.file = stream.file;
     table->path = source->name;
-    source->first_turn = stream.first_turn;
+    source->position = stream.position;
     enum read_status status;
     while ((status = table->names != NULL ? table_next(table, err) : line_next(&table->lines, err)) ==
            READ_ROW) {
@@ -46,13 +47,31 @@ static bool read_rows(struct source *source, row_fn *take, struct mon_error *err
 /* Whether a turn is in the window, as far as coverage.tsv tells. */
 static bool is_shown(const struct report_data *data, uint64_t turn)
 {
-    return !data->coverage.any ||
+    return !data->coverage.any || data->coverage_is_short ||
            (turn <= data->coverage.last_turn && data->coverage.last_turn - turn < data->coverage.window);
 }
 
 static uint32_t find_port(const struct report_data *data, const char *port)
 {
     return data->ports.count == data->topo->device_count ? name_table_find(&data->ports, port) : TOPO_NONE;
+}
+
+enum {
+    COVERAGE_MISSING = REPORT_PATHS_MEASURED + 2,
+    COVERAGE_COUNTER_ERRORS,
+};
+
+static void mark_ports(struct report_data *data, const char *ports, uint64_t turn,
+                       struct report_series *series)
+{
+    char *list = mon_strdup(ports);
+    char *rest = list;
+    for (const char *port; (port = strsep(&rest, ",")) != NULL;) {
+        uint32_t device = find_port(data, port);
+        if (device != TOPO_NONE)
+            report_series_put(series, turn, device, 1);
+    }
+    free(list);
 }
 
 static bool take_coverage(struct source *source, struct mon_error *err)
@@ -67,31 +86,52 @@ static bool take_coverage(struct source *source, struct mon_error *err)
         if (!table_double(table, i + 1, &values[i], err))
             return false;
     }
-    if (data->turn_count == 0)
+    bool *seen_live = source->state;
+    if (source->position->numbered && source->position->live && !*seen_live)
+        data->live_is_mixed = turn != source->position->first_turn;
+    *seen_live = source->position->live;
+    /* A replay's row for a turn that was not in its recording. */
+    bool blank = isnan(values[REPORT_TIME_OFFSET_S]) && values[REPORT_PATHS_PLANNED] == 0;
+    if (blank)
+        report_series_put(&data->blank, turn, REPORT_NO_LATENCIES, 1);
+    if (!isfinite(data->time_base_s))
         data->time_base_s = values[REPORT_TIME_OFFSET_S];
     values[REPORT_TIME_OFFSET_S] -= data->time_base_s;
     for (uint32_t i = 0; i < MON_COUNT(values); i++)
-        report_series_put(&data->coverage, turn, i, values[i]);
+        report_series_put(&data->coverage, turn, i, blank ? NAN : values[i]);
     LOOKUP_GROW(data->turns, data->turn_capacity, data->turn_count + 1);
     data->turns[data->turn_count++] = turn;
-
-    char *list = mon_strdup(table->cells[table->name_count - 1]);
-    char *rest = list;
-    for (const char *port; (port = strsep(&rest, ",")) != NULL;) {
-        uint32_t device = find_port(data, port);
-        if (device != TOPO_NONE)
-            report_series_put(&data->missing, turn, device, 1);
-    }
-    free(list);
+    mark_ports(data, table->cells[COVERAGE_MISSING], turn, &data->missing);
+    mark_ports(data, table->cells[COVERAGE_COUNTER_ERRORS], turn, &data->counter_errors);
     return true;
 }
 
 bool report_read_coverage(struct report_data *data, struct mon_error *err)
 {
-    static const char *const names[] = {"turn",  "time",           "measured_devices",
-                                        "tasks", "measured_tasks", "missing_devices"};
-    struct source source = {data, "coverage.tsv", .table = {.names = names, .name_count = MON_COUNT(names)}};
+    static const char *const names[] = {
+        "turn", "time", "measured_devices", "tasks", "measured_tasks", "missing_devices", "counter_errors"};
+    bool seen_live = false;
+    struct source source = {data, "coverage.tsv", .table = {.names = names, .name_count = MON_COUNT(names)},
+                            .state = &seen_live, .optional_count = 1};
     return read_rows(&source, take_coverage, err);
+}
+
+static bool take_time(struct source *source, struct mon_error *err)
+{
+    double time_s = NAN;
+    bool ok = table_double(&source->table, 1, &time_s, err);
+    *(double *)source->state = fmax(*(double *)source->state, time_s);
+    return ok;
+}
+
+double report_last_time_s(const char *dir)
+{
+    static const char *const names[] = {"turn", "time"};
+    double time_s = NAN;
+    struct mon_error ignored;
+    struct source source = {&(struct report_data){.dir = dir, .coverage.window = 1}, "coverage.tsv",
+                            .table = {.names = names, .name_count = MON_COUNT(names)}, .state = &time_s};
+    return read_rows(&source, take_time, &ignored) ? time_s : NAN;
 }
 
 /* `label` starts "DEVICE-TOR]". An address may hold a '-' too, so each is tried. */
@@ -111,24 +151,48 @@ static uint32_t find_link(const struct topology *topo, char *label)
 
 struct link_file {
     struct index_list columns;
-    uint64_t row;
+    uint64_t piece_turn;
+    uint64_t row; /* in the piece that starts with that turn */
 };
 
 static bool take_link_header(struct source *source, char *rest, struct mon_error *err)
 {
     struct link_file *file = source->state;
     /* Upstream writes two empty lines for each turn before the first that it could solve. */
-    if (file->columns.count == 0)
+    if (file->columns.count == 0 && !source->position->numbered)
         file->row = (source->table.lines.number - 1) / 2;
     file->columns.count = 0;
-    bool any_known = false;
+    uint32_t known = 0;
     while ((rest = strchr(rest, '[')) != NULL) {
         uint32_t device = find_link(source->data->topo, ++rest);
         index_list_add(&file->columns, device);
-        any_known = any_known || device != TOPO_NONE;
+        known += device != TOPO_NONE;
     }
-    return any_known || mon_fail(err, "none of its links is in probe_topo_lldp.json; copy the topology files "
-                                      "of this run into its directory");
+    if (known != 0 && known < file->columns.count)
+        mon_log_warning("%s/%s: %u of its links are not in probe_topo_lldp.json, and are not shown; copy the "
+                        "topology files of this run into its directory",
+                        source->data->dir, source->name, file->columns.count - known);
+    return known != 0 ||
+           mon_fail(err, "none of its links is in probe_topo_lldp.json; copy the topology files "
+                         "of this run into its directory");
+}
+
+/* Rows have no number. They are counted from the start of each piece, so a missing one moves no other. */
+static bool number_row(struct source *source, uint64_t *turn)
+{
+    const struct report_data *data = source->data;
+    const struct retention_position *position = source->position;
+    struct link_file *file = source->state;
+    if (file->piece_turn != position->first_turn)
+        file->row = 0;
+    file->piece_turn = position->first_turn;
+    uint64_t row = file->row++;
+    *turn = position->first_turn + row;
+    if (position->numbered || !data->coverage.any)
+        return !(position->live && data->live_is_mixed);
+    if (row < data->turn_count)
+        *turn = data->turns[row];
+    return row < data->turn_count;
 }
 
 static bool take_links(struct source *source, struct mon_error *err)
@@ -139,13 +203,9 @@ static bool take_links(struct source *source, struct mon_error *err)
     char *at = source->table.lines.text;
     if (at[strspn(at, " \t\"")] == '[')
         return take_link_header(source, at, err);
-    /* A live run may have rotated since coverage.tsv was read, so that this file starts later. */
-    while (file->row < data->turn_count && data->turns[file->row] < source->first_turn)
-        file->row++;
-    uint64_t row = file->row++;
-    if (data->coverage.any && row >= data->turn_count)
+    uint64_t turn = 0;
+    if (!number_row(source, &turn))
         return true;
-    uint64_t turn = data->coverage.any ? data->turns[row] : source->first_turn + row;
     for (uint32_t column = 0; is_shown(data, turn) && *(at += strspn(at, " \t,")) != '\0'; column++) {
         char *end;
         double value = strtod(at, &end);
@@ -163,7 +223,7 @@ static bool take_links(struct source *source, struct mon_error *err)
 bool report_read_links(struct report_data *data, const char *name, struct report_series *series,
                        struct mon_error *err)
 {
-    struct link_file file = {{0}, 0};
+    struct link_file file = {{0}, 0, 0};
     struct source source = {data, name, .series = series, .state = &file};
     bool ok = read_rows(&source, take_links, err);
     index_list_free(&file.columns);
@@ -245,6 +305,24 @@ bool report_read_counter(struct report_data *data, enum counter_kind kind, struc
     free(readings);
     free(name);
     return ok;
+}
+
+static bool take_validity(struct source *source, struct mon_error *err)
+{
+    (void)err;
+    uint32_t device = find_port(source->data, source->table.cells[0]);
+    if (device != TOPO_NONE && strcasecmp(source->table.cells[1], "true") == 0)
+        source->data->counted[device] = true;
+    return true;
+}
+
+/* A reading is valid in all four files or in none, so one will do. */
+bool report_read_counted(struct report_data *data, struct mon_error *err)
+{
+    static const char *const names[] = {"port", "valid"};
+    struct source source = {data, REPORT_COUNTED_FILE,
+                            .table = {.names = names, .name_count = MON_COUNT(names)}};
+    return read_rows(&source, take_validity, err);
 }
 
 struct warnings {

@@ -37,15 +37,24 @@ void retention_unmark(const char *run_dir);
 /* Finishes pending compression and removal, then frees. Accepts NULL. */
 void retention_finish(struct retention *retention);
 
+/* The piece that the line just read came from. */
+struct retention_position {
+    uint64_t first_turn;
+    uint64_t parts_end; /* the turn after the last that came from a part */
+    bool live;
+    bool numbered; /* as in a survey */
+};
+
 struct retention_stream {
     FILE *file;          /* NULL if the run has no such file. It cannot seek; a damaged part is EBADMSG */
     uint64_t first_turn; /* in it */
+    const struct retention_position *position; /* until the file is closed */
 };
 
 /*
  * Opens the file `name` of a run for reading as if it had never been rotated: the kept parts, oldest first,
  * then the live file, with the header once. It skips parts that the last `turns` turns do not need; 0 skips
- * none. A file that never rotates is simply opened.
+ * none. A file that never rotates is simply opened. A missing part is passed over: see retention_survey().
  */
 bool retention_open(const char *run_dir, const char *name, uint64_t turns, struct retention_stream *stream,
                     struct mon_error *err);

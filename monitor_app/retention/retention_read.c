@@ -5,9 +5,9 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "mon_file.h"
 #include "retention.h"
 #include "retention_layout.h"
+#include "retention_survey.h"
 
 enum {
     BUFFER_BYTES = 128 * 1024,
@@ -21,12 +21,14 @@ struct text {
 };
 
 struct joined {
-    char **paths;
-    size_t count;
+    char *run_dir;
+    char *name;
+    struct retention_survey survey;
+    struct retention_position position;
     size_t next;
     gzFile current;
-    gzFile live; /* opened at once, so that a rotation while we read cannot take its turns away */
-    bool has_header;
+    gzFile live;         /* opened at once, so that a rotation while we read cannot take its turns away */
+    bool in_line;        /* the last byte given was no line end */
     struct text header;  /* the one in force */
     size_t header_given; /* how much of it the reader has had */
 };
@@ -76,19 +78,33 @@ static void take_header(struct joined *joined)
 
 static bool open_next(struct joined *joined)
 {
-    if (joined->next < joined->count) {
-        joined->current = open_one(joined->paths[joined->next++]);
+    const struct retention_survey *survey = &joined->survey;
+    joined->position.live = joined->next == survey->part_count;
+    if (!joined->position.live) {
+        struct retention_turns turns = survey->parts[joined->next++];
+        char *part_dir =
+            retention_part_path(joined->run_dir, (struct retention_part){turns.first, turns.end - 1});
+        char *path = mon_format("%s/%s", part_dir, joined->name);
+        joined->position.first_turn = turns.first;
+        joined->position.parts_end = turns.end;
+        joined->current = open_one(path);
+        int cause = errno;
+        free(path);
+        free(part_dir);
+        errno = cause;
     } else {
+        joined->position.first_turn = survey->live_turn;
         joined->current = joined->live;
         joined->live = NULL;
     }
     if (joined->current == NULL)
         return false;
-    if (joined->has_header)
+    if (survey->has_header)
         take_header(joined);
     return true;
 }
 
+/* One call gives bytes of one piece, and stdio asks for more only when it has none: so the position holds. */
 static ssize_t read_joined(void *cookie, char *buffer, size_t size)
 {
     struct joined *joined = cookie;
@@ -98,22 +114,26 @@ static ssize_t read_joined(void *cookie, char *buffer, size_t size)
             left = left < size ? left : size;
             memcpy(buffer, joined->header.bytes + joined->header_given, left);
             joined->header_given += left;
+            joined->in_line = buffer[left - 1] != '\n';
             return (ssize_t)left;
         }
         if (joined->current == NULL) {
-            if (joined->next == joined->count && joined->live == NULL)
+            if (joined->next == joined->survey.part_count && joined->live == NULL)
                 return 0;
             if (!open_next(joined))
                 return -1;
             continue;
         }
         int got = gzread(joined->current, buffer, size < INT_MAX ? (unsigned)size : INT_MAX);
-        if (got > 0)
+        if (got > 0) {
+            joined->in_line = buffer[got - 1] != '\n' && buffer[got - 1] != '\r';
             return got;
+        }
         int status = Z_OK;
         int cause = errno;
         gzerror(joined->current, &status);
-        bool whole = gzclose(joined->current) == Z_OK && got == 0;
+        bool whole =
+            gzclose(joined->current) == Z_OK && got == 0 && (joined->position.live || !joined->in_line);
         joined->current = NULL;
         if (!whole) {
             errno = status == Z_ERRNO ? cause : status == Z_MEM_ERROR ? ENOMEM : EBADMSG;
@@ -129,66 +149,17 @@ static int close_joined(void *cookie)
         gzclose(joined->current);
     if (joined->live != NULL)
         gzclose(joined->live);
-    for (size_t i = 0; i < joined->count; i++)
-        free(joined->paths[i]);
-    free(joined->paths);
+    retention_survey_free(&joined->survey);
+    free(joined->run_dir);
+    free(joined->name);
     free(joined->header.bytes);
     free(joined);
     return 0;
 }
 
-static bool exists(const char *path)
+static bool open_live(struct joined *joined, struct mon_error *err)
 {
-    char *compressed = mon_format("%s.gz", path);
-    bool found = !mon_is_absent(path) || !mon_is_absent(compressed);
-    free(compressed);
-    return found;
-}
-
-/* What is wanted, and what the run's parts hold of it. */
-struct search {
-    const char *run_dir;
-    const char *name;
-    uint64_t turns;
-    const struct retention_file *rotating; /* NULL for a file that never rotates */
-    uint64_t first_turn;
-    uint64_t end_turn; /* after the newest part that has the file; 0 if none has */
-};
-
-static bool add_parts(struct joined *joined, struct search *search, struct mon_error *err)
-{
-    if (!retention_read_mark(search->run_dir, &search->first_turn, err))
-        return false;
-    if (search->rotating == NULL)
-        return true;
-    size_t count = 0;
-    struct retention_part *parts = retention_list_parts(search->run_dir, &count);
-    if (parts == NULL)
-        return mon_fail(err, "cannot list %s/rotated: %s", search->run_dir, strerror(errno));
-    joined->has_header = search->rotating->has_header;
-    joined->paths = mon_calloc(count, sizeof(*joined->paths));
-    for (size_t i = 0; i < count; i++) {
-        if (search->turns != 0 && parts[count - 1].last_turn - parts[i].last_turn >= search->turns)
-            continue;
-        char *part_dir = retention_part_path(search->run_dir, parts[i]);
-        char *path = mon_format("%s/%s", part_dir, search->name);
-        free(part_dir);
-        if (!exists(path)) {
-            free(path);
-            continue;
-        }
-        if (joined->count == 0)
-            search->first_turn = parts[i].first_turn;
-        search->end_turn = parts[i].last_turn + 1;
-        joined->paths[joined->count++] = path;
-    }
-    free(parts);
-    return true;
-}
-
-static bool open_live(struct joined *joined, const struct search *search, struct mon_error *err)
-{
-    char *path = mon_format("%s/%s", search->run_dir, search->name);
+    char *path = mon_format("%s/%s", joined->run_dir, joined->name);
     joined->live = open_one(path);
     bool ok = joined->live != NULL || errno == ENOENT || errno == ENOTDIR ||
               mon_fail(err, "cannot read %s: %s", path, strerror(errno));
@@ -197,33 +168,31 @@ static bool open_live(struct joined *joined, const struct search *search, struct
 }
 
 /* A rotation after the parts were listed, and before the live file was opened, would leave a gap. */
-static bool check_settled(struct search search, bool *settled, struct mon_error *err)
+static bool check_settled(const struct joined *joined, bool *settled, struct mon_error *err)
 {
-    uint64_t end_turn = search.end_turn;
-    struct joined *again = mon_calloc(1, sizeof(*again));
-    bool ok = add_parts(again, &search, err);
-    close_joined(again);
-    *settled = search.end_turn == end_turn;
+    struct retention_survey again;
+    bool ok = retention_survey(joined->run_dir, joined->name, 1, &again, err);
+    *settled = again.live_turn == joined->survey.live_turn;
+    retention_survey_free(&again);
     return ok;
 }
 
 bool retention_open(const char *run_dir, const char *name, uint64_t turns, struct retention_stream *stream,
                     struct mon_error *err)
 {
-    struct search wanted = {.run_dir = run_dir, .name = name, .turns = turns};
-    for (size_t i = 0; i < RETENTION_FILE_COUNT; i++) {
-        if (strcmp(name, retention_files[i].name) == 0)
-            wanted.rotating = &retention_files[i];
-    }
     *stream = (struct retention_stream){0};
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        struct search search = wanted;
         struct joined *joined = mon_calloc(1, sizeof(*joined));
+        const struct retention_survey *survey = &joined->survey;
+        joined->run_dir = mon_strdup(run_dir);
+        joined->name = mon_strdup(name);
         bool settled = false;
-        bool ok = add_parts(joined, &search, err) && open_live(joined, &search, err) &&
-                  check_settled(search, &settled, err);
-        stream->first_turn = search.first_turn;
-        if (ok && settled && (joined->live != NULL || joined->count != 0)) {
+        bool ok = retention_survey(run_dir, name, turns, &joined->survey, err) && open_live(joined, err) &&
+                  check_settled(joined, &settled, err);
+        if (ok && settled && (joined->live != NULL || survey->part_count != 0)) {
+            joined->position.numbered = survey->numbered;
+            stream->first_turn = survey->part_count != 0 ? survey->parts[0].first : survey->live_turn;
+            stream->position = &joined->position;
             stream->file = mon_allocated(fopencookie(
                 joined, "r", (cookie_io_functions_t){.read = read_joined, .close = close_joined}));
             return true;

@@ -13,6 +13,10 @@
 #include "settings_config.h"
 #include "topo_files.h"
 
+/* Turn numbers may be anything, and a blank cell takes 50 bytes of the link files. */
+#define MAX_BLANK_CELLS (UINT64_C(1) << 26)
+#define MAX_BLANK_TURNS (UINT64_C(1) << 20)
+
 struct replay {
     const char *dir;
     const char *out;
@@ -30,6 +34,8 @@ struct replay {
     uint32_t congestion_capacity;
     struct rundir *run;
     uint64_t turns;
+    uint64_t next_turn;
+    uint64_t blank_turns;
     uint64_t raised;
     uint32_t open;
 };
@@ -224,10 +230,37 @@ static bool add_congestion(struct replay *replay, struct turn_input *turn, struc
     return status == READ_END;
 }
 
+/* Keeps the place of the turns before @turn that the recording lacks. */
+static bool leave_blank(struct replay *replay, uint64_t turn, struct mon_error *err)
+{
+    struct run_table *samples = &replay->tables[RUN_SAMPLES];
+    uint64_t first = replay->turns > 0 ? replay->next_turn : samples->numbered ? samples->first_turn : turn;
+    if (first >= turn)
+        return true;
+    if (!samples->told_of_gaps)
+        mon_log_warning("%s has no rows for turns %" PRIu64 " to %" PRIu64
+                        "; they are blank, as are any later ones that it lacks",
+                        samples->path, first, turn - 1);
+    samples->told_of_gaps = true;
+    uint64_t total = replay->blank_turns + (turn - first);
+    if (total > MAX_BLANK_TURNS || total * replay->topo->device_count > MAX_BLANK_CELLS)
+        return true;
+    replay->blank_turns = total;
+    while (first < turn) {
+        if (!rundir_add_blank_turn(replay->run, first++, err))
+            return false;
+    }
+    return true;
+}
+
 static bool play_turn(struct replay *replay, struct turn_input *turn, struct mon_error *err)
 {
-    if (!mon_stage_go_on(err) || !adopt_devices(replay, turn->turn, err) ||
-        !add_paths(replay, turn->turn, err) || !add_congestion(replay, turn, err))
+    if (replay->tables[RUN_SAMPLES].told_of_rounding && replay->options.analysis.window_count > 0)
+        return mon_fail(
+            err, "maintenance windows cannot be placed among rounded times; use the original samples.tsv");
+    if (!mon_stage_go_on(err) || !leave_blank(replay, turn->turn, err) ||
+        !adopt_devices(replay, turn->turn, err) || !add_paths(replay, turn->turn, err) ||
+        !add_congestion(replay, turn, err))
         return false;
     const struct turn_result *result = rundir_add_turn(replay->run, turn, err);
     if (result == NULL)
@@ -241,6 +274,7 @@ static bool play_turn(struct replay *replay, struct turn_input *turn, struct mon
         replay->raised += !incident->cleared;
     }
     replay->turns++;
+    replay->next_turn = turn->turn + 1;
     replay->open = result->open_count;
     return true;
 }
@@ -266,7 +300,7 @@ static bool play(struct replay *replay, struct mon_error *err)
         return false;
     while (status == READ_ROW)
         status = play_turn(replay, &turn, err) ? run_next_turn(samples, &turn, err) : READ_FAILED;
-    return status == READ_END;
+    return status == READ_END && leave_blank(replay, samples->end_turn, err);
 }
 
 /* Whatever can fail comes before the earlier replay, and its report, give way. */

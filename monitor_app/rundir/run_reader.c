@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "mon_file.h"
-#include "retention.h"
+#include "retention_survey.h"
 #include "run_tables.h"
 #include "topo_files.h"
 
@@ -113,6 +113,7 @@ static bool open_tail(struct run_table *table, enum run_table_kind kind, const c
     bool ok = retention_open(dir, layouts[kind].file, turns, &stream, err);
     char *path = mon_format("%s/%s", dir, layouts[kind].file);
     run_table_attach(table, kind, stream.file, path, topo);
+    table->position = stream.position;
     free(path);
     return ok;
 }
@@ -120,7 +121,27 @@ static bool open_tail(struct run_table *table, enum run_table_kind kind, const c
 bool run_table_open(struct run_table *table, enum run_table_kind kind, const char *dir,
                     const struct topology *topo, struct mon_error *err)
 {
-    return open_tail(table, kind, dir, 0, topo, err);
+    static const char *const results[] = {[RUN_SAMPLES] = "those turns are blank",
+                                          [RUN_PATHS] = "those turns have only the paths traced before",
+                                          [RUN_CONGESTION] = "those turns have no counters"};
+    struct retention_survey survey = {0};
+    /* Surveyed first, so that a live run has every turn that the survey promises. */
+    bool surveyed = retention_survey(dir, layouts[kind].file, 0, &survey, err);
+    *table = (struct run_table){0};
+    bool ok = surveyed && open_tail(table, kind, dir, 0, topo, err);
+    table->numbered = survey.numbered;
+    table->first_turn = survey.first_turn;
+    table->end_turn = survey.live_turn;
+    table->told_of_gaps = survey.gap_count != 0;
+    if (ok && table->told_of_gaps) {
+        char *gaps = retention_describe_gaps(layouts[kind].file, &survey);
+        mon_log_warning("%s: %s, so %s; if this is a copy, copy it again", dir, gaps, results[kind]);
+        free(gaps);
+    }
+    if (ok && kind == RUN_SAMPLES && survey.first_turn > 0)
+        mon_log_warning("%s: " RUN_LATE_START_FORMAT, dir, survey.first_turn);
+    retention_survey_free(&survey);
+    return ok;
 }
 
 void run_table_close(struct run_table *table)
@@ -141,25 +162,40 @@ static enum read_status failed(const struct run_table *table, struct mon_error *
     return READ_FAILED;
 }
 
+/* A live file that was copied just before it rotated repeats the last part. */
+static bool is_repeated(struct run_table *table, uint64_t turn)
+{
+    bool repeated = table->position != NULL && table->position->live && turn < table->position->parts_end;
+    if (repeated && !table->told_of_repeats)
+        mon_log_warning("%s is from before the last rotation, so later turns lack it; copy the run again",
+                        table->path);
+    table->told_of_repeats |= repeated;
+    return repeated;
+}
+
 /* Moves to the next row that has not been taken, unless it is after @last_turn. */
 static enum read_status take_row(struct run_table *table, uint64_t last_turn, struct mon_error *err)
 {
     if (table->table.lines.file == NULL)
         return READ_END;
-    if (!table->holding) {
-        uint64_t before = table->turn;
+    while (!table->holding) {
+        uint64_t turn = 0;
         enum read_status status = table_next(&table->table, err);
         if (status == READ_END) {
             line_close(&table->table.lines);
             return READ_END;
         }
-        if (status == READ_FAILED || !table_u64(&table->table, COLUMN_TURN, INT64_MAX, &table->turn, err))
+        if (status == READ_FAILED || !table_u64(&table->table, COLUMN_TURN, INT64_MAX, &turn, err))
             return failed(table, err);
-        if (table->turn < before) {
+        if (is_repeated(table, turn))
+            continue;
+        if (turn < table->turn) {
             table_refuse(&table->table, COLUMN_TURN,
                          "no earlier turn than the row above; sort the rows by turn", err);
             return failed(table, err);
         }
+        table->turn = turn;
+        table->holding = true;
     }
     table->holding = table->turn > last_turn;
     return table->holding ? READ_END : READ_ROW;
@@ -232,8 +268,7 @@ static bool read_time(struct run_table *run, double *time_s, struct mon_error *e
     /* Whole seconds take ten digits and a point. */
     if (strpbrk(text, "eE") != NULL && strcspn(text, "eE") < 11 && !run->told_of_rounding) {
         run->told_of_rounding = true;
-        mon_log_warning("%s: the time \"%.20s\" has been rounded, as by a spreadsheet; times and maintenance "
-                        "windows will be off",
+        mon_log_warning("%s: the time \"%.20s\" has been rounded, as by a spreadsheet; times will be off",
                         run->path, text);
     }
     return (table_double(table, SAMPLE_TIME, time_s, err) && *time_s >= 0 && *time_s < 1e11) ||

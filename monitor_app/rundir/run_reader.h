@@ -6,9 +6,13 @@
 #ifndef MONITOR_RUN_READER_H
 #define MONITOR_RUN_READER_H
 
+#include <inttypes.h>
 #include <jansson.h>
 
 #include "analysis.h"
+
+#define RUN_LATE_START_FORMAT \
+    "its turns before %" PRIu64 " are gone: retention removed them, or they were not copied"
 
 /* Finds out whether the run holds @name, such as "samples.tsv", in any form. */
 bool run_has(const char *dir, const char *name, bool *found, struct mon_error *err);

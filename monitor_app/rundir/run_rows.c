@@ -115,6 +115,14 @@ void rows_coverage(struct text_buffer *text, const struct topology *topo, const 
     end_list(text, start, '\n');
 }
 
+void rows_blank_coverage(struct text_buffer *text, const struct topology *topo, uint64_t turn)
+{
+    text_add_u64(text, turn, '\t');
+    text_add(text, "nan\t0\t0", '\t');
+    text_add_u64(text, topo->device_count, '\t');
+    text_add(text, "0\t\t\t", '\n');
+}
+
 static void add_link(struct text_buffer *text, const struct topo_device *device)
 {
     text_add(text, "", '[');

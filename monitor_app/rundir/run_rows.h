@@ -12,6 +12,7 @@ void rows_path(struct text_buffer *text, const struct topology *topo, uint64_t t
 void rows_congestion(struct text_buffer *text, const struct topology *topo, const struct turn_input *input);
 
 /* @counter_errors is by device. */
+void rows_blank_coverage(struct text_buffer *text, const struct topology *topo, uint64_t turn);
 void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct turn_result *result,
                    const bool *counter_errors);
 

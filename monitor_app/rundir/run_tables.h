@@ -3,6 +3,7 @@
 #define MONITOR_RUN_TABLES_H
 
 #include "lookup.h"
+#include "retention.h"
 #include "run_reader.h"
 #include "table.h"
 
@@ -21,6 +22,13 @@ struct run_table {
     struct table table;
     const struct topology *topo;
     char *path;
+    const struct retention_position *position; /* NULL for an attached stream */
+    /* From run_table_open(): the turns that a rotated run is known to have had, and whether some are lost. */
+    uint64_t first_turn;
+    uint64_t end_turn;
+    bool numbered;
+    bool told_of_gaps;
+    bool told_of_repeats;
     bool holding; /* the current row has been read, and not yet taken */
     bool told_of_rounding;
     uint64_t turn;          /* of the current row */
@@ -32,7 +40,7 @@ struct run_table {
     const char *hops[PATH_MAX_HOPS];
 };
 
-/* An absent file has no rows. Close the table whatever the result. */
+/* An absent file has no rows, and missing parts get a warning. Close the table whatever the result. */
 bool run_table_open(struct run_table *table, enum run_table_kind kind, const char *dir,
                     const struct topology *topo, struct mon_error *err);
 /* The same for a stream, which it takes over. */

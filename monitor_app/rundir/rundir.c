@@ -65,8 +65,13 @@ struct output {
     struct text_buffer pending;
 };
 
+/* Agents read once a second, so a reading this much older than a turn means that they have stopped. */
+#define COUNTERS_STALE_S 5.0
+
 struct device_counters {
     bool read;
+    bool failing;  /* the last reading was not valid, or is stale */
+    double time_s; /* of that reading */
     uint64_t last[COUNTER_KINDS];
     uint64_t total[COUNTER_KINDS];
     uint64_t reported[COUNTER_KINDS];
@@ -364,6 +369,8 @@ void rundir_add_counters(struct rundir *run, const struct counter_reading *readi
             counters->last[kind] = reading->values[kind];
     }
     counters->read = counters->read || reading->valid;
+    counters->failing = !reading->valid;
+    counters->time_s = reading->time_s;
     run->counter_errors[reading->device] = run->counter_errors[reading->device] || !reading->valid;
     if (run->metrics)
         rows_counters(texts, run->topo, reading);
@@ -372,6 +379,21 @@ void rundir_add_counters(struct rundir *run, const struct counter_reading *readi
 const uint64_t *rundir_counter_totals(const struct rundir *run, uint32_t device)
 {
     return run->counters[device].total;
+}
+
+bool rundir_counters_are_current(const struct rundir *run, uint32_t device)
+{
+    return run->counters[device].read && !run->counters[device].failing;
+}
+
+/* Turns may be shorter than the time between readings, and one with no reading is as the one before. */
+static void age_counters(struct rundir *run, double time_s)
+{
+    for (uint32_t d = 0; d < run->topo->device_count; d++) {
+        struct device_counters *counters = &run->counters[d];
+        counters->failing |= counters->read && time_s - counters->time_s > COUNTERS_STALE_S;
+        run->counter_errors[d] |= counters->failing;
+    }
 }
 
 static double as_written(double value)
@@ -492,6 +514,19 @@ const struct turn_result *rundir_add_turn(struct rundir *run, const struct turn_
         return NULL;
     struct turn_input turn = prepare(run, input);
     const struct turn_result *result = analysis_add_turn(run->analysis, &turn);
+    age_counters(run, turn.time_s);
     gather(run, &turn, result);
     return append_all(run, err) ? result : NULL;
+}
+
+bool rundir_add_blank_turn(struct rundir *run, uint64_t turn, struct mon_error *err)
+{
+    struct output *files = run->files;
+    if (run->columns.count == 0)
+        run->turns_without_columns++;
+    else
+        rows_links(&files[FILE_LINK_LATENCY].pending, &files[FILE_LINK_PASS_RATE].pending, NULL,
+                   &run->columns);
+    rows_blank_coverage(&files[FILE_COVERAGE].pending, run->topo, turn);
+    return append_all(run, err);
 }

@@ -73,6 +73,12 @@ void rundir_add_counters(struct rundir *run, const struct counter_reading *readi
 const struct turn_result *rundir_add_turn(struct rundir *run, const struct turn_input *input,
                                           struct mon_error *err);
 
+/* For a turn of which nothing is known: the link files, whose rows have no number, get a row of nan. */
+bool rundir_add_blank_turn(struct rundir *run, uint64_t turn, struct mon_error *err);
+
+/* Whether a device's counters were being read in the last turn. If not, its totals say nothing of now. */
+bool rundir_counters_are_current(const struct rundir *run, uint32_t device);
+
 /* The increase of each counter of a device since the run began, by enum counter_kind. */
 const uint64_t *rundir_counter_totals(const struct rundir *run, uint32_t device);
 

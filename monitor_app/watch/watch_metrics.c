@@ -218,13 +218,16 @@ static const char *const counter_labels[COUNTER_KINDS] = {
 static void write_congestion(const struct page *page)
 {
     uint64_t totals[COUNTER_KINDS] = {0};
+    uint32_t counted = 0;
     for (uint32_t i = 0; i < page->topo->device_count; i++) {
         const uint64_t *counts = rundir_counter_totals(page->run, i);
+        counted += rundir_counters_are_current(page->run, i);
         for (size_t kind = 0; kind < COUNTER_KINDS; kind++)
             totals[kind] += counts[kind];
     }
-    family(page->out, "congestion_packets_total", "counter", "PFC and CNP packets of all devices.");
-    for (size_t kind = 0; kind < COUNTER_KINDS; kind++)
+    gauge(page->out, "devices_counted", "Devices whose PFC and CNP counters are being read.", counted);
+    family(page->out, "congestion_packets_total", "counter", "PFC and CNP packets of those devices.");
+    for (size_t kind = 0; counted != 0 && kind < COUNTER_KINDS; kind++)
         fprintf(page->out, PREFIX "congestion_packets_total{%s} %" PRIu64 "\n", counter_labels[kind] + 1,
                 totals[kind]);
 }
@@ -244,7 +247,8 @@ static void write_links(const struct page *page)
     family(page->out, "link_congestion_packets_total", "counter", "PFC and CNP packets of a device.");
     for (uint32_t i = 0; i < chosen.count; i++) {
         const uint64_t *counts = rundir_counter_totals(page->run, chosen.items[i]);
-        for (size_t kind = 0; kind < COUNTER_KINDS; kind++)
+        bool known = rundir_counters_are_current(page->run, chosen.items[i]);
+        for (size_t kind = 0; known && kind < COUNTER_KINDS; kind++)
             link_sample(page, "link_congestion_packets_total", chosen.items[i], counter_labels[kind],
                         (double)counts[kind]);
     }

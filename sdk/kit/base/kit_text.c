@@ -26,7 +26,8 @@ size_t kit_printable_bytes(const char *text, size_t left)
             return 0;
         code = code << 6 | (at[i] & 0x3fU);
     }
-    bool moves_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    bool moves_text = code == 0x61c || code == 0x200e || code == 0x200f ||
+                      (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x206f);
     bool no_character = (code >= 0xd800 && code <= 0xdfff) || (code & 0xfffe) == 0xfffe || code > 0x10ffff;
     return code < least[length] || moves_text || no_character ? 0 : length;
 }

@@ -5,8 +5,12 @@
 #include "plan.h"
 #include "rundir.h"
 
+/* U+202E and U+202C around U+200F, U+061C, U+2067 and U+2069. */
+#define CLUSTER_REORDERING "\xe2\x80\xae\xe2\x80\x8f\xd8\x9c\xe2\x81\xa7\xe2\x81\xa9\xe2\x80\xac"
+
 /* What the first leaf calls itself over LLDP. */
-#define CLUSTER_ODD_NAME "</script><img src=x onerror=document.title=1>\"\\\033[2J\xff\xef\xbf\xbf"
+#define CLUSTER_ODD_NAME \
+    "</script><img src=x onerror=document.title=1>\"\\\033[2J\xff\xef\xbf\xbf" CLUSTER_REORDERING
 
 enum {
     CLUSTER_SPINES = 4,

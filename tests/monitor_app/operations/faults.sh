@@ -11,10 +11,14 @@ walk() { "$build/tests/fault-walk" --status 2 --depth 2 --at-least 100 "$@" || f
 mkdir output
 cp -r "$HCOMM_SOURCE_DIR/tests/formats/run-v1" output/run
 part=output/run/rotated/0000000000-0000000000
-mkdir -p $part
-awk 'NR == 1 || $1 == 0' output/run/samples.tsv | gzip >$part/samples.tsv.gz
-sed -i '/^0\t/d' output/run/samples.tsv
-printf 'hcomm-monitor retention format 1\nfirst_live_turn 0\n' >output/run/retention.txt
+mkdir -p $part/l2_status $part/metrics
+for table in output/run/{*.tsv,link_*.txt,l2_status/*,metrics/*}; do
+    first="\$1 == 0"
+    [[ $(head -c 4 "$table") == turn ]] || first='NR == 2'
+    awk "NR == 1 || $first" "$table" | gzip >"$part/${table#output/run/}.gz"
+    awk "NR == 1 || !($first)" "$table" >rest && mv rest "$table"
+done
+printf 'hcomm-monitor retention format 1\nfirst_live_turn 1\n' >output/run/retention.txt
 
 # The untouched run gives the expected files. After a failure, each file is absent, whole, or whole lines.
 cat >check <<'CHECK'

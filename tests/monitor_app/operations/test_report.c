@@ -147,7 +147,26 @@ static void the_newest_run_gets_a_page_and_every_picture(void **state)
     assert_holds(page, "\\u003c/script>\\u003cimg src=x");
     assert_int_equal(count_matches(page, "</script"), 2);
     assert_null(strstr(page, "<img"));
+    assert_true(strstr(page, "\\u20") == NULL && strstr(page, "\\u061") == NULL);
+    assert_holds(page, "\"notes\":[]");
     free(page);
+}
+
+static void lost_alerts_are_not_taken_for_health(void **state)
+{
+    (void)state;
+    struct mon_error err;
+    make_rotated_run("run", 20, 0);
+    char *alerts = scratch_read("run/alerts.jsonl");
+    const char *const rests[] = {alerts, strchr(alerts, '\n') + 1, ""};
+    for (size_t i = 0; i < MON_COUNT(rests); i++) {
+        scratch_write("run/alerts.jsonl", rests[i]);
+        struct report_data *data = report_data_load("run", 20, &err);
+        assert_non_null(data);
+        assert_int_equal(data->alerts_are_short, i > 0);
+        report_data_free(data);
+    }
+    free(alerts);
 }
 
 static void an_upstream_run_is_read(void **state)
@@ -312,6 +331,7 @@ int main(void)
         SCRATCH_TEST(values_keep_their_turns_through_rotation_and_retention),
         SCRATCH_TEST(links_that_are_first_solved_late_keep_their_turns),
         SCRATCH_TEST(the_newest_run_gets_a_page_and_every_picture),
+        SCRATCH_TEST(lost_alerts_are_not_taken_for_health),
         SCRATCH_TEST(an_upstream_run_is_read),
         SCRATCH_TEST(paths_rotate_and_outlive_retention),
         SCRATCH_TEST(incidents_and_paths_have_their_limits),

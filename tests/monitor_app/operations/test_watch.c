@@ -128,7 +128,7 @@ static void a_pipe_gets_plain_lines(void **state)
     assert_int_equal(count_matches(out, "RAISED #1: loss"), 1);
     assert_int_equal(count_matches(out, "cleared #1"), 1);
     assert_holds(out, "onerror");
-    assert_null(strpbrk(out, "\033\r\xff"));
+    assert_null(strpbrk(out, "\033\r\xff" CLUSTER_REORDERING));
     free(out);
 }
 
@@ -157,6 +157,7 @@ static void a_terminal_gets_a_block_that_is_redrawn(void **state)
     assert_holds(shown, "and 2 more");
     assert_holds(shown, "onerror");
     assert_null(strstr(shown, "\033[2J"));
+    assert_null(strpbrk(shown, CLUSTER_REORDERING));
 }
 
 static void note_port(void *port, enum mon_log_level level, const char *line)
@@ -207,6 +208,7 @@ static void metrics_are_served_and_names_stay_text(void **state)
     assert_holds(page, "\nhcomm_monitor_incidents_raised_total{kind=\"loss\",layer=\"l1\"} 1\n");
     assert_holds(page, "place=\"10.1.0.2 -> 10.250.0.1\",host=\"node-0000\","
                        "switch=\"</script><img src=x onerror=document.title=1>\\\"\\\\?[2J?");
+    assert_null(strpbrk(page, CLUSTER_REORDERING));
     assert_int_equal(count_matches(page, "\nhcomm_monitor_link_latency_seconds{"), 28);
     assert_holds(fetch(port, "GET /", 1), " 404 ");
     assert_holds(fetch(port, "DELETE /metrics", 1), " 501 ");
@@ -306,6 +308,35 @@ static void series_do_not_grow_with_the_cluster(void **state)
     assert_int_equal(count_series("capped", 4, 1, "incidents_unlisted 1\n"), few - 1);
 }
 
+static void counters_have_series_only_while_they_are_read(void **state)
+{
+    static const struct {
+        int reading; /* 1 valid, -1 failed, 0 none */
+        uint32_t turns;
+        size_t series;
+    } steps[] = {{0, 1, 0}, {-1, 1, 0}, {1, 1, 4}, {0, 2, 4}, {-1, 1, 0}, {0, 1, 0}, {1, 1, 4}, {0, 7, 0}};
+    (void)state;
+    struct cluster cluster;
+    struct watch_metrics metrics = {.max_links = 99};
+    cluster_open(&cluster, "run", 1, 4);
+    for (size_t i = 0; i < MON_COUNT(steps); i++) {
+        if (steps[i].reading != 0)
+            rundir_add_counters(
+                cluster.run,
+                &(struct counter_reading){2, steps[i].reading > 0, 1767322800.0 + (double)cluster.turn, {0}});
+        for (uint32_t k = 1; k < steps[i].turns; k++)
+            cluster_turn(&cluster);
+        char *page = watch_metrics_turn(&metrics, cluster.topo, cluster.run, cluster_turn(&cluster));
+        assert_int_equal(count_matches(page, "\nhcomm_monitor_link_congestion_packets_total{"),
+                         steps[i].series);
+        assert_int_equal(count_matches(page, "\nhcomm_monitor_congestion_packets_total{"), steps[i].series);
+        assert_holds(page, steps[i].series != 0 ? "\nhcomm_monitor_devices_counted 1"
+                                                : "\nhcomm_monitor_devices_counted 0");
+        free(page);
+    }
+    cluster_close(&cluster);
+}
+
 static void a_run_rotates_as_configured(void **state)
 {
     (void)state;
@@ -373,6 +404,7 @@ int main(void)
         SCRATCH_TEST(a_terminal_gets_a_block_that_is_redrawn),
         SCRATCH_TEST(metrics_are_served_and_names_stay_text),
         SCRATCH_TEST(series_do_not_grow_with_the_cluster),
+        SCRATCH_TEST(counters_have_series_only_while_they_are_read),
         SCRATCH_TEST(a_run_rotates_as_configured),
         cmocka_unit_test(idle_clients_give_way_and_time_out),
         cmocka_unit_test(settings_have_their_bounds),
