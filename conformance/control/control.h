@@ -1,6 +1,6 @@
 /* The connection over which the two ends of hcomm-conform, or of hcomm-perf, direct a run.
- * Nothing here prints. A failure is a negative errno: -ETIMEDOUT at the deadline, -EPIPE when the other end
- * has gone, and -EINTR after control_interrupt(). Descriptors are blocking, and close on exec. */
+ * Only control_admit() prints. A failure is a negative errno: -ETIMEDOUT at the deadline, -EPIPE when the
+ * other end has gone, and -EINTR after control_interrupt(). Descriptors are blocking, and close on exec. */
 #ifndef CONTROL_H
 #define CONTROL_H
 
@@ -47,5 +47,19 @@ int control_own_address(int fd, CommAddr *address);
 int control_await(int fd, int64_t timeout_ms);
 int control_send(int fd, const void *data, size_t bytes, int64_t timeout_ms);
 int control_receive(int fd, void *data, size_t bytes, int64_t timeout_ms);
+
+/* What each end says first. They agree if the first `same_bytes` of both are equal; else it is -EPROTO. */
+struct control_greeting {
+    const void *mine;
+    void *theirs;
+    size_t bytes, same_bytes;
+    bool is_secret; /* so control_admit() does not answer with `mine` */
+};
+
+/* For the end that dialled. */
+int control_greet(int fd, const struct control_greeting *greeting, int64_t timeout_ms);
+
+/* The next connection that agrees. It drops the others, and says so. */
+int control_admit(int listener, const struct control_greeting *greeting, int64_t timeout_ms);
 
 #endif

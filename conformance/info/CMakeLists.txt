@@ -7,4 +7,4 @@ if(NOT INFO_JANSSON_FOUND)
 endif()
 
 hcomm_add_program(hcomm-info COMPONENT runtime SOURCES info_examine.c info_main.c info_print.c
-                  LIBS hcomm_nic_static PkgConfig::INFO_JANSSON)
+                  LIBS hcomm_nic_static hcomm_tool_options PkgConfig::INFO_JANSSON)

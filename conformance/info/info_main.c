@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,16 +6,14 @@
 
 #include "fw_discover.h"
 #include "info.h"
+#include "tool_options.h"
 
 static const char usage[] =
     "Usage: hcomm-info [PLUGIN.so] [--json]\n"
     "Lists every plugin file that a program would try, whether it is accepted and if not why, who serves\n"
     "each protocol, and the devices, capabilities and options. With PLUGIN.so, examines that file alone.\n"
     "Each file's code is run, in a child process. For a file outside our own folder an endpoint and a\n"
-    "server channel on a free port are created, to check their tables.\n\n"
-    "  --json   print one object\n"
-    "  --help, --version\n\n"
-    "Exit status: 0 good; 1 PLUGIN.so, or a file in HCOMM_NIC_PLUGIN_SO, is refused; 2 could not run.\n";
+    "server channel on a free port are created, to check their tables.\n";
 
 static struct {
     struct info_report *reports;
@@ -58,21 +55,17 @@ static void visit(const char *path, enum fw_origin origin, void *argument)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"json", 0, NULL, 'j'}, {"help", 0, NULL, 'h'}, {"version", 0, NULL, 'V'}, {NULL, 0, NULL, 0}};
     bool json = false;
+    const struct tool_option options[] = {{"--json", "print one object", .flag = &json}};
+    struct tool_command_line line = {
+        usage,
+        "Exit status: 0 good; 1 PLUGIN.so, or a file in HCOMM_NIC_PLUGIN_SO, is refused; 2 could not run.",
+        TOOL_OPTIONS(options), .max_operands = 1};
+    int status = INFO_GOOD;
 
-    for (int key; (key = getopt_long(argc, argv, "h", options, NULL)) != -1; json = true) {
-        if (key == 'j')
-            continue;
-        fputs(key == 'V' ? "hcomm-info " HCOMM_NIC_VERSION_STRING "\n" : usage, key == '?' ? stderr : stdout);
-        return key == '?' ? INFO_CANNOT_RUN : INFO_GOOD;
-    }
-    const char *file = optind < argc ? argv[optind] : NULL;
-    if (argc - optind > 1) {
-        fputs("hcomm-info: name one file, or none; see --help\n", stderr);
-        return INFO_CANNOT_RUN;
-    }
+    if (!tool_parse_options(argc, argv, &line, &status))
+        return status;
+    const char *file = line.operands[0];
     if (file != NULL && access(file, R_OK) != 0) {
         fprintf(stderr, "hcomm-info: cannot read %s: %s\n", file, strerror(errno));
         return INFO_CANNOT_RUN;

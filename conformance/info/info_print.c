@@ -8,6 +8,7 @@
 #include "abi_slots.h"
 #include "info.h"
 #include "kit_base.h"
+#include "kit_text.h"
 
 enum {
     MAX_NAMES = 32
@@ -23,28 +24,10 @@ struct claim {
     const struct info_report *report;
 };
 
-/* The length of the well-formed, printable UTF-8 character at `at`, or 0. */
-static size_t character_bytes(const unsigned char *at)
-{
-    const size_t length = at[0] < 0x80 ? 1 : at[0] < 0xc2 ? 0 : at[0] < 0xe0 ? 2 : at[0] < 0xf0 ? 3 : 4;
-    uint32_t code = length > 1 ? at[0] & (0xffU >> (length + 1)) : at[0];
-
-    for (size_t i = 1; i < length; i++) {
-        if ((at[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (at[i] & 0x3fU);
-    }
-    const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-    const bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
-    return overlong || control || at[0] > 0xf4 || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)
-               ? 0
-               : length;
-}
-
 static void put_text(const char *text)
 {
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
-        const size_t length = character_bytes(at);
+    for (const char *at = text; *at != '\0';) {
+        const size_t length = kit_printable_bytes(at, SIZE_MAX);
         if (length > 0)
             fwrite(at, 1, length, stdout);
         else
@@ -236,8 +219,8 @@ static json_t *json_text(const char *text)
         return json_null();
     char *clean = allocate_or_exit(strlen(text) * strlen(replacement) + 1);
     char *end = clean;
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
-        const size_t length = *at < 0x80 ? 1 : character_bytes(at);
+    for (const char *at = text; *at != '\0';) {
+        const size_t length = (unsigned char)*at < 0x80 ? 1 : kit_printable_bytes(at, SIZE_MAX);
         end = length > 0 ? mempcpy(end, at, length) : stpcpy(end, replacement);
         at += length > 0 ? length : 1;
     }

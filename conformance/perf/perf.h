@@ -57,6 +57,11 @@ struct perf_result {
     uint64_t operations;
 };
 
+/* Each file below uses only those above it, and perf_main.c uses them all. */
+
+/* perf_process.c. Starting the target gives each side its end of the control connection. */
+int perf_start_target(bool *is_target);
+enum perf_exit perf_collect_target(void);
 /* Prints the message and ends the process. The other side then sees its control connection close. */
 _Noreturn void perf_fail(enum perf_exit status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -6,12 +6,13 @@
 #include "kit_base.h"
 #include "perf.h"
 
-#define GREETING UINT64_C(0x484e504552463031) /* "HNPERF01" */
-
 enum {
     ANSWER_WAIT_S = 600, /* the other side may be filling or checking many gigabytes */
     MS_PER_S = 1000,
 };
+
+static char heard[8];
+static const struct control_greeting greeting = {"HNPERF01", heard, sizeof heard, sizeof heard, false};
 
 static void must(int result)
 {
@@ -31,45 +32,20 @@ static int listen_at(const CommAddr *comm, uint16_t *port)
     return control_listen(control_ip_of(comm, &address) ? &address : NULL, port);
 }
 
-/* -EPROTO if the other side says something else. */
-static int greet(int fd, int64_t timeout_ms)
-{
-    uint8_t bytes[sizeof(uint64_t)];
-
-    kit_put64(bytes, GREETING);
-    int result = control_send(fd, bytes, sizeof bytes, timeout_ms);
-    if (result == 0)
-        result = control_receive(fd, bytes, sizeof bytes, timeout_ms);
-    return result == 0 && kit_get64(bytes) != GREETING ? -EPROTO : result;
-}
-
 int perf_control_accept(const CommAddr *address, uint16_t port)
 {
     const int listener = listen_at(address, &port);
-    const uint64_t until_ns = kit_now_ns() + CONTROL_SERVE_S * KIT_NS_PER_S;
 
     if (listener < 0)
         perf_fail(PERF_CANNOT_RUN, "cannot listen on port %u: %s; check --addr and --port", port,
                   strerror(-listener));
     fprintf(stderr, "hcomm-perf: waiting on port %u for hcomm-perf --peer\n", port);
-    for (uint64_t now_ns; (now_ns = kit_now_ns()) < until_ns;) {
-        const int fd = control_accept(listener, (int64_t)((until_ns - now_ns) / KIT_NS_PER_MS));
-        if (fd == -ETIMEDOUT)
-            break;
-        const int result = fd < 0 ? fd : greet(fd, CONTROL_GREET_S * MS_PER_S);
-        if (result == 0) {
-            close(listener);
-            return fd;
-        }
-        if (!control_is_peers_fault(result))
-            must(result);
-        if (result == -ETIMEDOUT)
-            fprintf(stderr, "hcomm-perf: dropped a connection that did not greet in %d s\n", CONTROL_GREET_S);
-        else
-            fputs("hcomm-perf: dropped a connection that is not from this release of hcomm-perf\n", stderr);
-        close(fd);
-    }
-    perf_fail(PERF_CANNOT_RUN, "no peer came in %d s", CONTROL_SERVE_S);
+    const int fd = control_admit(listener, &greeting, CONTROL_SERVE_S * MS_PER_S);
+    if (fd == -ETIMEDOUT)
+        perf_fail(PERF_CANNOT_RUN, "no peer came in %d s", CONTROL_SERVE_S);
+    must(fd);
+    close(listener);
+    return fd;
 }
 
 int perf_control_connect(const char *host, uint16_t port)
@@ -84,7 +60,7 @@ int perf_control_connect(const char *host, uint16_t port)
     if (fd < 0)
         perf_fail(PERF_CANNOT_RUN, "cannot reach %s port %u in %d s: %s; start hcomm-perf --serve there",
                   host, port, CONTROL_DIAL_S, strerror(-fd));
-    const int result = greet(fd, ANSWER_WAIT_S * MS_PER_S);
+    const int result = control_greet(fd, &greeting, ANSWER_WAIT_S * MS_PER_S);
     if (result == -EPROTO || result == -EPIPE)
         perf_fail(PERF_CANNOT_RUN, "%s port %u does not answer as this release of hcomm-perf --serve does",
                   host, port);

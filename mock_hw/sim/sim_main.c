@@ -1,6 +1,5 @@
 /* hcomm-sim: runs a fabric file's traffic through its stages in virtual time, and says what happened. */
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include "kit_base.h"
 #include "mock_config.h"
 #include "sim_virtual.h"
+#include "tool_options.h"
 
 enum {
     EXIT_MISUSE = 2,
@@ -19,14 +19,7 @@ static const char usage[] =
     "Usage: hcomm-sim FABRIC.json [--no-stages] [--limit SECONDS] [--json]\n"
     "\n"
     "Runs the transfers in the file's network.traffic between simulated NICs, through its network.stages,\n"
-    "in virtual time. The same file always gives the same figures.\n"
-    "\n"
-    "  --no-stages      bypass the pipeline, for comparison\n"
-    "  --limit SECONDS  virtual time after which to give up (default 10)\n"
-    "  --json           print one JSON object\n"
-    "  --help, --version\n"
-    "\n"
-    "Exit status: 0 every byte arrived intact, 1 some did not, 2 misuse or a refused file.\n";
+    "in virtual time. The same file always gives the same figures.\n";
 
 struct name {
     char text[FABRIC_NAME_SIZE];
@@ -147,57 +140,45 @@ static int simulate(const char *file, bool bypass, uint64_t limit_ns, bool json)
         ran = false;
     }
     if (!ran)
-        fprintf(stderr, "hcomm-sim: %s\n", error.text);
+        tool_complain("%s", error.text);
     sim_outcome_free(&outcome);
     sim_settings_free(&settings);
     fabric_free(fabric);
     return !ran ? EXIT_MISUSE : outcome.complete ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int misuse(const char *message)
+static bool take_limit(void *context, const char *text)
 {
-    fprintf(stderr, "hcomm-sim: %s; see hcomm-sim --help\n", message);
-    return EXIT_MISUSE;
+    double *limit_s = context;
+    char *end = NULL;
+
+    *limit_s = strtod(text, &end);
+    return (*end == '\0' && *limit_s > 0 && *limit_s <= MAX_LIMIT_S) ||
+           tool_complain("--limit takes seconds, above 0 and up to %d", MAX_LIMIT_S);
 }
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"no-stages", no_argument, NULL, 'n'}, {"limit", required_argument, NULL, 'l'},
-        {"json", no_argument, NULL, 'j'},      {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},   {0},
-    };
     double limit_s = 10;
     bool bypass = false;
     bool json = false;
-    char *end = NULL;
+    const struct tool_option options[] = {
+        {"--no-stages", "bypass the pipeline, for comparison", .flag = &bypass},
+        {"--limit SECONDS", "virtual time after which to give up (default 10)", .take = take_limit},
+        {"--json", "print one JSON object", .flag = &json},
+    };
+    struct tool_command_line line = {
+        usage, "Exit status: 0 every byte arrived intact, 1 some did not, 2 misuse or a refused file.",
+        TOOL_OPTIONS(options), .context = &limit_s, .max_operands = 1};
+    int status = EXIT_SUCCESS;
 
     kit_log_set_source("hcomm-sim");
     mock_exit_without_memory("hcomm-sim", EXIT_MISUSE);
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        switch (option) {
-        case 'n':
-            bypass = true;
-            break;
-        case 'j':
-            json = true;
-            break;
-        case 'l':
-            limit_s = strtod(optarg, &end);
-            if (*end != '\0' || !(limit_s > 0 && limit_s <= MAX_LIMIT_S))
-                return misuse("--limit takes seconds, above 0 and up to 3600");
-            break;
-        case 'h':
-            fputs(usage, stdout);
-            return EXIT_SUCCESS;
-        case 'v':
-            puts("hcomm-sim " HCOMM_NIC_VERSION_STRING);
-            return EXIT_SUCCESS;
-        default:
-            return misuse("cannot read the options");
-        }
+    if (!tool_parse_options(argc, argv, &line, &status))
+        return status;
+    if (line.operand_count == 0 || line.operands[0][0] == '\0') {
+        tool_complain("expected one fabric file; see --help");
+        return EXIT_MISUSE;
     }
-    if (argc - optind != 1 || argv[optind][0] == '\0')
-        return misuse("expected one fabric file");
-    return simulate(argv[optind], bypass, (uint64_t)(limit_s * (double)KIT_NS_PER_S), json);
+    return simulate(line.operands[0], bypass, (uint64_t)(limit_s * (double)KIT_NS_PER_S), json);
 }

@@ -14,10 +14,10 @@
 #include "config.h"
 #include "log_file.h"
 #include "mon_file.h"
-#include "mon_options.h"
 #include "mon_text.h"
 #include "rpc_address.h"
 #include "service.h"
+#include "tool_options.h"
 
 enum {
     NO_PORT = 65536,
@@ -222,25 +222,21 @@ static struct config *load_config(const char *given)
 int agent_command(int argc, char **argv)
 {
     struct agent_options given = {.port = NO_PORT, .log_directory = "/root/output"};
-    const struct mon_option options[] = {
-        {"file", 'f', MON_OPTION_TEXT, &given.file, "PATH", "the configuration", 0},
-        {"dev", 'd', MON_OPTION_TEXT, &given.interface, "IFACE", "listen at this interface's address", 0},
-        {"ip", 'i', MON_OPTION_TEXT, &given.ip, "IP", "listen at this address", 0},
-        {"port", 'p', MON_OPTION_NUMBER, &given.port, "PORT", "the port: hosts[].rpc_port or 8081; 0 is any",
-         65535},
-        {"key-file", 0, MON_OPTION_TEXT, &given.key_file, "PATH", "in place of security.key_file", 0},
-        {"make-key", 0, MON_OPTION_FLAG, &given.make_key, NULL,
-         "create the key file if there is none, and end", 0},
-        {"insecure", 0, MON_OPTION_FLAG, &given.insecure, NULL, "with no key, serve anyone and make none", 0},
-        {"log-file", 0, MON_OPTION_TEXT, &given.log_file, "PATH", "log there; at 16 MiB it becomes PATH.1",
-         0},
-        {"pingpong-local-log", 0, MON_OPTION_FLAG, &given.logs, NULL, "log every probe on this host", 0},
-        {"pingpong-log-dir", 0, MON_OPTION_TEXT, &given.log_directory, "PATH",
-         "where; /root/output by default", 0},
+    const struct tool_option options[] = {
+        {"-f, --file PATH", "the configuration", .text = &given.file},
+        {"-d, --dev IFACE", "listen at this interface's address", .text = &given.interface},
+        {"-i, --ip IP", "listen at this address", .text = &given.ip},
+        {"-p, --port PORT", "the port: hosts[].rpc_port or 8081; 0 is any", .u32 = &given.port, .max = 65535},
+        {"--key-file PATH", "in place of security.key_file", .text = &given.key_file},
+        {"--make-key", "create the key file if there is none, and end", .flag = &given.make_key},
+        {"--insecure", "with no key, serve anyone and make none", .flag = &given.insecure},
+        {"--log-file PATH", "log there; at 16 MiB it becomes PATH.1", .text = &given.log_file},
+        {"--pingpong-local-log", "log every probe on this host", .flag = &given.logs},
+        {"--pingpong-log-dir PATH", "where; /root/output by default", .text = &given.log_directory},
     };
-    struct mon_command_line line = {.usage = usage, .options = options, .option_count = MON_COUNT(options)};
+    struct tool_command_line line = {.usage = usage, TOOL_OPTIONS(options)};
     int status = MON_EXIT_GOOD;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     rpc_prepare_process();
     /* By default each of the devices' threads would keep an arena of its own. */

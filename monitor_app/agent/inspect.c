@@ -6,8 +6,8 @@
 
 #include "commands.h"
 #include "device.h"
-#include "mon_options.h"
 #include "mon_text.h"
+#include "tool_options.h"
 
 static const char usage[] = "Usage: hcomm-monitor inspect [OPTION...] ip|lldp|counters|trace [DST]\n"
                             "\n"
@@ -121,7 +121,7 @@ static const struct topic {
 } topics[] = {
     {"ip", 1, ask_ip}, {"lldp", 1, ask_lldp}, {"counters", 1, ask_counters}, {"trace", 2, ask_trace}};
 
-static const struct topic *find_topic(const struct mon_command_line *line)
+static const struct topic *find_topic(const struct tool_command_line *line)
 {
     for (size_t i = 0; i < MON_COUNT(topics); i++) {
         if (line->operand_count == topics[i].operands && strcmp(line->operands[0], topics[i].name) == 0)
@@ -143,22 +143,17 @@ int inspect_command(int argc, char **argv)
     const char *backend_name = "hccn";
     const char *device_name = "0";
     bool as_json = false;
-    const struct mon_option options[] = {
-        {"backend", 0, MON_OPTION_TEXT, &backend_name, "NAME", "a plugin or protocol number; hccn by default",
-         0},
-        {"device", 0, MON_OPTION_TEXT, &device_name, "ID", "a device id, interface or address; 0 by default",
-         0},
-        {"json", 0, MON_OPTION_FLAG, &as_json, NULL, "print one JSON object", 0},
-        {"sport", 0, MON_OPTION_NUMBER, &question.sport, "PORT", "a trace's source port; 49152 by default",
-         65535},
-        {"tc", 0, MON_OPTION_NUMBER, &question.traffic_class, "CLASS", "a trace's class; 132 by default",
-         255},
-        {"wait", 0, MON_OPTION_NUMBER, &question.wait_s, "SECONDS",
-         "how long to listen for LLDP; 35 by default", 600},
+    const struct tool_option options[] = {
+        {"--backend NAME", "a plugin or protocol number; hccn by default", .text = &backend_name},
+        {"--device ID", "a device id, interface or address; 0 by default", .text = &device_name},
+        {"--json", "print one JSON object", .flag = &as_json},
+        {"--sport PORT", "a trace's source port; 49152 by default", .u32 = &question.sport, .max = 65535},
+        {"--tc CLASS", "a trace's class; 132 by default", .u32 = &question.traffic_class, .max = 255},
+        {"--wait SECONDS", "how long to listen for LLDP; 35 by default", .u32 = &question.wait_s, .max = 600},
     };
-    struct mon_command_line line = {usage, options, MON_COUNT(options), .max_operands = 2};
+    struct tool_command_line line = {.usage = usage, TOOL_OPTIONS(options), .max_operands = 2};
     int status = MON_EXIT_GOOD;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     const struct topic *topic = find_topic(&line);
     if (topic == NULL)

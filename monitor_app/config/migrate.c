@@ -8,7 +8,7 @@
 #include "commands.h"
 #include "config.h"
 #include "mon_file.h"
-#include "mon_options.h"
+#include "tool_options.h"
 
 static const char usage[] =
     "Usage: hcomm-monitor migrate-config [OLD.json [NEW.json]]\n"
@@ -20,9 +20,9 @@ static const char usage[] =
 
 int migrate_command(int argc, char **argv)
 {
-    struct mon_command_line line = {.usage = usage, .max_operands = 2};
+    struct tool_command_line line = {.usage = usage, .max_operands = 2};
     int status = MON_EXIT_GOOD;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     const char *from = line.operand_count > 0 ? line.operands[0] : config_default_path();
     const char *to = line.operand_count > 1 ? line.operands[1] : NULL;

@@ -5,11 +5,11 @@
 #include "commands.h"
 #include "inventory.h"
 #include "mon_file.h"
-#include "mon_options.h"
 #include "mon_stage.h"
 #include "report.h"
 #include "stored.h"
 #include "tool_draft.h"
+#include "tool_options.h"
 #include "topo_files.h"
 #include "tracer.h"
 
@@ -348,17 +348,16 @@ int topo_command(int argc, char **argv)
     const char *key_file = NULL;
     const char *plot_variable = getenv("PLOT_TOPO");
     bool plots = plot_variable != NULL && strcmp(plot_variable, "1") == 0;
-    const struct mon_option options[] = {
-        {"file", 'f', MON_OPTION_TEXT, &file, "PATH", "the configuration", 0},
-        {"allow-incomplete", 0, MON_OPTION_FLAG, &discovery.allow_incomplete, NULL,
-         "go on with the devices that answer", 0},
-        {"plan", 0, MON_OPTION_TEXT, &plan, "sparse|rfc", "the plan to trace for; probe.plan by default", 0},
-        {"key-file", 0, MON_OPTION_TEXT, &key_file, "PATH", "in place of security.key_file", 0},
-        {"plot", 0, MON_OPTION_FLAG, &plots, NULL, "also draw topo_plot/topo.png", 0},
+    const struct tool_option options[] = {
+        {"-f, --file PATH", "the configuration", .text = &file},
+        {"--allow-incomplete", "go on with the devices that answer", .flag = &discovery.allow_incomplete},
+        {"--plan sparse|rfc", "the plan to trace for; probe.plan by default", .text = &plan},
+        {"--key-file PATH", "in place of security.key_file", .text = &key_file},
+        {"--plot", "also draw topo_plot/topo.png", .flag = &plots},
     };
-    struct mon_command_line line = {.usage = usage, .options = options, .option_count = MON_COUNT(options)};
+    struct tool_command_line line = {.usage = usage, TOOL_OPTIONS(options)};
     int status = MON_EXIT_GOOD;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     rpc_prepare_process();
 

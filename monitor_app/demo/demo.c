@@ -12,10 +12,10 @@
 
 #include "commands.h"
 #include "mon_file.h"
-#include "mon_options.h"
 #include "mon_text.h"
 #include "probe.h"
 #include "rpc_key.h"
+#include "tool_options.h"
 
 #define FOLDER "output/demo"
 #define FABRIC_FILE FOLDER "/fabric.json"
@@ -242,10 +242,10 @@ static int run_demo(struct demo *demo)
 
 int demo_command(int argc, char **argv)
 {
-    struct mon_command_line line = {.usage = usage};
+    struct tool_command_line line = {.usage = usage};
     struct demo demo = {.named = false};
     int status = MON_EXIT_GOOD;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     setvbuf(stdout, NULL, _IOLBF, 0);
     status = run_demo(&demo);

@@ -1,5 +1,4 @@
 /* The command line of `hcomm-monitor deploy`. */
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "deploy_key.h"
 #include "mon_file.h"
 #include "mon_text.h"
+#include "tool_options.h"
 
 enum {
     DEFAULT_PARALLEL = 32,
@@ -25,26 +25,7 @@ static const char usage[] =
     "  start                     check each host, send the agent and start it (the default)\n"
     "  check                     only check; change nothing\n"
     "  status                    say which agents are running\n"
-    "  stop                      end the agents that deploy started\n"
-    "\n"
-    "  -f, --file PATH           configuration; default $CONFIG, $DISP_PROBE_CONFIG or\n"
-    "                            " CONFIG_DEFAULT_PATH "\n"
-    "      --host ID             only this host; may be repeated\n"
-    "      --pingpong-log [DIR]  agents keep their own probe logs, in DIR on each host\n"
-    "      --replace-upstream    end an rpc_host that deploy did not start\n"
-    "      --restart             restart agents that are already up to date\n"
-    "      --env-file PATH       script on each host to source first, such as CANN's set_env.sh\n"
-    "      --bundles DIR         folder of agent bundles, one for each architecture\n"
-    "      --key-file PATH       the control key, which a first deploy makes\n"
-    "      --replace-key         change the key of running agents; their controllers need a restart\n"
-    "      --no-su               stay the login user even where su has a password\n"
-    "  -F, --ssh-config PATH     use this in place of ~/.ssh/config\n"
-    "      --accept-new-host-keys  trust hosts that known_hosts does not list yet\n"
-    "  -j, --parallel N          hosts at a time; default 32, or 8 with jump hosts\n"
-    "      --timeout SECONDS     give up on a host that is silent this long; default 120\n"
-    "  -h, --help, --version\n"
-    "\n"
-    "Exit status: 0 every host is good, 1 some are not, 2 misuse.\n";
+    "  stop                      end the agents that deploy started\n";
 
 struct request {
     struct deploy_job job;
@@ -54,22 +35,13 @@ struct request {
     const char **only;
     size_t only_count;
     uint32_t parallel;
-    bool answered; /* by --help or --version */
+    char **argv;
 };
 
 static const char *variable(const char *name, const char *fallback)
 {
     const char *value = getenv(name);
     return value != NULL && *value != '\0' ? value : fallback;
-}
-
-static bool parse_count(const char *option, uint32_t max, uint32_t *value, struct mon_error *err)
-{
-    uint64_t number = 0;
-    if (!mon_parse_u64(optarg, max, &number) || number == 0)
-        return mon_fail(err, "%s takes a number from 1 to %u, not \"%s\"", option, max, optarg);
-    *value = (uint32_t)number;
-    return true;
 }
 
 static bool parse_action(const char *word, enum deploy_action *action)
@@ -87,98 +59,59 @@ static bool parse_action(const char *word, enum deploy_action *action)
     return false;
 }
 
-static bool take_option(struct request *request, int option, int argc, char **argv, struct mon_error *err)
+static bool take_host(void *context, const char *id)
 {
-    struct deploy_job *job = &request->job;
-    enum deploy_action ignored;
-    switch (option) {
-    case 'f':
-        request->config_path = optarg;
-        return true;
-    case 'H':
-        request->only[request->only_count++] = optarg;
-        return true;
-    case 'l':
-        job->pingpong_log = true;
-        job->pingpong_log_dir = optarg;
-        if (optarg == NULL && optind < argc && argv[optind][0] != '-' &&
-            !parse_action(argv[optind], &ignored))
-            job->pingpong_log_dir = argv[optind++];
-        return true;
-    case 'u':
-        job->replace_upstream = true;
-        return true;
-    case 'r':
-        job->restart = true;
-        return true;
-    case 'e':
-        job->env_file = optarg;
-        return true;
-    case 'b':
-        request->bundle_folder = optarg;
-        return true;
-    case 'k':
-        request->key_path = optarg;
-        return true;
-    case 'K':
-        job->replace_key = true;
-        return true;
-    case 'n':
-        job->no_su = true;
-        return true;
-    case 'F':
-        job->ssh.ssh_config = optarg;
-        return true;
-    case 'a':
-        job->ssh.accept_new_host_keys = true;
-        return true;
-    case 'j':
-        return parse_count("--parallel", MAX_PARALLEL, &request->parallel, err);
-    case 't':
-        return parse_count("--timeout", MAX_TIMEOUT_S, &job->ssh.command_timeout_s, err);
-    case 'h':
-    case 'V':
-        fputs(option == 'h' ? usage : "hcomm-monitor " HCOMM_NIC_VERSION_STRING "\n", stdout);
-        request->answered = true;
-        return true;
-    case ':':
-        return mon_fail(err, "%s needs a value", argv[optind - 1]);
-    default:
-        return mon_fail(err, "unknown option %s; see hcomm-monitor deploy --help", argv[optind - 1]);
-    }
+    struct request *request = context;
+    request->only[request->only_count++] = id;
+    return true;
 }
 
-static bool parse_arguments(struct request *request, int argc, char **argv, struct mon_error *err)
+/* Upstream gives the folder as the next word. */
+static bool take_log_folder(void *context, const char *joined)
 {
-    static const struct option options[] = {
-        {"file", required_argument, NULL, 'f'},
-        {"host", required_argument, NULL, 'H'},
-        {"pingpong-log", optional_argument, NULL, 'l'},
-        {"replace-upstream", no_argument, NULL, 'u'},
-        {"restart", no_argument, NULL, 'r'},
-        {"env-file", required_argument, NULL, 'e'},
-        {"bundles", required_argument, NULL, 'b'},
-        {"key-file", required_argument, NULL, 'k'},
-        {"replace-key", no_argument, NULL, 'K'},
-        {"no-su", no_argument, NULL, 'n'},
-        {"ssh-config", required_argument, NULL, 'F'},
-        {"accept-new-host-keys", no_argument, NULL, 'a'},
-        {"parallel", required_argument, NULL, 'j'},
-        {"timeout", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {NULL, 0, NULL, 0},
+    struct request *request = context;
+    const char *next = request->argv[optind];
+    enum deploy_action ignored;
+    if (joined == NULL && next != NULL && next[0] != '-' && !parse_action(next, &ignored))
+        request->job.pingpong_log_dir = request->argv[optind++];
+    return true;
+}
+
+static bool parse_arguments(struct request *request, int argc, char **argv, int *status)
+{
+    struct deploy_job *job = &request->job;
+    const struct tool_option options[] = {
+        {"-f, --file PATH", "configuration; default $CONFIG, $DISP_PROBE_CONFIG or " CONFIG_DEFAULT_PATH,
+         .text = &request->config_path},
+        {"--host ID", "only this host; may be repeated", .take = take_host},
+        {"--pingpong-log [DIR]", "agents keep their own probe logs, in DIR on each host",
+         .flag = &job->pingpong_log, .text = &job->pingpong_log_dir, .take = take_log_folder},
+        {"--replace-upstream", "end an rpc_host that deploy did not start", .flag = &job->replace_upstream},
+        {"--restart", "restart agents that are already up to date", .flag = &job->restart},
+        {"--env-file PATH", "script on each host to source first, such as CANN's set_env.sh",
+         .text = &job->env_file},
+        {"--bundles DIR", "folder of agent bundles, one for each architecture",
+         .text = &request->bundle_folder},
+        {"--key-file PATH", "the control key, which a first deploy makes", .text = &request->key_path},
+        {"--replace-key", "change the key of running agents; their controllers need a restart",
+         .flag = &job->replace_key},
+        {"--no-su", "stay the login user even where su has a password", .flag = &job->no_su},
+        {"-F, --ssh-config PATH", "use this in place of ~/.ssh/config", .text = &job->ssh.ssh_config},
+        {"--accept-new-host-keys", "trust hosts that known_hosts does not list yet",
+         .flag = &job->ssh.accept_new_host_keys},
+        {"-j, --parallel N", "hosts at a time; default 32, or 8 with jump hosts", .u32 = &request->parallel,
+         .min = 1, .max = MAX_PARALLEL},
+        {"--timeout SECONDS", "give up on a host that is silent this long; default 120",
+         .u32 = &job->ssh.command_timeout_s, .min = 1, .max = MAX_TIMEOUT_S},
     };
-    optind = 0;
-    for (int option; (option = getopt_long(argc, argv, ":f:F:j:h", options, NULL)) != -1;) {
-        if (!take_option(request, option, argc, argv, err))
-            return false;
-    }
-    if (optind < argc && parse_action(argv[optind], &request->job.action))
-        optind++;
-    return optind == argc ||
-           mon_fail(err, "unexpected \"%s\"; deploy takes one of start, check, status and stop",
-                    argv[optind]);
+    struct tool_command_line line = {usage, "Exit status: 0 every host is good, 1 some are not, 2 misuse.",
+                                     TOOL_OPTIONS(options), .context = request, .max_operands = 1};
+    if (!tool_parse_options(argc, argv, &line, status))
+        return false;
+    *status = MON_EXIT_MISUSE;
+    return line.operand_count == 0 || parse_action(line.operands[0], &job->action) ||
+           tool_complain("unexpected \"%s\"; deploy takes one of start, check, status and stop",
+                         line.operands[0]);
 }
 
 /* `stop` also reaches hosts that have left the probe scope, since their agents may still be running. */
@@ -310,6 +243,7 @@ int deploy_command(int argc, char **argv)
 {
     struct request request = {
         .config_path = config_default_path(),
+        .argv = argv,
         .only = mon_calloc((size_t)argc, sizeof(*request.only)),
         .job.binary_link = variable("REMOTE_RPC_HOST", "./bin/rpc_host"),
         .job.config_link = variable("REMOTE_CONFIG", CONFIG_DEFAULT_PATH),
@@ -318,9 +252,8 @@ int deploy_command(int argc, char **argv)
     };
     struct mon_error err = {""};
     int status = MON_EXIT_MISUSE;
-    if (parse_arguments(&request, argc, argv, &err))
-        status = request.answered ? MON_EXIT_GOOD : run_request(&request, &err);
-    if (status == MON_EXIT_MISUSE)
+    if (parse_arguments(&request, argc, argv, &status) &&
+        (status = run_request(&request, &err)) == MON_EXIT_MISUSE)
         mon_log_error("%s", err.text);
     free(request.only);
     return status;

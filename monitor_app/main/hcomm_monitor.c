@@ -33,7 +33,6 @@ static void print_help(FILE *out)
 
 static int choose_command(int argc, char **argv)
 {
-    const char *names[MON_COUNT(commands)];
     const char *word = argc > 1 ? argv[1] : NULL;
     if (word == NULL || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_help(word != NULL ? stdout : stderr);
@@ -46,9 +45,8 @@ static int choose_command(int argc, char **argv)
     for (size_t i = 0; i < MON_COUNT(commands); i++) {
         if (strcmp(word, commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
-        names[i] = commands[i].name;
     }
-    const char *likely = kit_suggest(word, names, MON_COUNT(names), sizeof *names);
+    const char *likely = kit_suggest(word, &commands->name, MON_COUNT(commands), sizeof *commands);
     if (likely != NULL)
         mon_log_error("unknown command \"%s\"; did you mean \"%s\"?", word, likely);
     else

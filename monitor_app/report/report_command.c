@@ -9,13 +9,13 @@
 
 #include "commands.h"
 #include "mon_file.h"
-#include "mon_options.h"
 #include "mon_stage.h"
 #include "report.h"
 #include "report_output.h"
 #include "retention_survey.h"
 #include "run_reader.h"
 #include "rundir.h"
+#include "tool_options.h"
 #include "topo_files.h"
 
 #define OUTPUT_FOLDER "output"
@@ -186,26 +186,21 @@ int report_command(int argc, char **argv)
     const char *run_dir = NULL;
     const char *out_dir = NULL;
     uint32_t turns = REPORT_DEFAULT_TURNS;
-    const struct mon_option options[] = {
-        {"out", 'o', MON_OPTION_TEXT, &out_dir, "DIR", "write here instead of into the run directory", 0},
-        {"turns", 0, MON_OPTION_NUMBER, &turns, "N", "show the last N turns; default 100", REPORT_MAX_TURNS},
-        {"input-dir", 0, MON_OPTION_TEXT, &run_dir, "RUN_DIR", "another way to name the run", 0},
+    const struct tool_option options[] = {
+        {"-o, --out DIR", "write here instead of into the run directory", .text = &out_dir},
+        {"--turns N", "show the last N turns; default 100", .u32 = &turns, .min = 1, .max = REPORT_MAX_TURNS},
+        {"--input-dir RUN_DIR", "another way to name the run", .text = &run_dir},
     };
-    struct mon_command_line line = {
+    struct tool_command_line line = {
         .usage =
             "hcomm-monitor report [RUN_DIR] [OPTION...]\n"
             "Writes one HTML page and the pictures for a run; by default the newest in ./" OUTPUT_FOLDER ".",
-        .options = options,
-        .option_count = MON_COUNT(options),
+        TOOL_OPTIONS(options),
         .max_operands = 1,
     };
     int status = MON_EXIT_GOOD;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
-    if (turns == 0) {
-        mon_log_error("--turns must be at least 1");
-        return MON_EXIT_MISUSE;
-    }
     struct mon_error err;
     char *found = NULL;
     if (line.operand_count != 0)

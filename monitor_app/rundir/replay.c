@@ -7,10 +7,10 @@
 #include "commands.h"
 #include "manifest.h"
 #include "mon_file.h"
-#include "mon_options.h"
 #include "mon_stage.h"
 #include "run_tables.h"
 #include "settings_config.h"
+#include "tool_options.h"
 #include "topo_files.h"
 
 /* Turn numbers may be anything, and a blank cell takes 50 bytes of the link files. */
@@ -324,22 +324,21 @@ static bool finish(struct replay *replay, bool played, struct mon_error *err)
 int replay_command(int argc, char **argv)
 {
     struct replay replay = {0};
-    const struct mon_option options[] = {
-        {"out", 'o', MON_OPTION_TEXT, &replay.out, "DIR", "the run directory to create", 0},
-        {"detector", 0, MON_OPTION_TEXT, &replay.detector, "NAME", "robust or rfc (default: as recorded)", 0},
-        {"file", 'f', MON_OPTION_TEXT, &replay.config_path, "PATH",
-         "take the detector, thresholds and maintenance windows from this configuration", 0},
-        {"l1-only", 0, MON_OPTION_FLAG, &replay.l1_only, NULL, "write no l2_status/", 0},
+    const struct tool_option options[] = {
+        {"-o, --out DIR", "the run directory to create", .text = &replay.out},
+        {"--detector NAME", "robust or rfc (default: as recorded)", .text = &replay.detector},
+        {"-f, --file PATH", "take the detector, thresholds and maintenance windows from this configuration",
+         .text = &replay.config_path},
+        {"--l1-only", "write no l2_status/", .flag = &replay.l1_only},
     };
-    struct mon_command_line line = {
+    struct tool_command_line line = {
         .usage = "hcomm-monitor replay RUN_DIR --out DIR [OPTION...]\n\n"
                  "Analyses a recorded run again. It needs samples.tsv and " TOPO_LLDP_FILE ".",
-        .options = options,
-        .option_count = MON_COUNT(options),
+        TOOL_OPTIONS(options),
         .max_operands = 1,
     };
     int status;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     if (line.operand_count != 1 || replay.out == NULL) {
         mon_log_error("expected a run directory and --out DIR; see --help");

@@ -1,1 +1,1 @@
-hcomm_add_folders(core diag headers reduce stage)
+hcomm_add_folders(base core diag headers reduce stage tools)

@@ -1,7 +1,5 @@
 /* The command line. */
 #include <arpa/inet.h>
-#include <getopt.h>
-#include <stdarg.h>
 #include <strings.h>
 #include <sys/random.h>
 
@@ -20,38 +18,13 @@ static const char usage[] =
     "\n"
     "Tells whether a NIC plugin keeps its contract, and if not, why. Each case runs in two fresh\n"
     "processes. The file is executed, with your rights and no sandbox: test only code that you trust.\n"
-    "\n"
-    "  PLUGIN.so            load this file alone, and test every protocol that it claims\n"
-    "  --protocol N         test the installed plugin that serves N; with a file, only N\n"
-    "  --strict             also check the strict rules\n"
-    "  --addr ADDRESS       the device: an IP address, eid:HEX or id:N (default 127.0.0.1)\n"
-    "  --only RULE[,...]    check these rules or groups, such as NOTIFY-003 or LEAK\n"
-    "  --list[=markdown]    print the rules\n"
-    "  --timeout SECONDS    how long a case waits for a call, a signal or a connection (default 10)\n"
-    "  --seed N             repeat an earlier run's data and operations\n"
-    "  --jobs N             cases to run at once (default 4)\n"
-    "  --json FILE          write a JSON report; - is standard output\n"
-    "  --junit FILE         write a JUnit XML report\n"
-    "  --set FIELD=VALUE    set a descriptor field, such as roceAttr.tc=132\n"
-    "  --wrap COMMAND       run each worker under this, such as 'valgrind -q --error-exitcode=9'\n"
-    "  --serve              be the second host of one run\n"
-    "  --listen ADDR[:PORT] where --serve waits (default: the IP of --addr, else every address; port 61002)\n"
-    "  --peer HOST[:PORT]   run against hcomm-conform --serve on that host\n"
-    "  --help, --version\n"
-    "\n"
-    "Exit status: 0 it conforms, 1 it does not, 2 no verdict: misuse, no device, or the suite failed.\n";
+    "With PLUGIN.so it loads that file alone, and tests every protocol that the file claims.\n";
 
-bool cf_complain(const char *format, ...)
-{
-    struct cf_text line;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(line.text, sizeof(line.text), format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "hcomm-conform: %s\n", cf_clean(line.text, sizeof(line.text), false).text);
-    return false;
-}
+struct reading {
+    struct cf_options *options;
+    bool in_group[ABI_RULE_COUNT];
+    struct cf_text kept; /* the options that a repeat of the run needs */
+};
 
 static struct cf_text shell_word(const char *word)
 {
@@ -67,8 +40,11 @@ static struct cf_text shell_word(const char *word)
 }
 
 /* A whole group takes in its strict rules only with --strict; a rule that is named always runs. */
-static bool select_rules(struct cf_options *options, const char *list, bool *in_group)
+static bool select_rules(void *context, const char *list)
 {
+    struct reading *reading = context;
+    struct cf_options *options = reading->options;
+
     options->has_selection = true;
     for (const char *name = list;; name += strcspn(name, ",") + 1) {
         size_t length = strcspn(name, ",");
@@ -79,10 +55,10 @@ static bool select_rules(struct cf_options *options, const char *list, bool *in_
             if (!cf_is_reported((enum abi_rule_id)rule) || strncasecmp(id, name, length) != 0 ||
                 (id[length] != '\0' && id[length] != '-'))
                 continue;
-            (id[length] ? in_group : options->selected)[rule] = found = true;
+            (id[length] ? reading->in_group : options->selected)[rule] = found = true;
         }
         if (!found)
-            return cf_complain(
+            return tool_complain(
                 "--only: no rule or group that a plugin can be checked against is called '%.*s'; "
                 "--list shows them",
                 (int)length, name);
@@ -91,59 +67,30 @@ static bool select_rules(struct cf_options *options, const char *list, bool *in_
     }
 }
 
-static bool read_number(const char *option, const char *text, uint64_t min, uint64_t max, uint64_t *value)
+static void keep(struct reading *reading, const char *option, const char *value)
 {
-    return (cf_parse_number(text, max, value) && *value >= min) ||
-           cf_complain("--%s takes a whole number from %lu to %lu, not '%s'", option, min, max, text);
+    if (value)
+        cf_append(&reading->kept, "", " %s %s", option, shell_word(value).text);
 }
 
-static bool take_option(struct cf_options *options, int letter, const char *name, const char *value,
-                        bool *in_group)
+static bool take_address(void *context, const char *text)
 {
-    struct cf_plan *plan = &options->plan;
-    struct cf_text error;
-    uint64_t number = 0;
-    bool valid = true;
+    struct reading *reading = context;
 
-    switch (letter) {
-    case 'p':
-        valid = read_number(name, value, 0, INT32_MAX, &number);
-        plan->protocol = (int32_t)number;
-        break;
-    case 't':
-        valid = read_number(name, value, 1, CF_MAX_TIMEOUT_S, &number);
-        plan->timeout_s = plan->lonely_timeout_s = (uint32_t)number;
-        break;
-    case 'j':
-        valid = read_number(name, value, 1, CF_MAX_JOBS, &number);
-        options->jobs = (uint32_t)number;
-        break;
-    case 'r':
-        return read_number(name, value, 0, INT64_MAX, &plan->seed);
-    case 'a':
-        plan->addr_given = true;
-        return kit_address_parse(value, &plan->addr) ||
-               cf_complain("--addr takes an IP address, eid: and 32 hex digits, or id:N, not '%s'", value);
-    case 'o':
-        return select_rules(options, value, in_group);
-    case 'f':
-        return cf_settings_add(&plan->settings, value, &error) ||
-               cf_complain("--set %s: %s", value, error.text);
-    case 's':
-        plan->strict = true;
-        break;
-    case 'S':
-        options->serve = true;
-        break;
-    default:
-        *(letter == 'J'   ? &options->json
-          : letter == 'U' ? &options->junit
-          : letter == 'w' ? &options->wrap
-          : letter == 'L' ? &options->listen
-                          : &options->peer) = value;
-        return value[0] || cf_complain("--%s needs a value", name);
-    }
-    return valid;
+    keep(reading, "--addr", text);
+    reading->options->plan.addr_given = true;
+    return kit_address_parse(text, &reading->options->plan.addr) ||
+           tool_complain("--addr takes an IP address, eid: and 32 hex digits, or id:N, not '%s'", text);
+}
+
+static bool take_field(void *context, const char *text)
+{
+    struct reading *reading = context;
+    struct cf_text error;
+
+    keep(reading, "--set", text);
+    return cf_settings_add(&reading->options->plan.settings, text, &error) ||
+           tool_complain("--set %s: %s", text, error.text);
 }
 
 static bool complete(struct cf_options *options, const bool *in_group)
@@ -152,17 +99,17 @@ static bool complete(struct cf_options *options, const bool *in_group)
     bool any = false;
 
     if (!options->plugin && plan->protocol < 0)
-        return cf_complain("name a PLUGIN.so, or an installed one with --protocol N; see --help");
+        return tool_complain("name a PLUGIN.so, or an installed one with --protocol N; see --help");
     if (options->serve && options->peer)
-        return cf_complain("--serve and --peer are for different hosts");
+        return tool_complain("--serve and --peer are for different hosts");
     if (options->serve && (options->json || options->junit)) {
-        cf_complain("the server writes no report: give --json and --junit to the host with --peer");
+        tool_complain("the server writes no report: give --json and --junit to the host with --peer");
         options->json = options->junit = NULL;
     }
     if (options->listen && !options->serve)
-        return cf_complain("--listen goes with --serve");
+        return tool_complain("--listen goes with --serve");
     if (options->json && options->junit && strcmp(options->json, options->junit) == 0)
-        return cf_complain("--json and --junit need a file each");
+        return tool_complain("--json and --junit need a file each");
     for (uint32_t rule = 0; rule < ABI_RULE_COUNT; rule++) {
         enum abi_level level = abi_rules[rule].level;
         if (!options->has_selection || in_group[rule])
@@ -170,7 +117,7 @@ static bool complete(struct cf_options *options, const bool *in_group)
         any = any || options->selected[rule];
     }
     if (!any)
-        return cf_complain("--only chose strict rules alone; add --strict");
+        return tool_complain("--only chose strict rules alone; add --strict");
     plan->wrapped = options->wrap != NULL;
     options->has_timeout = plan->timeout_s > 0;
     if (!options->has_timeout) {
@@ -188,58 +135,68 @@ static bool complete(struct cf_options *options, const bool *in_group)
 
 bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *status)
 {
-    static const struct option known[] = {
-        {"protocol", required_argument, NULL, 'p'}, {"strict", no_argument, NULL, 's'},
-        {"addr", required_argument, NULL, 'a'},     {"only", required_argument, NULL, 'o'},
-        {"list", optional_argument, NULL, 'l'},     {"timeout", required_argument, NULL, 't'},
-        {"seed", required_argument, NULL, 'r'},     {"jobs", required_argument, NULL, 'j'},
-        {"json", required_argument, NULL, 'J'},     {"junit", required_argument, NULL, 'U'},
-        {"set", required_argument, NULL, 'f'},      {"wrap", required_argument, NULL, 'w'},
-        {"serve", no_argument, NULL, 'S'},          {"listen", required_argument, NULL, 'L'},
-        {"peer", required_argument, NULL, 'P'},     {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},        {NULL, 0, NULL, 0}};
-    bool in_group[ABI_RULE_COUNT] = {false};
-    struct cf_text kept = {""};
+    struct reading reading = {.options = options};
+    struct cf_plan *plan = &options->plan;
+    const char *form = NULL, *timeout = NULL;
+    uint32_t protocol = UINT32_MAX;
+    bool lists = false, strict = false;
+    const struct tool_option table[] = {
+        {"--protocol N", "test the installed plugin that serves N; with a file, only N", .u32 = &protocol,
+         .max = INT32_MAX},
+        {"--strict", "also check the strict rules", .flag = &strict},
+        {"--addr ADDRESS", "the device: an IP address, eid:HEX or id:N (default 127.0.0.1)",
+         .take = take_address},
+        {"--only RULE[,...]", "check these rules or groups, such as NOTIFY-003 or LEAK",
+         .take = select_rules},
+        {"--list[=markdown]", "print the rules", .flag = &lists, .text = &form},
+        {"--timeout SECONDS", "how long a case waits for a call, a signal or a connection (default 10)",
+         .text = &timeout, .u32 = &plan->timeout_s, .min = 1, .max = CF_MAX_TIMEOUT_S},
+        {"--seed N", "repeat an earlier run's data and operations", .u64 = &plan->seed, .max = INT64_MAX},
+        {"--jobs N", "cases to run at once (default 4)", .u32 = &options->jobs, .min = 1, .max = CF_MAX_JOBS},
+        {"--json FILE", "write a JSON report; - is standard output", .text = &options->json},
+        {"--junit FILE", "write a JUnit XML report", .text = &options->junit},
+        {"--set FIELD=VALUE", "set a descriptor field, such as roceAttr.tc=132", .take = take_field},
+        {"--wrap COMMAND", "run each worker under this, such as 'valgrind -q --error-exitcode=9'",
+         .text = &options->wrap},
+        {"--serve", "be the second host of one run", .flag = &options->serve},
+        {"--listen ADDR[:PORT]",
+         "where --serve waits (default: the IP of --addr, else every address; port 61002)",
+         .text = &options->listen},
+        {"--peer HOST[:PORT]", "run against hcomm-conform --serve on that host", .text = &options->peer},
+    };
+    struct tool_command_line line = {
+        usage,
+        "Exit status: 0 it conforms, 1 it does not, 2 no verdict: misuse, no device, or the suite failed.",
+        TOOL_OPTIONS(table), .context = &reading, .max_operands = (size_t)argc};
     uint64_t entropy[2] = {(uint64_t)cf_now_ms(), (uint64_t)cf_now_ms() << 16};
 
     if (getrandom(entropy, sizeof(entropy), GRND_NONBLOCK) < 0)
         entropy[1] ^= (uintptr_t)&entropy;
-    options->plan.seed = entropy[0] % 1000000000;
-    options->plan.nonce = entropy[1];
-    options->plan.protocol = -1;
-    options->plan.addr = (CommAddr){.type = COMM_ADDR_TYPE_IP_V4, .addr = {htonl(INADDR_LOOPBACK)}};
-    *status = CF_EXIT_MISUSE;
-    for (int letter, index = 0; (letter = getopt_long(argc, argv, "-h", known, &index)) != -1;) {
-        const char *value = optarg ? optarg : "";
-
-        if (letter == '?')
-            return cf_complain("see --help");
-        if (letter == 'l' && optarg && strcmp(value, "markdown") != 0)
-            return cf_complain("--list takes no value, or =markdown");
-        if (letter == 'h' || letter == 'v' || letter == 'l') {
-            if (letter == 'l')
-                cf_print_rules(optarg != NULL);
-            else
-                fputs(letter == 'h' ? usage : "hcomm-conform " HCOMM_NIC_VERSION_STRING "\n", stdout);
-            *status = CF_EXIT_GOOD;
-            return false;
-        }
-        if (letter == 1 && options->plugin)
-            return cf_complain("test one plugin at a time, not both %s and %s", options->plugin, value);
-        if (letter == 1)
-            options->plugin = value;
-        else if (!take_option(options, letter, known[index].name, value, in_group))
-            return false;
-        if (strchr("satfwP", letter))
-            cf_append(&kept, "", " --%s%s%s", known[index].name, optarg ? " " : "",
-                      optarg ? shell_word(value).text : "");
+    plan->seed = entropy[0] % 1000000000;
+    plan->nonce = entropy[1];
+    plan->addr = (CommAddr){.type = COMM_ADDR_TYPE_IP_V4, .addr = {htonl(INADDR_LOOPBACK)}};
+    if (!tool_parse_options(argc, argv, &line, status))
+        return false;
+    if (lists && (!form || strcmp(form, "markdown") == 0)) {
+        cf_print_rules(form != NULL);
+        return false;
     }
-    if (optind < argc && (options->plugin || optind + 1 < argc))
-        return cf_complain("test one plugin at a time");
-    if (optind < argc)
-        options->plugin = argv[optind];
+    *status = CF_EXIT_MISUSE;
+    if (lists)
+        return tool_complain("--list takes no value, or =markdown");
+    if (line.operand_count > 1)
+        return tool_complain("test one plugin at a time, not both %s and %s", line.operands[0],
+                             line.operands[1]);
+    options->plugin = line.operands[0];
+    plan->protocol = (int32_t)protocol;
+    plan->strict = strict;
+    plan->lonely_timeout_s = plan->timeout_s;
+    keep(&reading, "--timeout", timeout);
+    keep(&reading, "--wrap", options->wrap);
+    keep(&reading, "--peer", options->peer);
     options->repeat = shell_word(argv[0]);
-    cf_append(&options->repeat, "", "%s%s%s", options->plugin ? " " : "",
-              options->plugin ? shell_word(options->plugin).text : "", kept.text);
-    return complete(options, in_group);
+    cf_append(&options->repeat, "", "%s%s%s%s", options->plugin ? " " : "",
+              options->plugin ? shell_word(options->plugin).text : "", plan->strict ? " --strict" : "",
+              reading.kept.text);
+    return complete(options, reading.in_group);
 }

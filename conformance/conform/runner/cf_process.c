@@ -42,7 +42,7 @@ bool cf_processes_init(void)
     siginfo_t child;
 
     if (readlink("/proc/self/exe", own_path, sizeof(own_path) - 1) <= 0)
-        return cf_complain("cannot find this program through /proc: %s", strerror(errno));
+        return tool_complain("cannot find this program through /proc: %s", strerror(errno));
     for (uint32_t i = 0; i < CF_COUNT(endings); i++) {
         if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(endings[i], &action, NULL);

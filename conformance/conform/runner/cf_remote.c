@@ -11,7 +11,6 @@
 enum {
     DEFAULT_PORT = 61002,
     IO_TIMEOUT_MS = 30000,
-    GREETING_TIMEOUT_MS = CONTROL_GREET_S * 1000,
     MAX_IDLE_MS = CONTROL_SERVE_S * 1000
 };
 
@@ -43,11 +42,6 @@ static struct hello make_hello(uint64_t token, const char *sha256)
     return hello;
 }
 
-static bool agree(const struct hello *a, const struct hello *b)
-{
-    return memcmp(a, b, offsetof(struct hello, token)) == 0;
-}
-
 /* HOST, HOST:PORT, [HOST]:PORT or :PORT. With no host, `*addresses` is NULL. */
 static bool resolve(const char *text, struct addrinfo **addresses, uint16_t *port)
 {
@@ -58,7 +52,7 @@ static bool resolve(const char *text, struct addrinfo **addresses, uint16_t *por
     if (colon && (bracket ? colon > bracket : colon == strchr(host, ':'))) {
         *colon = '\0';
         if (!cf_parse_number(colon + 1, UINT16_MAX, &number))
-            return cf_complain("the port in '%s' is not a number up to 65535", text);
+            return tool_complain("the port in '%s' is not a number up to 65535", text);
     }
     if (host[0] == '[' && bracket) {
         *bracket = '\0';
@@ -67,7 +61,7 @@ static bool resolve(const char *text, struct addrinfo **addresses, uint16_t *por
     *port = (uint16_t)number;
     *addresses = NULL;
     const char *cause = host[0] ? control_resolve(host, *port, addresses) : NULL;
-    return !cause || cf_complain("cannot resolve '%s': %s", text, cause);
+    return !cause || tool_complain("cannot resolve '%s': %s", text, cause);
 }
 
 /* Without --addr, an endpoint takes the address by which the other host reaches this one. */
@@ -95,6 +89,8 @@ static bool hear(struct cf_remote *remote, void *data, size_t bytes)
 bool cf_remote_connect(struct cf_remote *remote, struct cf_options *options, const char *sha256)
 {
     struct hello mine = make_hello(options->plan.nonce, sha256), theirs;
+    const struct control_greeting greeting = {&mine, &theirs, sizeof(mine), offsetof(struct hello, token),
+                                              false};
     struct addrinfo *addresses = NULL;
     uint16_t port = 0;
 
@@ -102,21 +98,22 @@ bool cf_remote_connect(struct cf_remote *remote, struct cf_options *options, con
         return false;
     const char *cause = addresses ? NULL : control_resolve(NULL, port, &addresses); /* this host */
     if (cause)
-        return cf_complain("cannot resolve '%s': %s", options->peer, cause);
+        return tool_complain("cannot resolve '%s': %s", options->peer, cause);
     *remote = (struct cf_remote){.control = control_dial(addresses), .token = mine.token};
     freeaddrinfo(addresses);
     if (remote->control < 0)
-        return cf_complain("cannot reach '%s' in %d s: %s; start hcomm-conform --serve there first",
-                           options->peer, CONTROL_DIAL_S, strerror(-remote->control));
-    if (tell(remote, &mine, sizeof(mine)) && hear(remote, &theirs, sizeof(theirs)))
-        remote->lost = agree(&mine, &theirs) ? adopt_address(&options->plan, remote->control) : -EPROTO;
+        return tool_complain("cannot reach '%s' in %d s: %s; start hcomm-conform --serve there first",
+                             options->peer, CONTROL_DIAL_S, strerror(-remote->control));
+    remote->lost = control_greet(remote->control, &greeting, IO_TIMEOUT_MS);
+    if (!remote->lost)
+        remote->lost = adopt_address(&options->plan, remote->control);
     if (remote->lost)
         close(remote->control);
     if (control_is_peers_fault(remote->lost))
-        return cf_complain("'%s' does not answer as " GREETING " --serve does; use one version at both ends",
-                           options->peer);
+        return tool_complain(
+            "'%s' does not answer as " GREETING " --serve does; use one version at both ends", options->peer);
     if (remote->lost)
-        return cf_complain("cannot greet '%s': %s", options->peer, strerror(-remote->lost));
+        return tool_complain("cannot greet '%s': %s", options->peer, strerror(-remote->lost));
     theirs.sha256[sizeof(remote->sha256) - 1] = '\0';
     snprintf(remote->sha256, sizeof(remote->sha256), "%.*s", (int)strspn(theirs.sha256, "0123456789abcdef"),
              theirs.sha256);
@@ -157,7 +154,7 @@ void cf_remote_stop(struct cf_remote *remote)
 void cf_remote_close(struct cf_remote *remote, int status)
 {
     if (!remote->lost && !tell(remote, &(struct order){ORDER_END, status}, sizeof(struct order)))
-        cf_complain("cannot tell the peer that the run has ended: %s", strerror(-remote->lost));
+        tool_complain("cannot tell the peer that the run has ended: %s", strerror(-remote->lost));
     close(remote->control);
 }
 
@@ -183,37 +180,11 @@ static int open_listener(const struct cf_options *options)
     if (addresses)
         freeaddrinfo(addresses);
     if (listener < 0)
-        cf_complain("cannot listen on '%s': %s; choose another place with --listen",
-                    at_addr ? kit_address_format(&address).text : text, strerror(-listener));
+        tool_complain("cannot listen on '%s': %s; choose another place with --listen",
+                      at_addr ? kit_address_format(&address).text : text, strerror(-listener));
     else
         fprintf(stderr, "waiting on port %u for one run of hcomm-conform --peer\n", port);
     return listener;
-}
-
-/* The next connection that greets properly, and with `token` if that is given. Others are dropped. */
-static int accept_peer(int listener, const struct hello *mine, const uint64_t *token, struct hello *theirs)
-{
-    int64_t until_ms = cf_now_ms() + (token ? IO_TIMEOUT_MS : MAX_IDLE_MS);
-
-    while (cf_now_ms() < until_ms) {
-        int fd = control_accept(listener, until_ms - cf_now_ms());
-        if (fd < 0)
-            return fd;
-        int result = control_receive(fd, theirs, sizeof(*theirs), GREETING_TIMEOUT_MS);
-        if (result == 0 && !token)
-            result = control_send(fd, mine, sizeof(*mine), GREETING_TIMEOUT_MS);
-        if (result == 0 && agree(mine, theirs) && (!token || *token == theirs->token))
-            return fd;
-        close(fd);
-        if (result != 0 && !control_is_peers_fault(result))
-            return result;
-        if (result == -ETIMEDOUT)
-            cf_complain("dropped a connection that did not greet in %d s", CONTROL_GREET_S);
-        else
-            cf_complain(
-                "dropped a connection that is not from this version of hcomm-conform, or not of this run");
-    }
-    return -ETIMEDOUT;
 }
 
 /* Whether the gates could have found this, and would then have let `test` run. */
@@ -241,13 +212,13 @@ static bool take_plan(struct cf_plan *plan, const struct cf_options *options)
     for (uint32_t i = 0; i < own->facts.protocol_count; i++)
         claimed = claimed || own->facts.protocols[i] == plan->protocol;
     if (!claimed || (own->protocol >= 0 && own->protocol != plan->protocol))
-        return cf_complain("the peer tests protocol %d, which is not served here", plan->protocol);
+        return tool_complain("the peer tests protocol %d, which is not served here", plan->protocol);
     if (plan->case_index >= cf_case_count || (cf_cases[plan->case_index].flags & CF_SOLO) ||
         plan->side != 1 || plan->variant > cf_cases[plan->case_index].fallbacks ||
         plan->timeout_s - 1 >= CF_MAX_TIMEOUT_S || plan->lonely_timeout_s - 1 >= CF_MAX_TIMEOUT_S ||
         !cf_settings_are_valid(&plan->settings) ||
         !facts_are_possible(&plan->facts, &cf_cases[plan->case_index]))
-        return cf_complain("the peer sent a plan that makes no sense");
+        return tool_complain("the peer sent a plan that makes no sense");
     memcpy(plan->path, own->path, sizeof(plan->path));
     plan->addr = own->addr;
     plan->addr_given = own->addr_given;
@@ -270,7 +241,7 @@ static void serve_case(struct cf_remote *peer, int link, const struct cf_plan *p
     close(link);
     if (error != 0) {
         outcome.seen = cf_format("the server cannot start a worker: %s", strerror(error));
-        cf_complain("%s", outcome.seen.text);
+        tool_complain("%s", outcome.seen.text);
         sent = tell(peer, &outcome, sizeof(outcome));
     } else {
         while (!heard && !peer->lost && !cf_interrupted() && cf_now_ms() < until_ms) {
@@ -290,10 +261,11 @@ static void serve_case(struct cf_remote *peer, int link, const struct cf_plan *p
 }
 
 /* Returns the status of the peer's run, or a negative errno. */
-static int serve_run(struct cf_remote *peer, int listener, const struct hello *mine,
-                     struct cf_options *options)
+static int serve_run(struct cf_remote *peer, int listener, struct cf_options *options)
 {
-    struct hello link_hello;
+    struct hello mine = make_hello(peer->token, ""), theirs;
+    const struct control_greeting link_greeting = {&mine, &theirs, sizeof(mine),
+                                                   offsetof(struct hello, sha256), true};
     struct cf_plan plan;
     struct order order;
 
@@ -308,7 +280,7 @@ static int serve_run(struct cf_remote *peer, int listener, const struct hello *m
             break;
         if (!take_plan(&plan, options))
             return -EPROTO;
-        int link = accept_peer(listener, mine, &peer->token, &link_hello);
+        int link = control_admit(listener, &link_greeting, IO_TIMEOUT_MS);
         if (link < 0)
             return link;
         serve_case(peer, link, &plan, options->wrap);
@@ -320,13 +292,15 @@ int cf_serve(struct cf_options *options, const char *sha256)
 {
     static struct cf_remote peer;
     struct hello mine = make_hello(0, sha256), theirs = {0};
+    const struct control_greeting greeting = {&mine, &theirs, sizeof(mine), offsetof(struct hello, token),
+                                              false};
     int listener = open_listener(options);
 
     if (listener < 0)
         return CF_EXIT_MISUSE;
-    peer.control = accept_peer(listener, &mine, NULL, &theirs);
+    peer.control = control_admit(listener, &greeting, MAX_IDLE_MS);
     peer.token = theirs.token;
-    int status = peer.control < 0 ? peer.control : serve_run(&peer, listener, &mine, options);
+    int status = peer.control < 0 ? peer.control : serve_run(&peer, listener, options);
     close(listener);
     if (peer.control >= 0)
         close(peer.control);
@@ -335,8 +309,8 @@ int cf_serve(struct cf_options *options, const char *sha256)
         return status;
     }
     if (peer.control == -ETIMEDOUT)
-        cf_complain("no peer came in %d s", CONTROL_SERVE_S);
+        tool_complain("no peer came in %d s", CONTROL_SERVE_S);
     else
-        cf_complain("the peer's run did not finish: %s", strerror(-status));
+        tool_complain("the peer's run did not finish: %s", strerror(-status));
     return CF_EXIT_MISUSE;
 }

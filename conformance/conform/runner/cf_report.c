@@ -234,7 +234,7 @@ static void print_protocol(const struct cf_report *report, const struct cf_proto
                 printf("  in the same way as %s\n", abi_rules[first_alike(protocol, rule)].id);
         } else if (outcome->verdict == CF_CANNOT_RUN) {
             printf("\nCould not run %s: %s\n", abi_rules[rule].id, outcome->seen.text);
-            cf_complain("%s", outcome->seen.text);
+            tool_complain("%s", outcome->seen.text);
             if (outcome->output.text[0])
                 fprintf(stderr, "%s\n", outcome->output.text);
         }

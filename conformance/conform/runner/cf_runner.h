@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "cf_plan.h"
+#include "tool_options.h"
 
 enum {
     CF_EXIT_GOOD,
@@ -30,9 +31,6 @@ struct cf_options {
 
 /* Returns false when the program should end with `*status`. */
 bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *status);
-
-/* Prints a line on stderr, and returns false. */
-bool cf_complain(const char *format, ...) CF_PRINTF(1);
 
 /* ---- Workers ---- */
 

@@ -19,8 +19,9 @@ static bool find_plugin(struct cf_options *options)
         return true;
     if (!realpath(options->plugin, options->plan.path) || access(options->plan.path, R_OK) != 0 ||
         stat(options->plan.path, &status) != 0)
-        return cf_complain("cannot read %s: %s", options->plugin, strerror(errno));
-    return S_ISREG(status.st_mode) || cf_complain("%s is not a file; name the plugin's .so", options->plugin);
+        return tool_complain("cannot read %s: %s", options->plugin, strerror(errno));
+    return S_ISREG(status.st_mode) ||
+           tool_complain("%s is not a file; name the plugin's .so", options->plugin);
 }
 
 /* Returns 0 or an errno. */
@@ -57,8 +58,8 @@ static void hash_file(const char *path, char digest[65])
     if (status == 0 && strspn(line, "0123456789abcdef") == 64)
         memcpy(digest, line, 64);
     else
-        cf_complain("the report has no digest, since sha256sum (of coreutils) failed%s%s", error ? ": " : "",
-                    error ? strerror(error) : "");
+        tool_complain("the report has no digest, since sha256sum (of coreutils) failed%s%s",
+                      error ? ": " : "", error ? strerror(error) : "");
 }
 
 struct report_file {
@@ -111,19 +112,19 @@ static bool check_report(const struct cf_options *options, struct report_file *o
     }
     bool exists = stat(out->path, &existing) == 0;
     if (!exists && errno != ENOENT)
-        return cf_complain("cannot write %s: %s", out->path, strerror(errno));
+        return tool_complain("cannot write %s: %s", out->path, strerror(errno));
     if (exists &&
         (!S_ISREG(existing.st_mode) || existing.st_nlink == 0 ||
          tool_is_same_file(out->path, "/dev/stdout") || tool_is_same_file(out->path, "/dev/stderr"))) {
         out->stream = fopen(out->path, "ae");
-        return out->stream || cf_complain("cannot write %s: %s", out->path, strerror(errno));
+        return out->stream || tool_complain("cannot write %s: %s", out->path, strerror(errno));
     }
     if (options->plugin && tool_is_same_file(out->path, options->plan.path))
-        return cf_complain("%s is the plugin; name another file for the report", out->path);
+        return tool_complain("%s is the plugin; name another file for the report", out->path);
     if (exists && is_program(out->path))
-        return cf_complain("%s is a library or a program; name another file for the report", out->path);
+        return tool_complain("%s is a library or a program; name another file for the report", out->path);
     if (!find_target(out) || !tool_draft_open(&trial, out->target, DEFFILEMODE))
-        return cf_complain("cannot write %s: %s", out->path, strerror(errno));
+        return tool_complain("cannot write %s: %s", out->path, strerror(errno));
     tool_draft_discard(&trial);
     out->holds_earlier = exists && existing.st_size != 0;
     return true;
@@ -149,7 +150,7 @@ static bool write_report(const struct cf_report *report, struct report_file *out
                                      fflush(out->stream) == 0
                                : write_aside(report, out);
     out->holds_earlier = out->holds_earlier && !written;
-    return written || cf_complain("cannot write %s: %s", out->path, strerror(errno ? errno : EIO));
+    return written || tool_complain("cannot write %s: %s", out->path, strerror(errno ? errno : EIO));
 }
 
 static void close_report(const struct report_file *out)
@@ -157,7 +158,7 @@ static void close_report(const struct report_file *out)
     if (out->stream && out->stream != stdout)
         fclose(out->stream);
     if (out->holds_earlier)
-        cf_complain("%s is left as it was, and says nothing of this run", out->path);
+        tool_complain("%s is left as it was, and says nothing of this run", out->path);
 }
 
 static bool claims_protocol(const struct cf_plan *plan)
@@ -169,7 +170,7 @@ static bool claims_protocol(const struct cf_plan *plan)
             return true;
         cf_append(&claimed, ", ", "%d", plan->facts.protocols[i]);
     }
-    return cf_complain("the plugin does not claim protocol %d, only %s", plan->protocol, claimed.text);
+    return tool_complain("the plugin does not claim protocol %d, only %s", plan->protocol, claimed.text);
 }
 
 static int run(struct cf_options *options, struct report_file *json, struct report_file *junit)
@@ -181,7 +182,7 @@ static int run(struct cf_options *options, struct report_file *json, struct repo
     if (!check_report(options, json) || !check_report(options, junit))
         return CF_EXIT_MISUSE;
     if (json->target[0] && strcmp(json->target, junit->target) == 0) {
-        cf_complain("--json and --junit need a file each");
+        tool_complain("--json and --junit need a file each");
         return CF_EXIT_MISUSE;
     }
     report.options = options;
@@ -213,7 +214,7 @@ static int flush_stdout(int status)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    cf_complain("cannot write to standard output: %s", strerror(errno));
+    tool_complain("cannot write to standard output: %s", strerror(errno));
     return CF_EXIT_MISUSE;
 }
 

@@ -5,7 +5,7 @@
 
 #include "cluster.h"
 #include "lookup.h"
-#include "mon_options.h"
+#include "tool_options.h"
 
 enum symptom {
     LOSS_1,
@@ -375,25 +375,21 @@ static bool meets_targets(const struct results *results)
 int main(int argc, char **argv)
 {
     struct options options = {.scenarios = 600, .seed = 10000, .max_devices = 4096, .healthy_millions = 100};
-    const struct mon_option table[] = {
-        {"scenarios", 0, MON_OPTION_NUMBER, &options.scenarios, "N", "scenarios with faults (600)", 1000000},
-        {"seed", 0, MON_OPTION_NUMBER, &options.seed, "N", "the first scenario's number (10000)", INT32_MAX},
-        {"max-devices", 0, MON_OPTION_NUMBER, &options.max_devices, "N", "the largest cluster, from 8 (4096)",
-         4096},
-        {"healthy", 0, MON_OPTION_NUMBER, &options.healthy_millions, "N",
-         "millions of healthy link-turns (100); a fiftieth of that for the other set-ups", 100000},
-        {"setup", 0, MON_OPTION_NUMBER, &options.only_setup, "N", "only this set-up, from 1",
-         MON_COUNT(setups)},
-        {"tuning", 0, MON_OPTION_FLAG, &options.tuning, NULL, "the seeds and noise shapes kept for tuning",
-         0},
-        {"check", 0, MON_OPTION_FLAG, &options.check, NULL, "exit 1 if the first set-up misses a target", 0},
-        {"verbose", 'v', MON_OPTION_FLAG, &options.verbose, NULL,
-         "list each miss and false incident, and all of a single scenario", 0},
+    const struct tool_option table[] = {
+        {"--scenarios N", "scenarios with faults (600)", .u32 = &options.scenarios, .max = 1000000},
+        {"--seed N", "the first scenario's number (10000)", .u32 = &options.seed, .max = INT32_MAX},
+        {"--max-devices N", "the largest cluster, from 8 (4096)", .u32 = &options.max_devices, .max = 4096},
+        {"--healthy N", "millions of healthy link-turns (100); a fiftieth of that for the other set-ups",
+         .u32 = &options.healthy_millions, .max = 100000},
+        {"--setup N", "only this set-up, from 1", .u32 = &options.only_setup, .max = MON_COUNT(setups)},
+        {"--tuning", "the seeds and noise shapes kept for tuning", .flag = &options.tuning},
+        {"--check", "exit 1 if the first set-up misses a target", .flag = &options.check},
+        {"-v, --verbose", "list each miss and false incident, and all of a single scenario",
+         .flag = &options.verbose},
     };
-    struct mon_command_line line = {
-        .usage = "bench_accuracy [OPTION...]", .options = table, .option_count = MON_COUNT(table)};
+    struct tool_command_line line = {.usage = "bench_accuracy [OPTION...]", TOOL_OPTIONS(table)};
     int status;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     options.max_devices = options.max_devices < 8 ? 8 : options.max_devices;
     printf("Synthetic clusters of 8 to %u devices; %u scenarios of %d turns.\n", options.max_devices,

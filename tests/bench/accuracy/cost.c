@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "cluster.h"
-#include "mon_options.h"
 #include "peers.h"
 #include "rundir.h"
+#include "tool_options.h"
 
 static double cpu_ms(void)
 {
@@ -139,16 +139,15 @@ int main(int argc, char **argv)
 {
     uint32_t devices = 16384;
     uint32_t turns = 60;
-    const struct mon_option table[] = {
-        {"devices", 0, MON_OPTION_NUMBER, &devices, "N", "rounded up to leaves of 32 (16384)", 32768},
-        {"turns", 0, MON_OPTION_NUMBER, &turns, "N", "of solving and detecting (60)", 1000000},
+    const struct tool_option table[] = {
+        {"--devices N", "rounded up to leaves of 32 (16384)", .u32 = &devices, .max = 32768},
+        {"--turns N", "of solving and detecting (60)", .u32 = &turns, .max = 1000000},
     };
-    struct mon_command_line line = {.usage = "bench_analysis_cost [OPTION...]\n\nCPU time for a turn. The "
-                                             "memory includes the synthetic cluster's.",
-                                    .options = table,
-                                    .option_count = MON_COUNT(table)};
+    struct tool_command_line line = {.usage = "bench_analysis_cost [OPTION...]\n\nCPU time for a turn. The "
+                                              "memory includes the synthetic cluster's.",
+                                     TOOL_OPTIONS(table)};
     int status;
-    if (!mon_parse_options(argc, argv, &line, &status))
+    if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     double start = cpu_ms();
     struct cluster *cluster = make_cluster(devices > 32 ? (devices + 31) / 32 : 1);

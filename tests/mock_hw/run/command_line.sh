@@ -22,7 +22,7 @@ expect 0 '^hcomm-mock [0-9]' --version
 expect 2 '^Usage'
 expect 2 "unknown command 'walk'" walk
 expect 2 'no command' run --
-expect 2 'needs a file' run --fabric
+expect 2 'needs a value' run --fabric
 expect 2 "unknown option '--fabrik'" run --fabrik x -- true
 expect 2 "cannot run './absent'" run -- ./absent
 expect 7 '^--help$' run -- sh -c 'echo --help; exit 7'

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "cluster.h"
 #include "commands.h"
 #include "report.h"
@@ -261,19 +262,18 @@ static void expect_refusal(const char *links, const char *words)
     assert_holds(err.text, words);
 }
 
-static void keep_line(void *kept, enum mon_log_level level, const char *line)
-{
-    (void)level;
-    mon_error_set(kept, "%s", line);
-}
-
 static void expect_misuse(const char *dir, const char *option, const char *words)
 {
-    struct mon_error kept = {""};
-    mon_log_redirect(keep_line, &kept);
-    assert_int_equal(report(dir, option, NULL), 2);
-    mon_log_redirect(NULL, NULL);
-    assert_holds(kept.text, words);
+    scratch_write("misuse.txt", "");
+    pid_t child = child_fork();
+    if (child == 0) {
+        child_redirect(NULL, "misuse.txt");
+        _exit(report(dir, option, NULL));
+    }
+    assert_int_equal(child_wait(child), 2);
+    char *said = scratch_read("misuse.txt");
+    assert_holds(said, words);
+    free(said);
 }
 
 static void odd_runs_are_drawn_or_refused_by_name(void **state)

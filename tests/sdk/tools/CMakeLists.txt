@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: Apache-2.0
+hcomm_add_test(test_tool_options SOURCES test_tool_options.c LIBS hcomm_tool_options)
