@@ -25,6 +25,7 @@ struct call {
 struct user {
     struct rpc_session *session;
     bool wants_counters;
+    uint64_t readings_seen[RPC_MAX_DEVICES];
 };
 
 struct service {
@@ -54,11 +55,11 @@ static struct user *find_user(struct service *service, const struct rpc_session 
 static void answer(struct service *service, struct call *call)
 {
     const struct rpc_message *request = job_request(call->job);
-    const struct user *user = find_user(service, call->session);
+    struct user *user = find_user(service, call->session);
     struct rpc_message reply = {.limits = service->station->backend.limits};
     job_collect(call->job, &reply);
     if (request->call == RPC_PROBE && user != NULL && user->wants_counters)
-        reply.readings = station_take_readings(service->station, &reply.reading_count);
+        reply.readings = station_take_readings(service->station, user->readings_seen, &reply.reading_count);
     rpc_session_reply(call->session, request, &reply);
     call->session = NULL;
     free(reply.items);
@@ -179,14 +180,16 @@ static bool admit(struct service *service, struct rpc_session *session, const st
     if (service->station == NULL)
         return false;
     if (service->user_count == 0) {
-        uint32_t stale = 0;
-        free(station_take_readings(service->station, &stale));
         service->sample_due_ms = 0;
         service->tick_due_ms = service->steady_since_ms = mon_monotonic_ms();
         rpc_start_timer(service->tick, 0);
     }
-    if (find_user(service, session) == NULL)
-        service->users[service->user_count++] = (struct user){session, request->wants_counters};
+    if (find_user(service, session) == NULL) {
+        struct user *user = &service->users[service->user_count++];
+        uint32_t stale = 0;
+        *user = (struct user){.session = session, .wants_counters = request->wants_counters};
+        free(station_take_readings(service->station, user->readings_seen, &stale));
+    }
     return true;
 }
 

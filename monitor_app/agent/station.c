@@ -38,11 +38,7 @@ static void read_counters(struct lane_work *work)
         taken.reading.values[i] = counters.present & 1U << i ? counters.values[i] : 0;
 
     pthread_mutex_lock(&unit->lock);
-    unit->readings[(unit->first_reading + unit->reading_count) % RPC_QUEUED_READINGS] = taken;
-    if (unit->reading_count < RPC_QUEUED_READINGS)
-        unit->reading_count++;
-    else
-        unit->first_reading = (unit->first_reading + 1) % RPC_QUEUED_READINGS;
+    unit->readings[unit->reading_count++ % RPC_QUEUED_READINGS] = taken;
     unit->sampling_queued = false;
     pthread_mutex_unlock(&unit->lock);
 }
@@ -124,23 +120,24 @@ void station_sample(struct station *station)
     }
 }
 
-struct rpc_reading *station_take_readings(struct station *station, uint32_t *count)
+struct rpc_reading *station_take_readings(struct station *station, uint64_t seen[RPC_MAX_DEVICES],
+                                          uint32_t *count)
 {
     struct rpc_reading *readings = NULL;
     *count = 0;
     for (uint32_t i = 0; i < station->unit_count; i++) {
         struct unit *unit = &station->units[i];
         pthread_mutex_lock(&unit->lock);
-        readings = mon_realloc(readings, *count + unit->reading_count, sizeof(*readings));
-        for (uint32_t k = 0; k < unit->reading_count; k++) {
-            const struct timed_reading *taken =
-                &unit->readings[(unit->first_reading + k) % RPC_QUEUED_READINGS];
+        if (unit->reading_count - seen[i] > RPC_QUEUED_READINGS)
+            seen[i] = unit->reading_count - RPC_QUEUED_READINGS;
+        readings = mon_realloc(readings, *count + unit->reading_count - seen[i], sizeof(*readings));
+        for (; seen[i] < unit->reading_count; seen[i]++) {
+            const struct timed_reading *taken = &unit->readings[seen[i] % RPC_QUEUED_READINGS];
             struct rpc_reading *reading = &readings[(*count)++];
             *reading = taken->reading;
             reading->device = (uint8_t)i;
             reading->age_ms = (uint32_t)(mon_monotonic_ms() - taken->time_ms);
         }
-        unit->first_reading = unit->reading_count = 0;
         pthread_mutex_unlock(&unit->lock);
     }
     return readings;

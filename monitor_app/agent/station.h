@@ -29,8 +29,7 @@ struct unit {
     pthread_mutex_t lock; /* for what follows */
     bool sampling_queued;
     struct timed_reading readings[RPC_QUEUED_READINGS];
-    uint32_t first_reading;
-    uint32_t reading_count;
+    uint64_t reading_count; /* ever taken; `readings` is a ring of the newest */
     uint64_t problem_logged_ms[UNIT_LANES];
 };
 
@@ -52,8 +51,9 @@ bool station_matches(const struct station *station, const struct rpc_message *re
 
 /* Has every device read its counters. A full queue drops its oldest reading. */
 void station_sample(struct station *station);
-/* Empties the queues. Free the result. */
-struct rpc_reading *station_take_readings(struct station *station, uint32_t *count);
+/* The readings after `seen`, which has a count for each device and moves past them. Free the result. */
+struct rpc_reading *station_take_readings(struct station *station, uint64_t seen[RPC_MAX_DEVICES],
+                                          uint32_t *count);
 
 /* A warning, at most once a minute for each lane. */
 void unit_log_problem(struct unit *unit, enum unit_lane lane, const char *problem);

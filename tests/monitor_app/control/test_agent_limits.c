@@ -202,10 +202,16 @@ static void only_the_newest_counter_readings_are_kept(void **state)
             pthread_mutex_unlock(&station->units[0].lock);
         }
     }
-    struct rpc_reading *readings = station_take_readings(station, &count);
-    assert_int_equal(count, RPC_QUEUED_READINGS);
-    assert_true(!readings[0].valid && readings[1].valid && readings[count - 1].valid);
-    free(readings);
+    /* What one controller has taken is still there for the other. */
+    for (int controller = 0; controller < 2; controller++) {
+        uint64_t seen[RPC_MAX_DEVICES] = {0};
+        struct rpc_reading *readings = station_take_readings(station, seen, &count);
+        assert_int_equal(count, RPC_QUEUED_READINGS);
+        assert_true(!readings[0].valid && readings[1].valid && readings[count - 1].valid);
+        free(readings);
+        free(station_take_readings(station, seen, &count));
+        assert_int_equal(count, 0);
+    }
     station_destroy(station);
 }
 
