@@ -63,8 +63,9 @@ static void name_variables(const struct config_host *host, json_t *entry, json_t
 {
     if (host->password != NULL && host->password_env == NULL)
         move_to_variable(host, entry, false, used);
-    if (host->su_password != NULL && host->su_password_env == NULL &&
-        (host->password == NULL || strcmp(host->su_password, host->password) != 0))
+    /* Beside a key the password may be its passphrase, which su does not get by default. */
+    if (host->su_password != host->password && host->su_password_env == NULL &&
+        (host->password == NULL || host->ssh_key != NULL || strcmp(host->su_password, host->password) != 0))
         move_to_variable(host, entry, true, used);
 }
 
