@@ -209,7 +209,9 @@ static void act(struct session *session)
     char word[WORD_SIZE];
     bool running = answer(session, "pid", word, sizeof(word));
     if (action == DEPLOY_STOP) {
-        target->good = !running || run(session, "stop", NULL, 0, &target->detail);
+        char none[WORD_SIZE];
+        target->good = !answer(session, "unstopped", none, sizeof(none)) ||
+                       run(session, "stop", NULL, 0, &target->detail);
         if (target->good) {
             target->state = "stopped";
             mon_error_set(&target->detail, running ? "ended process %s" : "was not running%s", word);

@@ -30,7 +30,7 @@ struct deploy_job {
     bool no_su;
 };
 
-/* What the agent that runs on a host has. */
+/* What a host's agent has, unless deploy has stopped it. */
 enum deploy_agent_key {
     DEPLOY_NO_AGENT,
     DEPLOY_SAME_KEY,

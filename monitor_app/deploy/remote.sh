@@ -95,13 +95,19 @@ keyed_upstream_pids() {
     done
 }
 
-# "same" or "other", for the agents that a start would end; nothing if there is none.
+compare_key() {
+    digest=$({ tr -cd 0-9A-Fa-f <"$1" | tr A-F a-f && echo; } 2>/dev/null | sha256sum)
+    if [ "${digest%% *}" = "$key_digest" ]; then verdict=${verdict:-same}; else verdict=other; fi
+}
+
+# "same" or "other", for the agents that a start would replace; nothing if there is none. One that ended without
+# being stopped, as at a reboot, counts: its controller is waiting for it.
 agent_key() {
     verdict=
-    for agent in $(own_pid) $(keyed_upstream_pids); do
-        digest=$({ tr -cd 0-9A-Fa-f <"$(key_file "$agent")" | tr A-F a-f && echo; } 2>/dev/null | sha256sum)
-        if [ "${digest%% *}" = "$key_digest" ]; then verdict=${verdict:-same}; else verdict=other; fi
-    done
+    if own_pid >/dev/null || { [ -e "$state/agent.pid" ] && [ -e "$state/stamp" ]; }; then
+        compare_key "$state/current/control.key"
+    fi
+    for agent in $(keyed_upstream_pids); do compare_key "$(key_file "$agent")"; done
     echo "$verdict"
 }
 
@@ -190,6 +196,7 @@ describe() {
     elif [ -e "$state/agent.log" ]; then
         say log "$(tail -n 1 "$state/agent.log")"
     fi
+    [ ! -e "$state/agent.pid" ] || say unstopped
 }
 
 check() {

@@ -67,6 +67,15 @@ grep -q 'h2 .* replaced' out || fail "h2 was held up"
 key_on 1 other.key
 key_on 2 "$key"
 
+echo "an agent that ended by itself keeps its key until it is stopped"
+agent=$(<deployed/hcomm-agent/host-127.1.0.2/agent.pid)
+kill -KILL "$agent"
+while [[ -e /proc/$agent/exe ]]; do sleep 0.02; done
+HOME=$scratch/second exits 1 deploy --host h2
+printed --replace-key
+exits 0 deploy stop --host h2
+exits 0 deploy check --host h2 --key-file other.key
+
 echo "an agent that was started by hand keeps its key too"
 exits 0 deploy stop
 rm deployed/bin/rpc_host
