@@ -20,29 +20,25 @@ for table in output/run/{*.tsv,link_*.txt,l2_status/*,metrics/*}; do
 done
 printf 'hcomm-monitor retention format 1\nfirst_live_turn 1\n' >output/run/retention.txt
 
-# The untouched run gives the expected files. After a failure, each file is absent, whole, or whole lines.
+# The untouched run gives the expected files, and a failure leaves the earlier ones. Only a call that fails while
+# the stage is being removed leaves that behind.
 cat >check <<'CHECK'
 [[ -n $FAULT_CALL ]] || { rm -rf expected && cp -r result expected; exit; }
-((FAULT_STATUS != 0)) || exec diff -r expected result
-find result -type f 2>/dev/null | while read -r file; do
-    whole=expected/${file#result/}
-    case $file in
-    *.png) [[ $(tail -c 8 "$file" | head -c 4) == IEND ]] ;;
-    *.json | *.html) cmp "$file" "$whole" ;;
-    *) cmp -n "$(stat -c %s "$file")" "$file" "$whole" && [[ -z $(tail -c 1 "$file") ]] ;;
-    esac || exit 1
-done
+[[ $FAULT_CALL != @(unlink*|rmdir|remove|*alloc) ]] || ((FAULT_STATUS != 0)) || rm -rf result/.hcomm-stage-*
+if ((FAULT_STATUS == 0)); then diff -r expected result; else diff -r earlier result; fi
 CHECK
 
 case $1 in
 replay)
-    "$build/hcomm-monitor" replay output/run --out earlier >/dev/null
+    "$build/hcomm-monitor" replay output/run --out earlier --detector rfc >/dev/null
+    "$build/hcomm-monitor" report earlier >/dev/null
     walk --before 'rm -rf result; cp -r earlier result' --check 'bash check' --same-output "${@:2}" -- \
         "$build/hcomm-monitor" replay output/run --out result
     ;;
 report)
+    "$build/hcomm-monitor" report --out earlier --turns 1 >/dev/null
     # cairo, with pixman and fontconfig below it, may crash or leave something out when its own calls fail.
-    walk --skip-file libcairo.so.2 --before 'rm -rf result' --check 'bash check' --same-output "${@:2}" -- \
+    walk --skip-file libcairo.so.2 --before 'rm -rf result; cp -r earlier result' --check 'bash check' --same-output "${@:2}" -- \
         "$build/hcomm-monitor" report --out result
     ;;
 rotation)
