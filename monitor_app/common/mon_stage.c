@@ -227,6 +227,9 @@ static bool commit(struct mon_stage *stage, const char *const *names, size_t cou
     }
     for (size_t i = 0; cause != NULL && i < count; i++)
         stage->holds_earlier |= !move_back(stage->root_fd, folder_fd, &moves[i]);
+    /* Under new/, what is no longer needed goes with the next stage, should this one's removal fail. */
+    if (!stage->holds_earlier)
+        renameat(stage->root_fd, "old", stage->root_fd, "new/" STAGE_PREFIX "old");
     for (size_t i = 0; i < count; i++) {
         if (moves[i].parent != NULL)
             unlinkat(folder_fd, moves[i].parent, AT_REMOVEDIR);

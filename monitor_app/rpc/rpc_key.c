@@ -75,18 +75,19 @@ bool rpc_key_create(const char *path, struct mon_error *err)
 {
     struct rpc_key key;
     char text[RPC_KEY_TEXT_SIZE];
-    uint32_t tag = 0; /* hosts that share a home folder may share a process id too */
     if (!rpc_key_load(path, &key, err))
         return false;
     if (key.present)
         return true;
-    if (RAND_priv_bytes(key.bytes, RPC_KEY_BYTES) != 1 || RAND_bytes((uint8_t *)&tag, sizeof(tag)) != 1)
+    if (RAND_priv_bytes(key.bytes, RPC_KEY_BYTES) != 1)
         return mon_fail(err, "OpenSSL has no random numbers for a key");
     rpc_key_format(&key, text);
 
     /* A key that another process has just made stays. */
     bool ok = make_folder_of(path, err) &&
               (mon_create_file(path, text, KEY_DIGITS + 1, 0600, err) || errno == EEXIST);
+    if (ok && mon_is_absent(path))
+        ok = mon_fail(err, "%s is a link that leads nowhere; restore the key, or remove the link", path);
     OPENSSL_cleanse(text, sizeof(text));
     OPENSSL_cleanse(&key, sizeof(key));
     return ok;

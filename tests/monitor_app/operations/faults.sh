@@ -25,7 +25,12 @@ printf 'hcomm-monitor retention format 1\nfirst_live_turn 1\n' >output/run/reten
 cat >check <<'CHECK'
 [[ -n $FAULT_CALL ]] || { rm -rf expected && cp -r result expected; exit; }
 [[ $FAULT_CALL != @(unlink*|rmdir|remove|*alloc) ]] || ((FAULT_STATUS != 0)) || rm -rf result/.hcomm-stage-*
-if ((FAULT_STATUS == 0)); then diff -r expected result; else diff -r earlier result; fi
+# report prints where its page is once that is in place.
+if ((FAULT_STATUS == 0)) || [[ $(<"$FAULT_ERR") == "the pictures are in"*"standard output"* ]]; then
+    diff -r expected result
+else
+    diff -r earlier result
+fi
 CHECK
 
 case $1 in

@@ -13,7 +13,7 @@ plugins=$(find "$build/lib/hcomm_plugin" -name '*.so' -printf '%f,')
 
 walk() { "$build/tests/fault-walk" --skip-file "$plugins" "${options[@]}" "$@"; }
 
-no_drafts() { [[ -z $(find . -name '*.tmp' -o -name '.hcomm-*' -o -name 'control.key.*') ]]; }
+no_drafts() { [[ -z $(find . -name '*.tmp' -o -path '*/.hcomm-*/old' -o -name 'control.key.*') ]]; }
 
 # start_agent HOST [OPTION...]: sets $agent, and $port unless it has ended.
 start_agent() {
