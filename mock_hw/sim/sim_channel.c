@@ -10,11 +10,21 @@ enum {
     OFFER_NAMES_AT = 12
 };
 
+static const struct sim_endpoint *endpoint_of(const struct kit_channel *base)
+{
+    return (const struct sim_endpoint *)base->endpoint;
+}
+
+/* A channel's role is settled only by the time of its offer. */
+static struct sim_port *port_for_role(const struct kit_channel *base)
+{
+    return base->is_server ? endpoint_of(base)->port : endpoint_of(base)->client_port;
+}
+
 static struct sim_channel *enter(struct kit_channel *base)
 {
-    struct sim_channel *channel = (struct sim_channel *)base;
-    pthread_mutex_lock(&channel->port->world->lock);
-    return channel;
+    pthread_mutex_lock(&endpoint_of(base)->world->lock);
+    return (struct sim_channel *)base;
 }
 
 static void leave(const struct sim_channel *channel)
@@ -114,11 +124,12 @@ static int32_t channel_init(struct kit_channel *base, const HcommChannelDesc *de
         .consume = carrier_consume,
     };
     struct sim_channel *channel = (struct sim_channel *)base;
-    const struct sim_endpoint *endpoint = (const struct sim_endpoint *)base->endpoint;
+    const struct sim_endpoint *endpoint = endpoint_of(base);
 
     (void)desc;
-    channel->port = base->is_server ? endpoint->port : endpoint->client_port;
+    channel->port = endpoint->port; /* until it starts */
     sim_flow_init(&channel->flow, &endpoint->world->settings, 0);
+    channel->flow.checksums = endpoint->world->settings.stage_count > 0;
     int32_t result = sim_sharing_join(endpoint->world, base->endpoint->reactor);
     if (result == HCCL_SUCCESS && (result = kit_stream_init(&channel->stream, &carrier)) != HCCL_SUCCESS)
         sim_sharing_leave(endpoint->world);
@@ -127,7 +138,7 @@ static int32_t channel_init(struct kit_channel *base, const HcommChannelDesc *de
 
 static int32_t channel_offer(struct kit_channel *base, struct kit_offer *mine)
 {
-    const struct sim_port *port = ((struct sim_channel *)base)->port;
+    const struct sim_port *port = port_for_role(base);
     const struct sim_settings *settings = &port->world->settings;
     char *names = (char *)mine->blob + OFFER_NAMES_AT;
     size_t length = 0;
@@ -170,6 +181,7 @@ static int32_t channel_start(struct kit_channel *base)
 {
     struct sim_channel *channel = enter(base);
 
+    channel->port = port_for_role(base);
     sim_nic_open(&channel->port->nic, &channel->flow);
     channel->open = channel->armed = true;
     channel->events = EPOLLIN;
@@ -220,7 +232,7 @@ const struct kit_transport sim_transport = {
     .option_prefix = SIM_OPTION_PREFIX,
     .options = sim_options,
     .option_count = SIM_OPTION_COUNT,
-    .wire_version = 1,
+    .wire_version = 2,
     .rendezvous = KIT_RENDEZVOUS_LOCAL,
     .endpoint_bytes = sizeof(struct sim_endpoint),
     .channel_bytes = sizeof(struct sim_channel),

@@ -133,17 +133,26 @@ static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *o
 }
 
 /* Of this process's channels. Errors are packets sent again. */
-static void count_packets(const struct sim_port *port, HcommNicDiagCounters *out)
+static void count_packets(const struct sim_endpoint *endpoint, HcommNicDiagCounters *out)
 {
-    uint64_t retransmits = port->retransmits;
+    const struct sim_port *const ports[] = {endpoint->port, endpoint->client_port};
+    uint64_t tx = 0, rx = 0, retransmits = 0, tx_drops = 0, rx_drops = 0;
 
-    KIT_LIST_EACH (node, &port->nic.flows)
-        retransmits += KIT_CONTAINER(node, struct sim_flow, node)->retransmits;
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_PACKETS, port->nic.tx_packets);
-    diag_set_counter(out, HCOMM_NIC_DIAG_RX_PACKETS, port->nic.rx_packets);
+    for (size_t i = 0; i < (ports[0] == ports[1] ? 1U : 2U); i++) {
+        const struct sim_nic *nic = &ports[i]->nic;
+        tx += nic->tx_packets;
+        rx += nic->rx_packets;
+        tx_drops += ports[i]->lost_packets + nic->tx_refused;
+        rx_drops += nic->rx_refused;
+        retransmits += ports[i]->retransmits;
+        KIT_LIST_EACH (node, &nic->flows)
+            retransmits += KIT_CONTAINER(node, struct sim_flow, node)->retransmits;
+    }
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_PACKETS, tx);
+    diag_set_counter(out, HCOMM_NIC_DIAG_RX_PACKETS, rx);
     diag_set_counter(out, HCOMM_NIC_DIAG_TX_ERRORS, retransmits);
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_DROPS, port->lost_packets + port->nic.tx_refused);
-    diag_set_counter(out, HCOMM_NIC_DIAG_RX_DROPS, port->nic.rx_refused);
+    diag_set_counter(out, HCOMM_NIC_DIAG_TX_DROPS, tx_drops);
+    diag_set_counter(out, HCOMM_NIC_DIAG_RX_DROPS, rx_drops);
 }
 
 static int32_t get_counters(void *ctx, HcommNicDiagCounters *out)
@@ -156,7 +165,7 @@ static int32_t get_counters(void *ctx, HcommNicDiagCounters *out)
     const int64_t time_ns = enter(endpoint->world);
     const struct fabric_counters counters =
         fabric_counters(endpoint->world->fabric, endpoint->device, time_ns);
-    count_packets(endpoint->port, out);
+    count_packets(endpoint, out);
     pthread_mutex_unlock(&endpoint->world->lock);
     diag_set_counter(out, HCOMM_NIC_DIAG_TX_PFC, counters.tx_pfc);
     diag_set_counter(out, HCOMM_NIC_DIAG_RX_PFC, counters.rx_pfc);

@@ -2,10 +2,12 @@
  * Data:            sequence (8), attempt (4), payload.
  * Acknowledgement: the sequence expected next (8); the sequence (8) and attempt (4) of the latest arrival;
  *                  a bit for each packet, from the expected one on, that came early.
+ * With `checksums`, each ends with one of the bytes before it (8).
  */
 #include "sim_flow.h"
 
 #include "kit_base.h"
+#include "kit_hash.h"
 
 #define LONGEST_BACKOFF_NS (250 * KIT_NS_PER_MS)
 
@@ -43,13 +45,61 @@ void sim_flow_fini(struct sim_flow *flow)
     kit_packets_free(&flow->ready);
 }
 
+/* Against mistakes, not forgery. Each step can be undone, so a change within one word always shows. */
+static uint64_t checksum(const uint8_t *bytes, uint32_t length)
+{
+    uint64_t sum = length;
+
+    for (uint32_t at = 0; at < length; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        if (length - at >= sizeof word)
+            memcpy(&word, bytes + at, sizeof word);
+        else
+            memcpy(&word, bytes + at, length - at);
+        sum = kit_mix(sum ^ word);
+    }
+    return sum;
+}
+
+/* Has room for the checksum, which put_out() adds. */
+static HcommNicPacket *new_packet(struct sim_flow *flow, uint32_t length)
+{
+    HcommNicPacket *packet = kit_packet_new(length + (flow->checksums ? SIM_CHECKSUM_BYTES : 0));
+
+    flow->starved |= packet == NULL;
+    return packet;
+}
+
+static void put_out(struct sim_flow *flow, HcommNicPacket *packet)
+{
+    if (flow->checksums) {
+        const uint32_t length = packet->length - SIM_CHECKSUM_BYTES;
+        kit_put64(packet->data + length, checksum(packet->data, length));
+    }
+    kit_packets_append(&flow->outbox, packet);
+}
+
+static bool take_checksum(struct sim_flow *flow, HcommNicPacket *packet)
+{
+    if (packet->length >= SIM_CHECKSUM_BYTES) {
+        packet->length -= SIM_CHECKSUM_BYTES;
+        if (kit_get64(packet->data + packet->length) == checksum(packet->data, packet->length))
+            return true;
+    }
+    if (!flow->spoiling_reported)
+        kit_log(HCOMM_NIC_LOG_WARNING,
+                "a stage changed a packet from device %u and did not restore it; such packets are dropped",
+                flow->peer);
+    flow->spoiling_reported = true;
+    return false;
+}
+
 /* Stages may change what they are given, so each attempt is a copy. */
 static bool send_copy(struct sim_flow *flow, uint64_t sequence)
 {
     struct sim_slot *slot = slot_of(flow, sequence);
-    HcommNicPacket *copy = kit_packet_new(SIM_DATA_HEADER_BYTES + slot->original->length);
+    HcommNicPacket *copy = new_packet(flow, SIM_DATA_HEADER_BYTES + slot->original->length);
 
-    flow->starved |= copy == NULL;
     if (copy == NULL)
         return false;
     kit_put64(copy->data, sequence);
@@ -58,7 +108,7 @@ static bool send_copy(struct sim_flow *flow, uint64_t sequence)
     *kit_packet_tag(copy) = sequence + 1;
     slot->departure = 0;
     flow->retransmits += slot->attempt > 1;
-    kit_packets_append(&flow->outbox, copy);
+    put_out(flow, copy);
     return true;
 }
 
@@ -201,9 +251,11 @@ static bool take_ack(struct sim_flow *flow, const HcommNicPacket *packet, uint64
 
 bool sim_flow_arrived(struct sim_flow *flow, HcommNicPacket *packet, uint64_t now_ns)
 {
-    if (packet->kind == HCOMM_NIC_PACKET_DATA)
+    const bool intact = !flow->checksums || take_checksum(flow, packet);
+
+    if (intact && packet->kind == HCOMM_NIC_PACKET_DATA)
         return take_data(flow, packet);
-    const bool sound = take_ack(flow, packet, now_ns);
+    const bool sound = intact && take_ack(flow, packet, now_ns);
     kit_packet_free(packet);
     return sound;
 }
@@ -211,9 +263,8 @@ bool sim_flow_arrived(struct sim_flow *flow, HcommNicPacket *packet, uint64_t no
 /* Without memory none is sent, which the peer takes for a loss. */
 static void acknowledge(struct sim_flow *flow)
 {
-    HcommNicPacket *ack = kit_packet_new(SIM_ACK_BYTES);
+    HcommNicPacket *ack = new_packet(flow, SIM_ACK_BYTES);
 
-    flow->starved |= ack == NULL;
     if (ack == NULL)
         return;
     ack->kind = HCOMM_NIC_PACKET_ACK;
@@ -225,7 +276,7 @@ static void acknowledge(struct sim_flow *flow)
         if (flow->early[(flow->expected + bit) % SIM_MAX_WINDOW] != NULL)
             ack->data[20 + bit / 8] |= (uint8_t)(1U << bit % 8);
     flow->echo_attempt = 0;
-    kit_packets_append(&flow->outbox, ack);
+    put_out(flow, ack);
 }
 
 void sim_flow_run(struct sim_flow *flow, uint64_t now_ns)

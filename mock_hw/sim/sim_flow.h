@@ -15,6 +15,7 @@
 
 enum {
     SIM_DATA_HEADER_BYTES = 12,
+    SIM_CHECKSUM_BYTES = 8,
     SIM_ACK_BYTES = 20 + SIM_MAX_WINDOW / 8,
 };
 
@@ -29,7 +30,9 @@ struct sim_flow {
     struct kit_list node; /* in its NIC */
     uint64_t id;
     uint32_t peer;
-    bool starved; /* a packet was ever lost for lack of memory */
+    bool starved;   /* a packet was ever lost for lack of memory */
+    bool checksums; /* for an owner that cannot check the bytes itself; only a stage can change them */
+    bool spoiling_reported;
     const struct sim_settings *settings;
     struct kit_packets outbox; /* for the NIC to take */
 

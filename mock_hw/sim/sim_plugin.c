@@ -44,6 +44,15 @@ int32_t sim_rendezvous_address(const CommAddr *comm, struct kit_address *address
     return result;
 }
 
+/* The last device that is not on the first one's switch, or failing that the last. */
+static uint32_t far_device(const struct fabric *fabric)
+{
+    for (uint32_t device = fabric_device_count(fabric) - 1; device > 0; device--)
+        if (fabric_device_switch(fabric, device) != fabric_device_switch(fabric, 0))
+            return device;
+    return fabric_device_count(fabric) - 1;
+}
+
 static int32_t plug_in(struct sim_endpoint *endpoint)
 {
     struct sim_world *world = endpoint->world;
@@ -57,7 +66,7 @@ static int32_t plug_in(struct sim_endpoint *endpoint)
     if (endpoint->port == NULL)
         return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
     endpoint->client_port = sim_port_acquire(
-        world, sim_is_loopback(address) ? fabric_device_count(world->fabric) - 1 : endpoint->device, &error);
+        world, sim_is_loopback(address) ? far_device(world->fabric) : endpoint->device, &error);
     if (endpoint->client_port != NULL)
         return HCCL_SUCCESS;
     sim_port_release(endpoint->port);

@@ -22,7 +22,7 @@ struct sim_endpoint {
     struct sim_world *world;
     uint32_t device;
     struct sim_port *port;
-    struct sim_port *client_port; /* the same, but at 127.0.0.1 the last device: channels cross the fabric */
+    struct sim_port *client_port; /* the same, but on loopback a far device: channels cross the fabric */
     bool paces_probes;
     /* Under the world's lock. */
     uint64_t probe_calls;

@@ -102,7 +102,13 @@ int64_t sim_world_time_ns(struct sim_world *world)
 
 bool sim_is_loopback(const CommAddr *address)
 {
-    return address->type == COMM_ADDR_TYPE_IP_V4 && ntohl(address->addr.s_addr) == INADDR_LOOPBACK;
+    struct kit_address ip;
+
+    if (!kit_address_from_comm(address, &ip))
+        return false;
+    const CommAddr plain = kit_address_to_comm(&ip);
+    return plain.type == COMM_ADDR_TYPE_IP_V4 ? ntohl(plain.addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                                              : IN6_IS_ADDR_LOOPBACK(&plain.addr6);
 }
 
 uint32_t sim_world_device(const struct sim_world *world, const CommAddr *address)

@@ -33,7 +33,7 @@ void sim_world_release(struct sim_world *world);
 /* Under the lock: the fabric's time, having taken any new faults from its file. */
 int64_t sim_world_time_ns(struct sim_world *world);
 
-/* The device with this address or id, or FABRIC_NONE. 127.0.0.1 is the first. */
+/* The device with this address or id, or FABRIC_NONE. Any loopback address is the first. */
 uint32_t sim_world_device(const struct sim_world *world, const CommAddr *address);
 bool sim_is_loopback(const CommAddr *address);
 

@@ -12,6 +12,8 @@ endforeach()
 hcomm_add_check(sim_command_line COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/command_line.sh" "${CMAKE_C_COMPILER}"
                 LABELS plain)
 
+hcomm_add_check(sim_dead_spines COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/dead_spines.sh" LABELS plain)
+
 # The strict contract: on a clean fabric and with everything at once, and in the full lane with each alone.
 function(sim_check_strictly fabric)
     hcomm_add_check(sim_strict_${fabric} ${ARGN} TIMEOUT 600

@@ -37,12 +37,21 @@ static void pause_briefly(void)
     nanosleep(&(struct timespec){.tv_nsec = 500000}, NULL);
 }
 
+static bool becomes_ready(const struct side *side)
+{
+    const uint64_t deadline_ns = kit_now_ns() + PATIENCE_S * KIT_NS_PER_S;
+    int32_t status = HCOMM_CHANNEL_STATUS_CONNECTING;
+
+    while (side->ops->getStatus(side->ctx, &status) == 0 && status == HCOMM_CHANNEL_STATUS_CONNECTING &&
+           kit_now_ns() < deadline_ns)
+        pause_briefly();
+    return status == HCOMM_CHANNEL_STATUS_READY;
+}
+
 /* The lower device is the server. False unless the channel becomes READY. */
 static bool join(struct side *side, const char *own, const char *peer)
 {
     const CommMem region = {.type = COMM_MEM_TYPE_HOST, .addr = memory, .size = BYTES};
-    const uint64_t deadline_ns = kit_now_ns() + PATIENCE_S * KIT_NS_PER_S;
-    int32_t status = HCOMM_CHANNEL_STATUS_CONNECTING;
     HcommChannelDesc desc;
     void *handle = NULL;
 
@@ -57,10 +66,7 @@ static bool join(struct side *side, const char *own, const char *peer)
         side->endpoint.ops->registerMemory(side->endpoint.ctx, &region, NULL, &handle) != 0 ||
         fixture_create_channel(side->endpoint.ctx, &desc, &side->ctx, &side->ops) != 0)
         _exit(2);
-    while (side->ops->getStatus(side->ctx, &status) == 0 && status == HCOMM_CHANNEL_STATUS_CONNECTING &&
-           kit_now_ns() < deadline_ns)
-        pause_briefly();
-    return status == HCOMM_CHANNEL_STATUS_READY;
+    return becomes_ready(side);
 }
 
 static void part(struct side *side)
@@ -258,6 +264,11 @@ static bool wait_in_vain(struct side *side)
     return side->ops->notifyWait(side->ctx, 0, PATIENCE_S) == HCCL_E_NETWORK;
 }
 
+static bool send_in_vain(struct side *side)
+{
+    return !send_pattern(side);
+}
+
 static void a_cut_link_fails_the_channel(void **state)
 {
     struct side side;
@@ -273,6 +284,77 @@ static void a_cut_link_fails_the_channel(void **state)
     assert_non_null(strstr(fixture_logged, "silent for 200 ms"));
     expect_children_to_succeed();
     part(&side);
+}
+
+static void bytes_that_a_stage_spoils_never_land(void **state)
+{
+    struct side side;
+
+    (void)state;
+    fixture_write("'stages': [{'file': '" HCOMM_BUILD_DIR
+                  "/tests/libexample_stage.so', 'params': {'restore': 'no'}}]");
+    setenv("HCOMM_NIC_SIM_PEER_TIMEOUT_MS", "200", 1);
+    spawn(send_in_vain, "host3/0", "host0/0");
+    unsetenv("HCOMM_NIC_SIM_PEER_TIMEOUT_MS");
+    assert_true(join(&side, "host0/0", "host3/0"));
+    assert_true(wait_in_vain(&side));
+    assert_true(memory[0] == 0 && memcmp(memory, memory + 1, BYTES - 1) == 0);
+    assert_non_null(strstr(fixture_logged, "did not restore it"));
+    expect_children_to_succeed();
+    part(&side);
+}
+
+/* Both ends in this process. Says whether a write crossed, and checks that each end counted its packets. */
+static bool write_crosses(const char *address, bool with_roles)
+{
+    const CommMem region = {.type = COMM_MEM_TYPE_HOST, .addr = memory, .size = BYTES};
+    struct side sides[2];
+    HcommChannelDesc desc;
+    void *handle = NULL;
+
+    HcommChannelDescInit(&desc, 1);
+    desc.exchangeAllMems = true;
+    desc.port = fixture_port;
+    assert_int_equal(diag->resolveDevice(&(HcommNicDiagDevice){.id = 0}, &desc.remoteEndpoint), 0);
+    assert_true(kit_address_parse(address, &desc.remoteEndpoint.commAddr));
+    for (int i = 0; i < 2; i++) {
+        struct fixture_endpoint *endpoint = &sides[i].endpoint;
+        desc.role = !with_roles ? HCOMM_SOCKET_ROLE_RESERVED
+                    : i == 0    ? HCOMM_SOCKET_ROLE_SERVER
+                                : HCOMM_SOCKET_ROLE_CLIENT;
+        assert_int_equal(fixture_create_endpoint(&desc.remoteEndpoint, &endpoint->ctx, &endpoint->ops), 0);
+        assert_int_equal(endpoint->ops->registerMemory(endpoint->ctx, &region, NULL, &handle), 0);
+        assert_int_equal(fixture_create_channel(endpoint->ctx, &desc, &sides[i].ctx, &sides[i].ops), 0);
+    }
+    assert_true(becomes_ready(&sides[0]) && becomes_ready(&sides[1]));
+    assert_int_equal(sides[1].ops->writeNbi(sides[1].ctx, memory, memory + 8, 8), 0);
+    const bool crossed = sides[1].ops->fence(sides[1].ctx) == 0;
+    assert_true(counter(&sides[1], HCOMM_NIC_DIAG_TX_PACKETS) > 0);
+    part(&sides[1]);
+    part(&sides[0]);
+    return crossed;
+}
+
+static void every_loopback_address_crosses_the_fabric(void **state)
+{
+    static const char *const addresses[] = {"127.0.0.1", "127.8.9.10", "::1", "::ffff:127.0.0.1"};
+
+    (void)state;
+    for (size_t i = 0; i < sizeof addresses / sizeof addresses[0]; i++) {
+        fixture_write("");
+        assert_true(write_crosses(addresses[i], i % 2 == 0));
+        fixture_write(
+            "'faults': [{'kind': 'dead', 'switch': 'spine0'}, {'kind': 'dead', 'switch': 'spine1'}]");
+        setenv("HCOMM_NIC_SIM_PEER_TIMEOUT_MS", "100", 1);
+        assert_false(write_crosses(addresses[i], i % 2 == 0));
+        unsetenv("HCOMM_NIC_SIM_PEER_TIMEOUT_MS");
+    }
+    /* The last device is beside the first. */
+    fixture_write("'topology': {'kind': 'graph', 'switches': 2, 'cables': [[0, 1]], 'devices': [0, 1, 0]},"
+                  "'faults': [{'kind': 'dead', 'switch': 'switch1'}]");
+    setenv("HCOMM_NIC_SIM_PEER_TIMEOUT_MS", "100", 1);
+    assert_false(write_crosses("127.0.0.1", true));
+    unsetenv("HCOMM_NIC_SIM_PEER_TIMEOUT_MS");
 }
 
 static void unfit_pipelines_are_refused_at_the_start(void **state)
@@ -311,6 +393,8 @@ int main(void)
         CASE(a_source_route_steers_real_packets_round_a_dead_spine),
         CASE(processes_congest_each_other),
         CASE(a_cut_link_fails_the_channel),
+        CASE(bytes_that_a_stage_spoils_never_land),
+        CASE(every_loopback_address_crosses_the_fabric),
         CASE(unfit_pipelines_are_refused_at_the_start),
     };
     return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
