@@ -8,6 +8,7 @@
 #ifndef ENGINE_H
 #define ENGINE_H
 
+#include "kit_base.h"
 #include "mock_devices.h"
 
 enum {
@@ -183,6 +184,8 @@ struct engine_route {
     uint8_t target[16];
     uint32_t number; /* of the target queue */
     uint32_t token;  /* its Q_Key or jetty token */
+    /* When the program gave the route. Numbers are used again, and it cannot have meant a later holder. */
+    uint64_t given_ns;
     uint32_t flow_label;
     uint8_t traffic_class;
     uint8_t hop_limit;
@@ -321,11 +324,14 @@ struct engine_queue {
     uint8_t rnr_retries;
     /* Of a connected queue. The engine counts the sequence numbers on. */
     uint32_t peer_number;
+    uint64_t connected_ns; /* 0 while it has no peer */
     uint32_t next_psn;
     uint32_t expected_psn;
     bool (*admits)(const struct engine_queue *queue, const struct engine_route *route, uint32_t sender);
     /* The engine's own. */
     uint32_t number;
+    uint64_t created_ns;
+    void *acquaintances; /* of a datagram queue: a tree of the numbers that it has sent to */
     struct engine_work *head;
     struct engine_work *tail;
     uint64_t posted;
@@ -336,6 +342,7 @@ struct engine_queue {
     bool peer_dead;
     bool has_executed;
     bool disorder_reported;
+    bool successor_reported;
     bool scheduled;
     struct engine_queue *next_scheduled;
     struct engine_link *link; /* of the frame in flight; a reliable queue has one at a time */

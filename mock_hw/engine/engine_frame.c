@@ -46,9 +46,10 @@ bool engine_on_frame(struct engine_link *link, struct engine_frame *frame, size_
 {
     const struct engine_frame_header *header = &frame->header;
 
-    if (size < sizeof(*header) || header->type > ENGINE_FRAME_DROPPED || header->service > ENGINE_MESSAGE ||
-        header->count > ENGINE_FRAME_SEGMENTS || header->data_bytes > ENGINE_FRAME_BYTES ||
-        header->status >= MOCK_STATUS_COUNT || size != engine_frame_head_bytes(header) + header->data_bytes ||
+    if (size < sizeof(*header) || header->type > ENGINE_FRAME_MISDIRECTED ||
+        header->service > ENGINE_MESSAGE || header->count > ENGINE_FRAME_SEGMENTS ||
+        header->data_bytes > ENGINE_FRAME_BYTES || header->status >= MOCK_STATUS_COUNT ||
+        size != engine_frame_head_bytes(header) + header->data_bytes ||
         (header->type == ENGINE_FRAME_REQUEST && !request_is_sound(frame)))
         return false;
     memmove(frame->data, (uint8_t *)frame + engine_frame_head_bytes(header), header->data_bytes);

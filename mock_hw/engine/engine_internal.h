@@ -3,7 +3,6 @@
 #define ENGINE_INTERNAL_H
 
 #include "engine.h"
-#include "kit_base.h"
 
 #include <poll.h>
 
@@ -20,6 +19,8 @@ enum engine_frame_type {
     ENGINE_FRAME_REPLY,
     /* Hardware would stay silent. Saying so lets a busy machine be slow without causing timeouts. */
     ENGINE_FRAME_DROPPED,
+    /* Dropped, since the number has passed to a queue that the sender cannot have meant. */
+    ENGINE_FRAME_MISDIRECTED,
 };
 
 struct engine_segment {
@@ -38,6 +39,7 @@ struct engine_frame_header {
     uint32_t data_bytes;
     uint32_t sender;
     uint32_t mtu_bytes;
+    uint64_t sender_created_ns;
     uint64_t serial;
     uint64_t rnr_delay_ns;
     struct engine_route route;
@@ -85,11 +87,15 @@ bool engine_faults_lose(const struct engine_device *device, uint32_t flow_label)
 void engine_events_push(struct engine_events *events, enum engine_event_type type,
                         struct engine_source *source);
 
+/* engine_dma.c */
+/* Faults the pages in, as pinning does. False if the program itself could not access them so. */
+bool engine_touch(const uint8_t *memory, size_t length, bool writes);
+/* These return false, with a report, if the program has taken the memory away since its registration. */
+bool engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length);
+bool engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length);
+bool engine_dma_atomic(uint8_t *memory, const struct engine_request *request, uint8_t *old);
+
 /* engine_memory.c */
-/* False, with a report, if the program has since unmapped or protected this part of a region. */
-bool engine_can_reach(const uint8_t *memory, size_t length, bool writes);
-void engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length);
-void engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length);
 uint8_t *engine_remote_memory(const void *domain, const struct engine_request *request, uint32_t access);
 enum engine_verdict {
     ENGINE_VALID,
@@ -99,9 +105,9 @@ enum engine_verdict {
 /* Checks as much of the list as holds `length` bytes. */
 enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint64_t length,
                                       uint32_t access);
-/* Copy to or from `offset` within the work's valid list. */
-void engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length);
-void engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length);
+/* Copy to or from `offset` within the work's valid list. False as for engine_dma_read(). */
+bool engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length);
+bool engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length);
 
 /* engine_queue.c */
 struct engine_queue *engine_queue_find(uint32_t number);
@@ -115,6 +121,20 @@ void engine_queue_complete_receive(struct engine_queue *queue, struct engine_com
 /* Transmits for the queues that are due, and returns when the next is. */
 uint64_t engine_queues_run(uint64_t now_ns);
 void engine_queues_abandon(void);
+
+/* engine_identity.c */
+/* Called as the process takes a number. */
+void engine_identity_begin(void);
+/* Where the search for a free queue number starts. */
+uint32_t engine_next_queue_index(void);
+/* Brings a datagram's `given_ns` up to when the queue first used that number. False without memory. */
+bool engine_date_datagram(struct engine_queue *queue, struct engine_route *route);
+/* A datagram has come from `number`, so its present holder may be answered. */
+void engine_meet(struct engine_queue *queue, uint32_t number);
+void engine_forget_acquaintances(struct engine_queue *queue);
+/* Whether a request for the queue's number was meant for an earlier holder of it. */
+bool engine_is_misdirected(const struct engine_queue *queue, const struct engine_frame_header *header);
+void engine_report_misdirected(struct engine_queue *queue, uint32_t number);
 
 /* engine_cq.c */
 void engine_cq_push(struct engine_cq *cq, const struct engine_completion *completion);
@@ -142,6 +162,8 @@ uint32_t engine_process_number(void);
 /* NULL if no process owns that queue number. */
 struct engine_link *engine_link_to(uint32_t queue_number);
 bool engine_link_send(struct engine_link *link, const struct engine_frame *frame);
+/* Whether datagrams that have completed are still in this process, because a socket was full. */
+bool engine_links_owe_datagrams(void);
 /* Fills up to ENGINE_MAX_LINKS + 1 entries, to be passed to engine_links_serve(). May bring the deadline
  * forward. */
 size_t engine_links_watch(struct pollfd *fds, uint64_t *deadline_ns);

@@ -2,6 +2,10 @@
  * The wire between processes: abstract Unix sockets, which need no files and vanish with their owner.
  * The top bits of a queue number are its process's number, and so name the socket to connect to.
  * All of a user's processes share the wire, so two ends may be started by separate commands.
+ *
+ * Requests go out on a link that their process dialled, and replies come back on it. A request is read only
+ * when the socket has room for its reply, so whatever was carried out is acknowledged, however the process
+ * ends.
  */
 #include "engine_internal.h"
 
@@ -23,12 +27,14 @@ enum {
 struct parcel {
     struct parcel *next;
     size_t size;
+    bool is_datagram;
     uint8_t bytes[];
 };
 
 struct engine_link {
     int fd;
     uint32_t peer;
+    bool stalled; /* until the peer reads its replies */
     uint32_t waiting;
     struct parcel *head;
     struct parcel *tail;
@@ -37,6 +43,7 @@ struct engine_link {
 static struct {
     int listener;
     uint32_t process;
+    size_t owed_datagrams;
     uint64_t accept_again_ns; /* out of descriptors, the listener would stay readable and spin the thread */
     size_t count;
     struct engine_link *links[ENGINE_MAX_LINKS];
@@ -60,6 +67,7 @@ int engine_links_open(void)
 {
     struct sockaddr_un address;
 
+    engine_identity_begin();
     wire.listener = new_socket();
     if (wire.listener < 0)
         return errno;
@@ -85,6 +93,7 @@ static void drop_parcel(struct engine_link *link)
     struct parcel *parcel = link->head;
     link->head = parcel->next;
     link->waiting--;
+    wire.owed_datagrams -= parcel->is_datagram;
     free(parcel);
 }
 
@@ -151,7 +160,7 @@ struct engine_link *engine_link_to(uint32_t queue_number)
     return NULL;
 }
 
-static bool keep_for_later(struct engine_link *link, const struct msghdr *message)
+static bool keep_for_later(struct engine_link *link, const struct msghdr *message, bool is_datagram)
 {
     struct parcel *parcel;
     size_t size = 0;
@@ -161,12 +170,13 @@ static bool keep_for_later(struct engine_link *link, const struct msghdr *messag
     parcel = malloc(sizeof(*parcel) + size);
     if (parcel == NULL)
         return false;
-    *parcel = (struct parcel){.size = size};
+    *parcel = (struct parcel){.size = size, .is_datagram = is_datagram};
     for (size_t i = 0, at = 0; i < message->msg_iovlen; at += message->msg_iov[i++].iov_len)
         memcpy(parcel->bytes + at, message->msg_iov[i].iov_base, message->msg_iov[i].iov_len);
     *(link->head != NULL ? &link->tail->next : &link->head) = parcel;
     link->tail = parcel;
     link->waiting++;
+    wire.owed_datagrams += is_datagram;
     return true;
 }
 
@@ -182,7 +192,12 @@ bool engine_link_send(struct engine_link *link, const struct engine_frame *frame
         return true;
     if (frame->header.service == ENGINE_DATAGRAM && link->waiting >= MAX_WAITING_DATAGRAMS)
         return false;
-    return keep_for_later(link, &message);
+    return keep_for_later(link, &message, frame->header.service == ENGINE_DATAGRAM);
+}
+
+bool engine_links_owe_datagrams(void)
+{
+    return wire.owed_datagrams > 0;
 }
 
 static void send_waiting(struct engine_link *link)
@@ -191,12 +206,21 @@ static void send_waiting(struct engine_link *link)
         drop_parcel(link);
 }
 
+/* A link whose peer has gone counts as having room, so that its last datagrams are read. */
+static bool has_room(const struct engine_link *link)
+{
+    return poll(&(struct pollfd){.fd = link->fd, .events = POLLOUT}, 1, 0) == 1;
+}
+
 /* Returns false when the link has ended. */
 static bool receive(struct engine_link *link)
 {
     static struct engine_frame frame;
 
     for (int turn = 0; turn < FRAMES_PER_TURN; turn++) {
+        link->stalled = link->peer == ACCEPTED && !has_room(link);
+        if (link->stalled)
+            break;
         const ssize_t size = recv(link->fd, &frame, sizeof(frame), 0);
         /* A reset is reported once, ahead of the frames that the peer sent before it went. */
         if (size < 0)
@@ -213,9 +237,12 @@ size_t engine_links_watch(struct pollfd *fds, uint64_t *deadline_ns)
 
     if (paused && wire.accept_again_ns < *deadline_ns)
         *deadline_ns = wire.accept_again_ns;
-    for (size_t i = 0; i < wire.count; i++)
-        fds[i] = (struct pollfd){.fd = wire.links[i]->fd,
-                                 .events = wire.links[i]->head != NULL ? POLLIN | POLLOUT : POLLIN};
+    for (size_t i = 0; i < wire.count; i++) {
+        const struct engine_link *link = wire.links[i];
+        fds[i] = (struct pollfd){.fd = link->fd, .events = link->stalled ? POLLOUT : POLLIN};
+        if (link->head != NULL)
+            fds[i].events |= POLLOUT;
+    }
     fds[wire.count] = (struct pollfd){.fd = paused ? -1 : wire.listener, .events = POLLIN};
     return wire.count + 1;
 }
@@ -226,7 +253,7 @@ void engine_links_serve(const struct pollfd *fds, size_t count)
     for (size_t i = count - 1; i-- > 0;) {
         if ((fds[i].revents & POLLOUT) != 0)
             send_waiting(wire.links[i]);
-        if ((fds[i].revents & ~POLLOUT) != 0 && !receive(wire.links[i]))
+        if ((fds[i].revents & (wire.links[i]->stalled ? ~0 : ~POLLOUT)) != 0 && !receive(wire.links[i]))
             remove_link(i);
     }
     if (fds[count - 1].revents != 0) {

@@ -1,4 +1,4 @@
-/* Registered regions, their keys, and every access that the hardware makes to user memory. */
+/* Registered regions, their keys, and the lists of a work request that point into them. */
 #include "engine_internal.h"
 
 #include <errno.h>
@@ -11,63 +11,11 @@ enum {
     TAG_BITS = 8,
     /* Set in remote keys only, so that one kind of key cannot stand in for the other. */
     REMOTE_KEY_BIT = 1 << 30,
-    POPULATE_READ = 22, /* MADV_POPULATE_*, which older headers lack */
-    POPULATE_WRITE = 23,
 };
-
-typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
 
 static struct engine_region *regions[ENGINE_MAX_REGIONS];
 static uint32_t registrations;
 static uint64_t pinned_bytes;
-
-/* Ascending, in whole words, and unseen by ThreadSanitizer, as a device's accesses are. */
-__attribute__((no_sanitize("thread"), noinline)) static void dma(void *to, const void *from, size_t length)
-{
-    volatile uint8_t *target = to;
-    const volatile uint8_t *source = from;
-    size_t at = 0;
-
-    __sync_synchronize();
-    for (; at + sizeof(dma_word) <= length; at += sizeof(dma_word))
-        *(volatile dma_word *)(target + at) = *(const volatile dma_word *)(source + at);
-    for (; at < length; at++)
-        target[at] = source[at];
-}
-
-/* Faults the pages in, as pinning does. True too if the kernel cannot, which a length of 0 asks. */
-static bool populate(const uint8_t *memory, size_t length, bool writes)
-{
-    const uintptr_t offset = (uintptr_t)memory % (uintptr_t)sysconf(_SC_PAGESIZE);
-    void *page = (void *)((uintptr_t)memory - offset);
-    const int advice = writes ? POPULATE_WRITE : POPULATE_READ;
-
-    return length == 0 || madvise(page, offset + length, advice) == 0 || madvise(page, 0, advice) != 0;
-}
-
-bool engine_can_reach(const uint8_t *memory, size_t length, bool writes)
-{
-    if (populate(memory, length, writes))
-        return true;
-    engine_refuse(EFAULT, "transfer",
-                  "registered memory at %p was unmapped or protected; the transfer skips it",
-                  (const void *)memory);
-    return false;
-}
-
-void engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length)
-{
-    if (engine_can_reach(memory, length, false))
-        dma(to, memory, length);
-    else
-        memset(to, 0, length);
-}
-
-void engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length)
-{
-    if (engine_can_reach(memory, length, true))
-        dma(memory, from, length);
-}
 
 static uint64_t page_span(const struct engine_region *region, uint8_t **first_page)
 {
@@ -92,7 +40,7 @@ int engine_region_add(struct engine_region *region, const char *call)
         return engine_refuse(ENOMEM, call,
                              "%" PRIu64 " bytes beside %" PRIu64 " pass the memlock limit of %" PRIu64, span,
                              pinned_bytes, limit);
-    if ((region->access & ENGINE_LOCAL_WRITE) != 0 && !populate(region->memory, region->length, true))
+    if ((region->access & ENGINE_LOCAL_WRITE) != 0 && !engine_touch(region->memory, region->length, true))
         return engine_refuse(EFAULT, call, "%" PRIu64 " bytes at %p are not all writable", region->length,
                              (void *)region->memory);
     for (uint32_t tries = 0; tries < ENGINE_MAX_REGIONS; tries++) {
@@ -189,26 +137,30 @@ static uint8_t *piece_at(const struct engine_work *work, uint64_t offset, uint32
     return region->memory + (sge->address - region->address) + offset;
 }
 
-void engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length)
+bool engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length)
 {
     if (work->is_inline) {
         memcpy(to, work->inline_data + offset, length);
-        return;
+        return true;
     }
     for (uint32_t done = 0, piece; done < length; done += piece) {
         const uint8_t *from;
         piece = length - done;
         from = piece_at(work, offset + done, &piece);
-        engine_dma_read(to + done, from, piece);
+        if (!engine_dma_read(to + done, from, piece))
+            return false;
     }
+    return true;
 }
 
-void engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length)
+bool engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length)
 {
     for (uint32_t done = 0, piece; done < length; done += piece) {
         uint8_t *to;
         piece = length - done;
         to = piece_at(work, offset + done, &piece);
-        engine_dma_write(to, from + done, piece);
+        if (!engine_dma_write(to, from + done, piece))
+            return false;
     }
+    return true;
 }

@@ -6,7 +6,6 @@
 #include <string.h>
 
 static struct engine_queue *queues[ENGINE_MAX_QUEUES];
-static uint32_t creations;
 static struct engine_queue *scheduled;
 
 int engine_queue_add(struct engine_queue *queue)
@@ -14,11 +13,12 @@ int engine_queue_add(struct engine_queue *queue)
     if (queue->context->dead)
         return engine_refuse(EIO, "create", "the device has had a fatal error; open it again");
     for (uint32_t tries = 0; tries < ENGINE_MAX_QUEUES; tries++) {
-        const uint32_t index = creations++ % ENGINE_MAX_QUEUES;
+        const uint32_t index = engine_next_queue_index();
         if (queues[index] != NULL)
             continue;
         queues[index] = queue;
         queue->number = engine_process_number() << ENGINE_QUEUE_BITS | index;
+        queue->created_ns = kit_now_ns();
         queue->send_cq->users++;
         queue->receive_cq->users++;
         return 0;
@@ -35,7 +35,7 @@ struct engine_queue *engine_queue_find(uint32_t number)
 
 struct engine_queue *engine_queue_next(uint32_t *cursor)
 {
-    while (*cursor < ENGINE_MAX_QUEUES && *cursor < creations)
+    while (*cursor < ENGINE_MAX_QUEUES)
         if (queues[(*cursor)++] != NULL)
             return queues[*cursor - 1];
     return NULL;
@@ -134,6 +134,8 @@ void engine_queue_reset(struct engine_queue *queue)
     queue->peer_dead = false;
     queue->has_executed = false;
     queue->disorder_reported = false;
+    queue->successor_reported = false;
+    engine_forget_acquaintances(queue);
     queue->state = ENGINE_CLOSED;
 }
 
@@ -259,6 +261,8 @@ void engine_post(struct engine_queue *queue, struct engine_work *work)
         work->route.psn = queue->next_psn;
         queue->next_psn = engine_psn_after(queue->next_psn, work->request.length, queue->mtu_bytes);
     }
+    if (queue->service == ENGINE_DATAGRAM && !engine_date_datagram(queue, &work->route))
+        work->status = MOCK_LOCAL_OPERATION;
     engine_faults_on_post(queue, work); /* first, since it may flush the queue */
     *(queue->head != NULL ? &queue->tail->next : &queue->head) = work;
     queue->tail = work;

@@ -77,8 +77,13 @@ static bool pack(struct engine_queue *queue, struct engine_work *work, struct pa
         header->route = work->route;
     else if (length < left || work->route.number != header->route.number ||
              work->route.token != header->route.token || work->route.path != header->route.path ||
-             (work->fenced && packing->reads > 0) || (fetches && packing->reads == queue->max_reads))
+             work->route.given_ns != header->route.given_ns || (work->fenced && packing->reads > 0) ||
+             (fetches && packing->reads == queue->max_reads))
         return false;
+    if (!fetches && !engine_gather(work, work->progress, packing->frame->data + header->data_bytes, length)) {
+        finish(work, MOCK_LOCAL_ACCESS);
+        return false;
+    }
     packing->frame->segments[header->count++] = (struct engine_segment){
         .request = work->request,
         .offset = work->progress,
@@ -86,10 +91,7 @@ static bool pack(struct engine_queue *queue, struct engine_work *work, struct pa
         .late =
             queue->service == ENGINE_CONNECTED && work->request.op == ENGINE_READ && engine_random() % 2 == 0,
     };
-    if (!fetches) {
-        engine_gather(work, work->progress, packing->frame->data + header->data_bytes, length);
-        header->data_bytes += length;
-    }
+    header->data_bytes += fetches ? 0 : length;
     packing->budget_bytes -= length;
     packing->reads += fetches;
     work->in_flight = true;
@@ -108,6 +110,7 @@ static void build(struct engine_queue *queue, struct engine_frame *frame)
         .type = ENGINE_FRAME_REQUEST,
         .service = queue->service,
         .sender = queue->number,
+        .sender_created_ns = queue->created_ns,
         .mtu_bytes = queue->mtu_bytes,
         .serial = serial,
     };
@@ -194,11 +197,11 @@ static uint32_t acknowledge(const struct engine_queue *queue, struct engine_work
     const uint32_t fetched = engine_op_fetches(work->request.op) ? work->in_flight_bytes : 0;
 
     if (fetched > 0 &&
-        engine_check_sges(queue->domain, work, work->request.length, ENGINE_LOCAL_WRITE) != ENGINE_VALID) {
+        (engine_check_sges(queue->domain, work, work->request.length, ENGINE_LOCAL_WRITE) != ENGINE_VALID ||
+         !engine_scatter(work, work->progress, data, fetched))) {
         finish(work, MOCK_LOCAL_ACCESS);
         return fetched;
     }
-    engine_scatter(work, work->progress, data, fetched);
     work->progress += work->in_flight_bytes;
     work->done = work->progress == work->request.length;
     return fetched;
@@ -210,9 +213,11 @@ void engine_on_reply(const struct engine_frame *reply)
     struct engine_queue *queue = engine_queue_find(header->sender);
     struct engine_work *stopped;
 
+    if (queue != NULL && header->type == ENGINE_FRAME_MISDIRECTED)
+        engine_report_misdirected(queue, header->route.number);
     if (queue == NULL || queue->link == NULL || queue->frame_serial != header->serial || queue->context->dead)
         return;
-    if (header->type == ENGINE_FRAME_DROPPED || header->count > queue->flight_count) {
+    if (header->type != ENGINE_FRAME_REPLY || header->count > queue->flight_count) {
         engine_on_loss(queue);
         return;
     }

@@ -15,6 +15,7 @@ struct execution {
         uint8_t *to;
         const uint8_t *from;
         uint32_t length;
+        uint32_t segment;
     } late[ENGINE_FRAME_SEGMENTS];
 };
 
@@ -56,7 +57,8 @@ static enum mock_status deliver(const struct execution *run, const struct engine
     const bool soft_roce = engine_is_soft_roce(run->queue->context);
 
     if (too_long ||
-        engine_check_sges(run->queue->domain, receive, length, ENGINE_LOCAL_WRITE) != ENGINE_VALID) {
+        engine_check_sges(run->queue->domain, receive, length, ENGINE_LOCAL_WRITE) != ENGINE_VALID ||
+        !engine_scatter(receive, offset, from, bytes)) {
         complete_receive(run, request,
                          soft_roce  ? MOCK_LOCAL_OPERATION
                          : too_long ? MOCK_LOCAL_LENGTH
@@ -64,27 +66,7 @@ static enum mock_status deliver(const struct execution *run, const struct engine
                          0);
         return too_long && !soft_roce ? MOCK_REMOTE_INVALID : MOCK_REMOTE_OPERATION;
     }
-    engine_scatter(receive, offset, from, bytes);
     return MOCK_OK;
-}
-
-__attribute__((no_sanitize("thread"), noinline)) static void
-apply_atomic(const struct engine_request *request, void *memory, uint8_t *old)
-{
-    const bool adds = request->op == ENGINE_FETCH_ADD;
-
-    if (request->length == sizeof(uint32_t)) {
-        const uint32_t operand = (uint32_t)request->operand;
-        const uint32_t value =
-            adds ? __sync_fetch_and_add((uint32_t *)memory, operand)
-                 : __sync_val_compare_and_swap((uint32_t *)memory, (uint32_t)request->compare, operand);
-        memcpy(old, &value, sizeof(value));
-    } else {
-        const uint64_t value =
-            adds ? __sync_fetch_and_add((uint64_t *)memory, request->operand)
-                 : __sync_val_compare_and_swap((uint64_t *)memory, request->compare, request->operand);
-        memcpy(old, &value, sizeof(value));
-    }
 }
 
 static enum mock_status access_memory(struct execution *run, const struct engine_segment *segment)
@@ -104,23 +86,21 @@ static enum mock_status access_memory(struct execution *run, const struct engine
     if (memory == NULL)
         return MOCK_REMOTE_ACCESS;
     memory += segment->offset;
-    if (access == ENGINE_REMOTE_WRITE) {
-        engine_dma_write(memory, run->input, segment->length);
-        return MOCK_OK;
-    }
+    if (access == ENGINE_REMOTE_WRITE)
+        return engine_dma_write(memory, run->input, segment->length) ? MOCK_OK : MOCK_REMOTE_ACCESS;
     if (access == ENGINE_REMOTE_ATOMIC) {
         if ((request->length != 4 && request->length != 8) || segment->length != request->length ||
             (uintptr_t)memory % request->length != 0)
             return MOCK_REMOTE_INVALID;
-        memset(output, 0, segment->length);
-        if (engine_can_reach(memory, segment->length, true))
-            apply_atomic(request, memory, output);
+        if (!engine_dma_atomic(memory, request, output))
+            return MOCK_REMOTE_ACCESS;
     } else if (segment->late) {
         run->late[run->late_count].to = output;
         run->late[run->late_count].from = memory;
+        run->late[run->late_count].segment = run->reply->header.count;
         run->late[run->late_count++].length = segment->length;
-    } else {
-        engine_dma_read(output, memory, segment->length);
+    } else if (!engine_dma_read(output, memory, segment->length)) {
+        return MOCK_REMOTE_ACCESS;
     }
     run->reply->header.data_bytes += segment->length;
     return MOCK_OK;
@@ -217,8 +197,13 @@ static void execute_frame(struct execution *run, const struct engine_frame *fram
                 engine_psn_after(queue->expected_psn, segment->request.length, frame->header.mtu_bytes);
         run->input += engine_op_fetches(segment->request.op) ? 0 : segment->length;
     }
-    for (uint32_t i = 0; i < run->late_count; i++)
-        engine_dma_read(run->late[i].to, run->late[i].from, run->late[i].length);
+    for (uint32_t i = 0; i < run->late_count; i++) {
+        if (!engine_dma_read(run->late[i].to, run->late[i].from, run->late[i].length)) {
+            result->count = run->late[i].segment;
+            result->status = MOCK_REMOTE_ACCESS;
+            break;
+        }
+    }
     if (queue->service != ENGINE_CONNECTED || result->status == MOCK_OK ||
         result->status == MOCK_RNR_EXCEEDED || result->status == MOCK_RETRY_EXCEEDED)
         return;
@@ -283,6 +268,7 @@ static void receive_datagram(const struct execution *run, const struct engine_se
     if (queue->rq->head == NULL || queue->token != run->header->route.token ||
         segment->length > queue->context->device->config->mtu_bytes)
         return;
+    engine_meet(queue, run->header->sender);
     make_grh(&run->header->route, segment->length, grh);
     if (deliver(run, &segment->request, 0, grh, sizeof(grh), sizeof(grh)) == MOCK_OK &&
         deliver(run, &segment->request, sizeof(grh), run->input, segment->length, length) == MOCK_OK)
@@ -301,25 +287,27 @@ void engine_on_request(struct engine_link *link, const struct engine_frame *fram
         .input = frame->data,
         .reply = &reply,
     };
-    const bool arrives = reachable(run.queue, frame);
+    const bool misdirected = run.queue != NULL && engine_is_misdirected(run.queue, header);
+    const bool arrives = !misdirected && reachable(run.queue, frame);
 
-    if (header->service == ENGINE_DATAGRAM) {
+    if (header->service == ENGINE_DATAGRAM && !misdirected) {
         if (arrives)
             receive_datagram(&run, &frame->segments[0]);
         return;
     }
     reply.header = (struct engine_frame_header){
-        .type = ENGINE_FRAME_DROPPED,
+        .type = misdirected ? ENGINE_FRAME_MISDIRECTED : ENGINE_FRAME_DROPPED,
         .service = header->service,
         .sender = header->sender,
         .serial = header->serial,
+        .route.number = header->route.number,
     };
     const bool connected = arrives && header->service == ENGINE_CONNECTED;
     if (connected && header->route.psn != run.queue->expected_psn)
         answer_disorder(&run, frame);
     else if (arrives)
         execute_frame(&run, frame);
-    /* A packet does not name its sender, so anyone is obeyed, but only the peer is answered. */
+    /* A packet does not name its sender, so others are obeyed too, but only the peer is answered. */
     if (connected && header->sender != run.queue->peer_number)
         reply.header.type = ENGINE_FRAME_DROPPED;
     engine_link_send(link, &reply);

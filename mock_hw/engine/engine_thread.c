@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 enum {
-    POLLS_PER_YIELD = 32
+    POLLS_PER_YIELD = 32,
+    LINGER_S = 2, /* a peer that reads nothing for so long is stopped, and must not keep this process */
+    LINGER_STEP_US = 200,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -102,6 +104,34 @@ static void release(void)
     engine.asleep = false;
 }
 
+/* Lets the thread hand over the datagrams that the program has seen complete. Gives up the lock meanwhile. */
+static void linger(void)
+{
+    const uint64_t deadline_ns = kit_now_ns() + LINGER_S * KIT_NS_PER_S;
+
+    while (engine_links_owe_datagrams() && kit_now_ns() < deadline_ns) {
+        pthread_mutex_unlock(&lock);
+        usleep(LINGER_STEP_US);
+        pthread_mutex_lock(&lock);
+    }
+}
+
+/*
+ * For a program that exits with a device open. Taking the lock also lets the thread acknowledge a write that
+ * the program has just seen. It is timed, since a signal handler may call exit() while its thread holds it.
+ */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+    struct timespec deadline;
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LINGER_S;
+    if (pthread_mutex_timedlock(&lock, &deadline) != 0)
+        return;
+    linger();
+    pthread_mutex_unlock(&lock);
+}
+
 static void before_fork(void)
 {
     pthread_mutex_lock(&lifecycle);
@@ -189,6 +219,7 @@ void engine_close(void *owner, struct engine_context *context)
     engine_events_fini(&context->events);
     engine_delete(owner);
     if (engine.contexts == NULL && engine.running) {
+        linger();
         engine.running = false;
         engine_wake();
         pthread_mutex_unlock(&lock);

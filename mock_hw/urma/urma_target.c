@@ -126,6 +126,7 @@ static urma_target_jetty_t *import(urma_context_t *context, urma_rjetty_t *remot
     remote->flag.bs.order_type = (uint8_t)order;
     *target = (urma_target_jetty_t){.context = owner, .next = owner->targets, .remote = *remote};
     target->route.number = remote->jetty_id.id;
+    target->route.given_ns = kit_now_ns();
     target->route.token = remote->flag.bs.token_policy != URMA_TOKEN_NONE ? token->token : 0;
     memcpy(target->route.source, owner->eid.raw, URMA_EID_SIZE);
     memcpy(target->route.target, remote->jetty_id.eid.raw, URMA_EID_SIZE);
@@ -192,6 +193,8 @@ urma_status_t urma_bind_jetty_ex(urma_jetty_t *jetty, urma_target_jetty_t *targe
     if (!activate(target, cfg, call))
         return URMA_EINVAL;
     mock->bound = target;
+    mock->engine.peer_number = target->route.number;
+    mock->engine.connected_ns = target->route.given_ns;
     target->bindings++;
     return URMA_SUCCESS;
 }
@@ -212,5 +215,6 @@ urma_status_t urma_unbind_jetty(urma_jetty_t *jetty)
         return engine_refuse(URMA_EINVAL, __func__, "the jetty is not bound");
     mock->bound->bindings--;
     mock->bound = NULL;
+    mock->engine.connected_ns = 0;
     return URMA_SUCCESS;
 }

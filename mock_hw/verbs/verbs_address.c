@@ -115,6 +115,7 @@ int verbs_route(struct ibv_context *context, const struct ibv_ah_attr *attr, str
                      attr->sl) != 0)
         return EINVAL;
     *route = (struct engine_route){
+        .given_ns = kit_now_ns(),
         .flow_label = grh->flow_label & FLOW_LABEL_MASK,
         .traffic_class = grh->traffic_class,
         .hop_limit = grh->hop_limit,

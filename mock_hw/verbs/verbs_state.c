@@ -167,6 +167,8 @@ static void configure(struct verbs_qp *qp, int mask)
     struct engine_queue *queue = &qp->engine;
 
     qp->route.number = queue->peer_number = attr->dest_qp_num;
+    if ((mask & IBV_QP_DEST_QPN) != 0)
+        queue->connected_ns = qp->route.given_ns;
     if ((mask & IBV_QP_SQ_PSN) != 0)
         queue->next_psn = attr->sq_psn;
     if ((mask & IBV_QP_RQ_PSN) != 0)
@@ -190,6 +192,7 @@ static void enter(struct verbs_qp *qp, enum ibv_qp_state state)
     if (state == IBV_QPS_RESET) {
         engine_queue_reset(&qp->engine);
         engine_rq_clear(&qp->rq);
+        qp->engine.connected_ns = 0;
         qp->attr = (struct ibv_qp_attr){.cap = qp->attr.cap};
     } else if (state == IBV_QPS_ERR) {
         engine_queue_fail(&qp->engine);

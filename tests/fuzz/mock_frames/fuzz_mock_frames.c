@@ -23,7 +23,7 @@ static struct engine_work work_on(const struct engine_region *region, const stru
 {
     struct engine_work work = {
         .request = {.op = op, .length = length, .address = region->address, .key = region->remote_key},
-        .route.number = queue->number,
+        .route = {.number = queue->number, .given_ns = kit_now_ns()},
         .signalled = true,
         .sge_count = 1,
         .sges = {{region->address, length, region->local_key}},

@@ -1,5 +1,5 @@
 /* The mock liburma, between two ends `a` and `b` on different EIDs of a device. */
-#include "mock_hw/mock_test.h"
+#include "mock_hw/mock_peers.h"
 
 #include <errno.h>
 #include <urma_api.h>
@@ -523,6 +523,56 @@ TEST(a_port_flap_is_announced)
     urma_ack_async_event(&event);
 }
 
+/* On CTP, which needs no mirrored path. With a number to take, it waits until it has that one. */
+static void offer_a_jetty(int fd)
+{
+    const uint32_t number = hear(fd);
+
+    if (number != 0)
+        aim_for_process_of(number);
+    start_as(PLAIN, URMA_TM_RM, URMA_CTP);
+    AWAIT(number == 0 || b.jetty->jetty_id.uasid == number >> QUEUE_BITS ||
+          (stop(NULL), start_as(PLAIN, URMA_TM_RM, URMA_CTP), false));
+    for (int tries = 0; number != 0 && b.jetty->jetty_id.id != number; tries++) {
+        assert_true(tries <= 1 << QUEUE_BITS && urma_delete_jetty(b.jetty) == 0);
+        b.jetty = urma_create_jetty(b.context, &b.cfg);
+    }
+    post_receive();
+    tell(fd, b.jetty->jetty_id.id);
+    assert_int_equal(next(&b).completion_len, 9);
+    hear(fd);
+}
+
+static void import_number(uint32_t number)
+{
+    urma_jetty_t jetty = {.jetty_id = {b.jetty->jetty_id.eid, number >> QUEUE_BITS, number}};
+    import_jetty(&a, &(struct end){.jetty = &jetty}, TOKEN);
+}
+
+TEST(an_import_never_reaches_a_later_process)
+{
+    for (int has_sent = 0; has_sent < 2; has_sent++) {
+        const struct peer first = start_peer(offer_a_jetty);
+        const struct peer later = start_peer(offer_a_jetty);
+
+        start_as(PLAIN, URMA_TM_RM, URMA_CTP);
+        tell(first.fd, 0);
+        const uint32_t number = hear(first.fd);
+        import_number(number);
+        assert_true(!has_sent || run(request(URMA_OPC_SEND, 9)) == URMA_CR_SUCCESS);
+        kill(first.pid, SIGKILL);
+        await_peer(first);
+        tell(later.fd, number);
+        assert_int_equal(hear(later.fd), number);
+        expect_error(request(URMA_OPC_SEND, 8), URMA_CR_ACK_TIMEOUT_ERR);
+        import_number(number);
+        assert_int_equal(run(request(URMA_OPC_SEND, 9)), URMA_CR_SUCCESS);
+        tell(later.fd, 0);
+        assert_int_equal(await_peer(later), 0);
+        stop(NULL);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -540,6 +590,7 @@ int main(void)
         cmocka_unit_test_teardown(a_segment_in_flight_stays, stop),
         cmocka_unit_test_teardown(connected_jetties_are_bound, stop),
         cmocka_unit_test_teardown(a_port_flap_is_announced, stop),
+        cmocka_unit_test(an_import_never_reaches_a_later_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

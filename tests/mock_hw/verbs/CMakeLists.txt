@@ -2,6 +2,7 @@ hcomm_add_check(mock_verbs_debian_tools COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/deb
 hcomm_add_test(test_mock_verbs
     SOURCES test_verbs_data.c test_verbs_faults.c test_verbs_rules.c verbs_rig.c verbs_rig_mock.c
     LIBS hcomm_mock_verbs)
+hcomm_add_test(test_mock_verbs_peers SOURCES test_verbs_peers.c verbs_rig.c verbs_rig_mock.c LIBS hcomm_mock_verbs)
 hcomm_add_test(test_mock_full_wire SOURCES test_full_wire.c LIBS hcomm_mock_verbs LABELS full)
 
 # Linked with the real library, because the Soft-RoCE lane runs the same program.

@@ -94,6 +94,54 @@ TEST(registration_checks_the_memory)
     assert_int_equal(errno, EINVAL);
     assert_null(ibv_reg_mr(a.pd, (void *)4096, 8, 0));
     assert_int_equal(errno, EFAULT);
+    /* Only the last byte is on a read-only page. */
+    assert_int_equal(mprotect(a.memory + BYTES / 2, BYTES / 2, PROT_READ), 0);
+    assert_null(ibv_reg_mr(a.pd, a.memory + 3, BYTES / 2 - 2, IBV_ACCESS_LOCAL_WRITE));
+    assert_int_equal(errno, EFAULT);
+    assert_int_equal(ibv_dereg_mr(ibv_reg_mr(a.pd, a.memory + 3, BYTES / 2 - 3, IBV_ACCESS_LOCAL_WRITE)), 0);
+}
+
+TEST(memory_that_was_protected_still_moves)
+{
+    struct ibv_send_wr add;
+
+    start("");
+    assert_int_equal(mprotect(b.memory, BYTES, PROT_NONE), 0);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, BYTES)), IBV_WC_SUCCESS);
+    memset(a.memory, 0, BYTES);
+    assert_int_equal(run(request(IBV_WR_RDMA_READ, BYTES)), IBV_WC_SUCCESS);
+    add = request(IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
+    add.wr.atomic.compare_add = 5;
+    assert_int_equal(run(add), IBV_WC_SUCCESS);
+    assert_int_equal(mprotect(b.memory, BYTES, PROT_READ | PROT_WRITE), 0);
+    *(uint64_t *)b.memory -= 5;
+    assert_memory_equal(a.memory, b.memory, BYTES);
+    fill(b.memory, BYTES, 1);
+    assert_memory_equal(a.memory, b.memory, BYTES);
+}
+
+TEST(memory_that_has_gone_fails_the_transfer)
+{
+    static const enum ibv_wr_opcode opcodes[] = {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_SEND,
+                                                 IBV_WR_ATOMIC_FETCH_AND_ADD};
+    const int empty_file = memfd_create("empty", 0);
+
+    for (int local = 0; local < 2; local++) {
+        start("");
+        /* Pages past a file's end are as gone as unmapped ones, and nothing else can take their address. */
+        assert_true(mmap(local ? a.memory : b.memory, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                         empty_file, 0) != MAP_FAILED);
+        /* Several times, since some reads are carried out late. */
+        for (size_t i = 0; i < 24; i++) {
+            const enum ibv_wr_opcode opcode = opcodes[i % 4];
+            connect_pair();
+            assert_int_equal(post_receive(&b, 8), 0);
+            assert_int_equal(run(request(opcode, 8)), local                   ? IBV_WC_LOC_PROT_ERR
+                                                      : opcode == IBV_WR_SEND ? IBV_WC_REM_OP_ERR
+                                                                              : IBV_WC_REM_ACCESS_ERR);
+        }
+    }
+    close(empty_file);
 }
 
 TEST(an_error_flushes_both_queues)
@@ -248,6 +296,8 @@ int run_rule_tests(void)
         cmocka_unit_test_teardown(states_are_taken_in_order_with_their_attributes, close_pair),
         cmocka_unit_test_teardown(keys_bounds_and_rights_are_checked, close_pair),
         cmocka_unit_test_teardown(registration_checks_the_memory, close_pair),
+        cmocka_unit_test_teardown(memory_that_was_protected_still_moves, close_pair),
+        cmocka_unit_test_teardown(memory_that_has_gone_fails_the_transfer, close_pair),
         cmocka_unit_test_teardown(an_error_flushes_both_queues, close_pair),
         cmocka_unit_test_teardown(slots_are_freed_only_by_polling, close_pair),
         cmocka_unit_test_teardown(a_completion_queue_overflows, close_pair),

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Every access that the hardware makes to user memory, which it cannot pin. */
+#include "engine_internal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    /* The kernel wakes a waiter on the word if it holds this. Futexes allow that, and no lock uses the value.
+     */
+    UNLIKELY_WORD = 0x7a5,
+};
+
+typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
+
+/* Has the kernel read the word, or add 0 to it atomically: a bad page is then an error, and not a signal. */
+static bool touch_word(uintptr_t word, bool writes)
+{
+    static uint32_t unwatched;
+
+    if (writes)
+        return syscall(SYS_futex, &unwatched, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
+                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, UNLIKELY_WORD)) >= 0;
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, &unwatched, 0) >= 0 ||
+           errno == EAGAIN;
+}
+
+bool engine_touch(const uint8_t *memory, size_t length, bool writes)
+{
+    const uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
+
+    for (size_t done = 0; done < length; done += page_bytes - ((uintptr_t)memory + done) % page_bytes)
+        if (!touch_word(((uintptr_t)memory + done) / sizeof(uint32_t) * sizeof(uint32_t), writes))
+            return false;
+    return true;
+}
+
+/* Ascending, in whole words, and unseen by ThreadSanitizer, as a device's accesses are. */
+__attribute__((no_sanitize("thread"), noinline)) static void dma(void *to, const void *from, size_t length)
+{
+    volatile uint8_t *target = to;
+    const volatile uint8_t *source = from;
+    size_t at = 0;
+
+    __sync_synchronize();
+    for (; at + sizeof(dma_word) <= length; at += sizeof(dma_word))
+        *(volatile dma_word *)(target + at) = *(const volatile dma_word *)(source + at);
+    for (; at < length; at++)
+        target[at] = source[at];
+}
+
+/* A device takes no notice of mprotect, and nor does this file. */
+static bool copy_despite_protection(uint8_t *to, const uint8_t *from, size_t length, bool writes)
+{
+    const void *memory = writes ? to : from;
+    const off_t offset = (off_t)(uintptr_t)memory;
+    const int fd = open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+    ssize_t copied = -1;
+
+    if (fd >= 0) {
+        copied = writes ? pwrite(fd, from, length, offset) : pread(fd, to, length, offset);
+        close(fd);
+    }
+    if (copied == (ssize_t)length)
+        return true;
+    engine_refuse(
+        EFAULT, "transfer",
+        "registered memory at %p was unmapped or protected, and the mock cannot pin it; the transfer fails",
+        memory);
+    return false;
+}
+
+bool engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length)
+{
+    if (!engine_touch(memory, length, false))
+        return copy_despite_protection(to, memory, length, false);
+    dma(to, memory, length);
+    return true;
+}
+
+bool engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length)
+{
+    if (!engine_touch(memory, length, true))
+        return copy_despite_protection(memory, from, length, true);
+    dma(memory, from, length);
+    return true;
+}
+
+__attribute__((no_sanitize("thread"), noinline)) static void
+apply_atomic(const struct engine_request *request, void *memory, uint8_t *old)
+{
+    const bool adds = request->op == ENGINE_FETCH_ADD;
+
+    if (request->length == sizeof(uint32_t)) {
+        const uint32_t operand = (uint32_t)request->operand;
+        const uint32_t value =
+            adds ? __sync_fetch_and_add((uint32_t *)memory, operand)
+                 : __sync_val_compare_and_swap((uint32_t *)memory, (uint32_t)request->compare, operand);
+        memcpy(old, &value, sizeof(value));
+    } else {
+        const uint64_t value =
+            adds ? __sync_fetch_and_add((uint64_t *)memory, request->operand)
+                 : __sync_val_compare_and_swap((uint64_t *)memory, request->compare, request->operand);
+        memcpy(old, &value, sizeof(value));
+    }
+}
+
+bool engine_dma_atomic(uint8_t *memory, const struct engine_request *request, uint8_t *old)
+{
+    _Alignas(uint64_t) uint8_t copy[sizeof(uint64_t)];
+
+    if (engine_touch(memory, request->length, true)) {
+        apply_atomic(request, memory, old);
+        return true;
+    }
+    /* The program cannot write here, so no update comes between. */
+    if (!engine_dma_read(copy, memory, request->length))
+        return false;
+    apply_atomic(request, copy, old);
+    return engine_dma_write(memory, copy, request->length);
+}
