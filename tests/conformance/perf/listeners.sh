@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: Apache-2.0
 # Where --serve listens, as the kernel lists it.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 
 # listens_at HEX_ADDRESS COMMAND...
 listens_at() {

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: Apache-2.0
 # No file or socket takes the place of a standard stream that the caller closed.
-# shellcheck source=../../check.bash disable=SC2016
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash disable=SC2016
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 export HOME=$scratch
 

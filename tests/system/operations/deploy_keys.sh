@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: Apache-2.0
 # Deploy changes the key of a running agent only when it is told to. In place of ssh, the hosts' shell runs here.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 cd "$scratch"
 export HOME=$scratch/first CONFIG=cluster.json HCOMM_NIC_LOG_LEVEL=info PATH=$scratch/bin:$PATH
 key=$HOME/.config/hcomm-monitor/control.key
@@ -19,19 +19,22 @@ key_on() { cmp -s "$2" "deployed/hcomm-agent/host-127.1.0.$1/current/control.key
 start_by_hand() {
     : >by-hand.log
     "$@" 2>>by-hand.log &
-    agent=$! port=
-    while [[ -z $port ]]; do
-        kill -0 $agent || fail "$(<by-hand.log)"
-        sleep 0.02
-        port=$(sed -n 's/^listening on .*:\([0-9]*\)$/\1/p' by-hand.log)
-    done
+    agent=$!
+    started+=("$agent")
+    eventually grep -q '^listening on' by-hand.log
+    port=$(sed -n 's/^listening on .*:\([0-9]*\)$/\1/p' by-hand.log)
 }
 
-trap 'kill $(jobs -p) 2>/dev/null || true; deploy stop &>/dev/null; rm -rf "$scratch"' EXIT
+stop_and_end() {
+    local status=$?
+    deploy stop &>/dev/null || true
+    ((status == 0)) || : >"$scratch/.failed"
+    end_test
+}
+trap stop_and_end EXIT
 "$build/rpc_host" --make-key --key-file other.key >/dev/null
 start_by_hand "$build/rpc_host" -i 127.1.0.1 -p 0 --key-file other.key # finds a free port
-kill $agent
-wait $agent
+end_started
 jq -n --arg to "$scratch/deployed" --argjson port "$port" '{schema_version: 2, deploy: {to_path: $to},
     hosts: [1, 2 | {id: "h\(.)", ip: "127.1.0.\(.)", rpc_port: $port, user: "ops"}],
     probe: {backend: "socket", scope: {h1: [0], h2: [0]}}}' >cluster.json
@@ -63,14 +66,14 @@ echo "it changes on request, and a host with another key does not hold up the cl
 exits 0 deploy --host h1 --replace-key --key-file other.key
 exits 0 deploy --host h2
 exits 1 deploy --restart
-grep -q 'h2 .* replaced' out || fail "h2 was held up"
+shows 'h2 .* replaced'
 key_on 1 other.key
 key_on 2 "$key"
 
 echo "an agent that ended by itself keeps its key until it is stopped"
 agent=$(<deployed/hcomm-agent/host-127.1.0.2/agent.pid)
 kill -KILL "$agent"
-while [[ -e /proc/$agent/exe ]]; do sleep 0.02; done
+eventually test ! -e "/proc/$agent/exe"
 HOME=$scratch/second exits 1 deploy --host h2
 printed --replace-key
 exits 0 deploy stop --host h2
@@ -83,7 +86,7 @@ cp "$build/rpc_host" deployed/bin/
 start_by_hand deployed/bin/rpc_host -i 127.1.0.1 -p "$port" --key-file other.key
 exits 1 deploy --host h1 --replace-upstream
 printed --replace-key
-kill -0 $agent || fail "it was ended"
+kill -0 "$agent" || fail "it was ended"
 exits 0 deploy --host h1 --replace-upstream --key-file other.key
 
 echo "a stopped agent takes any key"

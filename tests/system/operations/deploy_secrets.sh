@@ -2,15 +2,14 @@
 # SPDX-License-Identifier: Apache-2.0
 # Which secret reaches which real sshd. Every account takes the same one, so a leak shows as a login.
 # shellcheck disable=SC2016
-set -euo pipefail
-# shellcheck source=common.bash
-source "$(dirname "$0")/common.bash"
+# shellcheck source=../../support/isolated.bash
+source "$HCOMM_SOURCE_DIR/tests/support/isolated.bash"
 
 export SECRET='one "secret" for $all' WRONG='a mistyped secret'
 export ROOT_SECRET=$SECRET
 mkdir /run/sshd root ops bin pam.d
 chown 1500 ops
-printf '%s\n' "root:x:0:0::$work/root:/bin/sh" "ops:x:1500:1500::$work/ops:/bin/sh" sshd:x:1501:1501::/:/bin/false >passwd
+printf '%s\n' "root:x:0:0::$scratch/root:/bin/sh" "ops:x:1500:1500::$scratch/ops:/bin/sh" sshd:x:1501:1501::/:/bin/false >passwd
 printf "%s:$(openssl passwd -6 -stdin <<<"$SECRET"):19000::::::\n" root ops >shadow
 printf '%s required pam_unix.so nodelay\n' auth account session | tee pam.d/sshd >pam.d/su
 for file in passwd shadow pam.d; do mount --bind "$file" "/etc/$file"; done
@@ -23,8 +22,8 @@ echo "* $(<host_key.pub)" >known_hosts
 
 # server NAME ADDRESS SSHD_OPTION...
 server() {
-    "$(command -v sshd)" -f /dev/null -h "$work/host_key" -E "$work/$1.log" -o "ListenAddress=$2" -o PidFile=none \
-        -o StrictModes=no -o "AuthorizedKeysFile=$work/authorized" "${@:3}"
+    "$(command -v sshd)" -f /dev/null -h "$scratch/host_key" -E "$scratch/$1.log" -o "ListenAddress=$2" -o PidFile=none \
+        -o StrictModes=no -o "AuthorizedKeysFile=$scratch/authorized" "${@:3}"
     eventually grep -q listening "$1.log"
 }
 server node 127.0.0.2 -o KbdInteractiveAuthentication=no
@@ -34,18 +33,18 @@ server pam 127.0.0.4 -o UsePAM=yes -o PasswordAuthentication=no
 # check STATUS NODE_SETTINGS SSH_CONFIG_LINE...: the node is a jq object, and `edit` a filter on the whole file.
 check() {
     truncate -s 0 ./*.log
-    printf '%s\n' "UserKnownHostsFile $work/known_hosts" 'KexAlgorithms curve25519-sha256' 'User ops' \
+    printf '%s\n' "UserKnownHostsFile $scratch/known_hosts" 'KexAlgorithms curve25519-sha256' 'User ops' \
         'Host 127.0.0.2' "${@:3}" >ssh_config
     jq -n '{schema_version: 2, deploy: {to_path: "~/agent", default_timeout: 30},
             hosts: [{id: "node", ip: "127.0.0.2", password_env: "SECRET"} + '"$2"'],
             probe: {backend: "socket", scope: {node: [0]}}} | '"${edit:-.}" >cluster.json
-    expect "$1" "$monitor" deploy check -F ssh_config -f cluster.json
+    exits "$1" "$build/hcomm-monitor" deploy check -F ssh_config -f cluster.json
 }
 
 # Not even an empty one, which would count towards locking the account.
 got_no_password() {
     eventually grep -q 'user ops\|for ops' "$1.log"
-    ! grep -E '(Accepted|Failed) (password|keyboard)' "$1.log" || fail "$1 was sent a password"
+    not grep -E '(Accepted|Failed) (password|keyboard)' "$1.log"
 }
 as_root() { shows 'ready .*as root through su'; }
 as_user() { shows "ready +$(uname -m)\$"; }
@@ -55,13 +54,13 @@ check 0 '{}'
 as_root
 check 0 '{ip: "127.0.0.4"}'
 shows 'Accepted keyboard-interactive' pam.log
-check 0 '{}' "IdentityFile $work/personal" 'HostKeyAlias another-name'
+check 0 '{}' "IdentityFile $scratch/personal" 'HostKeyAlias another-name'
 shows 'Accepted password' node.log
 check 0 '{ssh_key: "plain"}'
 as_root
 
 echo "and no host that ssh_config puts on the way"
-nested="ssh -F $work/ssh_config"
+nested="ssh -F $scratch/ssh_config"
 for route in 'ProxyJump 127.0.0.3' "ProxyCommand $nested -W %h:%p 127.0.0.3" \
     "ProxyCommand $nested -o HostKeyAlias=%h -W %h:%p 127.0.0.3"; do
     check 1 '{}' "$route"
@@ -70,12 +69,12 @@ for route in 'ProxyJump 127.0.0.3' "ProxyCommand $nested -W %h:%p 127.0.0.3" \
 done
 check 1 '{}' 'ProxyJump 127.0.0.4'
 got_no_password pam
-aside="$(command -v ssh) -F none -o UserKnownHostsFile=$work/known_hosts ops@127.0.0.3 true"
+aside="$(command -v ssh) -F none -o UserKnownHostsFile=$scratch/known_hosts ops@127.0.0.3 true"
 check 1 '{}' "KnownHostsCommand $aside"
 got_no_password jump
 check 0 '{ssh_key: "plain"}' "Match exec \"$aside\""
 got_no_password jump
-check 0 '{}' 'ProxyJump 127.0.0.3' 'Host 127.0.0.3' "IdentityFile $work/plain"
+check 0 '{}' 'ProxyJump 127.0.0.3' 'Host 127.0.0.3' "IdentityFile $scratch/plain"
 shows 'Accepted password' node.log
 
 echo "a jump host of control_topo gets its own, and no further"
@@ -92,7 +91,7 @@ edit=.
 echo "an ssh on PATH may be a wrapper"
 printf '#!/bin/sh\n%s "$@"\nexit\n' "$(command -v ssh)" >bin/ssh
 chmod +x bin/ssh
-PATH=$work/bin:$PATH check 0 '{}'
+PATH=$scratch/bin:$PATH check 0 '{}'
 
 echo "a passphrase opens its key, and is no password"
 check 0 '{ssh_key: "locked"}'
@@ -101,7 +100,7 @@ check 0 '{ssh_key: "locked", su_password_env: "UNSET"}'
 as_user
 check 0 '{ssh_key: "locked", su_password_env: "ROOT_SECRET"}'
 as_root
-check 0 '{ssh_key: "locked"}' 'ProxyJump 127.0.0.3' 'Host 127.0.0.3' "IdentityFile $work/locked"
+check 0 '{ssh_key: "locked"}' 'ProxyJump 127.0.0.3' 'Host 127.0.0.3' "IdentityFile $scratch/locked"
 got_no_password jump
 check 1 '{ssh_key: "locked"}' 'ProxyJump 127.0.0.3'
 got_no_password jump
@@ -117,10 +116,10 @@ check 1 '{ip: "127.0.0.4", ssh_key: "unlisted"}'
 got_no_password pam
 
 echo "also when ssh_config names the key, or nothing does"
-check 0 '{}' "IdentityFile $work/locked"
+check 0 '{}' "IdentityFile $scratch/locked"
 as_user
 cp unlisted root/for-ops-127.0.0.2
-for key in '%d/for-%r-%h' "$work/exposed" "$work/unlisted.pem"; do
+for key in '%d/for-%r-%h' "$scratch/exposed" "$scratch/unlisted.pem"; do
     check 1 '{}' "IdentityFile $key"
     got_no_password node
 done
