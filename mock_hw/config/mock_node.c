@@ -2,7 +2,6 @@
 #include "mock_config.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -41,9 +40,7 @@ void mock_fail(struct mock_node node, const char *format, ...)
     append(error, sizeof(node.config->error), "%s%s: %s%s%s", hidden > 0 ? "..." : "", file + hidden,
            node.path, node.path[0] != '\0' ? ": " : "", message);
     /* The file's own text must not drive the terminal. */
-    for (; *error != '\0'; error++)
-        if (iscntrl((unsigned char)*error))
-            *error = '?';
+    kit_make_printable(error);
 }
 
 static void fail_expecting(struct mock_node node, const char *expected)

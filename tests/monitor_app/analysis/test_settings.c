@@ -151,6 +151,9 @@ static void keep_line(void *kept, enum mon_log_level level, const char *line)
     mon_error_set(kept, "%s", line);
 }
 
+/* With U+200F, which the topology replaces. As a target it must still match. */
+#define MARKED_NAME "leaf\xe2\x80\x8f"
+
 static void a_window_far_from_the_run_gets_a_warning(void **state)
 {
     static const struct {
@@ -159,11 +162,14 @@ static void a_window_far_from_the_run_gets_a_warning(void **state)
     } cases[] = {{-366, "ended 365 days before"}, {365, "starts 365 days after"}, {-30, ""}, {30, ""}};
     (void)state;
     struct topology *topo = topo_create();
+    topo_add_host(topo, "h");
+    topo_add_device(topo, "0");
+    topo_set_neighbour(topo, 0, "10.9.0.1", MARKED_NAME, "");
     topo_group(topo);
     for (size_t i = 0; i < MON_COUNT(cases); i++) {
         double start_s = 1767322800 + cases[i].start_days * 86400;
         struct analysis_settings settings = analysis_default_settings();
-        settings.windows = &(struct maintenance_window){start_s, start_s + 86400, ""};
+        settings.windows = &(struct maintenance_window){start_s, start_s + 86400, MARKED_NAME};
         settings.window_count = 1;
         struct analysis *analysis = analysis_create(topo, &settings);
         struct mon_error kept = {""};

@@ -253,6 +253,19 @@ static void a_counter_is_zero_only_where_it_was_read(void **state)
     report_data_free(data);
 }
 
+static void windows_are_not_placed_among_rounded_times(void **state)
+{
+    (void)state;
+    record("run", 1);
+    scratch_write("run/samples.tsv",
+                  "turn,time,from_ip,to_ip,src_sport,sent,received,p50_us,p90_us,p99_us,mean_us\n"
+                  "0,1.77E+09,10.1.0.1,10.1.0.2,1,1,1,1,1,1,1\n");
+    replay("run", "again");
+    scratch_write("run/run.json", "{\"maintenance\":[{\"start\":1767322800,\"end\":1767322900}]}");
+    assert_int_equal(replay_command(4, (char *[]){"replay", "run", "--out", "again", NULL}), 2);
+    assert_holds(logged, "among rounded times");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +274,7 @@ int main(void)
         SCRATCH_TEST(live_files_from_before_a_rotation_are_not_drawn_after_it),
         SCRATCH_TEST(a_part_that_is_cut_short_is_refused),
         SCRATCH_TEST(a_run_that_stopped_inside_a_rotation_is_whole_and_the_newest),
+        SCRATCH_TEST(windows_are_not_placed_among_rounded_times),
         SCRATCH_TEST(a_counter_is_zero_only_where_it_was_read),
     };
     mon_log_redirect(keep_line, NULL);
