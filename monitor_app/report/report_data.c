@@ -176,6 +176,14 @@ static bool check_run(const char *dir, struct mon_error *err)
 /* Logrotate may have taken lines, and with them faults that are still open. Ids count from 1. */
 static bool read_alerts(struct report_data *data, struct mon_error *err)
 {
+    if (data->from_warnings) {
+        /* Only upstream's runs, which have no coverage.tsv either, never had the file. */
+        data->alerts_are_short = data->coverage.any;
+        if (data->alerts_are_short)
+            report_note(data,
+                        mon_strdup("alerts.jsonl is missing, so only faults of access links are shown"));
+        return report_read_warnings(data, err);
+    }
     struct retention_stream alarms;
     if (!retention_open(data->dir, "bad_link.txt", data->coverage.window, &alarms, err))
         return false;
@@ -203,7 +211,7 @@ static bool read_run(struct report_data *data, struct mon_error *err)
     data->from_warnings = !has_alerts;
     return run_read_discovered_paths(dir, data->topo, data->paths, err) &&
            run_read_paths(dir, data->topo, take_path, data, err) && read_measurements(data, err) &&
-           (data->from_warnings ? report_read_warnings(data, err) : read_alerts(data, err));
+           read_alerts(data, err);
 }
 
 enum {

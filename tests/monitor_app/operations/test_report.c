@@ -159,9 +159,11 @@ static void lost_alerts_are_not_taken_for_health(void **state)
     struct mon_error err;
     make_rotated_run("run", 20, 0);
     char *alerts = scratch_read("run/alerts.jsonl");
-    const char *const rests[] = {alerts, strchr(alerts, '\n') + 1, ""};
+    const char *const rests[] = {alerts, strchr(alerts, '\n') + 1, "", NULL};
     for (size_t i = 0; i < MON_COUNT(rests); i++) {
-        scratch_write("run/alerts.jsonl", rests[i]);
+        assert_int_equal(unlink("run/alerts.jsonl"), 0);
+        if (rests[i] != NULL)
+            scratch_write("run/alerts.jsonl", rests[i]);
         struct report_data *data = report_data_load("run", 20, &err);
         assert_non_null(data);
         assert_int_equal(data->alerts_are_short, i > 0);
