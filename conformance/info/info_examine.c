@@ -129,30 +129,42 @@ static void read_devices(const HcommNicCaps *caps, struct info_findings *found)
     }
 }
 
+static bool read_extension(const struct fw_plugin *plugin, const char *name, uint32_t magic_word,
+                           uint32_t least_bytes, void *copy, uint32_t copy_bytes, struct info_findings *found)
+{
+    const CommAbiHeader *table = fw_plugin_extension(plugin, name, 1);
+    const bool usable = HcommNicCopyTable(table, magic_word, least_bytes, copy, copy_bytes);
+
+    if (table != NULL && !usable)
+        warn(found,
+             "its %s extension is ignored: the magic word or the size is wrong (0x%08x and %u; "
+             "expected 0x%08x and at least %u)",
+             name, table->magicWord, table->size, magic_word, least_bytes);
+    return usable;
+}
+
 static void read_extensions(const struct fw_plugin *plugin, struct info_findings *found)
 {
+    HcommNicDiagOps diag;
+    HcommNicCaps caps;
+
     SET(found->step, "in HcommNicPluginGetExtension");
-    const CommAbiHeader *diag = fw_plugin_extension(plugin, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
-    const HcommNicCaps *caps = fw_plugin_caps(plugin);
-    found->has_diag = diag != NULL && diag->magicWord == HCOMM_NIC_DIAG_MAGIC_WORD;
-    found->has_caps = caps != NULL;
-    if (caps == NULL) {
-        if (fw_plugin_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION) != NULL)
-            warn(found, "its caps extension is ignored: the magic word or the size is wrong");
-        return;
-    }
+    found->has_diag = read_extension(plugin, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_MAGIC_WORD,
+                                     HCOMM_NIC_DIAG_MIN_SIZE, &diag, sizeof diag, found);
+    found->has_caps = read_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_MAGIC_WORD,
+                                     HCOMM_NIC_CAPS_MIN_SIZE, &caps, sizeof caps, found);
     SET(found->step, "in its caps extension");
-    if (caps->setHost != NULL)
-        caps->setHost(&fw_host);
-    SET(found->description, caps->description);
-    SET(found->version, caps->version);
-    found->flags = caps->flags;
-    found->channel_slots = caps->channelSlots;
-    found->reduce_types = caps->reduceTypes;
-    found->reduce_ops = caps->reduceOps;
-    found->max_notify_num = caps->maxNotifyNum;
-    read_options(caps, found);
-    read_devices(caps, found);
+    if (caps.setHost != NULL)
+        caps.setHost(&fw_host);
+    SET(found->description, caps.description);
+    SET(found->version, caps.version);
+    found->flags = caps.flags;
+    found->channel_slots = caps.channelSlots;
+    found->reduce_types = caps.reduceTypes;
+    found->reduce_ops = caps.reduceOps;
+    found->max_notify_num = caps.maxNotifyNum;
+    read_options(&caps, found);
+    read_devices(&caps, found);
 }
 
 /* Not the default port, which a running job may want. 0 if there is none. */

@@ -160,10 +160,8 @@ const void *fw_plugin_extension(const struct fw_plugin *plugin, const char *name
     return plugin->get_extension != NULL ? plugin->get_extension(name, version) : NULL;
 }
 
-const HcommNicCaps *fw_plugin_caps(const struct fw_plugin *plugin)
+bool fw_plugin_caps(const struct fw_plugin *plugin, HcommNicCaps *caps)
 {
-    const HcommNicCaps *caps = fw_plugin_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
-    const bool usable = caps != NULL && caps->header.magicWord == HCOMM_NIC_CAPS_MAGIC_WORD &&
-                        caps->header.size >= sizeof *caps;
-    return usable ? caps : NULL;
+    return HcommNicCopyTable(fw_plugin_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION),
+                             HCOMM_NIC_CAPS_MAGIC_WORD, HCOMM_NIC_CAPS_MIN_SIZE, caps, sizeof *caps);
 }

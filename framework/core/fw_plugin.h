@@ -26,7 +26,7 @@ struct fw_plugin fw_plugin_built_in(void);
 
 const void *fw_plugin_extension(const struct fw_plugin *plugin, const char *name, uint32_t version);
 
-/* NULL unless the plugin has a whole, well-formed `caps`. */
-const HcommNicCaps *fw_plugin_caps(const struct fw_plugin *plugin);
+/* False, with `caps` all zero, unless the plugin has a well-formed one. */
+bool fw_plugin_caps(const struct fw_plugin *plugin, HcommNicCaps *caps);
 
 #endif

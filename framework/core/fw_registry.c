@@ -30,13 +30,13 @@ static const struct fw_plugin *server_of(CommProtocol protocol)
 
 static void add(struct fw_plugin *plugin)
 {
-    const HcommNicCaps *caps = fw_plugin_caps(plugin);
+    HcommNicCaps caps;
     bool seen = false;
 
     for (const struct fw_plugin *other = plugins; other != NULL; other = other->next)
         seen = seen || other->library == plugin->library;
-    if (!seen && caps != NULL && caps->setHost != NULL)
-        caps->setHost(&fw_host);
+    if (!seen && fw_plugin_caps(plugin, &caps) && caps.setHost != NULL)
+        caps.setHost(&fw_host);
     for (uint32_t i = 0; i < plugin->info->protocolCount; i++) {
         const int32_t protocol = (int32_t)plugin->info->protocols[i];
         const struct fw_plugin *before = server_of(plugin->info->protocols[i]);

@@ -12,14 +12,10 @@ enum {
     MAX_LISTED_DEVICES = 1024
 };
 
-static const void *extension(CommProtocol protocol, const char *name, uint32_t version, uint32_t magic,
-                             size_t size)
+static const void *extension(CommProtocol protocol, const char *name, uint32_t version)
 {
     const void *table = NULL;
-    if (HcommNicGetExtension(protocol, name, version, &table) != HCCL_SUCCESS)
-        return NULL;
-    const CommAbiHeader *header = table;
-    return header->magicWord == magic && header->size >= size ? table : NULL;
+    return HcommNicGetExtension(protocol, name, version, &table) == HCCL_SUCCESS ? table : NULL;
 }
 
 static bool has_every_slot(const HcommNicDiagOps *ops)
@@ -31,7 +27,7 @@ static bool has_every_slot(const HcommNicDiagOps *ops)
 bool backend_find(const char *name, struct backend *backend, struct mon_error *err)
 {
     uint64_t number = 0;
-    *backend = (struct backend){.diag = NULL};
+    *backend = (struct backend){.has_diag = false};
     mon_copy_text(backend->name, sizeof(backend->name), name);
     bool numbered = mon_parse_u64(name, INT32_MAX, &number);
     backend->protocol = (CommProtocol)number;
@@ -41,16 +37,22 @@ bool backend_find(const char *name, struct backend *backend, struct mon_error *e
                         "no plugin serves the back end \"%s\"; hcomm-info lists those that load, and "
                         "HCOMM_NIC_PLUGIN_SO adds one",
                         name);
-    const HcommNicDiagOps *diag = extension(backend->protocol, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION,
-                                            HCOMM_NIC_DIAG_MAGIC_WORD, sizeof(*diag));
-    if (diag != NULL && (!has_every_slot(diag) || diag->getLimits(&backend->limits) != HCCL_SUCCESS))
+    const void *table = extension(backend->protocol, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
+    HcommNicDiagOps *diag = &backend->diag;
+    backend->has_diag = table != NULL;
+    /* Channels in its place would hide loss. */
+    if (backend->has_diag &&
+        !HcommNicCopyTable(table, HCOMM_NIC_DIAG_MAGIC_WORD, HCOMM_NIC_DIAG_MIN_SIZE, diag, sizeof(*diag)))
+        return mon_fail(err, "the diag extension of \"%s\" has a wrong magic word or size; see hcomm-info",
+                        name);
+    if (backend->has_diag && (!has_every_slot(diag) || diag->getLimits(&backend->limits) != HCCL_SUCCESS))
         return mon_fail(err, "the diag extension of \"%s\" lacks a slot or gives no limits", name);
     if ((backend->limits.features & HCOMM_NIC_DIAG_HAS_PROBE) &&
         (backend->limits.maxTargets == 0 || backend->limits.maxCount == 0))
         return mon_fail(err, "the diag extension of \"%s\" allows no packets in a probe", name);
-    backend->diag = diag;
-    backend->caps = extension(backend->protocol, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION,
-                              HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(*backend->caps));
+    HcommNicCopyTable(extension(backend->protocol, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION),
+                      HCOMM_NIC_CAPS_MAGIC_WORD, HCOMM_NIC_CAPS_MIN_SIZE, &backend->caps,
+                      sizeof(backend->caps));
     return true;
 }
 
@@ -80,7 +82,7 @@ bool device_check(const struct device *device, int32_t result, struct mon_error 
 {
     if (result == HCCL_SUCCESS)
         return true;
-    const char *cause = device->backend->diag->lastError();
+    const char *cause = device->backend->diag.lastError();
     return mon_fail(err, "%.400s", cause != NULL && *cause != '\0' ? cause : HcommNicResultName(result));
 }
 
@@ -109,8 +111,8 @@ static bool find_listed(const struct device *device, list_devices_fn *list, Comm
 static bool resolve_plain(const struct device *device, EndpointDesc *desc, struct mon_error *err)
 {
     const char *name = device->config.name;
-    const HcommNicCaps *caps = device->backend->caps;
-    bool lists = caps != NULL && caps->getDevices != NULL;
+    const HcommNicCaps *caps = &device->backend->caps;
+    bool lists = caps->getDevices != NULL;
     EndpointDescInit(desc, 1);
     desc->protocol = device->backend->protocol;
     desc->loc.locType = ENDPOINT_LOC_TYPE_HOST;
@@ -132,9 +134,9 @@ static bool resolve(const struct device *device, EndpointDesc *desc, struct mon_
     HcommNicDiagDevice wanted = {.id = device->config.id,
                                  .name = device->config.name[0] != '\0' ? device->config.name : NULL,
                                  .host = device->setup->host[0] != '\0' ? device->setup->host : NULL};
-    if (device->backend->diag == NULL)
+    if (!device->backend->has_diag)
         return resolve_plain(device, desc, err);
-    return device_check(device, device->backend->diag->resolveDevice(&wanted, desc), err);
+    return device_check(device, device->backend->diag.resolveDevice(&wanted, desc), err);
 }
 
 static bool create_endpoint(struct device *device, struct mon_error *err)
@@ -142,12 +144,12 @@ static bool create_endpoint(struct device *device, struct mon_error *err)
     /* Only `diag` promises that endpoints are independent. */
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     const void *table = NULL;
-    if (device->backend->diag == NULL)
+    if (!device->backend->has_diag)
         pthread_mutex_lock(&one_at_a_time);
     int32_t result = HcommEndpointCreate(&device->desc, &device->endpoint);
-    if (device->backend->diag == NULL)
+    if (!device->backend->has_diag)
         pthread_mutex_unlock(&one_at_a_time);
-    if (result == HCCL_SUCCESS && device->backend->diag != NULL)
+    if (result == HCCL_SUCCESS && device->backend->has_diag)
         result = HcommNicEndpointGetExtension(device->endpoint, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION,
                                               &table, &device->context);
     if (result == HCCL_SUCCESS)
@@ -220,8 +222,8 @@ bool device_get_address(struct device *device, HcommNicDiagAddress *address, str
     *address = (HcommNicDiagAddress){""};
     if (!device_enter(device, 0, err))
         return false;
-    if (device->backend->diag != NULL)
-        result = device->backend->diag->getAddress(device->context, address);
+    if (device->backend->has_diag)
+        result = device->backend->diag.getAddress(device->context, address);
     else
         describe_address(&device->desc.commAddr, address);
     TERMINATE(address->text);
@@ -241,7 +243,7 @@ bool device_respond(struct device *device, struct rpc_region *region, struct mon
     if (backend->limits.features & HCOMM_NIC_DIAG_HAS_PROBE)
         return device_enter(device, 0, err) &&
                leave_with(device,
-                          backend->diag->startResponder(device->context, device->setup->responder_port), err);
+                          backend->diag.startResponder(device->context, device->setup->responder_port), err);
     if (device->channels == NULL) {
         pthread_rwlock_wrlock(&device->lock);
         device->channels = channel_prober_create(device->endpoint, &device->desc, err);
@@ -258,7 +260,7 @@ bool device_get_neighbour(struct device *device, uint32_t wait_ms, HcommNicDiagN
     *neighbour = (HcommNicDiagNeighbor){.name = ""};
     if (!device_enter(device, HCOMM_NIC_DIAG_HAS_NEIGHBOR, err))
         return false;
-    int32_t result = device->backend->diag->getNeighbor(device->context, wait_ms, neighbour);
+    int32_t result = device->backend->diag.getNeighbor(device->context, wait_ms, neighbour);
     TERMINATE(neighbour->management.text);
     TERMINATE(neighbour->chassis);
     TERMINATE(neighbour->port);
@@ -270,7 +272,7 @@ bool device_get_counters(struct device *device, HcommNicDiagCounters *counters, 
 {
     *counters = (HcommNicDiagCounters){0};
     return device_enter(device, HCOMM_NIC_DIAG_HAS_COUNTERS, err) &&
-           leave_with(device, device->backend->diag->getCounters(device->context, counters), err);
+           leave_with(device, device->backend->diag.getCounters(device->context, counters), err);
 }
 
 HcommNicDiagFlow device_flow(const struct device *device, const struct rpc_task *task,
@@ -293,11 +295,11 @@ bool device_trace(struct device *device, const struct rpc_task *task, const stru
     if (!device_enter(device, task->reply_path ? HCOMM_NIC_DIAG_HAS_REPLY_TRACE : HCOMM_NIC_DIAG_HAS_TRACE,
                       err))
         return false;
-    int32_t result = device->backend->diag->trace(device->context, &flow, &params, path);
+    int32_t result = device->backend->diag.trace(device->context, &flow, &params, path);
     /* The default of 8 hops covers three tiers. A torus needs more, and shows it by filling them. */
     if (result == HCCL_SUCCESS && !path->reached && path->hopCount == 8) {
         params.maxHops = HCOMM_NIC_DIAG_MAX_HOPS;
-        result = device->backend->diag->trace(device->context, &flow, &params, path);
+        result = device->backend->diag.trace(device->context, &flow, &params, path);
     }
     if (result != HCCL_SUCCESS || path->hopCount > HCOMM_NIC_DIAG_MAX_HOPS)
         path->hopCount = 0;

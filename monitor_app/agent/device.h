@@ -11,8 +11,9 @@
 struct backend {
     char name[RPC_NAME_SIZE];
     CommProtocol protocol;
-    const HcommNicDiagOps *diag; /* NULL if the plugin has none */
-    const HcommNicCaps *caps;    /* likewise */
+    bool has_diag;
+    HcommNicDiagOps diag;
+    HcommNicCaps caps; /* all zero if the plugin has none */
     HcommNicDiagLimits limits;
 };
 

@@ -35,7 +35,7 @@ static void probe_group(struct device *device, struct probe_batch *batch, uint32
                                           .timeoutUs = work->timeout_ms * 1000,
                                           .payloadBytes = work->payload_bytes};
         ok = device_check(
-            device, device->backend->diag->probe(device->context, &params, flows, count, totals, samples),
+            device, device->backend->diag.probe(device->context, &params, flows, count, totals, samples),
             &batch->problem);
         for (uint32_t f = 0; f < count; f++) {
             struct rpc_measurement *result = &batch->results[first + f];

@@ -64,8 +64,8 @@ HCOMM_NIC_API HcommResult HcommNicGetPlugin(CommProtocol protocol, const HcommNi
 HCOMM_NIC_API HcommResult HcommNicFindProtocol(const char *pluginName, CommProtocol *protocol);
 
 /**
- * Gets an extension of the plugin that serves a protocol. Runs discovery if it has not run. The caller
- * checks the table's magic word and size. Thread-safe.
+ * Gets an extension of the plugin that serves a protocol. Runs discovery if it has not run. Read the table
+ * through HcommNicCopyTable(). Thread-safe.
  *
  * @param protocol The protocol.
  * @param name The extension.

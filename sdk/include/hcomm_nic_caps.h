@@ -3,6 +3,10 @@
  * Extensions, and the first of them: `caps`, through which a plugin describes itself.
  *
  * All of this is optional. CANN never looks for it, so a plugin must also work when no host calls it.
+ *
+ * A table that starts with a CommAbiHeader grows by appending, so read one through HcommNicCopyTable().
+ * The other structures keep their sizes, and grow into their `reserved` fields and unassigned bits:
+ * write those as zero, and ignore them when you read.
  */
 #ifndef HCOMM_NIC_CAPS_H
 #define HCOMM_NIC_CAPS_H
@@ -21,6 +25,8 @@ extern "C" {
 #define HCOMM_NIC_CAPS_VERSION 1U             /**< Version to ask for, and `header.version`. */
 #define HCOMM_NIC_CAPS_MAGIC_WORD 0x0fcf1f0fU /**< `header.magicWord` of HcommNicCaps. */
 #define HCOMM_NIC_HOST_MAGIC_WORD 0x0fcf1f1fU /**< `header.magicWord` of HcommNicHost. */
+#define HCOMM_NIC_CAPS_MIN_SIZE 88U           /**< `header.size` of the first HcommNicCaps. */
+#define HCOMM_NIC_HOST_MIN_SIZE 32U           /**< `header.size` of the first HcommNicHost. */
 #define HCOMM_NIC_DEFAULT_TIMEOUT_S 1836U     /**< The notify timeout that holds until one is set. */
 
 #define HCOMM_NIC_CAP_DATA_PLANE 0x1U /**< Channels move data. Unset for a diagnostics-only plugin. */
@@ -110,14 +116,44 @@ HCOMM_NIC_EXPORT const void *HcommNicPluginGetExtension(const char *name, uint32
 /** The type of HcommNicPluginGetExtension(). */
 typedef const void *(*HcommNicPluginGetExtensionFunc)(const char *name, uint32_t version);
 
+/**
+ * Reads a table that may be shorter or longer than the caller's. What it lacks is zero in the copy.
+ *
+ * @param table A table that starts with a CommAbiHeader, or NULL.
+ * @param magicWord The magic word that it must have.
+ * @param minSize Its size when first released, such as #HCOMM_NIC_CAPS_MIN_SIZE.
+ * @param[out] copy The caller's structure. Its `header.size` is the number of bytes that were copied.
+ * @param copySize `sizeof` that structure.
+ * @return False, with the copy all zero, for NULL, another magic word or a size below `minSize`.
+ */
+static inline bool HcommNicCopyTable(const void *table, uint32_t magicWord, uint32_t minSize, void *copy,
+                                     uint32_t copySize)
+{
+    CommAbiHeader header;
+
+    memset(copy, 0, copySize);
+    if (table == NULL)
+        return false;
+    memcpy(&header, table, sizeof header);
+    if (header.magicWord != magicWord || header.size < minSize)
+        return false;
+    if (header.size >= copySize)
+        header.size = copySize;
+    else
+        header.size &= ~(uint32_t)(sizeof(void *) - 1); /* never half a pointer */
+    memcpy(copy, table, header.size);
+    memcpy(copy, &header, sizeof header);
+    return true;
+}
+
 /** @cond */
-static_assert(sizeof(HcommNicHost) == 32, "released layout");
+static_assert(sizeof(HcommNicHost) >= HCOMM_NIC_HOST_MIN_SIZE, "released layout");
 static_assert(offsetof(HcommNicHost, getDefaultTimeout) == 24, "released layout");
 static_assert(sizeof(HcommNicOptionInfo) == 48, "released layout");
 static_assert(offsetof(HcommNicOptionInfo, type) == 40, "released layout");
 static_assert(sizeof(HcommNicDeviceInfo) == 120, "released layout");
 static_assert(offsetof(HcommNicDeviceInfo, up) == 104, "released layout");
-static_assert(sizeof(HcommNicCaps) == 88, "released layout");
+static_assert(sizeof(HcommNicCaps) >= HCOMM_NIC_CAPS_MIN_SIZE, "released layout");
 static_assert(offsetof(HcommNicCaps, flags) == 32, "released layout");
 static_assert(offsetof(HcommNicCaps, options) == 64, "released layout");
 static_assert(offsetof(HcommNicCaps, setHost) == 80, "released layout");

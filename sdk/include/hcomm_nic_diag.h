@@ -19,8 +19,9 @@
  *   back end queues those that its device cannot run together. Endpoints do not wait for each other.
  * - Addresses are NUL-terminated numeric text, as inet_ntop() writes it. An unknown text is empty.
  *
- * The table grows by appending slots: check `header.size` before using one that a later version added.
- * The other structures keep their sizes. Set their `reserved` fields to zero.
+ * The table grows by appending slots: read it through HcommNicCopyTable(), and test a later slot for NULL.
+ * The other structures keep their sizes. Write their `reserved` fields and unassigned bits as zero, and
+ * ignore them when you read.
  */
 #ifndef HCOMM_NIC_DIAG_H
 #define HCOMM_NIC_DIAG_H
@@ -38,6 +39,7 @@ extern "C" {
 #define HCOMM_NIC_DIAG_NAME "diag"            /**< The extension's name. */
 #define HCOMM_NIC_DIAG_VERSION 1U             /**< `header.version`. */
 #define HCOMM_NIC_DIAG_MAGIC_WORD 0x44494147U /**< `header.magicWord`: "DIAG". */
+#define HCOMM_NIC_DIAG_MIN_SIZE 96U           /**< `header.size` of the first HcommNicDiagOps. */
 
 #define HCOMM_NIC_DIAG_ADDRESS_SIZE 48 /**< Bytes of an address text, with its NUL. */
 #define HCOMM_NIC_DIAG_TEXT_SIZE 256   /**< Bytes of a name, with its NUL. */

@@ -30,16 +30,15 @@ static bool is_filled(const void *bytes, size_t size)
     return true;
 }
 
-static const void *need_table(struct cf_world *w, const char *name, uint32_t magic, size_t size)
+static void check_header(struct cf_world *w, const char *name, uint32_t magic, uint32_t least_bytes)
 {
     const CommAbiHeader *header = cf_extension(&w->plugin, name, 1);
 
     if (!header)
         cf_skip("the plugin has no %s extension", name);
-    if (header->version != 1 || header->magicWord != magic || header->size < size)
-        cf_fail(cf_format("version 1, magicWord 0x%08x and a size of at least %zu", magic, size).text,
+    if (header->version != 1 || header->magicWord != magic || header->size < least_bytes)
+        cf_fail(cf_format("version 1, magicWord 0x%08x and a size of at least %u", magic, least_bytes).text,
                 "version %u, magicWord 0x%08x and size %u", header->version, header->magicWord, header->size);
-    return header;
 }
 
 void cf_case_extensions(struct cf_world *w)
@@ -59,7 +58,8 @@ void cf_case_extensions(struct cf_world *w)
 
 void cf_case_caps(struct cf_world *w)
 {
-    const HcommNicCaps *caps = need_table(w, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof(*caps));
+    check_header(w, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_MAGIC_WORD, HCOMM_NIC_CAPS_MIN_SIZE);
+    const HcommNicCaps *caps = cf_caps(&w->plugin);
 
     if (caps->optionCount > MAX_OPTIONS)
         cf_fail("an array of optionCount options", "optionCount %u; the limit is %d", caps->optionCount,
@@ -140,7 +140,7 @@ void cf_case_diag(struct cf_world *w)
 {
     HcommNicDiagLimits limits;
 
-    need_table(w, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_MAGIC_WORD, sizeof(HcommNicDiagOps));
+    check_header(w, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_MAGIC_WORD, HCOMM_NIC_DIAG_MIN_SIZE);
     need_diag(w, &limits);
     if ((limits.features & HCOMM_NIC_DIAG_HAS_PROBE) &&
         (limits.maxTargets == 0 || limits.maxCount == 0 || limits.minIntervalUs > limits.maxIntervalUs ||

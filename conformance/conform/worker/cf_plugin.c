@@ -75,19 +75,21 @@ const void *cf_extension(const struct cf_plugin *plugin, const char *name, uint3
 
 const HcommNicCaps *cf_caps(const struct cf_plugin *plugin)
 {
-    const HcommNicCaps *caps = cf_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
+    static _Thread_local HcommNicCaps caps;
+    const void *table = cf_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
 
-    return caps && caps->header.magicWord == HCOMM_NIC_CAPS_MAGIC_WORD && caps->header.size >= sizeof(*caps)
-               ? caps
+    return HcommNicCopyTable(table, HCOMM_NIC_CAPS_MAGIC_WORD, HCOMM_NIC_CAPS_MIN_SIZE, &caps, sizeof(caps))
+               ? &caps
                : NULL;
 }
 
 const HcommNicDiagOps *cf_diag(const struct cf_plugin *plugin)
 {
-    const HcommNicDiagOps *diag = cf_extension(plugin, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
+    static _Thread_local HcommNicDiagOps diag;
+    const void *table = cf_extension(plugin, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
 
-    return diag && diag->header.magicWord == HCOMM_NIC_DIAG_MAGIC_WORD && diag->header.size >= sizeof(*diag)
-               ? diag
+    return HcommNicCopyTable(table, HCOMM_NIC_DIAG_MAGIC_WORD, HCOMM_NIC_DIAG_MIN_SIZE, &diag, sizeof(diag))
+               ? &diag
                : NULL;
 }
 

@@ -126,7 +126,7 @@ void cf_load_built_in(struct cf_plugin *plugin, CommProtocol protocol);
 
 const void *cf_extension(const struct cf_plugin *plugin, const char *name, uint32_t version);
 
-/* NULL unless the plugin has the extension, with a valid header. */
+/* The calling thread's copy, or NULL unless the plugin has the extension, with a valid header. */
 const HcommNicCaps *cf_caps(const struct cf_plugin *plugin);
 const HcommNicDiagOps *cf_diag(const struct cf_plugin *plugin);
 

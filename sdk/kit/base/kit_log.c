@@ -19,7 +19,8 @@ enum {
 static const char *const level_names[] = {"error", "warning", "info", "debug"};
 static _Atomic int log_level = LEVEL_UNREAD;
 static _Atomic(const char *) log_source = "plugin";
-static _Atomic(const HcommNicHost *) log_host;
+static void (*_Atomic host_log)(HcommNicLogLevel, const char *, const char *) = kit_log_write;
+static uint32_t (*_Atomic host_timeout_s)(void);
 
 static void write_line(HcommNicLogLevel level, const char *source, const char *message)
 {
@@ -59,14 +60,13 @@ void kit_log_write(HcommNicLogLevel level, const char *source, const char *messa
 void kit_log(HcommNicLogLevel level, const char *format, ...)
 {
     const int saved_errno = errno;
-    const HcommNicHost *host = atomic_load(&log_host);
     char message[LINE_BYTES];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    (host != NULL && host->log != NULL ? host->log : kit_log_write)(level, atomic_load(&log_source), message);
+    atomic_load (&host_log)(level, atomic_load(&log_source), message);
     errno = saved_errno;
 }
 
@@ -77,16 +77,18 @@ void kit_log_set_source(const char *name)
 
 void kit_set_host(const HcommNicHost *host)
 {
-    if (host != NULL && host->header.magicWord == HCOMM_NIC_HOST_MAGIC_WORD &&
-        host->header.size >= sizeof *host)
-        atomic_store(&log_host, host);
+    HcommNicHost copy;
+
+    if (!HcommNicCopyTable(host, HCOMM_NIC_HOST_MAGIC_WORD, HCOMM_NIC_HOST_MIN_SIZE, &copy, sizeof copy))
+        return;
+    atomic_store(&host_log, copy.log != NULL ? copy.log : kit_log_write);
+    atomic_store(&host_timeout_s, copy.getDefaultTimeout);
 }
 
 uint32_t kit_default_timeout_s(void)
 {
-    const HcommNicHost *host = atomic_load(&log_host);
-    return host != NULL && host->getDefaultTimeout != NULL ? host->getDefaultTimeout()
-                                                           : HCOMM_NIC_DEFAULT_TIMEOUT_S;
+    uint32_t (*const get)(void) = atomic_load(&host_timeout_s);
+    return get != NULL ? get() : HCOMM_NIC_DEFAULT_TIMEOUT_S;
 }
 
 const char *kit_strerror(int error)

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "hcomm_nic_caps.h"
 #include "stage_private.h"
 
 #define LEAST_TABLE_BYTES offsetof(HcommNicStageOps, create)
@@ -29,7 +30,7 @@ bool kit_stage_adopt(struct kit_stage *stage, const HcommNicStageOps *ops, struc
         return STAGE_FAIL(error, "the table's size is %u; it must be at least %zu, and end with a whole slot",
                           header.size, LEAST_TABLE_BYTES);
 
-    memcpy(&stage->ops, ops, header.size < sizeof stage->ops ? header.size : sizeof stage->ops);
+    HcommNicCopyTable(ops, HCOMM_NIC_STAGE_MAGIC_WORD, LEAST_TABLE_BYTES, &stage->ops, sizeof stage->ops);
     if (!stage_is_name(stage->ops.name))
         return STAGE_FAIL(error, "the stage's name must be 1 to %u letters, digits, _ and -",
                           HCOMM_NIC_STAGE_MAX_NAME);

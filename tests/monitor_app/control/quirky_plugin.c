@@ -14,7 +14,20 @@
 
 static void *base;
 static const HcommNicDiagOps *base_diag;
-static HcommNicDiagOps diag;
+static const HcommNicCaps *base_caps;
+
+/* The quirk "later" is a later release on both sides: longer tables, and something in all that is reserved.
+ */
+#define WITH_MORE(type)   \
+    struct {              \
+        type table;       \
+        uint8_t more[40]; \
+    }
+#define SCRIBBLE(field) memset(&(field), 0xa5, sizeof(field))
+#define IS_ZERO(field) (memcmp(&(field), (const uint8_t[sizeof(field)]){0}, sizeof(field)) == 0)
+
+static WITH_MORE(HcommNicDiagOps) diag;
+static WITH_MORE(HcommNicCaps) caps;
 
 __attribute__((constructor)) static void load_base(void)
 {
@@ -46,6 +59,10 @@ static const char *last_error(void)
 static int32_t get_limits(HcommNicDiagLimits *limits)
 {
     int32_t result = base_diag->getLimits(limits);
+    if (result == HCCL_SUCCESS && has(NULL, "later")) {
+        limits->features |= 1U << 30;
+        SCRIBBLE(limits->reserved);
+    }
     if (has(NULL, "narrow")) {
         limits->maxTargets = 2;
         limits->maxCount = 7;
@@ -62,6 +79,11 @@ static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
 static int32_t get_counters(void *ctx, HcommNicDiagCounters *counters)
 {
     int32_t result = base_diag->getCounters(ctx, counters);
+    if (result == HCCL_SUCCESS && has(NULL, "later")) {
+        counters->present |= 1U << (HCOMM_NIC_DIAG_COUNTER_SLOTS - 1);
+        SCRIBBLE(counters->values[HCOMM_NIC_DIAG_COUNTER_SLOTS - 1]);
+        SCRIBBLE(counters->reserved);
+    }
     if (has(ctx, "counter_missing")) {
         counters->present &= ~(1U << HCOMM_NIC_DIAG_RX_CNP);
         counters->values[HCOMM_NIC_DIAG_RX_CNP] = counters->values[HCOMM_NIC_DIAG_TX_PFC] = 77;
@@ -75,6 +97,13 @@ static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiag
     static _Thread_local HcommNicDiagFlow failed[4096];
     static _Thread_local size_t failed_count;
     HcommNicDiagFlow traced = *flow;
+    HcommNicDiagTraceParams asked = *params;
+    if (!IS_ZERO(traced.reserved) || !IS_ZERO(asked.reserved))
+        return HCCL_E_PARA;
+    if (has(NULL, "later")) {
+        SCRIBBLE(traced.reserved);
+        SCRIBBLE(asked.reserved);
+    }
     if (has(ctx, "dies_tracing"))
         raise(SIGKILL);
     if (has(ctx, "traces_fail"))
@@ -90,7 +119,7 @@ static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiag
         }
     }
     traced.srcPort += has(ctx, "rehashed") ? 1000 : 0;
-    return base_diag->trace(ctx, &traced, params, path);
+    return base_diag->trace(ctx, &traced, &asked, path);
 }
 
 /* Stops the process named in the file "hold" for a moment, once, and returns whether it did. */
@@ -114,13 +143,18 @@ static bool hold_peer(void)
 static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
                      uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
 {
+    HcommNicDiagProbeParams asked = *params;
+    if (!IS_ZERO(asked.reserved) || !IS_ZERO(flows->reserved))
+        return HCCL_E_PARA;
+    if (has(NULL, "later"))
+        SCRIBBLE(asked.reserved);
     if (has(NULL, "narrow") && (flow_count > 2 || params->count > 7))
         return HCCL_E_PARA;
     if (has(ctx, "stuck"))
         close(creat("is_stuck", 0600));
     while (has(ctx, "stuck"))
         pause_ms(10);
-    int32_t result = base_diag->probe(ctx, params, flows, flow_count, results, samples);
+    int32_t result = base_diag->probe(ctx, &asked, flows, flow_count, results, samples);
     bool held = has(ctx, "holds") && hold_peer();
     /* As on a real network, probes of a stopped responder are simply never answered. */
     for (uint32_t f = 0; held && f < flow_count; f++) {
@@ -134,23 +168,54 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
     return result;
 }
 
+static void set_size(CommAbiHeader *header, uint32_t least_bytes, uint32_t with_more_bytes)
+{
+    if (has(NULL, "later"))
+        header->size = with_more_bytes;
+    if (has(NULL, "cut_tables"))
+        header->size = least_bytes - sizeof(void *);
+}
+
+static void set_host(const HcommNicHost *given)
+{
+    static WITH_MORE(HcommNicHost) host;
+    host.table = *given;
+    SCRIBBLE(host.more);
+    set_size(&host.table.header, HCOMM_NIC_HOST_MIN_SIZE, sizeof(host));
+    base_caps->setHost(&host.table);
+}
+
+/* The first calls come before the agent has threads for its devices. */
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
     HcommNicPluginGetExtensionFunc get = dlsym(base, "HcommNicPluginGetExtension");
-    if (get == NULL || strcmp(name, HCOMM_NIC_DIAG_NAME) != 0)
-        return get != NULL ? get(name, version) : NULL;
-    if (has(NULL, "no_diag") || get(name, version) == NULL)
+    const void *table = get != NULL ? get(name, version) : NULL;
+    if (table == NULL)
         return NULL;
-    /* The first call comes before the agent has threads for its devices. */
+    if (strcmp(name, HCOMM_NIC_CAPS_NAME) == 0) {
+        if (base_caps == NULL) {
+            base_caps = table;
+            caps.table = *base_caps;
+            caps.table.setHost = base_caps->setHost != NULL ? set_host : NULL;
+            caps.table.flags |= has(NULL, "later") ? UINT64_C(1) << 20 : 0;
+            SCRIBBLE(caps.more);
+            set_size(&caps.table.header, HCOMM_NIC_CAPS_MIN_SIZE, sizeof(caps));
+        }
+        return &caps;
+    }
+    if (has(NULL, "no_diag"))
+        return NULL;
     if (base_diag == NULL) {
-        base_diag = get(name, version);
-        diag = *base_diag;
-        diag.lastError = last_error;
-        diag.getLimits = get_limits;
-        diag.getAddress = get_address;
-        diag.getCounters = get_counters;
-        diag.trace = trace;
-        diag.probe = probe;
+        base_diag = table;
+        diag.table = *base_diag;
+        diag.table.lastError = last_error;
+        diag.table.getLimits = get_limits;
+        diag.table.getAddress = get_address;
+        diag.table.getCounters = get_counters;
+        diag.table.trace = trace;
+        diag.table.probe = probe;
+        SCRIBBLE(diag.more);
+        set_size(&diag.table.header, HCOMM_NIC_DIAG_MIN_SIZE, sizeof(diag));
     }
     return &diag;
 }
