@@ -237,15 +237,21 @@ static bool is_passphrase(const struct deploy_ssh *ssh, const char *key, const c
 static char *identity_path(const struct deploy_ssh *ssh, const struct deploy_login *login,
                            const char *written, const struct passwd *caller, struct mon_error *err)
 {
-    bool in_home = strncmp(written, "~/", 2) == 0;
-    if (strpbrk(written + in_home, "~%$") == NULL)
-        return mon_format("%s%s", in_home ? caller->pw_dir : "", written + in_home);
-    char *settings = ssh_settings(ssh, login, written, err);
-    if (settings == NULL)
-        return NULL;
-    char *path = next_setting(&(const char *){settings}, "\ncontrolpath ");
+    /* Older releases take no %d there. */
+    size_t home_size = strncmp(written, "~/", 2) == 0 ? 1 : strncmp(written, "%d", 2) == 0 ? 2 : 0;
+    char *pattern = mon_format("%s%s", home_size != 0 ? caller->pw_dir : "", written + home_size);
+    if (pattern[0] != '~' && strpbrk(pattern, "%$") == NULL)
+        return pattern;
+    char *settings = ssh_settings(ssh, login, pattern, err);
+    char *path = settings != NULL ? next_setting(&(const char *){settings}, "\ncontrolpath ") : NULL;
+    if (settings != NULL && path == NULL)
+        mon_error_set(err,
+                      "cannot tell whether the secret of %s is the passphrase of \"IdentityFile %s\"; write "
+                      "that path in full in ssh_config",
+                      login->host->id, written);
     free(settings);
-    return path != NULL ? path : mon_strdup(written);
+    free(pattern);
+    return path;
 }
 
 /* Among ssh_config's keys, or ssh's default ones, the secret belongs to the one that it opens. */

@@ -123,6 +123,8 @@ for key in '%d/for-%r-%h' "$scratch/exposed" "$scratch/unlisted.pem"; do
     check 1 '{}' "IdentityFile $key"
     got_no_password node
 done
+check 1 '{}' 'IdentityFile ${UNSET}/key'
+shows 'FAILED .*cannot tell whether'
 mkdir root/.ssh
 cp unlisted root/.ssh/id_ed25519
 check 1 '{}'
