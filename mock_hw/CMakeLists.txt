@@ -1,10 +1,7 @@
 option(HCOMM_PLUGIN_SIM "Build the simulated NIC" ON)
 option(HCOMM_MOCK_VERBS "Build the mock libibverbs (needs the real one's headers)" ON)
 
-if(PKG_CONFIG_FOUND)
-    pkg_check_modules(MOCK_JANSSON QUIET IMPORTED_TARGET GLOBAL jansson>=2.12)
-endif()
-if(NOT MOCK_JANSSON_FOUND)
+if(NOT TARGET hcomm_tool_json)
     hcomm_leave_out("The mock hardware" "jansson 2.12 or later (libjansson-dev)" HCOMM_BUILD_MOCKS)
     return()
 endif()

@@ -1,10 +1,7 @@
-if(PKG_CONFIG_FOUND)
-    pkg_check_modules(INFO_JANSSON QUIET IMPORTED_TARGET jansson)
-endif()
-if(NOT INFO_JANSSON_FOUND)
+if(NOT TARGET hcomm_tool_json)
     hcomm_leave_out(hcomm-info "jansson (libjansson-dev)")
     return()
 endif()
 
 hcomm_add_program(hcomm-info COMPONENT runtime SOURCES info_examine.c info_main.c info_print.c
-                  LIBS hcomm_nic_static hcomm_tool_options PkgConfig::INFO_JANSSON)
+                  LIBS hcomm_nic_static hcomm_tool_options hcomm_tool_json)

@@ -9,6 +9,7 @@
 #include "info.h"
 #include "kit_base.h"
 #include "kit_text.h"
+#include "tool_json.h"
 
 enum {
     MAX_NAMES = 32
@@ -199,17 +200,6 @@ void info_print_text(const struct info_report *reports, size_t count, bool with_
     }
 }
 
-/* So that no value can go missing from the output unseen. */
-static void *allocate_or_exit(size_t bytes)
-{
-    void *memory = malloc(bytes);
-    if (memory == NULL) {
-        perror("hcomm-info: cannot write the results");
-        exit(INFO_CANNOT_RUN);
-    }
-    return memory;
-}
-
 /* NULL is null. A byte beyond ASCII that is part of no printable character becomes U+FFFD. */
 static json_t *json_text(const char *text)
 {
@@ -217,7 +207,7 @@ static json_t *json_text(const char *text)
 
     if (text == NULL)
         return json_null();
-    char *clean = allocate_or_exit(strlen(text) * strlen(replacement) + 1);
+    char *clean = tool_allocate_or_exit(strlen(text) * strlen(replacement) + 1);
     char *end = clean;
     for (const char *at = text; *at != '\0';) {
         const size_t length = (unsigned char)*at < 0x80 ? 1 : kit_printable_bytes(at, SIZE_MAX);
@@ -294,7 +284,7 @@ static json_t *json_report(const struct info_report *report)
 
 void info_print_json(const struct info_report *reports, size_t count)
 {
-    json_set_alloc_funcs(allocate_or_exit, free);
+    tool_exit_without_memory("hcomm-info", INFO_CANNOT_RUN);
     json_t *plugins = json_array();
     json_t *protocols = json_array();
 

@@ -79,42 +79,42 @@ static struct mock_device default_device(enum mock_kind kind)
     return device;
 }
 
-static void read_u32(struct mock_node object, const char *key, uint32_t min, uint32_t max, uint32_t *value)
+static void read_u32(struct tool_node object, const char *key, uint32_t min, uint32_t max, uint32_t *value)
 {
-    *value = (uint32_t)mock_uint(mock_member(object, key), min, max, *value);
+    *value = (uint32_t)tool_uint(tool_member(object, key), min, max, *value);
 }
 
-static void read_text(struct mock_node node, char *text, size_t size)
+static void read_text(struct tool_node node, char *text, size_t size)
 {
-    const char *value = mock_string(node, NULL);
+    const char *value = tool_string(node, NULL);
     if (value == NULL)
         return;
     if (value[0] == '\0' || strlen(value) >= size)
-        mock_fail(node, "expected text of 1 to %zu bytes", size - 1);
+        tool_fail(node, "expected text of 1 to %zu bytes", size - 1);
     snprintf(text, size, "%s", value);
 }
 
-static void read_device(struct mock_node node, struct mock_device *device)
+static void read_device(struct tool_node node, struct mock_device *device)
 {
-    const struct mock_node addresses = mock_member(node, "addresses");
-    const struct mock_node follows = mock_member(node, "follows");
-    const struct mock_node name = mock_required(node, "name");
+    const struct tool_node addresses = tool_member(node, "addresses");
+    const struct tool_node follows = tool_member(node, "follows");
+    const struct tool_node name = tool_required(node, "name");
 
     *device = default_device(
-        (enum mock_kind)mock_choice(mock_required(node, "kind"), MOCK_WORDS("verbs", "urma"), 0));
+        (enum mock_kind)tool_choice(tool_required(node, "kind"), TOOL_WORDS("verbs", "urma"), 0));
     read_text(name, device->name, sizeof(device->name));
     if (device->name[strspn(device->name,
                             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.")] != '\0')
-        mock_fail(name, "a device name has only letters, digits, '_', '-' and '.'");
-    read_text(mock_member(node, "sysfs_path"), device->sysfs_path, sizeof(device->sysfs_path));
+        tool_fail(name, "a device name has only letters, digits, '_', '-' and '.'");
+    read_text(tool_member(node, "sysfs_path"), device->sysfs_path, sizeof(device->sysfs_path));
     if (addresses.json != NULL)
-        device->address_count = (uint32_t)mock_length(addresses, MOCK_MAX_ADDRESSES);
+        device->address_count = (uint32_t)tool_length(addresses, MOCK_MAX_ADDRESSES);
     for (uint32_t i = 0; i < device->address_count; i++)
-        mock_address(mock_item(addresses, i), device->addresses[i]);
+        tool_address(tool_item(addresses, i), device->addresses[i]);
     read_u32(node, "index_shift", 0, 200, &device->index_shift);
     read_u32(node, "mtu", 256, 4096, &device->mtu_bytes);
     if ((device->mtu_bytes & (device->mtu_bytes - 1)) != 0)
-        mock_fail(mock_member(node, "mtu"), "expected 256, 512, 1024, 2048 or 4096, not %u",
+        tool_fail(tool_member(node, "mtu"), "expected 256, 512, 1024, 2048 or 4096, not %u",
                   device->mtu_bytes);
     read_u32(node, "max_transfer_bytes", 8, 1U << 31, &device->max_transfer_bytes);
     read_u32(node, "max_queue_depth", 1, 1U << 20, &device->max_queue_depth);
@@ -124,13 +124,13 @@ static void read_device(struct mock_node node, struct mock_device *device)
     read_u32(node, "latency_us", 0, 10000000, &device->latency_us);
     read_u32(node, "jitter_us", 0, 10000000, &device->jitter_us);
     if (device->kind == MOCK_VERBS)
-        device->soft_roce = mock_choice(follows, MOCK_WORDS("soft_roce", "specification"), 0) == 0;
+        device->soft_roce = tool_choice(follows, TOOL_WORDS("soft_roce", "specification"), 0) == 0;
     else if (follows.json != NULL)
-        mock_fail(follows, "only a verbs device has this choice");
-    device->atomics = mock_bool(mock_member(node, "atomics"), device->atomics);
-    device->port_up = mock_bool(mock_member(node, "port_up"), true);
-    device->rtp = mock_bool(mock_member(node, "rtp"), true);
-    device->ctp = mock_bool(mock_member(node, "ctp"), true);
+        tool_fail(follows, "only a verbs device has this choice");
+    device->atomics = tool_bool(tool_member(node, "atomics"), device->atomics);
+    device->port_up = tool_bool(tool_member(node, "port_up"), true);
+    device->rtp = tool_bool(tool_member(node, "rtp"), true);
+    device->ctp = tool_bool(tool_member(node, "ctp"), true);
 }
 
 static int32_t find_device(const struct mock_hardware *hardware, const char *name)
@@ -141,137 +141,137 @@ static int32_t find_device(const struct mock_hardware *hardware, const char *nam
     return -1;
 }
 
-static void read_devices(struct mock_node list, struct mock_hardware *hardware)
+static void read_devices(struct tool_node list, struct mock_hardware *hardware)
 {
-    const size_t count = mock_length(list, MOCK_MAX_DEVICES);
+    const size_t count = tool_length(list, MOCK_MAX_DEVICES);
 
     if (list.json == NULL) {
         hardware->devices[hardware->device_count++] = default_device(MOCK_VERBS);
         hardware->devices[hardware->device_count++] = default_device(MOCK_URMA);
     }
     for (size_t i = 0; i < count; i++) {
-        const struct mock_node node = mock_item(list, i);
-        mock_keys(node,
-                  MOCK_WORDS("name", "kind", "addresses", "index_shift", "mtu", "max_transfer_bytes",
+        const struct tool_node node = tool_item(list, i);
+        tool_keys(node,
+                  TOOL_WORDS("name", "kind", "addresses", "index_shift", "mtu", "max_transfer_bytes",
                              "max_queue_depth", "max_cq_depth", "max_inline_bytes", "max_sge", "latency_us",
                              "jitter_us", "atomics", "port_up", "rtp", "ctp", "sysfs_path", "follows"));
         read_device(node, &hardware->devices[i]);
         if (find_device(hardware, hardware->devices[i].name) >= 0)
-            mock_fail(node, "another device is named \"%s\" too", hardware->devices[i].name);
+            tool_fail(node, "another device is named \"%s\" too", hardware->devices[i].name);
         hardware->device_count++;
     }
 }
 
 /* When a fault strikes: from the Nth occasion, `count` times, each with a probability. */
-static void read_occasions(struct mock_node node, struct mock_fault *fault)
+static void read_occasions(struct tool_node node, struct mock_fault *fault)
 {
-    const struct mock_node probability = mock_member(node, "probability");
-    const struct mock_node nth = mock_member(node, "nth");
+    const struct tool_node probability = tool_member(node, "probability");
+    const struct tool_node nth = tool_member(node, "nth");
 
     if (probability.json == NULL && nth.json == NULL)
-        mock_fail(node, "say when it strikes, with \"nth\" or \"probability\"");
-    fault->nth = mock_uint(nth, 1, INT64_MAX, 1);
-    fault->probability = mock_number(probability, 0, 1, 1);
+        tool_fail(node, "say when it strikes, with \"nth\" or \"probability\"");
+    fault->nth = tool_uint(nth, 1, INT64_MAX, 1);
+    fault->probability = tool_number(probability, 0, 1, 1);
     fault->count =
-        mock_uint(mock_member(node, "count"), 1, INT64_MAX, probability.json != NULL ? INT64_MAX : 1);
+        tool_uint(tool_member(node, "count"), 1, INT64_MAX, probability.json != NULL ? INT64_MAX : 1);
 }
 
-static void read_moment(struct mock_node node, struct mock_fault *fault)
+static void read_moment(struct tool_node node, struct mock_fault *fault)
 {
-    if ((mock_member(node, "nth").json == NULL) == (mock_member(node, "at_ms").json == NULL))
-        mock_fail(node, "say when it strikes, with one of \"nth\" and \"at_ms\"");
-    fault->nth = mock_uint(mock_member(node, "nth"), 1, INT64_MAX, 0);
+    if ((tool_member(node, "nth").json == NULL) == (tool_member(node, "at_ms").json == NULL))
+        tool_fail(node, "say when it strikes, with one of \"nth\" and \"at_ms\"");
+    fault->nth = tool_uint(tool_member(node, "nth"), 1, INT64_MAX, 0);
     read_u32(node, "at_ms", 0, INT32_MAX, &fault->at_ms);
 }
 
-static void read_call(struct mock_node node, struct mock_fault *fault)
+static void read_call(struct tool_node node, struct mock_fault *fault)
 {
     static const int numbers[] = {ENOMEM, EINVAL, EIO, EAGAIN, EPERM, ENODEV, EFAULT, EOPNOTSUPP, ETIMEDOUT};
-    const int call = mock_choice(mock_required(node, "call"), calls, 0);
+    const int call = tool_choice(tool_required(node, "call"), calls, 0);
 
     fault->call = call > 0 ? calls[call] : NULL;
-    fault->error_number = numbers[mock_choice(mock_member(node, "errno"),
-                                              MOCK_WORDS("ENOMEM", "EINVAL", "EIO", "EAGAIN", "EPERM",
+    fault->error_number = numbers[tool_choice(tool_member(node, "errno"),
+                                              TOOL_WORDS("ENOMEM", "EINVAL", "EIO", "EAGAIN", "EPERM",
                                                          "ENODEV", "EFAULT", "EOPNOTSUPP", "ETIMEDOUT"),
                                               0)];
 }
 
-static enum mock_status read_status(struct mock_node node)
+static enum mock_status read_status(struct tool_node node)
 {
     /* In the order of enum mock_status, after MOCK_OK. */
     const int index =
-        mock_choice(node,
-                    MOCK_WORDS("local_length", "local_operation", "local_access", "bad_response",
+        tool_choice(node,
+                    TOOL_WORDS("local_length", "local_operation", "local_access", "bad_response",
                                "remote_invalid", "remote_operation", "remote_access", "retry_exceeded",
                                "rnr_exceeded", "flushed", "unsupported", "local_poison", "remote_poison"),
                     0);
     return (enum mock_status)(index + 1);
 }
 
-static void read_fault(struct mock_node node, struct mock_hardware *hardware, struct mock_fault *fault)
+static void read_fault(struct tool_node node, struct mock_hardware *hardware, struct mock_fault *fault)
 {
     const char *names[MOCK_MAX_DEVICES + 1] = {NULL};
 
     *fault = (struct mock_fault){.count = 1, .probability = 1};
     fault->kind =
-        (enum mock_fault_kind)mock_choice(mock_required(node, "kind"),
-                                          MOCK_WORDS("call", "completion", "loss", "port_flap", "dead_peer",
+        (enum mock_fault_kind)tool_choice(tool_required(node, "kind"),
+                                          TOOL_WORDS("call", "completion", "loss", "port_flap", "dead_peer",
                                                      "queue_fatal", "device_fatal", "memlock"),
                                           0);
     switch (fault->kind) {
     case MOCK_FAULT_CALL:
-        mock_keys(node, MOCK_WORDS("kind", "call", "errno", "nth", "count", "probability"));
+        tool_keys(node, TOOL_WORDS("kind", "call", "errno", "nth", "count", "probability"));
         read_call(node, fault);
         read_occasions(node, fault);
         break;
     case MOCK_FAULT_COMPLETION:
-        mock_keys(node, MOCK_WORDS("kind", "device", "status", "nth", "count", "probability"));
-        fault->status = read_status(mock_required(node, "status"));
+        tool_keys(node, TOOL_WORDS("kind", "device", "status", "nth", "count", "probability"));
+        fault->status = read_status(tool_required(node, "status"));
         read_occasions(node, fault);
         break;
     case MOCK_FAULT_LOSS:
-        mock_keys(node, MOCK_WORDS("kind", "device", "flow_label", "nth", "count", "probability"));
+        tool_keys(node, TOOL_WORDS("kind", "device", "flow_label", "nth", "count", "probability"));
         fault->flow_label =
-            (uint32_t)mock_uint(mock_member(node, "flow_label"), 0, MOCK_ANY_FLOW - 1, MOCK_ANY_FLOW);
+            (uint32_t)tool_uint(tool_member(node, "flow_label"), 0, MOCK_ANY_FLOW - 1, MOCK_ANY_FLOW);
         read_occasions(node, fault);
         break;
     case MOCK_FAULT_PORT_FLAP:
-        mock_keys(node, MOCK_WORDS("kind", "device", "nth", "at_ms", "down_ms"));
-        fault->down_ms = (uint32_t)mock_uint(mock_required(node, "down_ms"), 1, INT32_MAX, 1);
+        tool_keys(node, TOOL_WORDS("kind", "device", "nth", "at_ms", "down_ms"));
+        fault->down_ms = (uint32_t)tool_uint(tool_required(node, "down_ms"), 1, INT32_MAX, 1);
         read_moment(node, fault);
         break;
     case MOCK_FAULT_QUEUE_FATAL:
-        mock_keys(node, MOCK_WORDS("kind", "device", "nth", "at_ms", "part"));
-        fault->part = (enum mock_queue_part)mock_choice(
-            mock_member(node, "part"), MOCK_WORDS("send", "receive", "completion"), MOCK_PART_SEND);
+        tool_keys(node, TOOL_WORDS("kind", "device", "nth", "at_ms", "part"));
+        fault->part = (enum mock_queue_part)tool_choice(
+            tool_member(node, "part"), TOOL_WORDS("send", "receive", "completion"), MOCK_PART_SEND);
         read_moment(node, fault);
         break;
     case MOCK_FAULT_DEAD_PEER:
     case MOCK_FAULT_DEVICE_FATAL:
-        mock_keys(node, MOCK_WORDS("kind", "device", "nth", "at_ms"));
+        tool_keys(node, TOOL_WORDS("kind", "device", "nth", "at_ms"));
         read_moment(node, fault);
         break;
     case MOCK_FAULT_MEMLOCK:
-        mock_keys(node, MOCK_WORDS("kind", "bytes"));
+        tool_keys(node, TOOL_WORDS("kind", "bytes"));
         if (hardware->memlock_bytes != UINT64_MAX)
-            mock_fail(node, "there is a memlock limit already; keep one");
-        hardware->memlock_bytes = mock_uint(mock_required(node, "bytes"), 0, INT64_MAX, 0);
+            tool_fail(node, "there is a memlock limit already; keep one");
+        hardware->memlock_bytes = tool_uint(tool_required(node, "bytes"), 0, INT64_MAX, 0);
         break;
     }
     for (uint32_t i = 0; i < hardware->device_count; i++)
         names[i] = hardware->devices[i].name;
-    fault->device = mock_choice(mock_member(node, "device"), names, -1);
+    fault->device = tool_choice(tool_member(node, "device"), names, -1);
 }
 
 void mock_hardware_read(struct mock_config *config, struct mock_hardware *hardware)
 {
-    const struct mock_node faults = mock_section(config, "faults");
+    const struct tool_node faults = mock_section(config, "faults");
 
     memset(hardware, 0, sizeof(*hardware));
     hardware->seed = config->seed;
     hardware->memlock_bytes = UINT64_MAX;
     read_devices(mock_section(config, "devices"), hardware);
-    hardware->fault_count = (uint32_t)mock_length(faults, MOCK_MAX_FAULTS);
+    hardware->fault_count = (uint32_t)tool_length(faults, MOCK_MAX_FAULTS);
     for (uint32_t i = 0; i < hardware->fault_count; i++)
-        read_fault(mock_item(faults, i), hardware, &hardware->faults[i]);
+        read_fault(tool_item(faults, i), hardware, &hardware->faults[i]);
 }

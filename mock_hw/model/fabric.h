@@ -33,7 +33,7 @@ enum {
 
 struct fabric;
 struct mock_config;
-struct mock_node;
+struct tool_node;
 
 /* Names the key at fault and what it should hold. */
 struct fabric_error {
@@ -102,7 +102,7 @@ uint32_t fabric_find_host(const struct fabric *fabric, const char *name);   /* "
 uint32_t fabric_find_device(const struct fabric *fabric, const char *name); /* "host3/0" or its address */
 uint32_t fabric_find_switch(const struct fabric *fabric, const char *name); /* "leaf0" or its address */
 /* As fabric_find_device(), or its number, from a place in the file, which takes the error. */
-uint32_t fabric_read_device(const struct fabric *fabric, struct mock_node node);
+uint32_t fabric_read_device(const struct fabric *fabric, struct tool_node node);
 uint32_t fabric_device_at(const struct fabric *fabric, uint32_t address);
 uint32_t fabric_link_at(const struct fabric *fabric, uint32_t hop_address);
 uint32_t fabric_link_between(const struct fabric *fabric, uint32_t from_switch, uint32_t to_switch);

@@ -6,66 +6,66 @@
 #define COMMON_KEYS "kind", "device", "link", "switch", "host", "all", "one_way", "start_s", "end_s"
 #define LATEST_S 4e9
 
-uint32_t fabric_read_device(const struct fabric *fabric, struct mock_node node)
+uint32_t fabric_read_device(const struct fabric *fabric, struct tool_node node)
 {
     if (json_is_number(node.json))
-        return (uint32_t)mock_uint(node, 0, fabric->devices - 1, 0);
-    const char *name = mock_string(node, "");
+        return (uint32_t)tool_uint(node, 0, fabric->devices - 1, 0);
+    const char *name = tool_string(node, "");
     const uint32_t device = fabric_find_device(fabric, name);
     if (device == FABRIC_NONE)
-        mock_fail(node, "there is no device \"%.60s\"; they run from host0/0 to host%" PRIu32 "/%" PRIu32,
+        tool_fail(node, "there is no device \"%.60s\"; they run from host0/0 to host%" PRIu32 "/%" PRIu32,
                   name, fabric->hosts - 1, fabric->devices_per_host - 1);
     return device;
 }
 
-static uint32_t read_host(const struct fabric *fabric, struct mock_node node)
+static uint32_t read_host(const struct fabric *fabric, struct tool_node node)
 {
     if (json_is_number(node.json))
-        return (uint32_t)mock_uint(node, 0, fabric->hosts - 1, 0);
-    const char *name = mock_string(node, "");
+        return (uint32_t)tool_uint(node, 0, fabric->hosts - 1, 0);
+    const char *name = tool_string(node, "");
     const uint32_t host = fabric_find_host(fabric, name);
     if (host == FABRIC_NONE)
-        mock_fail(node, "there is no host \"%.60s\"; they run from host0 to host%" PRIu32, name,
+        tool_fail(node, "there is no host \"%.60s\"; they run from host0 to host%" PRIu32, name,
                   fabric->hosts - 1);
     return host;
 }
 
 /* [FROM, TO]: two switches, or a device and its switch in either order. */
-static uint32_t read_link(const struct fabric *fabric, struct mock_node node)
+static uint32_t read_link(const struct fabric *fabric, struct tool_node node)
 {
     const char *names[2];
     uint32_t devices[2];
     uint32_t switches[2];
 
-    if (mock_length(node, SIZE_MAX) != 2)
-        mock_fail(node, "expected its two ends, such as [\"leaf0\", \"spine1\"]");
+    if (tool_length(node, SIZE_MAX) != 2)
+        tool_fail(node, "expected its two ends, such as [\"leaf0\", \"spine1\"]");
     for (uint32_t end = 0; end < 2; end++) {
-        names[end] = mock_string(mock_item(node, end), "");
+        names[end] = tool_string(tool_item(node, end), "");
         devices[end] = fabric_find_device(fabric, names[end]);
         switches[end] =
-            devices[end] == FABRIC_NONE ? fabric_read_switch(fabric, mock_item(node, end)) : FABRIC_NONE;
+            devices[end] == FABRIC_NONE ? fabric_read_switch(fabric, tool_item(node, end)) : FABRIC_NONE;
     }
     uint32_t link = fabric_link_between(fabric, switches[0], switches[1]);
     for (uint32_t end = 0; end < 2; end++)
         if (devices[end] != FABRIC_NONE && fabric_device_switch(fabric, devices[end]) == switches[1 - end])
             link = 2 * devices[end] + end;
     if (link == FABRIC_NONE)
-        mock_fail(node, "no cable joins %.40s and %.40s", names[0], names[1]);
+        tool_fail(node, "no cable joins %.40s and %.40s", names[0], names[1]);
     return link;
 }
 
-static void read_target(const struct fabric *fabric, struct mock_node node, struct fabric_fault *fault)
+static void read_target(const struct fabric *fabric, struct tool_node node, struct fabric_fault *fault)
 {
-    const struct mock_node device = mock_member(node, "device");
-    const struct mock_node link = mock_member(node, "link");
-    const struct mock_node switch_name = mock_member(node, "switch");
-    const struct mock_node host = mock_member(node, "host");
-    const bool all = mock_bool(mock_member(node, "all"), false);
+    const struct tool_node device = tool_member(node, "device");
+    const struct tool_node link = tool_member(node, "link");
+    const struct tool_node switch_name = tool_member(node, "switch");
+    const struct tool_node host = tool_member(node, "host");
+    const bool all = tool_bool(tool_member(node, "all"), false);
 
     if ((device.json != NULL) + (link.json != NULL) + (switch_name.json != NULL) + (host.json != NULL) +
             all !=
         1)
-        mock_fail(node, "expected exactly one of \"device\", \"link\", \"switch\", \"host\" and \"all\"");
+        tool_fail(node, "expected exactly one of \"device\", \"link\", \"switch\", \"host\" and \"all\"");
     fault->target = FABRIC_TARGET_LINK;
     if (device.json != NULL) {
         fault->index = 2 * fabric_read_device(fabric, device);
@@ -80,90 +80,90 @@ static void read_target(const struct fabric *fabric, struct mock_node node, stru
     } else {
         fault->target = FABRIC_TARGET_ALL;
     }
-    fault->one_way = mock_bool(mock_member(node, "one_way"), false);
+    fault->one_way = tool_bool(tool_member(node, "one_way"), false);
     if (fault->one_way && fault->target != FABRIC_TARGET_LINK)
-        mock_fail(mock_member(node, "one_way"), "only a \"device\" or a \"link\" has a direction");
+        tool_fail(tool_member(node, "one_way"), "only a \"device\" or a \"link\" has a direction");
 }
 
-static int64_t read_delay_ns(struct mock_node node)
+static int64_t read_delay_ns(struct tool_node node)
 {
-    return (int64_t)(mock_number(mock_required(node, "delay_us"), 0, 1e7, 0) * 1e3);
+    return (int64_t)(tool_number(tool_required(node, "delay_us"), 0, 1e7, 0) * 1e3);
 }
 
-static int64_t read_period_ns(struct mock_node node)
+static int64_t read_period_ns(struct tool_node node)
 {
-    return (int64_t)(mock_number(mock_required(node, "period_s"), 1e-6, LATEST_S, 1) * 1e9);
+    return (int64_t)(tool_number(tool_required(node, "period_s"), 1e-6, LATEST_S, 1) * 1e9);
 }
 
-static double read_probability(struct mock_node node)
+static double read_probability(struct tool_node node)
 {
-    return mock_number(mock_required(node, "probability"), 0, 1, 0);
+    return tool_number(tool_required(node, "probability"), 0, 1, 0);
 }
 
-static void read_effect(struct mock_node node, struct fabric_fault *fault)
+static void read_effect(struct tool_node node, struct fabric_fault *fault)
 {
-    fault->kind = (enum fabric_fault_kind)mock_choice(
-        mock_required(node, "kind"),
-        MOCK_WORDS("loss", "delay", "drift", "tail", "flap", "dead", "congestion"), 0);
+    fault->kind = (enum fabric_fault_kind)tool_choice(
+        tool_required(node, "kind"),
+        TOOL_WORDS("loss", "delay", "drift", "tail", "flap", "dead", "congestion"), 0);
     switch (fault->kind) {
     case FABRIC_FAULT_LOSS:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS, "probability"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "probability"));
         fault->probability = read_probability(node);
         break;
     case FABRIC_FAULT_DELAY:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS, "delay_us"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "delay_us"));
         fault->delay_ns = read_delay_ns(node);
         break;
     case FABRIC_FAULT_DRIFT:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS, "delay_us", "period_s"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "delay_us", "period_s"));
         fault->delay_ns = read_delay_ns(node);
         fault->period_ns = read_period_ns(node);
         break;
     case FABRIC_FAULT_TAIL:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS, "delay_us", "probability"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "delay_us", "probability"));
         fault->delay_ns = read_delay_ns(node);
         fault->probability = read_probability(node);
         break;
     case FABRIC_FAULT_FLAP:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS, "period_s", "down_fraction"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "period_s", "down_fraction"));
         fault->period_ns = read_period_ns(node);
-        fault->probability = mock_number(mock_member(node, "down_fraction"), 0, 1, 0.5);
+        fault->probability = tool_number(tool_member(node, "down_fraction"), 0, 1, 0.5);
         break;
     case FABRIC_FAULT_DEAD:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS));
         break;
     case FABRIC_FAULT_CONGESTION:
-        mock_keys(node, MOCK_WORDS(COMMON_KEYS, "delay_us", "pauses_per_s"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "delay_us", "pauses_per_s"));
         fault->delay_ns = read_delay_ns(node);
-        fault->pauses_per_s = mock_number(mock_member(node, "pauses_per_s"), 0, 1e8, 1000);
+        fault->pauses_per_s = tool_number(tool_member(node, "pauses_per_s"), 0, 1e8, 1000);
         break;
     }
 }
 
-static void read_times(struct mock_node node, struct fabric_fault *fault)
+static void read_times(struct tool_node node, struct fabric_fault *fault)
 {
-    const struct mock_node end = mock_member(node, "end_s");
+    const struct tool_node end = tool_member(node, "end_s");
 
-    fault->start_ns = (int64_t)(mock_number(mock_member(node, "start_s"), 0, LATEST_S, 0) * 1e9);
-    fault->end_ns = end.json != NULL ? (int64_t)(mock_number(end, 0, LATEST_S, 0) * 1e9) : FABRIC_FOREVER;
+    fault->start_ns = (int64_t)(tool_number(tool_member(node, "start_s"), 0, LATEST_S, 0) * 1e9);
+    fault->end_ns = end.json != NULL ? (int64_t)(tool_number(end, 0, LATEST_S, 0) * 1e9) : FABRIC_FOREVER;
     if (fault->end_ns <= fault->start_ns)
-        mock_fail(end, "must be later than \"start_s\"");
+        tool_fail(end, "must be later than \"start_s\"");
 }
 
-void fabric_read_faults(struct fabric *fabric, struct mock_node faults)
+void fabric_read_faults(struct fabric *fabric, struct tool_node faults)
 {
-    const size_t count = mock_length(faults, FABRIC_MAX_FAULTS);
+    const size_t count = tool_length(faults, FABRIC_MAX_FAULTS);
 
     for (size_t i = 0; i < count; i++) {
-        const struct mock_node node = mock_item(faults, i);
+        const struct tool_node node = tool_item(faults, i);
         struct fabric_fault fault = {0};
 
         read_effect(node, &fault);
         read_target(fabric, node, &fault);
         read_times(node, &fault);
-        if (mock_config_error(faults.config) != NULL)
+        if (faults.document->error[0] != '\0')
             return;
         if (!fabric_add_fault(fabric, &fault))
-            mock_fail(node, "out of memory");
+            tool_fail(node, "out of memory");
     }
 }

@@ -14,67 +14,67 @@ static int64_t timespec_ns(struct timespec time)
     return (int64_t)time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-static void read_links(struct fabric *fabric, struct mock_node links)
+static void read_links(struct fabric *fabric, struct tool_node links)
 {
-    mock_keys(links, MOCK_WORDS("gbps", "fabric_gbps", "delay_us", "delay_spread", "queue_kib", "loss"));
-    const double gbps = mock_number(mock_member(links, "gbps"), 0.001, 100000, 100);
+    tool_keys(links, TOOL_WORDS("gbps", "fabric_gbps", "delay_us", "delay_spread", "queue_kib", "loss"));
+    const double gbps = tool_number(tool_member(links, "gbps"), 0.001, 100000, 100);
     fabric->access_bits_per_s = (uint64_t)(gbps * 1e9);
     fabric->fabric_bits_per_s =
-        (uint64_t)(mock_number(mock_member(links, "fabric_gbps"), 0.001, 100000, gbps) * 1e9);
-    fabric->delay_ns = mock_number(mock_member(links, "delay_us"), 0, 1e6, 1) * 1e3;
-    fabric->delay_spread = mock_number(mock_member(links, "delay_spread"), 0, 1, 0.05);
-    fabric->queue_bytes = (uint32_t)mock_uint(mock_member(links, "queue_kib"), 16, 1 << 20, 512) * 1024;
-    fabric->loss = mock_number(mock_member(links, "loss"), 0, 1, 0);
+        (uint64_t)(tool_number(tool_member(links, "fabric_gbps"), 0.001, 100000, gbps) * 1e9);
+    fabric->delay_ns = tool_number(tool_member(links, "delay_us"), 0, 1e6, 1) * 1e3;
+    fabric->delay_spread = tool_number(tool_member(links, "delay_spread"), 0, 1, 0.05);
+    fabric->queue_bytes = (uint32_t)tool_uint(tool_member(links, "queue_kib"), 16, 1 << 20, 512) * 1024;
+    fabric->loss = tool_number(tool_member(links, "loss"), 0, 1, 0);
 }
 
-static void read_noise(struct fabric_noise *noise, struct mock_node node)
+static void read_noise(struct fabric_noise *noise, struct tool_node node)
 {
-    mock_keys(node, MOCK_WORDS("jitter_us", "sigma", "spike_probability", "spike_us", "spike_alpha"));
-    noise->jitter_ns = mock_number(mock_member(node, "jitter_us"), 0, 1e6, 0.3) * 1e3;
-    noise->sigma = mock_number(mock_member(node, "sigma"), 0, 3, 0.5);
-    noise->spike_probability = mock_number(mock_member(node, "spike_probability"), 0, 1, 0.0025);
-    noise->spike_ns = mock_number(mock_member(node, "spike_us"), 0, 1e6, 5) * 1e3;
-    noise->spike_alpha = mock_number(mock_member(node, "spike_alpha"), 0.5, 10, 1.5);
+    tool_keys(node, TOOL_WORDS("jitter_us", "sigma", "spike_probability", "spike_us", "spike_alpha"));
+    noise->jitter_ns = tool_number(tool_member(node, "jitter_us"), 0, 1e6, 0.3) * 1e3;
+    noise->sigma = tool_number(tool_member(node, "sigma"), 0, 3, 0.5);
+    noise->spike_probability = tool_number(tool_member(node, "spike_probability"), 0, 1, 0.0025);
+    noise->spike_ns = tool_number(tool_member(node, "spike_us"), 0, 1e6, 5) * 1e3;
+    noise->spike_alpha = tool_number(tool_member(node, "spike_alpha"), 0.5, 10, 1.5);
 }
 
-static void read_switch_flag(struct fabric *fabric, struct mock_node names, enum fabric_switch_flag flag)
+static void read_switch_flag(struct fabric *fabric, struct tool_node names, enum fabric_switch_flag flag)
 {
-    const size_t count = mock_length(names, FABRIC_MAX_SWITCHES);
+    const size_t count = tool_length(names, FABRIC_MAX_SWITCHES);
     for (size_t i = 0; i < count; i++) {
-        const uint32_t index = fabric_read_switch(fabric, mock_item(names, i));
+        const uint32_t index = fabric_read_switch(fabric, tool_item(names, i));
         if (index != FABRIC_NONE)
             fabric->switch_flags[index] |= (uint8_t)flag;
     }
 }
 
 /* -1 when the file has none. */
-static int64_t read_epoch_ns(struct mock_node network)
+static int64_t read_epoch_ns(struct tool_node network)
 {
-    const double epoch_s = mock_number(mock_member(network, "epoch"), 0, 4e9, -1);
+    const double epoch_s = tool_number(tool_member(network, "epoch"), 0, 4e9, -1);
     return epoch_s < 0 ? -1 : (int64_t)(epoch_s * 1e9);
 }
 
 /* @config takes the error. */
 static struct fabric *from_config(struct mock_config *config)
 {
-    const struct mock_node network = mock_section(config, "network");
+    const struct tool_node network = mock_section(config, "network");
     struct fabric *fabric = calloc(1, sizeof(*fabric));
 
     if (fabric == NULL) {
-        mock_fail(network, "out of memory");
+        tool_fail(network, "out of memory");
         return NULL;
     }
-    mock_keys(network, MOCK_WORDS("topology", "links", "noise", "faults", "epoch", "no_lldp", "silent", "nic",
+    tool_keys(network, TOOL_WORDS("topology", "links", "noise", "faults", "epoch", "no_lldp", "silent", "nic",
                                   "stages", "traffic"));
     fabric->seed = config->seed;
     fabric->epoch_ns = read_epoch_ns(network);
-    read_links(fabric, mock_member(network, "links"));
-    read_noise(&fabric->noise, mock_member(network, "noise"));
-    fabric_read_topology(fabric, mock_member(network, "topology"));
+    read_links(fabric, tool_member(network, "links"));
+    read_noise(&fabric->noise, tool_member(network, "noise"));
+    fabric_read_topology(fabric, tool_member(network, "topology"));
     if (mock_config_error(config) == NULL) {
-        read_switch_flag(fabric, mock_member(network, "no_lldp"), FABRIC_NO_LLDP);
-        read_switch_flag(fabric, mock_member(network, "silent"), FABRIC_SILENT);
-        fabric_read_faults(fabric, mock_member(network, "faults"));
+        read_switch_flag(fabric, tool_member(network, "no_lldp"), FABRIC_NO_LLDP);
+        read_switch_flag(fabric, tool_member(network, "silent"), FABRIC_SILENT);
+        fabric_read_faults(fabric, tool_member(network, "faults"));
     }
     if (mock_config_error(config) == NULL)
         return fabric;
@@ -92,7 +92,7 @@ static struct fabric *adopt(struct mock_config *config, struct fabric_error *err
 {
     struct fabric *fabric = mock_config_error(config) == NULL ? from_config(config) : NULL;
     if (fabric == NULL) {
-        snprintf(error->text, sizeof(error->text), "%s", config->error);
+        snprintf(error->text, sizeof(error->text), "%s", config->document.error);
         mock_config_free(config);
         return NULL;
     }

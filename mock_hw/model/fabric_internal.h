@@ -90,9 +90,9 @@ static inline uint32_t fabric_link_to(const struct fabric *fabric, uint32_t link
 }
 
 /* These three record their errors in the node's config. */
-void fabric_read_topology(struct fabric *fabric, struct mock_node topology);
-void fabric_read_faults(struct fabric *fabric, struct mock_node faults);
-uint32_t fabric_read_switch(const struct fabric *fabric, struct mock_node name);
+void fabric_read_topology(struct fabric *fabric, struct tool_node topology);
+void fabric_read_faults(struct fabric *fabric, struct tool_node faults);
+uint32_t fabric_read_switch(const struct fabric *fabric, struct tool_node name);
 
 uint32_t fabric_hop_address(const struct fabric *fabric, uint32_t link);
 bool fabric_link_down(const struct fabric *fabric, uint32_t link, int64_t time_ns);

@@ -172,9 +172,9 @@ uint32_t fabric_find_switch(const struct fabric *fabric, const char *name)
     return index_at(SWITCH_BASE, fabric->switches, parse_address(name));
 }
 
-uint32_t fabric_read_switch(const struct fabric *fabric, struct mock_node name)
+uint32_t fabric_read_switch(const struct fabric *fabric, struct tool_node name)
 {
-    const char *text = mock_string(name, "");
+    const char *text = tool_string(name, "");
     const uint32_t index = fabric_find_switch(fabric, text);
     char first[FABRIC_NAME_SIZE];
     char last[FABRIC_NAME_SIZE];
@@ -182,7 +182,7 @@ uint32_t fabric_read_switch(const struct fabric *fabric, struct mock_node name)
     if (index == FABRIC_NONE) {
         fabric_switch_name(fabric, 0, first);
         fabric_switch_name(fabric, fabric->switches - 1, last);
-        mock_fail(name, "there is no switch \"%.60s\"; they run from %s to %s", text, first, last);
+        tool_fail(name, "there is no switch \"%.60s\"; they run from %s to %s", text, first, last);
     }
     return index;
 }

@@ -6,32 +6,32 @@
 
 #define UNREACHED UINT16_MAX
 
-static bool failed(struct mock_node node)
+static bool failed(struct tool_node node)
 {
-    return mock_config_error(node.config) != NULL;
+    return node.document->error[0] != '\0';
 }
 
-static uint32_t read_count(struct mock_node object, const char *key, uint32_t max, uint32_t fallback)
+static uint32_t read_count(struct tool_node object, const char *key, uint32_t max, uint32_t fallback)
 {
-    return (uint32_t)mock_uint(mock_member(object, key), 1, max, fallback);
+    return (uint32_t)tool_uint(tool_member(object, key), 1, max, fallback);
 }
 
-static void read_dimensions(struct mock_node list, uint32_t count, uint32_t *sizes)
+static void read_dimensions(struct tool_node list, uint32_t count, uint32_t *sizes)
 {
-    if (mock_length(list, SIZE_MAX) != count)
-        mock_fail(list, "expected a list of %" PRIu32 " sizes", count);
+    if (tool_length(list, SIZE_MAX) != count)
+        tool_fail(list, "expected a list of %" PRIu32 " sizes", count);
     for (uint32_t i = 0; i < count; i++)
-        sizes[i] = (uint32_t)mock_uint(mock_item(list, i), 1, 1024, 1);
+        sizes[i] = (uint32_t)tool_uint(tool_item(list, i), 1, 1024, 1);
 }
 
-static void check_limit(struct mock_node node, const char *what, uint64_t count, uint64_t limit)
+static void check_limit(struct tool_node node, const char *what, uint64_t count, uint64_t limit)
 {
     if (count > limit)
-        mock_fail(node, "this makes %" PRIu64 " %s; the limit is %" PRIu64, count, what, limit);
+        tool_fail(node, "this makes %" PRIu64 " %s; the limit is %" PRIu64, count, what, limit);
 }
 
 /* Checks the sizes against the limits and allocates. @trunks is at least the cables between switches. */
-static bool reserve(struct fabric *fabric, struct mock_node node, uint64_t hosts, uint64_t switches,
+static bool reserve(struct fabric *fabric, struct tool_node node, uint64_t hosts, uint64_t switches,
                     uint64_t trunks, uint64_t longest_path)
 {
     const uint64_t devices = hosts * fabric->devices_per_host;
@@ -55,7 +55,7 @@ static bool reserve(struct fabric *fabric, struct mock_node node, uint64_t hosts
     if (fabric->cable != NULL && fabric->exits != NULL && fabric->first_exit != NULL &&
         fabric->device_port != NULL && fabric->switch_flags != NULL && fabric->schedule.touches != NULL)
         return true;
-    mock_fail(node, "out of memory");
+    tool_fail(node, "out of memory");
     return false;
 }
 
@@ -82,24 +82,24 @@ static void rail_devices(struct fabric *fabric)
     }
 }
 
-static void build_leaf_spine(struct fabric *fabric, struct mock_node node)
+static void build_leaf_spine(struct fabric *fabric, struct tool_node node)
 {
-    mock_keys(node,
-              MOCK_WORDS("kind", "hosts", "devices_per_host", "leaves", "spines", "pods", "cores", "wiring"));
+    tool_keys(node,
+              TOOL_WORDS("kind", "hosts", "devices_per_host", "leaves", "spines", "pods", "cores", "wiring"));
     const uint32_t hosts = read_count(node, "hosts", FABRIC_MAX_HOSTS, 4);
     const uint32_t leaves = fabric->clos.leaves = read_count(node, "leaves", FABRIC_MAX_SWITCHES, 4);
     const uint32_t spines = fabric->clos.spines = read_count(node, "spines", 1024, 2);
     const uint32_t pods = fabric->clos.pods = read_count(node, "pods", 1024, 1);
     const uint32_t cores = fabric->clos.cores = pods > 1 ? read_count(node, "cores", 1024, 2) : 0;
-    const bool rail = mock_choice(mock_member(node, "wiring"), MOCK_WORDS("block", "rail"), 0) == 1;
+    const bool rail = tool_choice(tool_member(node, "wiring"), TOOL_WORDS("block", "rail"), 0) == 1;
 
     fabric->devices_per_host = read_count(node, "devices_per_host", FABRIC_MAX_DEVICES_PER_HOST, 4);
-    if (pods == 1 && mock_member(node, "cores").json != NULL)
-        mock_fail(mock_member(node, "cores"), "cores join pods; set \"pods\" to 2 or more");
+    if (pods == 1 && tool_member(node, "cores").json != NULL)
+        tool_fail(tool_member(node, "cores"), "cores join pods; set \"pods\" to 2 or more");
     if (pods > 1 && leaves % pods != 0)
-        mock_fail(node, "%" PRIu32 " leaves do not divide into %" PRIu32 " pods", leaves, pods);
+        tool_fail(node, "%" PRIu32 " leaves do not divide into %" PRIu32 " pods", leaves, pods);
     if (rail && leaves % fabric->devices_per_host != 0)
-        mock_fail(node, "rail wiring needs \"leaves\" to be a multiple of \"devices_per_host\"");
+        tool_fail(node, "rail wiring needs \"leaves\" to be a multiple of \"devices_per_host\"");
     if (!reserve(fabric, node, hosts, leaves + (uint64_t)spines * (pods + cores),
                  (uint64_t)spines * (leaves + (uint64_t)pods * cores), 6))
         return;
@@ -117,19 +117,19 @@ static void build_leaf_spine(struct fabric *fabric, struct mock_node node)
 }
 
 /* By default each of @nodes switches has one device, and each host one device. */
-static uint64_t read_hosts(struct fabric *fabric, struct mock_node node, uint64_t nodes)
+static uint64_t read_hosts(struct fabric *fabric, struct tool_node node, uint64_t nodes)
 {
     const uint32_t ports = read_count(node, "devices_per_host", FABRIC_MAX_DEVICES_PER_HOST, 1);
     fabric->devices_per_host = ports;
-    return mock_uint(mock_member(node, "hosts"), 1, FABRIC_MAX_HOSTS, (nodes + ports - 1) / ports);
+    return tool_uint(tool_member(node, "hosts"), 1, FABRIC_MAX_HOSTS, (nodes + ports - 1) / ports);
 }
 
-static void build_torus(struct fabric *fabric, struct mock_node node)
+static void build_torus(struct fabric *fabric, struct tool_node node)
 {
     const uint32_t *size = fabric->size;
 
-    mock_keys(node, MOCK_WORDS("kind", "hosts", "devices_per_host", "size"));
-    read_dimensions(mock_required(node, "size"), 3, fabric->size);
+    tool_keys(node, TOOL_WORDS("kind", "hosts", "devices_per_host", "size"));
+    read_dimensions(tool_required(node, "size"), 3, fabric->size);
     const uint64_t nodes = (uint64_t)size[0] * size[1] * size[2];
     if (!reserve(fabric, node, read_hosts(fabric, node, nodes), nodes, 3 * nodes,
                  size[0] / 2 + size[1] / 2 + size[2] / 2 + 2))
@@ -147,14 +147,14 @@ static void build_torus(struct fabric *fabric, struct mock_node node)
 }
 
 /* Boards are meshes. One switch joins the board edges of each row, and one those of each column. */
-static void build_hammingmesh(struct fabric *fabric, struct mock_node node)
+static void build_hammingmesh(struct fabric *fabric, struct tool_node node)
 {
     const uint32_t *board = fabric->board;
     uint32_t *size = fabric->size;
 
-    mock_keys(node, MOCK_WORDS("kind", "hosts", "devices_per_host", "board", "boards"));
-    read_dimensions(mock_required(node, "board"), 2, fabric->board);
-    read_dimensions(mock_required(node, "boards"), 2, size);
+    tool_keys(node, TOOL_WORDS("kind", "hosts", "devices_per_host", "board", "boards"));
+    read_dimensions(tool_required(node, "board"), 2, fabric->board);
+    read_dimensions(tool_required(node, "boards"), 2, size);
     size[0] *= board[0];
     size[1] *= board[1];
     const uint64_t nodes = (uint64_t)size[0] * size[1];
@@ -177,28 +177,28 @@ static void build_hammingmesh(struct fabric *fabric, struct mock_node node)
     }
 }
 
-static void build_graph(struct fabric *fabric, struct mock_node node)
+static void build_graph(struct fabric *fabric, struct tool_node node)
 {
-    mock_keys(node, MOCK_WORDS("kind", "devices_per_host", "switches", "cables", "devices"));
-    const struct mock_node cables = mock_required(node, "cables");
-    const struct mock_node devices = mock_required(node, "devices");
-    const uint64_t switches = mock_uint(mock_required(node, "switches"), 1, FABRIC_MAX_GRAPH_SWITCHES, 1);
-    const size_t cable_count = mock_length(cables, FABRIC_MAX_GRAPH_CABLES);
-    const size_t device_count = mock_length(devices, FABRIC_MAX_DEVICES);
+    tool_keys(node, TOOL_WORDS("kind", "devices_per_host", "switches", "cables", "devices"));
+    const struct tool_node cables = tool_required(node, "cables");
+    const struct tool_node devices = tool_required(node, "devices");
+    const uint64_t switches = tool_uint(tool_required(node, "switches"), 1, FABRIC_MAX_GRAPH_SWITCHES, 1);
+    const size_t cable_count = tool_length(cables, FABRIC_MAX_GRAPH_CABLES);
+    const size_t device_count = tool_length(devices, FABRIC_MAX_DEVICES);
 
     fabric->devices_per_host = read_count(node, "devices_per_host", FABRIC_MAX_DEVICES_PER_HOST, 1);
     if (device_count == 0 || device_count % fabric->devices_per_host != 0)
-        mock_fail(devices, "expected a switch number for each device of one or more whole hosts");
+        tool_fail(devices, "expected a switch number for each device of one or more whole hosts");
     if (!reserve(fabric, node, device_count / fabric->devices_per_host, switches, cable_count, 2))
         return;
     for (size_t i = 0; i < device_count; i++)
-        lay(fabric, FABRIC_NONE, (uint32_t)mock_uint(mock_item(devices, i), 0, switches - 1, 0));
+        lay(fabric, FABRIC_NONE, (uint32_t)tool_uint(tool_item(devices, i), 0, switches - 1, 0));
     for (size_t i = 0; i < cable_count; i++) {
-        const struct mock_node cable = mock_item(cables, i);
-        const uint32_t a = (uint32_t)mock_uint(mock_item(cable, 0), 0, switches - 1, 0);
-        const uint32_t b = (uint32_t)mock_uint(mock_item(cable, 1), 0, switches - 1, 0);
-        if (mock_length(cable, SIZE_MAX) != 2 || a == b)
-            mock_fail(cable, "expected the numbers of two different switches, such as [0, 1]");
+        const struct tool_node cable = tool_item(cables, i);
+        const uint32_t a = (uint32_t)tool_uint(tool_item(cable, 0), 0, switches - 1, 0);
+        const uint32_t b = (uint32_t)tool_uint(tool_item(cable, 1), 0, switches - 1, 0);
+        if (tool_length(cable, SIZE_MAX) != 2 || a == b)
+            tool_fail(cable, "expected the numbers of two different switches, such as [0, 1]");
         lay(fabric, a, b);
     }
 }
@@ -244,17 +244,17 @@ static void measure_from(const struct fabric *fabric, uint32_t start, uint16_t *
     }
 }
 
-static void measure_graph(struct fabric *fabric, struct mock_node node)
+static void measure_graph(struct fabric *fabric, struct tool_node node)
 {
     const size_t count = fabric->switches;
 
     for (uint32_t link = 2 * fabric->devices; link < 2 * fabric->cables; link += 2)
         if (fabric_link_between(fabric, fabric_link_from(fabric, link), fabric_link_to(fabric, link)) != link)
-            mock_fail(mock_item(mock_member(node, "cables"), link / 2 - fabric->devices),
+            tool_fail(tool_item(tool_member(node, "cables"), link / 2 - fabric->devices),
                       "these switches have a cable already");
     fabric->distances = calloc(count * count + 1, sizeof(*fabric->distances));
     if (fabric->distances == NULL) {
-        mock_fail(node, "out of memory");
+        tool_fail(node, "out of memory");
         return;
     }
     for (uint32_t from = 0; from < count && !failed(node); from++) {
@@ -262,23 +262,23 @@ static void measure_graph(struct fabric *fabric, struct mock_node node)
         measure_from(fabric, from, row);
         for (uint32_t to = 0; to < count; to++) {
             if (row[to] == UNREACHED)
-                mock_fail(node, "no cables lead from switch %" PRIu32 " to switch %" PRIu32, from, to);
+                tool_fail(node, "no cables lead from switch %" PRIu32 " to switch %" PRIu32, from, to);
             check_limit(node, "links in a path", row[to] + 2U, FABRIC_MAX_HOPS);
         }
     }
 }
 
-void fabric_read_topology(struct fabric *fabric, struct mock_node topology)
+void fabric_read_topology(struct fabric *fabric, struct tool_node topology)
 {
-    static void (*const builders[])(struct fabric *, struct mock_node) = {
+    static void (*const builders[])(struct fabric *, struct tool_node) = {
         [FABRIC_LEAF_SPINE] = build_leaf_spine,
         [FABRIC_TORUS] = build_torus,
         [FABRIC_HAMMINGMESH] = build_hammingmesh,
         [FABRIC_GRAPH] = build_graph,
     };
 
-    fabric->kind = (enum fabric_kind)mock_choice(mock_member(topology, "kind"),
-                                                 MOCK_WORDS("leaf_spine", "torus", "hammingmesh", "graph"),
+    fabric->kind = (enum fabric_kind)tool_choice(tool_member(topology, "kind"),
+                                                 TOOL_WORDS("leaf_spine", "torus", "hammingmesh", "graph"),
                                                  FABRIC_LEAF_SPINE);
     builders[fabric->kind](fabric, topology);
     if (failed(topology))

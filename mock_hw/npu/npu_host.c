@@ -11,13 +11,13 @@
 
 void npu_settings_read(struct mock_config *config, struct npu_settings *settings)
 {
-    const struct mock_node section = mock_section(config, "hccn");
-    mock_keys(section, MOCK_WORDS("first_physical_id", "query_ms", "trace_ms", "payload"));
-    settings->first_physical_id = (uint32_t)mock_uint(mock_member(section, "first_physical_id"), 0, 15, 0);
-    settings->query_ms = (uint32_t)mock_uint(mock_member(section, "query_ms"), 0, 600000, 0);
-    settings->trace_ms = (uint32_t)mock_uint(mock_member(section, "trace_ms"), 0, 600000, 0);
-    settings->payload = (enum npu_payload)mock_choice(
-        mock_member(section, "payload"), MOCK_WORDS("mixed", "text", "unknown"), NPU_PAYLOAD_MIXED);
+    const struct tool_node section = mock_section(config, "hccn");
+    tool_keys(section, TOOL_WORDS("first_physical_id", "query_ms", "trace_ms", "payload"));
+    settings->first_physical_id = (uint32_t)tool_uint(tool_member(section, "first_physical_id"), 0, 15, 0);
+    settings->query_ms = (uint32_t)tool_uint(tool_member(section, "query_ms"), 0, 600000, 0);
+    settings->trace_ms = (uint32_t)tool_uint(tool_member(section, "trace_ms"), 0, 600000, 0);
+    settings->payload = (enum npu_payload)tool_choice(
+        tool_member(section, "payload"), TOOL_WORDS("mixed", "text", "unknown"), NPU_PAYLOAD_MIXED);
 }
 
 bool npu_host_open(struct npu_host *host)

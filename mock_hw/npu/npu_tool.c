@@ -228,7 +228,7 @@ int main(int argc, char **argv)
     if (argc < 5 || strcmp(argv[1], "-i") != 0)
         return (int)refuse(STATUS_FAILED, USAGE);
     struct port port = {.device = FABRIC_NONE};
-    mock_exit_without_memory("mock NPU", STATUS_FAILED);
+    tool_exit_without_memory("mock NPU", STATUS_FAILED);
     if (!npu_host_open(&port.host))
         return STATUS_FAILED;
     uint32_t id;

@@ -101,7 +101,7 @@ static void use_fabric(const char *file)
 
     if (stat(file, &status) == 0 && !S_ISREG(status.st_mode))
         GIVE_UP("%s: the fabric must be a regular file, since every process reads it", file);
-    mock_exit_without_memory("hcomm-mock", EXIT_MISUSE);
+    tool_exit_without_memory("hcomm-mock", EXIT_MISUSE);
     if (mock_config_load(&config, file))
         mock_check_fabric(&config, &hardware);
     mock_config_free(&config);

@@ -173,7 +173,7 @@ int main(int argc, char **argv)
     int status = EXIT_SUCCESS;
 
     kit_log_set_source("hcomm-sim");
-    mock_exit_without_memory("hcomm-sim", EXIT_MISUSE);
+    tool_exit_without_memory("hcomm-sim", EXIT_MISUSE);
     if (!tool_parse_options(argc, argv, &line, &status))
         return status;
     if (line.operand_count == 0 || line.operands[0][0] == '\0') {

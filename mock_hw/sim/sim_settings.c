@@ -25,14 +25,14 @@ static bool own_folder(char folder[PATH_MAX])
 }
 
 /* Ours are in lib/hcomm_stage, as seen from lib/hcomm_plugin, a build folder or bin. */
-static void find_stage(struct mock_node node, char *path, size_t size)
+static void find_stage(struct tool_node node, char *path, size_t size)
 {
     static const char *const places[] = {"..", "lib", "../lib"};
-    const char *name = mock_string(node, "");
+    const char *name = tool_string(node, "");
     char folder[PATH_MAX];
 
     if (!own_folder(folder)) {
-        mock_fail(node, "cannot find the folder of our stages: %s", kit_strerror(errno));
+        tool_fail(node, "cannot find the folder of our stages: %s", kit_strerror(errno));
         return;
     }
     for (size_t i = 0; i < KIT_COUNT(places) && strchr(name, '/') == NULL; i++) {
@@ -41,7 +41,7 @@ static void find_stage(struct mock_node node, char *path, size_t size)
         if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
             return;
     }
-    mock_fail(
+    tool_fail(
         node,
         "there is no stage \"%.60s\" in lib/hcomm_stage; ours are credits, ecmp and source_routing, and "
         "\"file\" names any other",
@@ -49,10 +49,10 @@ static void find_stage(struct mock_node node, char *path, size_t size)
 }
 
 /* A relative path starts at the fabric file. */
-static void find_file(struct mock_node node, char *path, size_t size)
+static void find_file(struct tool_node node, char *path, size_t size)
 {
-    const char *name = mock_string(node, "");
-    const char *file = node.config->file;
+    const char *name = tool_string(node, "");
+    const char *file = node.document->file;
     const char *slash = strrchr(file, '/');
 
     if (name[0] == '/')
@@ -63,19 +63,19 @@ static void find_file(struct mock_node node, char *path, size_t size)
         snprintf(path, size, "%.*s/%s", (int)(slash - file), file, name);
 }
 
-static void read_params(struct kit_stage *stage, struct mock_node params)
+static void read_params(struct kit_stage *stage, struct tool_node params)
 {
     struct kit_stage_error error;
     char number[40];
 
     if (params.json != NULL && !json_is_object(params.json))
-        mock_fail(params, "expected an object, such as {\"mode\": \"per_packet\"}");
+        tool_fail(params, "expected an object, such as {\"mode\": \"per_packet\"}");
     for (void *at = json_object_iter(params.json); at != NULL; at = json_object_iter_next(params.json, at)) {
         const char *key = json_object_iter_key(at);
-        const struct mock_node value = mock_member(params, key);
+        const struct tool_node value = tool_member(params, key);
         const char *text = number;
 
-        if (value.json == NULL || strcmp(key, "comment") == 0)
+        if (value.json == NULL || tool_is_comment(key))
             continue;
         if (json_is_string(value.json))
             text = json_string_value(value.json);
@@ -86,52 +86,52 @@ static void read_params(struct kit_stage *stage, struct mock_node params)
         else if (json_is_boolean(value.json))
             text = json_is_true(value.json) ? "true" : "false";
         else
-            text = mock_string(value, "");
+            text = tool_string(value, "");
         if (!kit_stage_set(stage, key, text, &error))
-            mock_fail(params, "%.390s", error.text);
+            tool_fail(params, "%.390s", error.text);
     }
 }
 
-static void read_stage(struct kit_stage *stage, struct mock_node node)
+static void read_stage(struct kit_stage *stage, struct tool_node node)
 {
-    const struct mock_node name = mock_member(node, "stage");
-    const struct mock_node file = mock_member(node, "file");
+    const struct tool_node name = tool_member(node, "stage");
+    const struct tool_node file = tool_member(node, "file");
     struct kit_stage_error error;
     char path[2 * PATH_MAX];
 
-    mock_keys(node, MOCK_WORDS("stage", "file", "params"));
+    tool_keys(node, TOOL_WORDS("stage", "file", "params"));
     if ((name.json == NULL) == (file.json == NULL))
-        mock_fail(node,
+        tool_fail(node,
                   "expected either \"stage\", the name of one of ours, or \"file\", the path of a library");
     if (name.json != NULL)
         find_stage(name, path, sizeof path);
     else
         find_file(file, path, sizeof path);
-    if (mock_config_error(node.config) != NULL)
+    if (node.document->error[0] != '\0')
         return;
     if (kit_stage_open(stage, path, &error))
-        read_params(stage, mock_member(node, "params"));
+        read_params(stage, tool_member(node, "params"));
     else
-        mock_fail(node, "%.390s", error.text);
+        tool_fail(node, "%.390s", error.text);
 }
 
 bool sim_settings_read(struct sim_settings *settings, struct fabric *fabric, struct fabric_error *error)
 {
     struct mock_config *config = fabric_config(fabric);
-    const struct mock_node network = mock_section(config, "network");
-    const struct mock_node nic = mock_member(network, "nic");
-    const struct mock_node stages = mock_member(network, "stages");
+    const struct tool_node network = mock_section(config, "network");
+    const struct tool_node nic = tool_member(network, "nic");
+    const struct tool_node stages = tool_member(network, "stages");
 
-    mock_keys(nic, MOCK_WORDS("mtu", "window", "retransmit_us"));
+    tool_keys(nic, TOOL_WORDS("mtu", "window", "retransmit_us"));
     *settings = (struct sim_settings){
-        .mtu_bytes = (uint32_t)mock_uint(mock_member(nic, "mtu"), 256, SIM_MAX_MTU_BYTES, 4096),
-        .window = (uint32_t)mock_uint(mock_member(nic, "window"), 1, SIM_MAX_WINDOW, 128),
-        .retransmit_ns = mock_uint(mock_member(nic, "retransmit_us"), 1, 10000000, 1000) * 1000,
-        .stage_count = (uint32_t)mock_length(stages, KIT_MAX_STAGES),
+        .mtu_bytes = (uint32_t)tool_uint(tool_member(nic, "mtu"), 256, SIM_MAX_MTU_BYTES, 4096),
+        .window = (uint32_t)tool_uint(tool_member(nic, "window"), 1, SIM_MAX_WINDOW, 128),
+        .retransmit_ns = tool_uint(tool_member(nic, "retransmit_us"), 1, 10000000, 1000) * 1000,
+        .stage_count = (uint32_t)tool_length(stages, KIT_MAX_STAGES),
     };
     for (uint32_t i = 0; i < settings->stage_count; i++)
-        read_stage(&settings->stages[i], mock_item(stages, i));
-    snprintf(error->text, sizeof error->text, "%s", config->error);
+        read_stage(&settings->stages[i], tool_item(stages, i));
+    snprintf(error->text, sizeof error->text, "%s", config->document.error);
     return mock_config_error(config) == NULL;
 }
 

@@ -230,23 +230,23 @@ static void happen(struct run *run, struct event event)
 static bool read_traffic(struct fabric *fabric, struct sim_outcome *outcome, struct fabric_error *error)
 {
     struct mock_config *config = fabric_config(fabric);
-    const struct mock_node traffic = mock_member(mock_section(config, "network"), "traffic");
-    const size_t count = mock_length(traffic, SIM_MAX_TRANSFERS);
+    const struct tool_node traffic = tool_member(mock_section(config, "network"), "traffic");
+    const size_t count = tool_length(traffic, SIM_MAX_TRANSFERS);
 
     if (count == 0)
-        mock_fail(
+        tool_fail(
             traffic,
             "expected transfers, such as [{\"from\": \"host0/0\", \"to\": \"host1/0\", \"kib\": 1024}]");
     for (size_t i = 0; i < count; i++) {
-        const struct mock_node node = mock_item(traffic, i);
+        const struct tool_node node = tool_item(traffic, i);
         struct sim_transfer *transfer = &outcome->transfers[outcome->transfer_count++];
-        mock_keys(node, MOCK_WORDS("from", "to", "kib", "start_us"));
-        transfer->from = fabric_read_device(fabric, mock_required(node, "from"));
-        transfer->to = fabric_read_device(fabric, mock_required(node, "to"));
-        transfer->bytes = mock_uint(mock_required(node, "kib"), 1, 1 << 24, 1) * 1024;
-        transfer->start_ns = (uint64_t)(mock_number(mock_member(node, "start_us"), 0, 1e9, 0) * 1e3);
+        tool_keys(node, TOOL_WORDS("from", "to", "kib", "start_us"));
+        transfer->from = fabric_read_device(fabric, tool_required(node, "from"));
+        transfer->to = fabric_read_device(fabric, tool_required(node, "to"));
+        transfer->bytes = tool_uint(tool_required(node, "kib"), 1, 1 << 24, 1) * 1024;
+        transfer->start_ns = (uint64_t)(tool_number(tool_member(node, "start_us"), 0, 1e9, 0) * 1e3);
     }
-    snprintf(error->text, sizeof error->text, "%s", config->error);
+    snprintf(error->text, sizeof error->text, "%s", config->document.error);
     return mock_config_error(config) == NULL;
 }
 

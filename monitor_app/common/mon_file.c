@@ -11,42 +11,24 @@
 #include <unistd.h>
 
 #include "tool_draft.h"
+#include "tool_text.h"
 
 bool mon_read_file(const char *path, size_t max_bytes, char **data, size_t *size, struct mon_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
         return mon_fail(err, "cannot read %s: %s", path, strerror(errno));
-    size_t capacity = 4096;
-    struct stat status;
-    /* A file that says it is too large is not read at all. A pipe is read up to the limit. */
-    size_t used = fstat(fd, &status) == 0 && (uint64_t)status.st_size > max_bytes ? max_bytes + 1 : 0;
-    char *bytes = mon_calloc(capacity + 1, 1);
-    ssize_t got = 0;
-    while (used <= max_bytes && (got = read(fd, bytes + used, capacity - used)) != 0) {
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got < 0)
-            break;
-        used += (size_t)got;
-        if (used == capacity) {
-            capacity = capacity > max_bytes / 2 ? max_bytes + 1 : capacity * 2;
-            capacity = capacity > used ? capacity : used;
-            bytes = mon_realloc(bytes, capacity + 1, 1);
-        }
+    struct tool_text text;
+    int cause = tool_text_read(file, max_bytes, &text);
+    fclose(file);
+    if (cause == 0 || cause == ENOMEM) {
+        *data = mon_allocated(cause == 0 ? text.owned : NULL);
+        *size = text.size;
+        return true;
     }
-    int cause = errno;
-    close(fd);
-    if (got < 0 || used > max_bytes) {
-        free(bytes);
-        if (got < 0)
-            return mon_fail(err, "cannot read %s: %s", path, strerror(cause));
-        return mon_fail(err, "%s is larger than the limit of %zu bytes", path, max_bytes);
-    }
-    bytes[used] = '\0';
-    *data = bytes;
-    *size = used;
-    return true;
+    free(text.owned);
+    return cause == EFBIG ? mon_fail(err, "%s is larger than the limit of %zu bytes", path, max_bytes)
+                          : mon_fail(err, "cannot read %s: %s", path, strerror(cause));
 }
 
 bool mon_write_all(int fd, const void *data, size_t size)

@@ -120,7 +120,7 @@ static bool read_schema(struct config_reader *reader)
     struct config *config = reader->config;
     const json_t *given = config_member(config->root, "schema_version");
     double version = 1;
-    if (given != NULL && (!config_number(given, &version) || (version != 1 && version != 2)))
+    if (given != NULL && (!tool_as_number(given, &version) || (version != 1 && version != 2)))
         return reader_expected(reader, "schema_version", "1 or 2, which this release reads", given);
 
     bool has_legacy_scope = config_member(config->root, "control_topo") != NULL;
@@ -164,7 +164,7 @@ static bool read_pingpong(struct config_reader *reader, const char *section)
     if (turns == NULL)
         return true;
     bool unlimited = json_is_string(turns) && strcasecmp(json_string_value(turns), "unlimited") == 0;
-    if (!unlimited && (!config_whole_number(turns, &count) || count < 0 || count > UINT32_MAX)) {
+    if (!unlimited && (!tool_as_whole_number(turns, &count) || count < 0 || count > UINT32_MAX)) {
         char *where = mon_format("%s.turns", section);
         config_expected(reader->config, where, "a positive integer, or \"unlimited\"", turns, reader->err);
         free(where);

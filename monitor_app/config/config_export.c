@@ -97,7 +97,7 @@ static bool is_keyed_by_host(const char *key)
 static bool quotes_password(const char *key, const json_t *value, const struct config *config)
 {
     bool found = false;
-    if (!config_is_comment(key))
+    if (!tool_is_comment(key))
         return false;
     char *text = mon_allocated(json_dumps(value, JSON_ENCODE_ANY));
     const char *plain = json_is_string(value) ? json_string_value(value) : text;
@@ -300,7 +300,7 @@ char *config_migrate(const char *name, const char *bytes, size_t size, struct mo
         json_decref(old);
         return NULL;
     }
-    if (config_number(config_member(old, "schema_version"), &version) && version == 2)
+    if (tool_as_number(config_member(old, "schema_version"), &version) && version == 2)
         return migrate_schema_2(name, old, err);
     if (!config_build(name, old, true, &config, err))
         return NULL;

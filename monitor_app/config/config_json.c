@@ -1,135 +1,128 @@
-/* From the bytes that an editor saved to a JSON object. */
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Parses a configuration, and judges keys that an object gives twice. jansson keeps the last value, and
+ * cannot say what the others were.
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "config_private.h"
+#include "mon_text.h"
+#include "tool_text.h"
 
-static size_t put_utf8(char *out, uint32_t code)
+/* Over text that is known to be valid JSON, of bounded depth. */
+struct walk {
+    const char *name;
+    const char *at;
+    const char *end;
+    uint32_t line;
+    bool refuses;
+    bool scope_in_doubt;
+    struct mon_error *err;
+};
+
+/* Passes blanks and separators, and returns the byte after them. */
+static char next_token(struct walk *walk)
 {
-    static const uint8_t lead[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    size_t length = code < 0x80 ? 1 : (code < 0x800 ? 2 : (code < 0x10000 ? 3 : 4));
-    for (size_t i = length - 1; i > 0; i--, code >>= 6)
-        out[i] = (char)(0x80 | (code & 0x3f));
-    out[0] = (char)(lead[length] | code);
-    return length;
+    for (; strchr(" \t\r\n,:", *walk->at) != NULL; walk->at++)
+        walk->line += *walk->at == '\n';
+    return *walk->at;
 }
 
-/* PowerShell's redirection and Notepad's "Unicode" write UTF-16. */
-static char *from_utf16(const uint8_t *bytes, size_t *size, bool big_endian)
+static json_t *take_value(struct walk *walk)
 {
-    char *text = mon_calloc(*size / 2 + 1, 3);
-    size_t used = 0;
-    uint32_t high = 0;
-    for (size_t i = 0; i + 1 < *size; i += 2) {
-        uint32_t unit = (uint32_t)bytes[i + !big_endian] << 8 | bytes[i + big_endian];
-        if (unit >= 0xd800 && unit < 0xdc00) {
-            high = unit;
-            continue;
-        }
-        if (high != 0 && unit >= 0xdc00 && unit < 0xe000)
-            unit = 0x10000 + ((high - 0xd800) << 10) + (unit - 0xdc00);
-        high = 0;
-        used += put_utf8(text + used, unit);
-    }
-    *size = used;
-    return text;
+    json_error_t error;
+    json_t *value = json_loadb(walk->at, (size_t)(walk->end - walk->at),
+                               JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
+    walk->at += error.position;
+    return mon_allocated(value);
 }
 
-static const char *advice(const json_error_t *error, const char *bytes, size_t size)
+static bool is_within(const char *where, const char *section)
 {
-    if (json_error_code(error) == json_error_invalid_utf8)
-        return "; save the file as UTF-8";
-    size_t at = error->position > 0 ? (size_t)error->position : 0;
-    if (at == 0 || at > size)
-        return "";
-    char last = bytes[--at];
-    if (last == '/' || last == '#')
-        return "; JSON has no comments, but a key that starts with \"_\" or \"#\" is ignored";
-    if (last == '`')
-        return "; remove the ``` lines around it";
-    if (last == '\'' || (at >= 2 && bytes[at - 2] == '\xe2' && bytes[at - 1] == '\x80'))
-        return "; JSON takes only straight double quotes";
-    if (strstr(error->text, "invalid escape") != NULL)
-        return "; write a backslash as \\\\";
-    while (at > 0 && strchr(" \t\r\n", bytes[at - 1]) != NULL)
-        at--;
-    if ((last == '}' || last == ']') && at > 0 && bytes[at - 1] == ',')
-        return "; remove the comma after the last item";
-    return "";
+    size_t length = strlen(section);
+    return strncmp(where, section, length) == 0 && (where[length] == '\0' || where[length] == '.');
 }
 
-/* Before the parser sees it: a value of 3 bytes can take 250 of memory. */
-static bool check_extent(const char *name, const char *bytes, size_t size, struct mon_error *err)
+static bool note_conflict(struct walk *walk, const char *where, uint32_t line)
 {
-    size_t values = 1;
-    size_t depth = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < size; i++) {
-        char c = bytes[i];
-        quoted ^= c == '"';
-        if (quoted) {
-            i += c == '\\';
-            continue;
-        }
-        depth += c == '[' || c == '{';
-        depth -= depth > 0 && (c == ']' || c == '}');
-        values += c == ',' || c == '[' || c == '{';
-        if (depth > CONFIG_MAX_DEPTH)
-            return mon_fail(err, "%s is nested past the depth limit of %d", name, CONFIG_MAX_DEPTH);
-        if (values > CONFIG_MAX_VALUES)
-            return mon_fail(
-                err, "%s holds more than the limit of %d values; write devices as ranges, like \"0-7\"", name,
-                CONFIG_MAX_VALUES);
-    }
+    if (walk->refuses)
+        return mon_fail(walk->err, "%s:%u: %s is given twice, with different values; remove or rename one",
+                        walk->name, line, where);
+    mon_log_warning("%s:%u: %s is given twice, with different values; the last one counts", walk->name, line,
+                    where);
+    walk->scope_in_doubt |= is_within(where, "probe_scope") || is_within(where, "control_topo");
     return true;
 }
 
-static json_t *parse_text(const char *name, const char *bytes, size_t size, bool *scope_in_doubt,
-                          struct mon_error *err)
+static json_t *walk_value(struct walk *walk, const char *where, bool in_comment);
+
+static bool walk_member(struct walk *walk, json_t *object, const char *parent, bool in_comment)
 {
-    json_error_t error;
-    json_t *root = json_loadb(bytes, size, JSON_REJECT_DUPLICATES, &error);
-    if (root == NULL && json_error_code(&error) == json_error_duplicate_key) {
-        root = json_loadb(bytes, size, 0, &error);
-        if (root != NULL && !config_check_repeats(name, bytes, size, root, scope_in_doubt, err)) {
-            json_decref(root);
+    char where[CONFIG_WHERE_BYTES];
+    uint32_t line = walk->line;
+    json_t *key = take_value(walk);
+    const char *name = json_string_value(key);
+    snprintf(where, sizeof(where), "%s%s%s", parent, *parent != '\0' ? "." : "", name);
+    bool names_hosts = strcmp(parent, "probe.scope") == 0 || is_within(parent, "probe.domains");
+    in_comment |= tool_is_comment(name) && !names_hosts;
+    json_t *value = walk_value(walk, where, in_comment);
+    const json_t *earlier = json_object_get(object, name);
+    bool ok = value != NULL && (earlier == NULL || in_comment || json_equal((json_t *)earlier, value) ||
+                                note_conflict(walk, where, line));
+    json_object_set_new(object, name, value);
+    json_decref(key);
+    return ok;
+}
+
+static bool walk_item(struct walk *walk, json_t *list, const char *parent, bool in_comment)
+{
+    char where[CONFIG_WHERE_BYTES];
+    snprintf(where, sizeof(where), "%.300s[%zu]", parent, json_array_size(list));
+    return json_array_append_new(list, walk_value(walk, where, in_comment)) == 0;
+}
+
+/* NULL after a refusal. */
+static json_t *walk_value(struct walk *walk, const char *where, bool in_comment)
+{
+    char opening = next_token(walk);
+    if (opening != '{' && opening != '[')
+        return take_value(walk);
+    json_t *value = mon_allocated(opening == '{' ? json_object() : json_array());
+    for (walk->at++; strchr("}]", next_token(walk)) == NULL;) {
+        if (!(opening == '{' ? walk_member : walk_item)(walk, value, where, in_comment)) {
+            json_decref(value);
             return NULL;
         }
     }
-    if (root == NULL) {
-        const char *hint = advice(&error, bytes, size);
-        /* The parser quotes the text near the fault, which may be a password. */
-        char *quotation = strstr(error.text, " near '");
-        if (quotation != NULL)
-            *quotation = '\0';
-        mon_error_set(err, "%s:%d:%d: not valid JSON: %s%s", name, error.line, error.column, error.text,
-                      hint);
-    }
-    return root;
+    walk->at++;
+    return value;
 }
 
 json_t *config_decode(const char *name, const char *bytes, size_t size, bool *scope_in_doubt,
                       struct mon_error *err)
 {
-    char *converted = NULL;
-    if (size >= 2 && (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0))
-        bytes = converted = from_utf16((const uint8_t *)bytes, &size, bytes[0] == '\xfe');
-    else if (size >= 2 && (bytes[0] == '\0') != (bytes[1] == '\0')) /* the same, with no mark */
-        bytes = converted = from_utf16((const uint8_t *)bytes, &size, bytes[0] == '\0');
-    while (size >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0) {
-        bytes += 3;
-        size -= 3;
-    }
-    json_t *root = NULL;
-    if (size == 0)
-        mon_error_set(err, "%s is empty; expected a JSON object", name);
-    else if (check_extent(name, bytes, size, err))
-        root = parse_text(name, bytes, size, scope_in_doubt, err);
-    free(converted);
-    if (root != NULL && !json_is_object(root)) {
-        json_decref(root);
-        mon_error_set(err, "%s: expected a JSON object, found a list", name);
-        return NULL;
-    }
+    struct tool_document document = {.max_depth = CONFIG_MAX_DEPTH,
+                                     .max_values = CONFIG_MAX_VALUES,
+                                     .holds_secrets = true,
+                                     .allows_repeats = true};
+    mon_copy_text(document.file, sizeof(document.file), name);
+    if (!tool_json_parse(&document, bytes, size))
+        mon_error_set(err, "%s", document.error);
+    if (document.root == NULL || !document.has_repeats)
+        return document.root;
+
+    /* Before schema 2, a key with two values is only a warning. */
+    double version = 1;
+    tool_as_number(config_member(document.root, "schema_version"), &version);
+    json_decref(document.root);
+    struct tool_text text = {bytes, size, NULL};
+    const char *problem = tool_text_decode(&text);
+    struct walk walk = {name, text.bytes, text.bytes + text.size, 1, version != 1, false, err};
+    json_t *root = problem == NULL ? walk_value(&walk, "", false) : NULL;
+    if (problem != NULL)
+        mon_error_set(err, "%s: %s", name, problem);
+    free(text.owned);
+    *scope_in_doubt = walk.scope_in_doubt;
     return root;
 }

@@ -3,6 +3,7 @@
 #define CONFIG_PRIVATE_H
 
 #include "config.h"
+#include "tool_json.h"
 
 enum {
     CONFIG_WHERE_BYTES = 384
@@ -18,10 +19,6 @@ struct config_reader {
 /* Decodes the bytes of a file into a JSON object. It may set `*scope_in_doubt`: see struct config. */
 json_t *config_decode(const char *name, const char *bytes, size_t size, bool *scope_in_doubt,
                       struct mon_error *err);
-/* Refuses a key with two values in `text`, which was parsed as `root`. Before schema 2 it only warns. */
-bool config_check_repeats(const char *name, const char *text, size_t size, const json_t *root,
-                          bool *scope_in_doubt, struct mon_error *err);
-bool config_is_comment(const char *key);
 /* config_parse() from a decoded file, which it takes over. */
 bool config_build(const char *name, json_t *root, bool migrating, struct config **config,
                   struct mon_error *err);
@@ -37,9 +34,6 @@ void config_expected(const struct config *config, const char *where, const char 
     (config_expected((reader)->config, where, what, found, (reader)->err), false)
 #define reader_fail(reader, format, ...) \
     mon_fail((reader)->err, "%s: " format, (reader)->config->path, __VA_ARGS__)
-/* A JSON number, or one in quotes. */
-bool config_number(const json_t *value, double *number);
-bool config_whole_number(const json_t *value, double *number);
 
 bool config_read_hosts(struct config_reader *reader);
 bool config_finish_hosts(struct config_reader *reader);

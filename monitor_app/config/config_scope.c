@@ -43,7 +43,7 @@ static bool scan_id(const char **text, uint32_t *id)
 static bool whole_id(const json_t *value, uint32_t *id)
 {
     double number = 0;
-    if (!config_whole_number(value, &number) || number < 0 || number > CONFIG_MAX_DEVICE_ID)
+    if (!tool_as_whole_number(value, &number) || number < 0 || number > CONFIG_MAX_DEVICE_ID)
         return false;
     *id = (uint32_t)number;
     return true;

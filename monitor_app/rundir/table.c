@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "mon_text.h"
+#include "tool_text.h"
 
 enum {
     MAX_TITLE_LINES = 20
@@ -18,13 +19,34 @@ static enum read_status refuse_line(const struct line_reader *lines, const char 
     return READ_FAILED;
 }
 
+static const char *reopen_decoded(struct line_reader *lines)
+{
+    struct tool_text text;
+    int cause = tool_text_read(lines->file, TABLE_MAX_UTF16_BYTES, &text);
+    const char *problem = cause == 0       ? tool_text_decode(&text)
+                          : cause == EFBIG ? "UTF-16 past the limit of 256 MiB; save it as UTF-8"
+                                           : strerror(cause);
+    lines->decoded = text.owned;
+    if (problem == NULL) {
+        fclose(lines->file);
+        lines->file = mon_allocated(fmemopen((char *)text.bytes, text.size, "r"));
+    }
+    return problem;
+}
+
 static enum read_status read_line(struct line_reader *lines, struct mon_error *err)
 {
     size_t length = 0;
     int c = getc_unlocked(lines->file);
+    if (lines->number++ == 0 && c >= 0xfe) { /* UTF-16's mark, whose bytes are never UTF-8 */
+        ungetc(c, lines->file);
+        const char *problem = reopen_decoded(lines);
+        if (problem != NULL)
+            return refuse_line(lines, problem, err);
+        c = getc_unlocked(lines->file);
+    }
     if (c == '\n' && lines->after_return)
         c = getc_unlocked(lines->file);
-    lines->number++;
     for (;; c = getc_unlocked(lines->file)) {
         if (length + 1 >= lines->capacity) {
             if (length > TABLE_MAX_LINE_BYTES)
@@ -45,8 +67,10 @@ static enum read_status read_line(struct line_reader *lines, struct mon_error *e
     if (c == EOF && ferror(lines->file))
         return refuse_line(
             lines, errno == EBADMSG ? "a compressed part is damaged or cut short" : strerror(errno), err);
-    if (lines->number == 1 && length >= 3 && memcmp(lines->text, "\xef\xbb\xbf", 3) == 0)
-        memmove(lines->text, lines->text + 3, length - 2);
+    struct tool_text line = {lines->text, length, NULL};
+    if (lines->number == 1 && tool_text_decode(&line) == NULL)
+        memmove(lines->text, line.bytes, line.size + 1);
+    free(line.owned);
     return c == EOF && length == 0 ? READ_END : READ_ROW;
 }
 
@@ -63,6 +87,7 @@ void line_close(struct line_reader *lines)
 {
     if (lines->file != NULL)
         fclose(lines->file);
+    free(lines->decoded);
     free(lines->text);
     *lines = (struct line_reader){0};
 }

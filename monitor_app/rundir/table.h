@@ -8,6 +8,7 @@
 
 enum {
     TABLE_MAX_LINE_BYTES = 16 << 20,
+    TABLE_MAX_UTF16_BYTES = 256 << 20, /* such a file is held in memory */
     TABLE_MAX_COLUMNS = 256,
     TABLE_MAX_WANTED = 16,
 };
@@ -21,6 +22,7 @@ enum read_status {
 /* Set `file` and zero the rest. */
 struct line_reader {
     FILE *file;
+    char *decoded; /* behind `file`, if that started with UTF-16's mark */
     char *text;
     size_t capacity;
     uint64_t number;
@@ -28,7 +30,7 @@ struct line_reader {
     bool after_return;
 };
 
-/* Skips blank lines and a byte order mark. Takes LF, CRLF and CR. */
+/* Skips blank lines and a byte order mark. Takes UTF-16, LF, CRLF and CR. */
 enum read_status line_next(struct line_reader *lines, struct mon_error *err);
 
 /* Closes the file too. */

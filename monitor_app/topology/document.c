@@ -1,29 +1,16 @@
 #include "document.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "mon_file.h"
-#include "mon_text.h"
+#include "tool_json.h"
 
 json_t *document_parse(const char *text, size_t size, const char *remedy, struct mon_error *err)
 {
-    if (size >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0 ||
-                      (text[0] == '\0') != (text[1] == '\0'))) {
-        mon_error_set(err, "the file is UTF-16; save it as UTF-8");
-        return NULL;
-    }
-    size_t skip = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t cause;
-    json_t *root = json_loadb(text + skip, size - skip, JSON_REJECT_DUPLICATES, &cause);
-    if (json_is_object(root))
-        return root;
-    if (root == NULL)
-        mon_error_set(err, "line %d: %s; %s", cause.line, cause.text, remedy);
-    else
-        mon_error_set(err, "expected a JSON object; %s", remedy);
-    json_decref(root);
-    return NULL;
+    struct tool_document document = {0};
+    if (!tool_json_parse(&document, text, size))
+        mon_error_set(err, "%s; %s", document.error, remedy);
+    return document.root;
 }
 
 json_t *document_load(const char *path, size_t max_bytes, const char *remedy, struct mon_error *err)
@@ -51,11 +38,8 @@ const char *document_text_at(const json_t *object, const char *key)
 
 uint32_t document_whole_number(const json_t *value)
 {
-    uint64_t parsed;
-    double number = json_number_value(value);
-    if (mon_parse_u64(document_text(value), INT32_MAX, &parsed))
-        return (uint32_t)parsed;
-    return number > 0 && number <= INT32_MAX && number == (int32_t)number ? (uint32_t)number : 0;
+    double number = 0;
+    return tool_as_whole_number(value, &number) && number > 0 && number <= INT32_MAX ? (uint32_t)number : 0;
 }
 
 bool document_check_version(const json_t *value, const char *key, uint32_t version, struct mon_error *err)

@@ -25,7 +25,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 /* That would load whichever library the input names. */
 static bool names_a_file(struct fabric *fabric)
 {
-    const json_t *stages = json_object_get(json_object_get(fabric_config(fabric)->root, "network"), "stages");
+    const json_t *stages =
+        json_object_get(json_object_get(fabric_config(fabric)->document.root, "network"), "stages");
 
     for (size_t i = 0; i < json_array_size(stages); i++)
         if (json_object_get(json_array_get(stages, i), "file") != NULL)

@@ -12,7 +12,7 @@ static const char *check(const char *text, size_t size)
     if (mock_config_parse(&config, "f.json", text, size))
         mock_check_fabric(&config, &hardware);
     mock_config_free(&config);
-    return config.error;
+    return config.document.error;
 }
 
 /* The text has ' for ". */
@@ -24,8 +24,8 @@ static void expect(const char *text, const char *message)
         *quote = '"';
     check(json, strlen(json));
     free(json);
-    if (message[0] == '\0' || strstr(config.error, message) == NULL)
-        assert_string_equal(config.error, message);
+    if (message[0] == '\0' || strstr(config.document.error, message) == NULL)
+        assert_string_equal(config.document.error, message);
 }
 
 TEST(the_version_1_sample_opens_whole)
@@ -36,7 +36,7 @@ TEST(the_version_1_sample_opens_whole)
     assert_true(mock_config_load(&config, HCOMM_SOURCE_DIR "/tests/formats/fabric-v1.json"));
     mock_check_fabric(&config, &hardware);
     mock_config_free(&config);
-    assert_string_equal(config.error, "");
+    assert_string_equal(config.document.error, "");
     assert_true(hardware.seed == 7 && hardware.device_count == 2 && hardware.fault_count == 8);
     assert_string_equal(roce->name, "roce_a");
     assert_string_equal(roce->sysfs_path, "sysfs/roce_a");
@@ -65,6 +65,11 @@ TEST(saved_forms_give_the_same_fabric)
 {
     expect("\xef\xbb\xbf{\r\n\t'version': 1.0,\r\n'seed': 1e3, 'faults': null}\r\n", "");
     assert_true(hardware.seed == 1000 && hardware.device_count == 2);
+    expect("{'_why': 'quoted', 'version': '1', 'seed': '12'}", "");
+    assert_int_equal(hardware.seed, 12);
+    static const uint16_t wide[] = u"\ufeff{\"version\": 1, \"seed\": 13}";
+    assert_string_equal(check((const char *)wide, sizeof wide - sizeof *wide), "");
+    assert_int_equal(hardware.seed, 13);
 }
 
 TEST(any_call_leaves_out_polls_and_teardown)
@@ -81,7 +86,7 @@ TEST(any_call_leaves_out_polls_and_teardown)
 TEST(mistakes_are_named)
 {
     expect("", "empty");
-    expect("[]", "expected an object");
+    expect("[]", "expected a JSON object");
     expect("{}", "add \"version\": 1");
     expect("{'version': 2, 'new': 1}", "format version 2 is not supported");
     expect("{'version': 1,}", "comma after the last item");
@@ -90,7 +95,7 @@ TEST(mistakes_are_named)
     expect("{'version': 1, 'Devices': []}", "did you mean \"devices\"?");
     expect("{'version': 1, '\\u001b[2J': 0}", "unknown key \"?[2J\"");
     expect(DEVICE("'mtu': 1500"), "f.json: devices[0].mtu: expected 256, 512, 1024, 2048 or 4096, not 1500");
-    expect(DEVICE("'mtu': '1024'"), "expected a whole number");
+    expect(DEVICE("'mtu': '1.024'"), "expected a whole number");
     expect(DEVICE("'addresses': ['10.0.0.1/24']"),
            "devices[0].addresses[0]: expected an IPv4 or IPv6 address");
     expect(DEVICE("'mtu': 256}, {'name': 'a', 'kind': 'urma'"), "another device is named");
@@ -98,7 +103,7 @@ TEST(mistakes_are_named)
     expect(FAULT("'kind': 'loss', 'probability': 5"), "from 0 to 1");
     expect(FAULT("'kind': 'dead_peer', 'nth': 1, 'device': 'udma1'"), "did you mean \"udma0\"?");
     expect(FAULT("'kind': 'call', 'call': 'ibv_regmr', 'nth': 1"), "did you mean \"ibv_reg_mr\"?");
-    assert_non_null(strstr(check("\xff\xfe{\0}\0", 6), "UTF-8"));
+    assert_non_null(strstr(check("\xff\xfe{\0}", 5), "UTF-16 that is damaged"));
 }
 
 static void expect_repeated(const char *head, const char *item, size_t count, const char *tail,
@@ -169,7 +174,7 @@ TEST(lack_of_memory_is_not_called_bad_syntax)
 
     json_set_alloc_funcs(allocate_a_few, free);
     for (; allocations_left = allowed, check(text, strlen(text))[0] != '\0'; allowed++)
-        assert_string_equal(config.error, "f.json: out of memory");
+        assert_string_equal(config.document.error, "f.json: out of memory");
     json_set_alloc_funcs(malloc, free);
     assert_true(allowed > 10);
 }

@@ -146,7 +146,7 @@ static void an_agent_listens_where_it_is_told(void **state)
     pid_t agent = bench_spawn("agent", MONITOR("agent", "-f", "broken.json", "-d", "lo", "-p", "0"));
     bench_await_text("agent.err", "listening on 127.0.0.1:");
     assert_int_equal(bench_finish("agent", agent, SIGINT), 0);
-    assert_holds(bench.err, "warning: broken.json:1");
+    assert_holds(bench.err, "warning: broken.json: line 1");
 }
 
 static void a_controller_is_told_why_it_is_turned_away(void **state)

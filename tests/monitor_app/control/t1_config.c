@@ -117,7 +117,7 @@ static void errors_name_the_place_and_what_is_expected(void **state)
     static const char *const cases[][2] = {
         {"", "is empty"},
         {"[]", "expected a JSON object"},
-        {"{\n'hosts': [],\n}", "my.json:3:1: not valid JSON"},
+        {"{\n'hosts': [],\n}", "my.json: line 3, column 1: not valid JSON"},
         {"```json\n{}\n```", "remove the ``` lines"},
         {"{'a':1,}", "remove the comma"},
         {"{\n// hosts\n}", "JSON has no comments"},
@@ -143,7 +143,7 @@ static void errors_name_the_place_and_what_is_expected(void **state)
         {SCOPE("{'device_range':[1]}"), "expected [first, last]"},
         {SCOPE("{'devices':[0],'device_range':[0,1]}"), "exactly one of"},
         {WITH("'pingpong':{'times':0}"),
-         "probe.pingpong.times: expected an integer from 1 to 100000, found 0"},
+         "probe.pingpong.times: expected a whole number from 1 to 100000, found 0"},
         {WITH("'pingpong':{'times':'1.000'}"), "probe.pingpong.times"},
         {WITH("'pingpong':{'payload_len':1501}"), "from 1 to 1500"},
         {WITH("'pingpong':{'turns':-1}"), "\"unlimited\""},
@@ -216,7 +216,7 @@ static void a_misspelt_key_gets_a_suggestion(void **state)
 {
     (void)state;
     struct config *config = accept_text(WITH("'pingpong':{'tims':5}"));
-    assert_holds(logged, "my.json: unknown key probe.pingpong.tims is ignored; did you mean \"times\"?");
+    assert_holds(logged, "my.json: probe.pingpong: unknown key \"tims\" is ignored; did you mean \"times\"?");
     assert_int_equal(config->pingpong.times, 50);
     config_free(config);
 }

@@ -26,6 +26,18 @@ if "$monitor" --help | grep -q '^  report'; then
     grep -q 'Ethernet2' report/*.html || fail "the report lacks the incident"
 fi
 
+# A run that was saved again as UTF-16 replays the same.
+exits 0 "$monitor" replay "$HCOMM_SOURCE_DIR/tests/formats/run-v1" --out narrow
+mkdir wide
+for name in run.json probe_topo_lldp.json l2_fullmesh_path.json samples.tsv paths.tsv congestion.tsv coverage.tsv; do
+    iconv -f UTF-8 -t UTF-16 "$HCOMM_SOURCE_DIR/tests/formats/run-v1/$name" >"wide/$name"
+done
+exits 0 "$monitor" replay wide --out wide.d
+for name in alerts.jsonl link_lat.txt; do
+    [[ -s narrow/$name ]] || fail "the sample gives no $name"
+    cmp "narrow/$name" "wide.d/$name" || fail "$name differs for UTF-16"
+done
+
 # What a spreadsheet does to a table is named, and so is a version of any kind.
 resaved() {
     rm -rf saved out.d
