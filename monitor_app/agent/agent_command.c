@@ -17,6 +17,7 @@
 #include "mon_text.h"
 #include "rpc_address.h"
 #include "service.h"
+#include "tool_draft.h"
 #include "tool_options.h"
 
 enum {
@@ -219,6 +220,19 @@ static struct config *load_config(const char *given)
     return config;
 }
 
+static bool open_log(const struct agent_options *given, struct mon_error *err)
+{
+    char *key_path = mon_expand_home(given->key_file != NULL ? given->key_file : CONFIG_DEFAULT_KEY_FILE);
+    bool is_input =
+        tool_is_same_file(given->log_file, key_path) ||
+        tool_is_same_file(given->log_file, given->file != NULL ? given->file : config_default_path());
+    free(key_path);
+    if (is_input)
+        return mon_fail(err, "%s is the key or the configuration; give --log-file another path",
+                        given->log_file);
+    return log_file_open(given->log_file, err);
+}
+
 int agent_command(int argc, char **argv)
 {
     struct agent_options given = {.port = NO_PORT, .log_directory = "/root/output"};
@@ -243,7 +257,7 @@ int agent_command(int argc, char **argv)
     mallopt(M_ARENA_MAX, 2);
 
     struct mon_error err;
-    if (given.log_file != NULL && !log_file_open(given.log_file, &err)) {
+    if (given.log_file != NULL && !open_log(&given, &err)) {
         mon_log_error("%s", err.text);
         return MON_EXIT_MISUSE;
     }

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "mon_file.h"
+
 bool log_file_open(const char *path, struct mon_error *err)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -22,9 +24,15 @@ bool log_file_open(const char *path, struct mon_error *err)
 void log_file_rotate_if_full(const char *path)
 {
     struct stat status;
-    if (fstat(STDERR_FILENO, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < LOG_FILE_MAX_BYTES)
-        return;
     struct mon_error err;
+    if (fstat(STDERR_FILENO, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    if (!mon_leads_to(AT_FDCWD, path, STDERR_FILENO) && log_file_open(path, &err)) {
+        mon_log_info("the earlier log was removed, renamed or replaced");
+        return;
+    }
+    if (status.st_size < LOG_FILE_MAX_BYTES)
+        return;
     char *earlier = mon_format("%s.1", path);
     if ((rename(path, earlier) == 0 || errno == ENOENT) && log_file_open(path, &err))
         mon_log_info("earlier lines are in %s", earlier);

@@ -12,7 +12,7 @@ enum {
 /* Appends standard output and standard error to `path`. */
 bool log_file_open(const char *path, struct mon_error *err);
 
-/* Renames a full file to PATH.1, and starts a new one. */
+/* Renames a full file to PATH.1, and starts a new one, as it does for one that has gone. */
 void log_file_rotate_if_full(const char *path);
 
 #endif

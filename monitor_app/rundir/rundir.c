@@ -188,6 +188,12 @@ bool rundir_check_in_place(struct rundir *run, struct mon_error *err)
     const char *advice = "was removed, renamed or replaced, so the run stops; start it again";
     if (!mon_leads_to(AT_FDCWD, run->path, run->dir_fd))
         return mon_fail(err, "%s %s", run->path, advice);
+    /* Without these it cannot be replayed. An `rm -r` that loses its race with a rotation takes only them. */
+    static const char *const described_in[] = {MANIFEST_FILE, TOPO_LLDP_FILE};
+    for (size_t i = 0; i < MON_COUNT(described_in); i++) {
+        if (faccessat(run->dir_fd, described_in[i], F_OK, 0) != 0 && errno == ENOENT)
+            return mon_fail(err, "%s/%s %s", run->path, described_in[i], advice);
+    }
     for (enum run_file file = 0; file < RUN_FILES; file++) {
         if (!is_log(file) && is_displaced(run, file))
             return mon_fail(err, "%s/%s %s", run->path, layouts[file].name, advice);
@@ -455,6 +461,18 @@ static void gather_links(struct rundir *run, const struct turn_result *result)
     rows_links(latency, pass_rate, result->links, &run->columns);
 }
 
+/* A file that logrotate has emptied or replaced starts with what is open, or readers would see no fault. */
+static void gather_alerts(struct output *alerts, const struct turn_result *result)
+{
+    bool is_empty = result->open_count != 0 && lseek(alerts->fd, 0, SEEK_END) == 0;
+    for (uint32_t i = 0; is_empty && i < result->open_count; i++) {
+        if (result->open[i]->raised_turn != result->turn)
+            rows_alert(&alerts->pending, result->open[i]);
+    }
+    for (uint32_t i = 0; i < result->event_count; i++)
+        rows_alert(&alerts->pending, result->events[i]);
+}
+
 static void gather(struct rundir *run, const struct turn_input *turn, const struct turn_result *result)
 {
     const struct topology *topo = run->topo;
@@ -470,8 +488,7 @@ static void gather(struct rundir *run, const struct turn_input *turn, const stru
     rows_alarms(&files[FILE_BAD_LINK].pending, &files[FILE_CANDIDATE].pending, topo, result);
     if (!run->l1_only)
         rows_l2(&files[FILE_L2_LATENCY].pending, &files[FILE_L2_PASS_RATE].pending, topo, result);
-    for (uint32_t i = 0; i < result->event_count; i++)
-        rows_alert(&files[FILE_ALERTS].pending, result->events[i]);
+    gather_alerts(&files[FILE_ALERTS], result);
     rows_coverage(&files[FILE_COVERAGE].pending, topo, result, run->counter_errors);
     memset(run->counter_errors, 0, topo->device_count * sizeof(bool));
 }

@@ -179,6 +179,26 @@ static void a_file_that_logrotate_emptied_is_taken_back_to_empty(void **state)
     assert_true(stat("run/alerts.jsonl", &status) == 0 && status.st_size == 0);
 }
 
+static void emptied_alerts_start_with_the_open_incidents(void **state)
+{
+    (void)state;
+    struct exact_run *run = exact_create(DOMAINS(4), PLAN_RFC);
+    struct rundir *dir = create(run, DETECTOR_RFC, false);
+    const char *first = NULL;
+    for (int turn = 0; turn < 3; turn++) {
+        struct turn_input input = exact_turn(run);
+        exact_set(run, 0, 100, 50);
+        add(dir, input);
+        if (turn == 0) {
+            first = slurp("run/alerts.jsonl");
+            assert_int_equal(truncate("run/alerts.jsonl", 0), 0);
+        }
+    }
+    finish(dir, run);
+    assert_holds(first, "raised");
+    assert_string_equal(slurp("run/alerts.jsonl"), first);
+}
+
 static void reopened_files_get_their_headers(void **state)
 {
     (void)state;
@@ -231,6 +251,7 @@ int run_rundir(void)
         SCRATCH_TEST(task_indices_outlast_a_change_of_plan),
         SCRATCH_TEST(a_turn_that_cannot_be_written_is_taken_back),
         SCRATCH_TEST(a_file_that_logrotate_emptied_is_taken_back_to_empty),
+        SCRATCH_TEST(emptied_alerts_start_with_the_open_incidents),
         SCRATCH_TEST(reopened_files_get_their_headers),
         SCRATCH_TEST(runs_that_start_together_get_their_own_folders),
         cmocka_unit_test(numbers_are_written_as_printf_would),

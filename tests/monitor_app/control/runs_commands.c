@@ -211,6 +211,10 @@ static void the_agents_log_is_set_aside_when_full(void **state)
         mon_sleep_ms(20);
     bench_await_text("agent.log", "earlier lines are in agent.log.1");
     assert_true(stat("agent.log.1", &status) == 0 && status.st_size == 16 << 20);
+    assert_int_equal(unlink("agent.log"), 0);
+    for (int i = 0; i < 3000 && !scratch_has("agent.log"); i++)
+        mon_sleep_ms(20);
+    bench_await_text("agent.log", "the earlier log was removed");
     assert_int_equal(bench_finish("agent", agent, SIGTERM), 0);
 }
 

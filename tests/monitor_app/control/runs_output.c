@@ -83,6 +83,7 @@ static void a_run_stops_when_its_files_go(void **state)
         "mv output gone; cp -r gone output; cp -r gone copy",
         "mv output/2* output/evidence",
         "rm output/2*/samples.tsv",
+        "rm output/2*/run.json",
         "rm -r output/2*/l2_status",
         "sed -i 1d output/2*/link_lat.txt",
     };

@@ -113,6 +113,8 @@ exits 0 "$monitor" agent --make-key --key-file key
 remember
 exits 0 "$monitor" agent --make-key --key-file key
 exits 2 "$monitor" agent --make-key --key-file old.json
+exits 2 "$monitor" agent --make-key --key-file key --log-file ./key
+exits 2 "$monitor" agent --make-key --key-file key -f old.json --log-file old.json
 unchanged
 
 # Conformance reports.
