@@ -88,10 +88,13 @@ bool engine_is_misdirected(const struct engine_queue *queue, const struct engine
     /* As on hardware, a datagram is for whichever of the process's queues has the number now. */
     if (header->route.given_ns < (header->service == ENGINE_DATAGRAM ? self.began_ns : queue->created_ns))
         return true;
-    /* Soft-RoCE obeys any sender. That is kept for the queues that the peer's process had at the time. */
-    return queue->connected_ns != 0 &&
-           (header->sender >> ENGINE_QUEUE_BITS != queue->peer_number >> ENGINE_QUEUE_BITS ||
-            header->sender_created_ns > queue->connected_ns);
+    if (queue->connected_ns == 0)
+        return false;
+    /* Soft-RoCE obeys any sender. That is kept for the queues that the two ends' processes had at the time.
+     */
+    const uint32_t process = header->sender >> ENGINE_QUEUE_BITS;
+    return (process != queue->peer_number >> ENGINE_QUEUE_BITS && process != engine_process_number()) ||
+           header->sender_created_ns > queue->connected_ns;
 }
 
 /* Not counted as a refusal: to outlive a peer is no misuse. */

@@ -29,6 +29,12 @@ __attribute__((visibility("default"))) pid_t getpid(void)
     return pretended_pid != 0 ? pretended_pid : (pid_t)syscall(SYS_getpid);
 }
 
+/* ThreadSanitizer would otherwise hold each peer for a second as it ends. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
+}
+
 static inline void aim_for_process_of(uint32_t queue_number)
 {
     pretended_pid = (pid_t)(queue_number >> QUEUE_BITS) - 1 + 2047;

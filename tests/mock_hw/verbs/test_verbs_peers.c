@@ -192,6 +192,15 @@ TEST(a_connection_ends_with_its_queue_pair)
     assert_int_equal(*(uint64_t *)b.memory, 0);
 }
 
+TEST(a_stranger_in_the_same_process_is_obeyed_as_on_soft_roce)
+{
+    open_pair("", IBV_QPT_RC);
+    assert_int_equal(connect_qp(&b, b.qp, a.qp->qp_num ^ 1 << QUEUE_BITS), 0);
+    assert_int_equal(connect_qp(&a, a.qp, b.qp->qp_num), 0);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+    assert_memory_equal(a.memory, b.memory, 8);
+}
+
 /* With a number to take, it speaks first. */
 static void visit(int fd)
 {
@@ -370,6 +379,7 @@ int main(void)
         cmocka_unit_test_teardown(a_connection_never_reaches_a_later_process, clean_up),
         cmocka_unit_test_teardown(datagrams_never_reach_a_later_process, clean_up),
         cmocka_unit_test_teardown(a_connection_ends_with_its_queue_pair, clean_up),
+        cmocka_unit_test_teardown(a_stranger_in_the_same_process_is_obeyed_as_on_soft_roce, clean_up),
         cmocka_unit_test_teardown(one_address_handle_serves_clients_that_come_later, clean_up),
         cmocka_unit_test(processes_with_one_id_number_their_queues_differently),
         cmocka_unit_test(sends_that_were_received_complete_however_the_receiver_leaves),
