@@ -11,6 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "kit_thread.h"
+
 enum {
     POLLS_PER_YIELD = 32,
     LINGER_S = 2, /* a peer that reads nothing for so long is stopped, and must not keep this process */
@@ -162,8 +164,6 @@ static void install_fork_handlers(void)
 
 static int start(void)
 {
-    sigset_t all;
-    sigset_t previous;
     int error;
 
     engine.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -173,10 +173,7 @@ static int start(void)
     if (error == 0) {
         engine_faults_start_clock();
         engine.running = true;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &previous);
-        error = pthread_create(&engine.thread, NULL, run, NULL);
-        pthread_sigmask(SIG_SETMASK, &previous, NULL);
+        error = kit_start_thread(&engine.thread, run, NULL);
     }
     if (error != 0)
         release();

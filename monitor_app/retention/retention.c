@@ -4,13 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "kit_thread.h"
 #include "mon_file.h"
 #include "retention_layout.h"
 
@@ -91,12 +91,7 @@ static void raise_flag(struct retention *retention, bool *flag)
 
 static bool start_thread(struct retention *retention, struct mon_error *err)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&retention->thread, NULL, tidy, retention);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int cause = kit_start_thread(&retention->thread, tidy, retention);
     return cause == 0 || mon_fail(err, "cannot start the retention thread: %s", strerror(cause));
 }
 

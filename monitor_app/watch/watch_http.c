@@ -5,18 +5,18 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
-#include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <netdb.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "kit_thread.h"
 #include "mon_text.h"
+#include "rpc_address.h"
 
 enum {
     ACCEPT_PAUSE_MS = 100
@@ -39,30 +39,9 @@ struct watch_http {
     char *page;
 };
 
-/* The limits are checked here, as libevent 2.1 has no way to add words to its own refusals. */
-static bool refuse_excess(struct evhttp_request *request)
-{
-    size_t bytes = strlen(evhttp_request_get_uri(request));
-    for (const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first; header != NULL;
-         header = header->next.tqe_next)
-        bytes += strlen(header->key) + strlen(": \r\n") + strlen(header->value);
-    if (bytes > WATCH_HTTP_MAX_HEADER_BYTES) {
-        char reason[64];
-        snprintf(reason, sizeof(reason), "The limit for headers is %d bytes", WATCH_HTTP_MAX_HEADER_BYTES);
-        evhttp_send_error(request, HTTP_BADREQUEST, reason);
-        return true;
-    }
-    bool has_body = evbuffer_get_length(evhttp_request_get_input_buffer(request)) > 0;
-    if (has_body)
-        evhttp_send_error(request, HTTP_ENTITYTOOLARGE, "A request may have no body");
-    return has_body;
-}
-
 static void serve(struct evhttp_request *request, void *arg)
 {
     struct watch_http *http = arg;
-    if (refuse_excess(request))
-        return;
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       "text/plain; version=0.0.4; charset=utf-8");
     pthread_mutex_lock(&http->mutex);
@@ -126,7 +105,7 @@ static void on_arrival(evutil_socket_t unused, short events, void *arg)
 static struct bufferevent *make_stream(struct event_base *base, void *http)
 {
     struct bufferevent *stream = mon_allocated(bufferevent_socket_new(base, -1, 0));
-    bufferevent_setwatermark(stream, EV_READ, 0, (size_t)2 * WATCH_HTTP_MAX_READ_BYTES);
+    bufferevent_setwatermark(stream, EV_READ, 0, (size_t)2 * WATCH_HTTP_MAX_HEADER_BYTES);
     struct arrival *arrival = mon_calloc(1, sizeof(*arrival));
     *arrival = (struct arrival){http, stream};
     if (event_base_once(base, -1, EV_TIMEOUT, on_arrival, arrival, NULL) == 0)
@@ -157,27 +136,16 @@ static void *run_loop(void *base)
     return NULL;
 }
 
-static struct addrinfo *resolve(const char *address, struct mon_error *err)
+static bool resolve(const char *text, struct rpc_address *address, struct mon_error *err)
 {
-    char *copy = mon_strdup(address);
-    char *colon = strrchr(copy, ':');
-    char *host = copy;
-    struct addrinfo *found = NULL;
+    const char *colon = strrchr(text, ':');
     uint64_t port = 0;
-    if (colon == NULL || !mon_parse_u64(colon + 1, UINT16_MAX, &port)) {
-        mon_error_set(err, "expected HOST:PORT, such as 127.0.0.1:9810, [::1]:9810 or :9810");
-    } else {
-        *colon = '\0';
-        if (*host == '[' && colon[-1] == ']') {
-            host++;
-            colon[-1] = '\0';
-        }
-        struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-        int cause = getaddrinfo(*host != '\0' ? host : "0.0.0.0", colon + 1, &hints, &found);
-        if (cause != 0)
-            mon_error_set(err, "%s", gai_strerror(cause));
-    }
-    free(copy);
+    if (colon == NULL || !mon_parse_u64(colon + 1, UINT16_MAX, &port))
+        return mon_fail(err, "expected HOST:PORT, such as 127.0.0.1:9810, [::1]:9810 or :9810");
+    int brackets = *text == '[' && colon[-1] == ']';
+    char *host = mon_format("%.*s", (int)(colon - text) - 2 * brackets, text + brackets);
+    bool found = rpc_resolve(*host != '\0' ? host : "0.0.0.0", (uint32_t)port, address, err);
+    free(host);
     return found;
 }
 
@@ -197,14 +165,13 @@ static void log_address(struct evconnlistener *listener)
 
 static bool listen_on(struct watch_http *http, const char *address, struct mon_error *err)
 {
-    struct addrinfo *found = resolve(address, err);
-    if (found == NULL)
+    struct rpc_address found;
+    if (!resolve(address, &found, err))
         return false;
     struct evconnlistener *listener = evconnlistener_new_bind(
         http->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, -1,
-        found->ai_addr, (int)found->ai_addrlen);
+        &found.any, (int)found.size);
     int cause = errno;
-    freeaddrinfo(found);
     if (listener == NULL)
         return mon_fail(err, "%s; choose a free port on an address of this host", strerror(cause));
     if (evhttp_bind_listener(http->server, listener) == NULL) {
@@ -229,8 +196,8 @@ static bool make_server(struct watch_http *http, uint32_t timeout_s, struct mon_
         return mon_fail(err, "cannot make the server: %s", strerror(errno));
     evhttp_set_gencb(http->server, serve_other, NULL);
     evhttp_set_allowed_methods(http->server, EVHTTP_REQ_GET);
-    evhttp_set_max_headers_size(http->server, WATCH_HTTP_MAX_READ_BYTES);
-    evhttp_set_max_body_size(http->server, WATCH_HTTP_MAX_READ_BYTES);
+    evhttp_set_max_headers_size(http->server, WATCH_HTTP_MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(http->server, 0);
     evhttp_set_timeout(http->server, (int)timeout_s);
     evhttp_set_bevcb(http->server, make_stream, http);
     return true;
@@ -238,12 +205,7 @@ static bool make_server(struct watch_http *http, uint32_t timeout_s, struct mon_
 
 static bool start_thread(struct watch_http *http, struct mon_error *err)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&http->thread, NULL, run_loop, http->base);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int cause = kit_start_thread(&http->thread, run_loop, http->base);
     return cause == 0 || mon_fail(err, "cannot start a thread: %s", strerror(cause));
 }
 

@@ -6,8 +6,6 @@
 
 enum {
     WATCH_HTTP_MAX_HEADER_BYTES = 8192,
-    WATCH_HTTP_MAX_READ_BYTES =
-        32768,                       /* of headers, or of a body: past it libevent refuses, with no reason */
     WATCH_HTTP_MAX_CONNECTIONS = 32, /* past it, the oldest gives way */
     WATCH_HTTP_TIMEOUT_S = 30,
 };

@@ -213,11 +213,8 @@ static void metrics_are_served_and_names_stay_text(void **state)
     assert_holds(fetch(port, "GET /", 1), " 404 ");
     assert_holds(fetch(port, "DELETE /metrics", 1), " 501 ");
     assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES - 64), "hcomm_monitor");
-    assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES),
-                 " 400 The limit for headers is 8192 bytes");
-    assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_READ_BYTES), " 400 ");
-    assert_holds(fetch(port, "GET /metrics HTTP/1.0\r\nContent-Length: 1\r\n\r\n", 1),
-                 " 413 A request may have no body");
+    assert_holds(fetch(port, "GET /metrics", WATCH_HTTP_MAX_HEADER_BYTES), " 400 ");
+    assert_holds(fetch(port, "GET /metrics HTTP/1.0\r\nContent-Length: 1\r\n\r\n", 1), " 413 ");
     assert_holds(fetch(port, "GET /metrics HTTP/1.0\r\nContent-Length: 32769\r\nY:", 1), " 413 ");
 
     struct mon_error err;

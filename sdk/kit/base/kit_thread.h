@@ -1,4 +1,4 @@
-/* A plugin's own threads. */
+/* Threads of our own. */
 #ifndef KIT_THREAD_H
 #define KIT_THREAD_H
 
