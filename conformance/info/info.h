@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "fw_discover.h"
 #include "fw_plugin.h"
 
 enum {
@@ -63,8 +64,8 @@ struct info_report {
  */
 bool info_examine(struct info_report *report, bool thorough);
 
-/* Reports are in load order. */
-void info_print_text(const struct info_report *reports, size_t count, bool with_protocols);
-void info_print_json(const struct info_report *reports, size_t count);
+/* Reports are in load order. `findings` is NULL where one file was examined, and nothing searched. */
+void info_print_text(const struct info_report *reports, size_t count, const struct fw_finding *findings);
+void info_print_json(const struct info_report *reports, size_t count, const struct fw_finding *findings);
 
 #endif

@@ -4,20 +4,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "fw_discover.h"
 #include "info.h"
 #include "tool_options.h"
 
 static const char usage[] =
     "Usage: hcomm-info [PLUGIN.so] [--json]\n"
     "Lists every plugin file that a program would try, whether it is accepted and if not why, who serves\n"
-    "each protocol, and the devices, capabilities and options. With PLUGIN.so, examines that file alone.\n"
+    "each protocol, and the devices, capabilities and options; also the folders searched, and each file or\n"
+    "variable that was left out, with the reason. With PLUGIN.so, examines that file alone.\n"
     "Each file's code is run, in a child process. For a file outside our own folder an endpoint and a\n"
     "server channel on a free port are created, to check their tables.\n";
 
 static struct {
     struct info_report *reports;
     size_t count;
+    const struct fw_finding *findings;
     enum info_status status;
 } survey;
 
@@ -46,11 +47,22 @@ static void add(const char *path, const char *origin, bool named, bool thorough)
         survey.status = INFO_REFUSED;
 }
 
-static void visit(const char *path, enum fw_origin origin, void *argument)
+static void add_all(void)
 {
     static const char *const origins[] = {"the plugin folder", "ASCEND_HOME_PATH", "HCOMM_NIC_PLUGIN_SO"};
-    (void)argument;
-    add(path, origins[origin], origin == FW_ORIGIN_NAMED, origin != FW_ORIGIN_OWN_FOLDER);
+    const struct fw_search search = fw_discover(NULL);
+
+    if (search.out_of_memory) {
+        fputs("hcomm-info: cannot search for plugins: out of memory\n", stderr);
+        exit(INFO_CANNOT_RUN);
+    }
+    survey.findings = search.first;
+    add(NULL, "built in", false, false);
+    for (const struct fw_finding *file = search.first; file != NULL; file = file->next) {
+        if (file->kind == FW_CANDIDATE)
+            add(file->name, origins[file->origin], file->origin == FW_ORIGIN_NAMED,
+                file->origin != FW_ORIGIN_OWN_FOLDER);
+    }
 }
 
 int main(int argc, char **argv)
@@ -67,21 +79,16 @@ int main(int argc, char **argv)
         return status;
     const char *file = line.operands[0];
     if (file != NULL && access(file, R_OK) != 0) {
-        fprintf(stderr, "hcomm-info: cannot read %s: %s\n", file, strerror(errno));
+        fprintf(stderr, "hcomm-info: cannot read %s: %s\n", file, fw_path_problem(file, errno).text);
         return INFO_CANNOT_RUN;
     }
 
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, no child's status could be read */
-    if (file != NULL) {
+    if (file != NULL)
         add(file, "the command line", true, true);
-    } else {
-        add(NULL, "built in", false, false);
-        fw_discover(visit, NULL);
-    }
-    if (json)
-        info_print_json(survey.reports, survey.count);
     else
-        info_print_text(survey.reports, survey.count, file == NULL);
+        add_all();
+    (json ? info_print_json : info_print_text)(survey.reports, survey.count, survey.findings);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return (int)survey.status;
     perror("hcomm-info: cannot write the results");

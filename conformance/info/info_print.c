@@ -181,16 +181,32 @@ static void text_report(const struct info_report *report)
         text_line("warning", found->warnings[i].text);
 }
 
-void info_print_text(const struct info_report *reports, size_t count, bool with_protocols)
+static void text_findings(const struct fw_finding *findings, enum fw_finding_kind kind, const char *label)
+{
+    for (const struct fw_finding *finding = findings; finding != NULL; finding = finding->next) {
+        if (finding->kind != kind)
+            continue;
+        printf("%-14s", label);
+        put_text(finding->name);
+        fputs(finding->reason.text[0] != '\0' ? ": " : "", stdout);
+        put_text(finding->reason.text);
+        putchar('\n');
+    }
+}
+
+void info_print_text(const struct info_report *reports, size_t count, const struct fw_finding *findings)
 {
     for (size_t i = 0; i < count; i++) {
         text_report(&reports[i]);
-        if (with_protocols)
+        if (findings != NULL)
             putchar('\n');
     }
-    if (!with_protocols)
+    if (findings == NULL)
         return;
-    puts("Protocol  Served by");
+    text_findings(findings, FW_FOLDER, "Searched");
+    text_findings(findings, FW_NEAR_MISS, "Passed over");
+    text_findings(findings, FW_IGNORED_VARIABLE, "Ignored");
+    puts("\nProtocol  Served by");
     for (struct claim claim = {.protocol = -1}; next_claim(reports, count, &claim);) {
         printf("%8d  ", claim.protocol);
         put_text(claim.report->found.name);
@@ -282,7 +298,20 @@ static json_t *json_report(const struct info_report *report)
                      found->has_caps ? json_caps(found) : json_null());
 }
 
-void info_print_json(const struct info_report *reports, size_t count)
+static json_t *json_findings(const struct fw_finding *findings, enum fw_finding_kind kind, const char *key)
+{
+    json_t *list = json_array();
+
+    for (const struct fw_finding *finding = findings; finding != NULL; finding = finding->next) {
+        const char *reason = finding->reason.text[0] != '\0' ? finding->reason.text : NULL;
+        if (finding->kind == kind)
+            json_array_append_new(
+                list, json_pack("{so so}", key, json_text(finding->name), "reason", json_text(reason)));
+    }
+    return list;
+}
+
+void info_print_json(const struct info_report *reports, size_t count, const struct fw_finding *findings)
 {
     tool_exit_without_memory("hcomm-info", INFO_CANNOT_RUN);
     json_t *plugins = json_array();
@@ -294,7 +323,10 @@ void info_print_json(const struct info_report *reports, size_t count)
         json_array_append_new(protocols, json_pack("{si so so}", "protocol", claim.protocol, "name",
                                                    json_text(claim.report->found.name), "path",
                                                    json_text(claim.report->path)));
-    json_t *all = json_pack("{so so}", "plugins", plugins, "protocols", protocols);
+    json_t *all = json_pack("{so so so so so}", "plugins", plugins, "protocols", protocols, "folders",
+                            json_findings(findings, FW_FOLDER, "path"), "near_misses",
+                            json_findings(findings, FW_NEAR_MISS, "path"), "ignored_variables",
+                            json_findings(findings, FW_IGNORED_VARIABLE, "name"));
     json_dumpf(all, stdout, JSON_COMPACT);
     putchar('\n');
     json_decref(all);

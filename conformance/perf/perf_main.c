@@ -117,8 +117,10 @@ static uint64_t protocol_of(const char *name)
             perf_fail(PERF_CANNOT_RUN, "hcomm-info lists the protocols");
         return number;
     }
-    if (HcommNicFindProtocol(name, &protocol) != HCCL_SUCCESS)
+    if (HcommNicFindProtocol(name, &protocol) != HCCL_SUCCESS) {
+        HcommNicLogSearch();
         perf_fail(PERF_CANNOT_RUN, "no plugin is named '%s'; hcomm-info lists them", name);
+    }
     return (uint64_t)protocol;
 }
 

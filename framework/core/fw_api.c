@@ -96,6 +96,11 @@ HcommResult HcommNicFindProtocol(const char *pluginName, CommProtocol *protocol)
     return fw_registry_find_name(pluginName, protocol) ? HCCL_SUCCESS : HCCL_E_NOT_FOUND;
 }
 
+void HcommNicLogSearch(void)
+{
+    fw_registry_log_search();
+}
+
 HcommResult HcommNicGetExtension(CommProtocol protocol, const char *name, uint32_t version,
                                  const void **extension)
 {

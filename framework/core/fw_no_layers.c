@@ -7,7 +7,7 @@
 int32_t fw_layers_wrap_endpoint(const char *plugin_name, HcommNicEndpointOps *ops,
                                 struct fw_layer_endpoint **state)
 {
-    const char *wanted = getenv("HCOMM_NIC_LAYERS");
+    const char *wanted = secure_getenv("HCOMM_NIC_LAYERS");
     (void)plugin_name, (void)ops;
     *state = NULL;
     if (wanted != NULL && *wanted != '\0')

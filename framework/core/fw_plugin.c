@@ -80,7 +80,7 @@ static bool locate(const char *path, struct fw_plugin *plugin, struct fw_reason 
 {
     const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 && (errno != ENOENT || strchr(path, '/') != NULL))
-        return fw_refuse(reason, "dlopen %s failed: %s.", path, kit_strerror(errno));
+        return fw_refuse(reason, "dlopen %s failed: %s.", path, fw_path_problem(path, errno).text);
     const bool sound = fd < 0 || fw_plugin_check_elf(fd, path, reason);
     if (fd >= 0)
         close(fd);

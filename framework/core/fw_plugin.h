@@ -5,9 +5,12 @@
 #include "fw_validate.h"
 #include "hcomm_nic_caps.h"
 
+struct fw_finding;
+
 struct fw_plugin {
     struct fw_plugin *next;
-    void *library; /* this and the path are NULL for the built-in */
+    const struct fw_finding *found; /* set by the registry, for a file */
+    void *library;                  /* this and the path are NULL for the built-in */
     char *path;
     const char *name;
     const HcommNicPluginInfo *info;

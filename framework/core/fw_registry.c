@@ -3,14 +3,20 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 
 #include "fw_discover.h"
 #include "fw_log.h"
 
+enum {
+    MAX_LOGGED_FILES = 16 /* of those refused, and again of near misses: a folder may hold any number */
+};
+
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static struct fw_plugin *plugins; /* newest first, so the first claim found is the winner */
 static struct fw_plugin built_in;
-static uint32_t refused_count;
+static struct fw_search search;
+static bool loads_only_one;
 
 /* How HcommNicLoadOnly speaks to the once-function, which runs on its thread or not at all. */
 static _Thread_local const char *only_path;
@@ -49,36 +55,40 @@ static void add(struct fw_plugin *plugin)
     plugins = plugin;
 }
 
-static void load(const char *path, enum fw_origin origin, void *argument)
+static void load(struct fw_finding *file)
 {
     struct fw_plugin *plugin = malloc(sizeof *plugin);
     struct fw_reason reason = {"out of memory."};
-    (void)argument;
 
-    if (plugin != NULL && fw_plugin_open(path, plugin, &reason)) {
+    if (plugin != NULL && fw_plugin_open(file->name, plugin, &reason)) {
+        plugin->found = file;
         add(plugin);
         return;
     }
     free(plugin);
-    refused_count++;
-    const HcommNicLogLevel level = origin == FW_ORIGIN_NAMED ? HCOMM_NIC_LOG_ERROR : HCOMM_NIC_LOG_WARNING;
-    if (strstr(reason.text, path) != NULL)
+    file->reason = reason;
+    const HcommNicLogLevel level =
+        file->origin == FW_ORIGIN_NAMED ? HCOMM_NIC_LOG_ERROR : HCOMM_NIC_LOG_WARNING;
+    if (strstr(reason.text, file->name) != NULL)
         fw_log(level, "%s", reason.text);
     else
-        fw_log(level, "%s %s is refused.", reason.text, path);
+        fw_log(level, "%s %s is refused.", reason.text, file->name);
 }
 
 static void settle(void)
 {
     settling = true;
-    if (only_path != NULL) {
-        load(only_path, FW_ORIGIN_NAMED, NULL);
-        only_result = plugins != NULL ? HCCL_SUCCESS : HCCL_E_OPEN_FILE_FAILURE;
-    } else {
+    loads_only_one = only_path != NULL;
+    if (!loads_only_one) {
         built_in = fw_plugin_built_in();
         add(&built_in);
-        fw_discover(load, NULL);
     }
+    search = fw_discover(only_path);
+    for (struct fw_finding *file = search.first; file != NULL; file = file->next) {
+        if (file->kind == FW_CANDIDATE)
+            load(file);
+    }
+    only_result = plugins != NULL ? HCCL_SUCCESS : HCCL_E_OPEN_FILE_FAILURE;
     settling = false;
 }
 
@@ -108,10 +118,17 @@ int32_t fw_registry_load_only(const char *path)
 
 static bool has_name(const struct fw_plugin *plugin, const char *name)
 {
-    char file[256];
-    snprintf(file, sizeof file, "libhcomm_nic_%s.so", name);
-    const char *slash = plugin->path != NULL ? strrchr(plugin->path, '/') : NULL;
-    return strcmp(plugin->name, name) == 0 || (slash != NULL && strcmp(slash + 1, file) == 0);
+    char wanted[256];
+    const size_t length = (size_t)snprintf(wanted, sizeof wanted, "libhcomm_nic_%s.so", name);
+
+    for (const struct fw_finding *file = search.first; plugin->found != NULL && file != NULL;
+         file = file->next) {
+        const char *file_name = basename(file->name);
+        if (fw_is_same_file(file, plugin->found) && fw_unversioned_length(file_name) == length &&
+            strncmp(file_name, wanted, length) == 0)
+            return true;
+    }
+    return strcmp(plugin->name, name) == 0;
 }
 
 bool fw_registry_find_name(const char *name, CommProtocol *protocol)
@@ -131,6 +148,42 @@ bool fw_registry_find_name(const char *name, CommProtocol *protocol)
     return found;
 }
 
+static void log_findings(enum fw_finding_kind kind, const char *label, uint32_t most)
+{
+    uint32_t count = 0;
+
+    for (const struct fw_finding *finding = search.first; finding != NULL; finding = finding->next) {
+        const char *reason = finding->reason.text;
+        if (finding->kind == kind && (kind == FW_FOLDER || *reason != '\0') && ++count <= most)
+            fw_log(HCOMM_NIC_LOG_ERROR, "%s %s%s%s", label, finding->name, *reason != '\0' ? ": " : "",
+                   reason);
+    }
+    if (count > most)
+        fw_log(HCOMM_NIC_LOG_ERROR, "%s %u more, which hcomm-info lists", label, count - most);
+}
+
+void fw_registry_log_search(void)
+{
+    ensure_settled();
+    log_findings(FW_CANDIDATE, "Refused", MAX_LOGGED_FILES);
+    log_findings(FW_NEAR_MISS, "Passed over", MAX_LOGGED_FILES);
+    log_findings(FW_IGNORED_VARIABLE, "Ignored", UINT32_MAX);
+    for (enum fw_variable i = 0; i < FW_VARIABLE_COUNT; i++) {
+        if (fw_variable_hash(i) != search.variable_hashes[i])
+            fw_log(HCOMM_NIC_LOG_ERROR,
+                   "Ignored %s: it was changed after the search, which runs once in a process",
+                   fw_variables[i]);
+    }
+    log_findings(FW_FOLDER, "Searched for plugins in", UINT32_MAX);
+    fw_log(HCOMM_NIC_LOG_ERROR, "%s",
+           loads_only_one ? "No folder was searched, as the program called HcommNicLoadOnly."
+           : getauxval(AT_SECURE) != 0
+               ? "This program is privileged, so it takes plugins only from a folder that was searched. Put "
+                 "the plugin there, and check it with hcomm-info."
+               : "Put the plugin in a folder that was searched or name it in HCOMM_NIC_PLUGIN_SO, and check "
+                 "it with hcomm-info.");
+}
+
 void fw_registry_log_unserved(CommProtocol protocol)
 {
     char served[512] = "";
@@ -143,8 +196,7 @@ void fw_registry_log_unserved(CommProtocol protocol)
                          (int)plugin->info->protocols[i], plugin->name);
         }
     }
-    fw_log(HCOMM_NIC_LOG_ERROR,
-           "protocol[%d] is served by no plugin. Served: %s. Files refused: %u. Name the plugin in "
-           "HCOMM_NIC_PLUGIN_SO, and check it with hcomm-info.",
-           (int)protocol, served[0] != '\0' ? served : "none", refused_count);
+    fw_log(HCOMM_NIC_LOG_ERROR, "protocol[%d] is served by no plugin. Served: %s.", (int)protocol,
+           served[0] != '\0' ? served : "none");
+    fw_registry_log_search();
 }

@@ -8,7 +8,10 @@ const struct fw_plugin *fw_registry_find(CommProtocol protocol);
 bool fw_registry_find_name(const char *name, CommProtocol *protocol);
 int32_t fw_registry_load_only(const char *path);
 
-/* Logs that nobody serves the protocol, and who serves what. */
+/* Logs where plugins were looked for, and what was left out. */
+void fw_registry_log_search(void);
+
+/* Logs that nobody serves the protocol, who serves what, and the search. */
 void fw_registry_log_unserved(CommProtocol protocol);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kit_base.h"
 #include "kit_list.h"
@@ -25,6 +26,18 @@ bool fw_refuse(struct fw_reason *reason, const char *format, ...)
     vsnprintf(reason->text, sizeof reason->text, format, arguments);
     va_end(arguments);
     return false;
+}
+
+struct fw_reason fw_path_problem(const char *path, int error)
+{
+    struct fw_reason problem;
+    char target[sizeof problem.text / 2] = "";
+
+    if (error == ENOENT && readlink(path, target, sizeof target - 1) > 0)
+        fw_refuse(&problem, "it is a symbolic link to %s, which does not exist", target);
+    else
+        fw_refuse(&problem, "%s", kit_strerror(error));
+    return problem;
 }
 
 bool fw_is_host_failure(const char *text)

@@ -13,6 +13,9 @@ struct fw_reason {
 /* Sets the text and returns false. */
 bool fw_refuse(struct fw_reason *reason, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Why `path` could not be opened. A link that leads nowhere looks like a missing file, and is told apart. */
+struct fw_reason fw_path_problem(const char *path, int error);
+
 /* Whether a failure to load tells of this host, and not of the file. The loader gives its cause only as text.
  */
 bool fw_is_host_failure(const char *text);

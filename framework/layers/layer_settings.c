@@ -73,7 +73,7 @@ static int32_t start(const char *list)
 
 int32_t layer_settings_load(uint32_t *layers)
 {
-    const char *list = getenv("HCOMM_NIC_LAYERS");
+    const char *list = secure_getenv("HCOMM_NIC_LAYERS"); /* a trace is written where the caller says */
     int32_t result = HCCL_SUCCESS;
 
     if (list != NULL && enabled == 0) {

@@ -32,11 +32,13 @@ bool backend_find(const char *name, struct backend *backend, struct mon_error *e
     bool numbered = mon_parse_u64(name, INT32_MAX, &number);
     backend->protocol = (CommProtocol)number;
     if ((numbered ? HcommNicGetPlugin(backend->protocol, NULL, NULL)
-                  : HcommNicFindProtocol(name, &backend->protocol)) != HCCL_SUCCESS)
+                  : HcommNicFindProtocol(name, &backend->protocol)) != HCCL_SUCCESS) {
+        HcommNicLogSearch();
         return mon_fail(err,
-                        "no plugin serves the back end \"%s\"; hcomm-info lists those that load, and "
-                        "HCOMM_NIC_PLUGIN_SO adds one",
+                        "no plugin serves the back end \"%s\"; the log on its host says where it looked, and "
+                        "hcomm-info lists those that load",
                         name);
+    }
     const void *table = extension(backend->protocol, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
     HcommNicDiagOps *diag = &backend->diag;
     backend->has_diag = table != NULL;

@@ -57,11 +57,18 @@ HCOMM_NIC_API HcommResult HcommNicGetPlugin(CommProtocol protocol, const HcommNi
 /**
  * Finds the lowest protocol that a plugin serves. Runs discovery if it has not run. Thread-safe.
  *
- * @param pluginName The name in its info, or NAME where its file is `libhcomm_nic_NAME.so`.
+ * @param pluginName The name in its info, or NAME where its file is `libhcomm_nic_NAME.so[.N]`.
  * @param[out] protocol The protocol.
  * @return 0; PTR; NOT_FOUND.
  */
 HCOMM_NIC_API HcommResult HcommNicFindProtocol(const char *pluginName, CommProtocol *protocol);
+
+/**
+ * Logs as errors the folders that were searched for plugins, and each file or variable that was left out,
+ * with the reason. For a program that misses a plugin after one of the two calls above; HcommEndpointCreate()
+ * does it unasked. Runs discovery if it has not run. Thread-safe.
+ */
+HCOMM_NIC_API void HcommNicLogSearch(void);
 
 /**
  * Gets an extension of the plugin that serves a protocol. Runs discovery if it has not run. Read the table

@@ -22,6 +22,8 @@ void cf_case_loads(struct cf_world *w)
     if (!path[0]) {
         cf_enter("plugin discovery");
         HcommResult result = HcommNicGetPlugin((CommProtocol)w->plan->protocol, NULL, &path);
+        if (result != HCCL_SUCCESS)
+            HcommNicLogSearch();
         cf_exit();
         if (result != HCCL_SUCCESS)
             cf_cannot_run("no plugin serves protocol %d; hcomm-info lists those that were found and refused",

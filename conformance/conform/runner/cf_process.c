@@ -12,6 +12,7 @@
 
 #include "cf_runner.h"
 #include "control.h"
+#include "fw_home.h"
 
 #define EXACT_HEAP "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"
 
@@ -41,7 +42,9 @@ bool cf_processes_init(void)
     struct sigaction action = {.sa_handler = note_interruption}, before;
     siginfo_t child;
 
-    if (readlink("/proc/self/exe", own_path, sizeof(own_path) - 1) <= 0)
+    /* By the name that we were run under, so that a worker finds the plugins of a prefix of links. */
+    snprintf(own_path, sizeof(own_path), "%s", fw_reached_name());
+    if (!own_path[0] && readlink("/proc/self/exe", own_path, sizeof(own_path) - 1) <= 0)
         return tool_complain("cannot find this program through /proc: %s", strerror(errno));
     for (uint32_t i = 0; i < CF_COUNT(endings); i++) {
         if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)

@@ -17,3 +17,7 @@ set_target_properties(mock_needs_library PROPERTIES SKIP_BUILD_RPATH ON)
 hcomm_add_test(test_framework SOURCES harness.c test_loader.c test_objects.c
                LIBS hcomm_nic hcomm_abi ${CMAKE_DL_LIBS})
 add_dependencies(test_framework mock_whole mock_no_channel mock_needs_library)
+
+hcomm_add_check(plugin_search COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/search.sh" "${CMAKE_C_COMPILER}" LABELS plain)
+hcomm_add_check(plugin_search_privileged COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/search.sh" "${CMAKE_C_COMPILER}" privileged
+                LABELS full plain)

@@ -68,6 +68,8 @@ __attribute__((constructor)) static void misbehave(void)
 const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 {
     mock.info_calls++;
+    if (does("announce"))
+        fputs("the mock is asked for its info\n", stderr);
     return mock.null_info ? NULL : &mock.info;
 }
 

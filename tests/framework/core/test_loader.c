@@ -80,6 +80,9 @@ static void discovery_runs_once_for_all_threads(void)
     install_mock("./late.so", "late", 2001);
     setenv("HCOMM_NIC_PLUGIN_SO", "./late.so", 1);
     assert_string_equal(server_of(2001), "nobody");
+    assert_int_equal(try_endpoint(2001, NULL), HCCL_E_PARA);
+    assert_true(logged("Ignored HCOMM_NIC_PLUGIN_SO: it was changed after the search"));
+    assert_false(logged("Ignored ASCEND_HOME_PATH"));
     assert_int_equal(mock->info_calls, 1);
     assert_int_equal(HcommNicLoadOnly("./late.so"), HCCL_E_UNAVAIL);
 }
@@ -87,7 +90,11 @@ static void discovery_runs_once_for_all_threads(void)
 static void load_only_leaves_nobody_else(void)
 {
     install_mock("./bare.so", "bare", 2000);
+    setenv("HCOMM_NIC_PLUGIN_SO", MOCKS "mock_whole.so", 1);
     OK(HcommNicLoadOnly("bare.so"));
+    assert_int_equal(try_endpoint(2001, NULL), HCCL_E_PARA);
+    assert_true(logged("Ignored HCOMM_NIC_PLUGIN_SO: this program chose its one plugin"));
+    assert_true(logged("No folder was searched"));
     assert_string_equal(server_of(2000), "bare");
     assert_string_equal(server_of(COMM_PROTOCOL_PCIE), "nobody");
 }
@@ -152,6 +159,22 @@ static void a_named_file_that_cannot_load_is_an_error_with_its_reason(void)
     assert_null(dlopen(MOCKS "mock_no_channel.so", RTLD_NOW | RTLD_NOLOAD));
 }
 
+static void a_file_named_twice_wins_at_its_last_place_and_keeps_its_names(void)
+{
+    struct mock *twice = install_mock("hcomm_plugin/libhcomm_nic_first.so", "twice", 2000);
+    CommProtocol protocol = 0;
+
+    install_mock("hcomm_plugin/z.so", "between", 2000);
+    OK(symlink("hcomm_plugin/libhcomm_nic_first.so", "libhcomm_nic_second.so.1"));
+    setenv("ASCEND_HOME_PATH", ".", 1);
+    setenv("HCOMM_NIC_PLUGIN_SO", "./libhcomm_nic_second.so.1", 1);
+    assert_string_equal(server_of(2000), "twice");
+    assert_int_equal(twice->info_calls, 1);
+    OK(HcommNicFindProtocol("first", &protocol));
+    OK(HcommNicFindProtocol("second", &protocol));
+    assert_int_equal(HcommNicFindProtocol("secon", &protocol), HCCL_E_NOT_FOUND);
+}
+
 static void the_default_log_level_hides_info(void)
 {
     unsetenv("HCOMM_NIC_LOG_LEVEL");
@@ -170,6 +193,7 @@ int main(void)
         ISOLATED(load_only_leaves_nobody_else),
         ISOLATED(bad_info_refuses_the_whole_plugin_and_no_other),
         ISOLATED(a_named_file_that_cannot_load_is_an_error_with_its_reason),
+        ISOLATED(a_file_named_twice_wins_at_its_last_place_and_keeps_its_names),
         ISOLATED(the_default_log_level_hides_info),
     };
     const int failed = cmocka_run_group_tests(loader, NULL, NULL);
