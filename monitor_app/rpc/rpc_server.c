@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "mon_text.h"
 
 enum {
@@ -161,7 +162,7 @@ struct rpc_server *rpc_server_create(struct event_base *base, struct rpc_tls *tl
     if (server->listener == NULL ||
         getsockname(evconnlistener_get_fd(server->listener), (struct sockaddr *)&bound, &bound_size) != 0 ||
         evconnlistener_enable(server->listener) != 0) {
-        mon_error_set(err, "%s", strerror(errno));
+        mon_error_set(err, "%s", kit_bind_strerror(errno));
         if (server->listener != NULL)
             evconnlistener_free(server->listener);
         free(server);

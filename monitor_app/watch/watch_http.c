@@ -14,6 +14,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "kit_base.h"
 #include "kit_thread.h"
 #include "mon_text.h"
 #include "rpc_address.h"
@@ -173,7 +174,7 @@ static bool listen_on(struct watch_http *http, const char *address, struct mon_e
         &found.any, (int)found.size);
     int cause = errno;
     if (listener == NULL)
-        return mon_fail(err, "%s; choose a free port on an address of this host", strerror(cause));
+        return mon_fail(err, "%s; choose a free port on an address of this host", kit_bind_strerror(cause));
     if (evhttp_bind_listener(http->server, listener) == NULL) {
         evconnlistener_free(listener);
         return mon_fail(err, "out of memory");

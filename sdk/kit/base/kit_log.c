@@ -98,3 +98,9 @@ const char *kit_strerror(int error)
     const char *text = strerror_r(error, unknown, sizeof unknown);
     return text == unknown ? "Unknown error" : text;
 }
+
+const char *kit_bind_strerror(int error)
+{
+    return error == EACCES ? "Permission denied; a port below 1024 needs CAP_NET_BIND_SERVICE"
+                           : kit_strerror(error);
+}

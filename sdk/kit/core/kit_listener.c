@@ -234,7 +234,7 @@ int32_t kit_listener_error(const struct kit_endpoint *endpoint, uint16_t port, i
                          : error == EADDRINUSE ? HCCL_E_UNAVAIL
                                                : HCCL_E_SYSCALL;
     return KIT_ERROR(code, "cannot listen on %s port %u: %s%s", kit_address_format(&endpoint->address).text,
-                     port, kit_strerror(error), kit_socket_advice(error));
+                     port, kit_bind_strerror(error), kit_socket_advice(error));
 }
 
 /* A client that gave up while it waited must not take the seat of its successor. */

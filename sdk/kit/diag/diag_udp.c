@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <linux/errqueue.h>
+#include <linux/filter.h>
 #include <linux/net_tstamp.h>
 
 enum {
@@ -92,29 +93,57 @@ static bool configure(int fd, int family)
            set_option(fd, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
 }
 
-static bool tie(const struct diag_netif *netif, int fd, bool sends_only)
+static bool send_through(int fd, int family, uint32_t ifindex)
 {
-    if (!sends_only)
-        return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, netif->name, IF_NAMESIZE) == 0;
-    const bool v4 = netif->ip.family == AF_INET;
-    return set_option(fd, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF,
-                      (int)htonl(if_nametoindex(netif->name)));
+    const bool v4 = family == AF_INET;
+    return set_option(fd, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_UNICAST_IF : IPV6_UNICAST_IF, (int)htonl(ifindex));
 }
 
-static int32_t bind_port(const struct diag_netif *netif, int fd, bool sends_only, uint16_t *port)
+static bool receive_through(int fd, uint32_t ifindex)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_IFINDEX)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ifindex, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
+    const struct sock_fprog filter = {.len = sizeof code / sizeof *code, .filter = code};
+    return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) == 0;
+}
+
+/*
+ * SO_BINDTODEVICE needs CAP_NET_RAW before Linux 5.7, and to move a socket ever since. IPv4 can do without
+ * it. To IPv6 the other option is only a hint, and a probe might leave by another port.
+ */
+static bool tie(const struct diag_netif *netif, struct diag_socket *socket)
+{
+    if (setsockopt(socket->fd, SOL_SOCKET, SO_BINDTODEVICE, netif->name, IF_NAMESIZE) == 0) {
+        socket->bound_to_device = true;
+        return true;
+    }
+    return errno == EPERM && netif->ip.family == AF_INET && !socket->bound_to_device &&
+           send_through(socket->fd, AF_INET, socket->ifindex) && receive_through(socket->fd, socket->ifindex);
+}
+
+static int32_t bind_port(const struct diag_netif *netif, struct diag_socket *socket, bool sends_only)
 {
     /* Without this, two ports of one host would talk over loopback and never meet their switch. */
-    if (!netif->loopback && !tie(netif, fd, sends_only))
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name, kit_strerror(errno),
-                         errno == EPERM ? "; before Linux 5.7 it needs CAP_NET_RAW" : "");
+    if (!netif->loopback) {
+        socket->ifindex = if_nametoindex(netif->name);
+        if (socket->ifindex == 0 ||
+            !(sends_only ? send_through(socket->fd, netif->ip.family, socket->ifindex) : tie(netif, socket)))
+            return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name,
+                             kit_strerror(errno),
+                             errno == EPERM ? "; before Linux 5.7, IPv6 needs CAP_NET_RAW" : "");
+    }
     union diag_sockaddr address;
-    socklen_t length = diag_ip_to_sockaddr(&netif->ip, *port, &address);
-    if (bind(fd, &address.any, length) != 0 || getsockname(fd, &address.any, &length) != 0)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot use UDP port %u of %s: %s%s", *port,
-                         diag_ip_text(&netif->ip).text, kit_strerror(errno),
+    socklen_t length = diag_ip_to_sockaddr(&netif->ip, socket->port, &address);
+    if (bind(socket->fd, &address.any, length) != 0 || getsockname(socket->fd, &address.any, &length) != 0)
+        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot use UDP port %u of %s: %s%s", socket->port,
+                         diag_ip_text(&netif->ip).text, kit_bind_strerror(errno),
                          errno == EADDRINUSE ? "; see `ss -uap`, or choose another port" : "");
     struct diag_ip bound;
-    diag_ip_from_sockaddr(&address.any, &bound, port);
+    diag_ip_from_sockaddr(&address.any, &bound, &socket->port);
     return HCCL_SUCCESS;
 }
 
@@ -124,9 +153,10 @@ static int32_t open_socket(struct diag_udp *udp, uint16_t port, bool sends_only,
     if (made == NULL)
         return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
     const int fd = socket(udp->netif.ip.family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    *made = (struct diag_socket){.next = udp->sockets, .fd = fd, .port = port, .users = 1};
     const int32_t result =
         fd >= 0 && configure(fd, udp->netif.ip.family)
-            ? bind_port(&udp->netif, fd, sends_only, &port)
+            ? bind_port(&udp->netif, made, sends_only)
             : DIAG_FAIL(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", kit_strerror(errno));
     if (result != HCCL_SUCCESS) {
         if (fd >= 0)
@@ -134,7 +164,6 @@ static int32_t open_socket(struct diag_udp *udp, uint16_t port, bool sends_only,
         free(made);
         return result;
     }
-    *made = (struct diag_socket){.next = udp->sockets, .fd = fd, .port = port, .users = 1};
     udp->sockets = *out = made;
     return HCCL_SUCCESS;
 }
@@ -170,8 +199,15 @@ void diag_socket_put(struct diag_udp *udp, struct diag_socket *socket)
 
 void diag_udp_follow_interface(const struct diag_udp *udp)
 {
-    if (udp->responder_socket != NULL && !udp->netif.loopback)
-        tie(&udp->netif, udp->responder_socket->fd, false);
+    struct diag_socket *socket = udp->responder_socket;
+    const uint32_t ifindex = socket != NULL && !udp->netif.loopback ? if_nametoindex(udp->netif.name) : 0;
+    if (ifindex == 0 || ifindex == socket->ifindex)
+        return;
+    socket->ifindex = ifindex;
+    if (!tie(&udp->netif, socket))
+        kit_log(HCOMM_NIC_LOG_ERROR,
+                "%s was made again, and answers no probe until the responder restarts: %s%s", udp->netif.name,
+                kit_strerror(errno), errno == EPERM ? "; following it needs CAP_NET_RAW" : "");
 }
 
 void diag_listener_add(struct diag_udp *udp, struct diag_listener *listener)

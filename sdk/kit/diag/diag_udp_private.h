@@ -13,6 +13,8 @@ struct diag_socket {
     struct diag_socket *next;
     int fd;
     uint16_t port;
+    bool bound_to_device;
+    uint32_t ifindex; /* what it was last tied to; 0 on loopback */
     uint32_t users;
 };
 

@@ -40,6 +40,8 @@ void kit_log_write(HcommNicLogLevel level, const char *source, const char *messa
 
 /* Thread-safe strerror, with static text. */
 const char *kit_strerror(int error);
+/* The same for a failure to bind an IP socket, naming the privilege that it lacked. */
+const char *kit_bind_strerror(int error);
 
 /* Settings, read from the environment by the rows that `caps` publishes. */
 

@@ -28,6 +28,8 @@ int32_t kit_rdma_error(int error, const char *format, ...)
         else
             snprintf(hint, sizeof hint, "; the memlock limit is %ju KiB, which ulimit -l raises",
                      (uintmax_t)limit.rlim_cur / 1024);
+    } else if (error == EACCES) {
+        snprintf(hint, sizeof hint, "; this user must be able to read and write the device's file in /dev");
     } else if (error == EFAULT) {
         code = HCCL_E_PARA;
         snprintf(hint, sizeof hint, "; the memory must be mapped and writable");

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: Apache-2.0
 # Builds and uses the product with the oldest tools and libraries that docs/install.md names, and with CMake 4.
-# shellcheck source=../../check.bash
-source "$HCOMM_SOURCE_DIR/tests/check.bash"
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 unset HCOMM_NIC_PLUGIN_SO ASCEND_HOME_PATH PKG_CONFIG_PATH
 here=$(cd "$(dirname "$0")" && pwd)
 floor=$build/floor
