@@ -16,6 +16,7 @@ enum {
 };
 
 static struct device near, sibling, far; /* two ports of host0, and one of host1 */
+static bool unprivileged;                /* SO_BINDTODEVICE is refused */
 
 static void enter(const char *node)
 {
@@ -110,6 +111,8 @@ static void hears_the_leaf_beside_the_hosts_own_lldpd(void **state)
 static void traces_agree_with_traceroute(void **state)
 {
     (void)state;
+    if (unprivileged)
+        skip(); /* traceroute itself needs it */
     on("host1", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask");
     for (int port = SRC_PORT; port < SRC_PORT + 6; port++) {
         const char *expected =
@@ -201,6 +204,19 @@ static void silent_hops_and_dead_ends(void **state)
     assert_string_equal(trace(&near, flow, HCOMM_NIC_DIAG_REQUEST, 200), "198.18.0.1 ");
 }
 
+/* An answer would vouch for a cable that the probe did not cross. */
+static void a_probe_that_arrives_by_another_port_is_not_answered(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&sibling, SRC_PORT, 0);
+    on("leaf0", "ip route add 198.18.0.6/32 via 198.18.0.2");
+    enter("host1");
+    const struct outcome out = probe_flows(&far, &flow, 1, TIMEOUT_US);
+    on("leaf0", "ip route delete 198.18.0.6/32");
+    assert_int_equal(out.results[0].received + out.results[0].late, 0);
+    assert_int_equal(probe_flows(&far, &flow, 1, 10000000).results[0].received, TEST_COUNT);
+}
+
 static void payloads_shrink_to_one_frame(void **state)
 {
     (void)state;
@@ -220,9 +236,13 @@ static void ipv6_crosses_the_leaf_too(void **state)
                 "2001:db8:$p::1 metric 1$p; done");
     struct device a = open_device(0, "2001:db8::2"), b = open_device(0, "2001:db8:1::2");
     const HcommNicDiagFlow flow = flow_to(&b, SRC_PORT, 0);
-    assert_ok(diag->startResponder(b.ctx, 0));
-    assert_int_equal(probe_flows(&a, &flow, 1, 10000000).results[0].received, TEST_COUNT);
-    assert_string_equal(trace(&a, flow, HCOMM_NIC_DIAG_REQUEST, 0), "2001:db8::1 2001:db8:1::2 ");
+    if (unprivileged) {
+        assert_refused(diag->startResponder(b.ctx, 0), HCCL_E_UNAVAIL, "CAP_NET_RAW");
+    } else {
+        assert_ok(diag->startResponder(b.ctx, 0));
+        assert_int_equal(probe_flows(&a, &flow, 1, 10000000).results[0].received, TEST_COUNT);
+        assert_string_equal(trace(&a, flow, HCOMM_NIC_DIAG_REQUEST, 0), "2001:db8::1 2001:db8:1::2 ");
+    }
     close_device(&a);
     close_device(&b);
 }
@@ -257,7 +277,7 @@ static void a_port_that_is_down_loses_its_probes(void **state)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(hears_the_leaf_beside_the_hosts_own_lldpd, open_all, close_all),
@@ -266,11 +286,14 @@ int main(void)
         cmocka_unit_test_setup_teardown(two_ports_of_a_host_meet_at_their_leaf, open_all, close_all),
         cmocka_unit_test_setup_teardown(traces_outlast_rationed_icmp_and_loss, open_all, close_all),
         cmocka_unit_test_setup_teardown(silent_hops_and_dead_ends, open_all, close_all),
+        cmocka_unit_test_setup_teardown(a_probe_that_arrives_by_another_port_is_not_answered, open_all,
+                                        close_all),
         cmocka_unit_test_setup_teardown(payloads_shrink_to_one_frame, open_all, close_all),
         cmocka_unit_test(ipv6_crosses_the_leaf_too),
         cmocka_unit_test_setup_teardown(a_port_that_is_made_again_answers_again, open_all, close_all),
         cmocka_unit_test_setup_teardown(a_port_that_is_down_loses_its_probes, open_all, close_all),
     };
     load_plugin("socket");
+    unprivileged = argc > 1 && strcmp(argv[1], "--unprivileged") == 0;
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * as_linux_4_19 COMMAND...: runs it, and all that it starts, with what came after Linux 4.19 refused as that kernel
- * refuses it. Most rows name 4.19's last number, so they also catch what we do not use yet.
+ * as_linux_4_19 COMMAND...: runs it, and all that it starts, with what came after Linux 4.19 refused as that
+ * kernel refuses it. Most rows name 4.19's last number, so they also catch what we do not use yet.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -45,11 +45,11 @@ static const struct refusal {
     struct condition when[MAX_CONDITIONS];
 } refusals[] = {
     {ENOSYS, {ABOVE(NUMBER, RSEQ_OF_X86_64)}},
-    {EINVAL, {CALL(madvise), ABOVE(ARGUMENT(2), 19)}},                  /* MADV_KEEPONFORK */
-    {EINVAL, {CALL(mremap), ABOVE(ARGUMENT(3), 3)}},                    /* MREMAP_FIXED */
-    {EINVAL, {CALL(memfd_create), HAS_BITS(ARGUMENT(1), 0x3fffff8)}},   /* MFD_HUGETLB, and its sizes */
-    {EINVAL, {CALL(fcntl), ABOVE(ARGUMENT(1), 1038)}},                  /* F_SET_FILE_RW_HINT */
-    {EINVAL, {CALL(fcntl), ABOVE(ARGUMENT(1), 1026), BELOW(ARGUMENT(1), 1029)}}, /* a gap, filled in 6.10 */
+    {EINVAL, {CALL(madvise), ABOVE(ARGUMENT(2), 19)}},                /* MADV_KEEPONFORK */
+    {EINVAL, {CALL(mremap), ABOVE(ARGUMENT(3), 3)}},                  /* MREMAP_FIXED */
+    {EINVAL, {CALL(memfd_create), HAS_BITS(ARGUMENT(1), 0x3fffff8)}}, /* MFD_HUGETLB, and its sizes */
+    {EINVAL, {CALL(fcntl), ABOVE(ARGUMENT(1), 1038)}},                /* F_SET_FILE_RW_HINT */
+    {EINVAL, {CALL(fcntl), ABOVE(ARGUMENT(1), 1026), BELOW(ARGUMENT(1), 1029)}},   /* a gap, filled in 6.10 */
     {EINVAL, {CALL(fcntl), IS(ARGUMENT(1), F_ADD_SEALS), ABOVE(ARGUMENT(2), 15)}}, /* F_SEAL_WRITE */
     {EINVAL, {CALL(prctl), ABOVE(ARGUMENT(0), 53), BELOW(ARGUMENT(0), PR_SET_PTRACER)}},
     {EINVAL, {CALL(membarrier), ABOVE(ARGUMENT(0), 64)}}, /* REGISTER_PRIVATE_EXPEDITED_SYNC_CORE */
