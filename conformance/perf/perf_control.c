@@ -38,7 +38,7 @@ int perf_control_accept(const CommAddr *address, uint16_t port)
 
     if (listener < 0)
         perf_fail(PERF_CANNOT_RUN, "cannot listen on port %u: %s; check --addr and --port", port,
-                  strerror(-listener));
+                  kit_bind_strerror(-listener));
     fprintf(stderr, "hcomm-perf: waiting on port %u for hcomm-perf --peer\n", port);
     const int fd = control_admit(listener, &greeting, CONTROL_SERVE_S * MS_PER_S);
     if (fd == -ETIMEDOUT)

@@ -181,7 +181,7 @@ static int open_listener(const struct cf_options *options)
         freeaddrinfo(addresses);
     if (listener < 0)
         tool_complain("cannot listen on '%s': %s; choose another place with --listen",
-                      at_addr ? kit_address_format(&address).text : text, strerror(-listener));
+                      at_addr ? kit_address_format(&address).text : text, kit_bind_strerror(-listener));
     else
         fprintf(stderr, "waiting on port %u for one run of hcomm-conform --peer\n", port);
     return listener;

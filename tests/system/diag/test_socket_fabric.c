@@ -5,8 +5,12 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <linux/capability.h>
 
 enum {
     SRC_PORT = 21000,
@@ -247,16 +251,49 @@ static void ipv6_crosses_the_leaf_too(void **state)
     close_device(&b);
 }
 
-static void a_port_that_is_made_again_answers_again(void **state)
+static void make_near_port_again(void)
 {
-    (void)state;
-    const HcommNicDiagFlow out = flow_to(&far, SRC_PORT, 0), back = flow_to(&near, SRC_PORT, 0);
     on("leaf0", "ip link delete dev h0p0; ip link add name h0p0 up type veth peer name p0 netns host0; ip "
                 "address add 198.18.0.1/30 dev h0p0");
     on("host0", "ip link set dev p0 up; ip address add 198.18.0.2/30 dev p0; ip route add default via "
                 "198.18.0.1 metric 1");
+}
+
+static void a_port_that_is_made_again_answers_again(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow out = flow_to(&far, SRC_PORT, 0), back = flow_to(&near, SRC_PORT, 0);
+    make_near_port_again();
     assert_int_equal(probe_flows(&near, &out, 1, 10000000).results[0].received, TEST_COUNT);
     assert_int_equal(probe_flows(&sibling, &back, 1, 10000000).results[0].received, TEST_COUNT);
+}
+
+static void hold_net_raw(bool held)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2];
+    assert_int_equal(syscall(SYS_capget, &header, sets), 0);
+    sets[0].effective = sets[0].permitted & ~(held ? 0 : CAP_TO_MASK(CAP_NET_RAW));
+    assert_int_equal(syscall(SYS_capset, &header, sets), 0);
+}
+
+static void a_responder_that_cannot_follow_its_port_says_why(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = flow_to(&far, SRC_PORT, 0);
+    const int log = memfd_create("log", 0), saved = dup(STDERR_FILENO);
+    char text[1024] = "";
+    make_near_port_again();
+    hold_net_raw(false);
+    dup2(log, STDERR_FILENO);
+    for (int i = 0; i < 2; i++)
+        probe_flows(&near, &flow, 1, TIMEOUT_US);
+    dup2(saved, STDERR_FILENO);
+    hold_net_raw(true);
+    assert_true(pread(log, text, sizeof text - 1, 0) >= 0);
+    assert_int_equal(count_matches(text, "needs CAP_NET_RAW"), unprivileged ? 0 : 1);
+    close(log);
+    close(saved);
 }
 
 static void a_port_that_is_down_loses_its_probes(void **state)
@@ -291,6 +328,8 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup_teardown(payloads_shrink_to_one_frame, open_all, close_all),
         cmocka_unit_test(ipv6_crosses_the_leaf_too),
         cmocka_unit_test_setup_teardown(a_port_that_is_made_again_answers_again, open_all, close_all),
+        cmocka_unit_test_setup_teardown(a_responder_that_cannot_follow_its_port_says_why, open_all,
+                                        close_all),
         cmocka_unit_test_setup_teardown(a_port_that_is_down_loses_its_probes, open_all, close_all),
     };
     load_plugin("socket");

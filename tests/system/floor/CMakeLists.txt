@@ -10,7 +10,7 @@ endfunction()
 set(transports shm 2 roce 1 ub 5 socket 1100 sim 1101)
 while(transports)
     list(POP_FRONT transports name protocol)
-    add_old_kernel_check(${name} "${CMAKE_CURRENT_SOURCE_DIR}/same_verdict.sh" ${protocol})
+    add_old_kernel_check(${name} "${CMAKE_CURRENT_SOURCE_DIR}/strict.sh" ${protocol})
 endwhile()
 
 # These offer memory that is unmapped, read-only or protected.

@@ -14,12 +14,13 @@ inspect() { plainly hcomm-monitor inspect --backend socket --json --device "$@";
 exits 0 inspect 0 counters
 exits 1 inspect 0 lldp
 complained CAP_NET_RAW
-exits 0 plainly hcomm-conform --protocol 1100 --strict --addr 198.18.0.2 --only DIAG-002
-exits 1 plainly hcomm-conform --protocol 1100 --strict --addr 2001:db8::2 --only DIAG
-printed "IPv6 needs CAP_NET_RAW"
+exits 0 plainly hcomm-conform --protocol 1100 --strict --addr 198.18.0.2 --only DIAG-004 --json report.json
+json_holds '.protocols[].rules[] | select(.id == "DIAG-004") | .status == "passed"' report.json
+exits 1 inspect 2001:db8::2 trace 2001:db8::1
+complained "IPv6 needs CAP_NET_RAW"
 
 exits 0 plainly rpc_host --make-key --key-file key
 exits 2 plainly rpc_host --key-file key -i 127.0.0.1 -p 81
 complained CAP_NET_BIND_SERVICE
-exits 1 plainly hcomm-perf --protocol 1100 --test write_lat --size 8 --set port=81
+exits 2 plainly hcomm-perf --serve --port 81
 complained CAP_NET_BIND_SERVICE
