@@ -40,7 +40,7 @@ bool engine_touch(const uint8_t *memory, size_t length, bool writes)
 }
 
 /* Ascending, in whole words, and unseen by ThreadSanitizer, as a device's accesses are. */
-__attribute__((no_sanitize("thread"), noinline)) static void dma(void *to, const void *from, size_t length)
+__attribute__((no_sanitize_thread, noinline)) static void dma(void *to, const void *from, size_t length)
 {
     volatile uint8_t *target = to;
     const volatile uint8_t *source = from;
@@ -90,8 +90,8 @@ bool engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length)
     return true;
 }
 
-__attribute__((no_sanitize("thread"), noinline)) static void
-apply_atomic(const struct engine_request *request, void *memory, uint8_t *old)
+__attribute__((no_sanitize_thread, noinline)) static void apply_atomic(const struct engine_request *request,
+                                                                       void *memory, uint8_t *old)
 {
     const bool adds = request->op == ENGINE_FETCH_ADD;
 

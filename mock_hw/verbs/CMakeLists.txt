@@ -1,6 +1,6 @@
-pkg_check_modules(MOCK_VERBS QUIET libibverbs>=1.11)
+pkg_check_modules(MOCK_VERBS QUIET libibverbs>=1.13)
 if(NOT MOCK_VERBS_FOUND)
-    hcomm_leave_out("The mock libibverbs" "the headers of rdma-core 32 or later (libibverbs-dev)" HCOMM_MOCK_VERBS)
+    hcomm_leave_out("The mock libibverbs" "the headers of rdma-core 35 or later (libibverbs-dev)" HCOMM_MOCK_VERBS)
     return()
 endif()
 

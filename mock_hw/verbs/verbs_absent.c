@@ -1,7 +1,9 @@
 /* Features that the mock device lacks. Programs that link them load, and get a real device's refusal. */
 #include "verbs_mock.h"
 
+/* Older headers do not declare them all. */
 #define ABSENT(result, name, value, ...) \
+    result name(__VA_ARGS__);            \
     result name(__VA_ARGS__)             \
     {                                    \
         errno = EOPNOTSUPP;              \

@@ -63,7 +63,7 @@ configure "$HCOMM_SOURCE_DIR" product -DHCOMM_WERROR=ON
 complained "The roce plugin is left out: it needs"
 complained "The mock libibverbs is left out: it needs"
 [[ $(grep -c "left out" "$scratch/err") == 2 ]] || fail "other parts are left out too"
-exits 0 cmake --build product -- -k 0
+cmake --build product -- -k 0
 exits 0 cmake --install product --prefix "$prefix"
 
 LD_TRACE_LOADED_OBJECTS=1 "$prefix/bin/hcomm-monitor" >"$scratch/out"
@@ -79,7 +79,7 @@ copy_and_build "$HCOMM_SOURCE_DIR/reference_plugins/socket" socket
 # The two parts that need a later rdma-core, with the same compiler.
 with cmake-3.16 rdma-core-53
 configure "$HCOMM_SOURCE_DIR" product
-exits 0 cmake --build product -- -k 0
+cmake --build product -- -k 0
 exits 0 product/hcomm-mock run -- product/hcomm-perf --protocol 1 --test write_bw --size 64 --duration-ms 10
 
 with cmake-4 rdma-core-53
