@@ -50,7 +50,7 @@ static uint64_t checksum(const uint8_t *bytes, uint32_t length)
 {
     uint64_t sum = length;
 
-    for (uint32_t at = 0; at < length; at += sizeof(uint64_t)) {
+    for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
         uint64_t word = 0;
         if (length - at >= sizeof word)
             memcpy(&word, bytes + at, sizeof word);
