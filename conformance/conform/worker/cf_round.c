@@ -1,6 +1,7 @@
 /* Rounds of operations, and the model that predicts them. Without a fence between them, the operations of a
  * round share no byte that one of them writes, and each end gets at most one signal: so every order in which
  * a plugin may legally run them gives the same memory. */
+#include <errno.h>
 #include <sys/uio.h>
 
 #include "abi_names.h"
@@ -265,10 +266,14 @@ static void peek_at_peer(const struct cf_world *w, const struct cf_op *op, const
     uint64_t last = w->regions[op->regions[peer]].peer_start + op->offsets[peer] + op->bytes - 1;
     uint8_t seen = 0, expected = model_of(w, op, peer)[op->bytes - 1];
 
-    if (!w->plan->two_hosts && !w->plan->wrapped &&
-        process_vm_readv(w->peer_pid, &(struct iovec){&seen, 1}, 1, &(struct iovec){(void *)last, 1}, 1, 0) ==
-            1 &&
-        seen != expected)
+    if (w->plan->two_hosts || w->plan->wrapped)
+        return;
+    const ssize_t read_bytes =
+        process_vm_readv(w->peer_pid, &(struct iovec){&seen, 1}, 1, &(struct iovec){(void *)last, 1}, 1, 0);
+    if (read_bytes < 0 && (errno == EPERM || errno == ENOSYS))
+        cf_note("the peer's memory could not be read directly, so a fence that is only just early may pass; "
+                "that needs CAP_SYS_PTRACE, or kernel.yama.ptrace_scope=0");
+    if (read_bytes == 1 && seen != expected)
         cf_fail_in(w->fence_slot,
                    cf_format("%s, the peer holds 0x%02x as the last byte of %s", when, expected,
                              cf_describe_op(w, op).text)

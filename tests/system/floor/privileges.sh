@@ -8,7 +8,8 @@ ip link add name port up type veth peer name switch
 ip link set switch up
 ip address add 198.18.0.2/30 dev port
 ip address add 2001:db8::2/64 dev port nodad
-plainly() { timeout 60 setpriv --bounding-set=-all --inh-caps=-all "$build/tests/as_linux_4_19" "$build/$1" "${@:2}"; }
+PATH=$build:$PATH
+plainly() { timeout 60 setpriv --bounding-set=-all --inh-caps=-all "$build/tests/as_linux_4_19" "$@"; }
 inspect() { plainly hcomm-monitor inspect --backend socket --json --device "$@"; }
 
 exits 0 inspect 0 counters
@@ -24,3 +25,8 @@ exits 2 plainly rpc_host --key-file key -i 127.0.0.1 -p 81
 complained CAP_NET_BIND_SERVICE
 exits 2 plainly hcomm-perf --serve --port 81
 complained CAP_NET_BIND_SERVICE
+
+# No process may look into one whose program it cannot read.
+install -m 111 "$build/hcomm-conform" unreadable
+exits 0 plainly ./unreadable --protocol 2 --only FENCE-001
+printed CAP_SYS_PTRACE

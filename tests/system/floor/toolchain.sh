@@ -80,7 +80,8 @@ copy_and_build "$HCOMM_SOURCE_DIR/reference_plugins/socket" socket
 with cmake-3.16 rdma-core-53
 configure "$HCOMM_SOURCE_DIR" product
 cmake --build product -- -k 0
-exits 0 product/hcomm-mock run -- product/hcomm-perf --protocol 1 --test write_bw --size 64 --duration-ms 10
+exits 0 cmake --install product --prefix "$prefix"
+exits 0 "$prefix/bin/hcomm-mock" run -- "$prefix/bin/hcomm-perf" --protocol 1 --test write_bw --size 64 --duration-ms 10
 
 with cmake-4 rdma-core-53
 configure "$HCOMM_SOURCE_DIR" product-4 -Werror=dev -Werror=deprecated
