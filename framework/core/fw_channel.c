@@ -11,25 +11,26 @@ enum {
     MAX_BATCH = 1 << 20
 };
 
-static void dispose(struct fw_channel *channel, const struct fw_plugin *plugin)
+static int32_t dispose(struct fw_channel *channel, const struct fw_plugin *plugin)
 {
-    const int32_t result = channel->ops.destroy(channel->ctx);
+    const int32_t result = fw_plugin_destroyed(plugin, "channel", channel->ops.destroy(channel->ctx));
     struct fw_layer_channel *layers = channel->layers;
 
-    if (result != HCCL_SUCCESS)
-        fw_log(HCOMM_NIC_LOG_WARNING, "plugin[%s] channel destroy returned %d.", plugin->name, result);
     fw_channel_recycle(channel);
     fw_layers_release_channel(layers);
+    return result;
 }
 
-bool fw_channel_destroy(ChannelHandle handle)
+bool fw_channel_destroy(ChannelHandle handle, int32_t *first_error)
 {
     struct fw_channel *channel = fw_channel_withdraw(handle);
     if (channel == NULL)
         return false;
     struct fw_endpoint *endpoint = channel->endpoint;
-    dispose(channel, endpoint->plugin);
+    const int32_t result = dispose(channel, endpoint->plugin);
     fw_endpoint_release(endpoint);
+    if (*first_error == HCCL_SUCCESS)
+        *first_error = result;
     return true;
 }
 
@@ -87,7 +88,7 @@ static int32_t create_all(struct fw_endpoint *endpoint, const HcommChannelDesc *
     }
     if (result != HCCL_SUCCESS) {
         while (made > 0)
-            fw_channel_destroy(handles[--made]);
+            fw_channel_destroy(handles[--made], &result);
         memset(handles, 0, count * sizeof handles[0]);
     }
     free(descs);
@@ -151,11 +152,12 @@ HcommResult HcommChannelDestroy(const ChannelHandle *channels, uint32_t channelN
         return FW_ERROR(HCCL_E_PTR, "HcommChannelDestroy: the list is NULL.");
     if (channelNum == 0)
         return FW_ERROR(HCCL_E_PARA, "HcommChannelDestroy: the list is empty.");
+    int32_t result = HCCL_SUCCESS;
     for (uint32_t i = 0; i < channelNum; i++) {
-        if (!fw_channel_destroy(channels[i]) &&
+        if (!fw_channel_destroy(channels[i], &result) &&
             !fw_layers_report(ABI_RULE_USE_STALE_CHANNEL, __func__, "the channel is unknown or destroyed"))
             fw_log(HCOMM_NIC_LOG_WARNING,
                    "HcommChannelDestroy: channel[0x%" PRIx64 "] is unknown or destroyed.", channels[i]);
     }
-    return HCCL_SUCCESS;
+    return result;
 }

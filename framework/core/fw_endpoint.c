@@ -6,21 +6,22 @@
 #include "fw_log.h"
 #include "fw_registry.h"
 #include "hcomm_nic.h"
+#include "shm_plugin.h"
 
-static void destroy(struct fw_endpoint *endpoint)
+static int32_t destroy(struct fw_endpoint *endpoint)
 {
-    const int32_t result = endpoint->ops.destroy(endpoint->ctx);
-    if (result != HCCL_SUCCESS)
-        fw_log(HCOMM_NIC_LOG_WARNING, "plugin[%s] endpoint destroy returned %d.", endpoint->plugin->name,
-               result);
+    const int32_t result =
+        fw_plugin_destroyed(endpoint->plugin, "endpoint", endpoint->ops.destroy(endpoint->ctx));
+
+    shm_unpin(endpoint, NULL);
     fw_layers_release_endpoint(endpoint->layers);
     free(endpoint);
+    return result;
 }
 
-void fw_endpoint_release(struct fw_endpoint *endpoint)
+int32_t fw_endpoint_release(struct fw_endpoint *endpoint)
 {
-    if (fw_endpoint_put(endpoint))
-        destroy(endpoint);
+    return fw_endpoint_put(endpoint) ? destroy(endpoint) : HCCL_SUCCESS;
 }
 
 static int32_t create(const struct fw_plugin *plugin, const EndpointDesc *desc, EndpointHandle *handle)
@@ -83,10 +84,11 @@ HcommResult HcommEndpointDestroy(EndpointHandle ep)
     ChannelHandle channel = fw_endpoint_any_channel(endpoint);
     if (channel != 0 && !fw_layers_report(ABI_RULE_USE_ENDPOINT_ORDER, __func__, "it still has channels"))
         fw_log(HCOMM_NIC_LOG_WARNING, "endpoint[%p] still has channels, which are destroyed with it.", ep);
+    int32_t result = HCCL_SUCCESS;
     for (; channel != 0; channel = fw_endpoint_any_channel(endpoint))
-        fw_channel_destroy(channel);
-    fw_endpoint_release(endpoint);
-    return HCCL_SUCCESS;
+        fw_channel_destroy(channel, &result);
+    const int32_t released = fw_endpoint_release(endpoint);
+    return result != HCCL_SUCCESS ? result : released;
 }
 
 /* The body of a call that is one slot. */
@@ -103,14 +105,33 @@ HcommResult HcommEndpointGetListenPort(EndpointHandle ep, uint32_t *port)
     FORWARD(ep, getListenPort, port);
 }
 
+/* The built-in transport must not replace pages that a device holds, so it is told of those. */
 HcommResult HcommMemReg(EndpointHandle ep, const char *memTag, const CommMem *mem, HcommMemHandle *memHandle)
 {
-    FORWARD(ep, registerMemory, mem, memTag, memHandle);
+    struct fw_endpoint *endpoint = fw_endpoint_get(ep);
+    struct shm_pin *pin = NULL;
+
+    if (endpoint == NULL)
+        return unknown(__func__, ep);
+    int32_t result = endpoint->plugin->may_pin ? shm_pin_begin(endpoint, mem, &pin) : HCCL_SUCCESS;
+    if (result == HCCL_SUCCESS)
+        result = endpoint->ops.registerMemory(endpoint->ctx, mem, memTag, memHandle);
+    shm_pin_end(pin, result == HCCL_SUCCESS ? memHandle : NULL);
+    fw_endpoint_release(endpoint);
+    return result;
 }
 
 HcommResult HcommMemUnreg(EndpointHandle ep, HcommMemHandle memHandle)
 {
-    FORWARD(ep, unregisterMemory, memHandle);
+    struct fw_endpoint *endpoint = fw_endpoint_get(ep);
+
+    if (endpoint == NULL)
+        return unknown(__func__, ep);
+    const int32_t result = endpoint->ops.unregisterMemory(endpoint->ctx, memHandle);
+    if (result == HCCL_SUCCESS && endpoint->plugin->may_pin)
+        shm_unpin(endpoint, &memHandle);
+    fw_endpoint_release(endpoint);
+    return result;
 }
 
 HcommResult HcommMemExport(EndpointHandle ep, HcommMemHandle memHandle, void **memDesc, uint32_t *memDescLen)

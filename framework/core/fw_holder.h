@@ -59,7 +59,7 @@ struct fw_channel *fw_channel_withdraw(ChannelHandle handle);
 ChannelHandle fw_endpoint_any_channel(struct fw_endpoint *endpoint);
 
 /* In fw_endpoint.c and fw_channel.c: these run the plugin's `destroy`. */
-void fw_endpoint_release(struct fw_endpoint *endpoint);
-bool fw_channel_destroy(ChannelHandle handle);
+int32_t fw_endpoint_release(struct fw_endpoint *endpoint);
+bool fw_channel_destroy(ChannelHandle handle, int32_t *first_error); /* false for an unknown one */
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "kit_base.h"
+#include "shm_plugin.h"
 
 static _Atomic uint32_t default_timeout_s = HCOMM_NIC_DEFAULT_TIMEOUT_S;
 
@@ -33,4 +34,5 @@ const HcommNicHost fw_host = {
     .header = {1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof fw_host, 0},
     .log = kit_log_write,
     .getDefaultTimeout = get_default_timeout_s,
+    .runExclusive = shm_run_exclusive,
 };

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "fw_log.h"
 #include "kit_base.h"
 #include "shm_plugin.h"
 
@@ -153,6 +154,13 @@ struct fw_plugin fw_plugin_built_in(void)
                               .create_endpoint = shm_create_endpoint,
                               .create_channel = shm_create_channel,
                               .get_extension = shm_get_extension};
+}
+
+int32_t fw_plugin_destroyed(const struct fw_plugin *plugin, const char *object, int32_t result)
+{
+    if (result != HCCL_SUCCESS)
+        fw_log(HCOMM_NIC_LOG_WARNING, "plugin[%s] %s destroy returned %d.", plugin->name, object, result);
+    return plugin->library == NULL ? result : HCCL_SUCCESS;
 }
 
 const void *fw_plugin_extension(const struct fw_plugin *plugin, const char *name, uint32_t version)

@@ -17,6 +17,7 @@ struct fw_plugin {
     HcommNicPluginCreateEndpointFunc create_endpoint;
     HcommNicPluginCreateChannelFunc create_channel;
     HcommNicPluginGetExtensionFunc get_extension; /* may be NULL */
+    bool may_pin;                                 /* set once it is in the registry */
 };
 
 /* What is looked at before dlopen. `path` is for the message. */
@@ -26,6 +27,12 @@ bool fw_plugin_check_elf(int fd, const char *path, struct fw_reason *reason);
 bool fw_plugin_open(const char *path, struct fw_plugin *plugin, struct fw_reason *reason);
 void fw_plugin_close(struct fw_plugin *plugin);
 struct fw_plugin fw_plugin_built_in(void);
+
+/*
+ * What the caller is told of a destroy that gave `result`. As upstream, a plugin's failure is only logged.
+ * The built-in's means that a peer may still write to the caller's memory.
+ */
+int32_t fw_plugin_destroyed(const struct fw_plugin *plugin, const char *object, int32_t result);
 
 const void *fw_plugin_extension(const struct fw_plugin *plugin, const char *name, uint32_t version);
 

@@ -41,8 +41,9 @@ static void add(struct fw_plugin *plugin)
 
     for (const struct fw_plugin *other = plugins; other != NULL; other = other->next)
         seen = seen || other->library == plugin->library;
-    if (!seen && fw_plugin_caps(plugin, &caps) && caps.setHost != NULL)
+    if (fw_plugin_caps(plugin, &caps) && !seen && caps.setHost != NULL)
         caps.setHost(&fw_host);
+    plugin->may_pin = (caps.flags & HCOMM_NIC_CAP_UNPINNED) == 0;
     for (uint32_t i = 0; i < plugin->info->protocolCount; i++) {
         const int32_t protocol = (int32_t)plugin->info->protocols[i];
         const struct fw_plugin *before = server_of(plugin->info->protocols[i]);

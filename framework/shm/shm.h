@@ -16,6 +16,9 @@ enum {
     SHM_INLINE_BYTES = SHM_LINE_BYTES - 8,
     SHM_SLOTS = 256,
     SHM_BULK_BYTES = 256 << 10,
+    SHM_OWN_SEAT_BITS = 3,
+    SHM_OWN_SEATS = 1 << SHM_OWN_SEAT_BITS, /* each for one thread, which then needs no locked instruction */
+    SHM_SEATS = 2 * SHM_OWN_SEATS,          /* the rest are for any thread */
 };
 
 /* One cache line, so a small message and the sign of its arrival travel together. */
@@ -25,13 +28,23 @@ struct shm_slot {
     uint8_t data[SHM_INLINE_BYTES];
 };
 
+/* Where a thread of the initiator says which of the owner's bytes it is touching: see shm_recall.c. */
+struct shm_seat {
+    _Alignas(SHM_LINE_BYTES) _Atomic uint64_t token; /* of the registration; 0 while it is vacant */
+    _Atomic uint64_t address;
+    _Atomic uint64_t bytes;
+};
+#define SHM_SEAT_EVICTED UINT64_MAX /* taken, but by nobody who is in the owner's pages */
+
 /* Words that different sides write are two lines apart, as processors fetch lines in pairs. */
 struct shm_inbox {
     struct kit_bell bell;
     _Atomic uint32_t armed;       /* the owner wants a doorbell */
     _Atomic uint32_t room_wanted; /* the sender waits for the ring to drain */
     _Alignas(2 *
-             SHM_LINE_BYTES) _Atomic uint64_t consumed; /* slots in the low half, bulk bytes in the high */
+             SHM_LINE_BYTES) _Atomic uint64_t consumed;   /* slots in the low half, bulk bytes in the high */
+    _Alignas(2 * SHM_LINE_BYTES) _Atomic uint32_t closed; /* the owner has destroyed its end */
+    _Alignas(2 * SHM_LINE_BYTES) struct shm_seat seats[SHM_SEATS];
     _Alignas(2 * SHM_LINE_BYTES) struct shm_slot slots[SHM_SLOTS];
     uint8_t bulk[SHM_BULK_BYTES];
     _Atomic uint64_t posted[]; /* the notify counters */
@@ -40,13 +53,30 @@ struct shm_inbox {
 /* Follows an allocation's pages in its file. */
 struct shm_trailer {
     pthread_mutex_t reduce_lock; /* robust, and shared between processes */
-    _Alignas(2 * SHM_LINE_BYTES) _Atomic uint64_t live[KIT_MAX_REGIONS]; /* the ids of its registrations */
+    _Atomic bool recalled;       /* nobody may touch it directly any more */
+    _Alignas(2 * SHM_LINE_BYTES) _Atomic uint64_t live[KIT_MAX_REGIONS]; /* the tokens of its registrations */
+};
+
+/* One of this process's allocations. Under shm_lock, but for what never changes. */
+struct shm_allocation {
+    struct kit_list node;
+    uint8_t *base;
+    size_t bytes; /* whole pages, without the trailer */
+    uint64_t id;
+    int fd;
+    _Atomic pid_t lender;     /* this process, once it has given a peer the file */
+    _Atomic bool has_evicted; /* whoever may hold the trailer's lock is no longer in our pages */
+    size_t registrations;
+    size_t pins; /* registrations with plugins that may have pinned its pages */
+    uint32_t next_index;
+    bool *taken; /* for each page, whether an eviction has made it private; NULL before the first */
 };
 
 /* A peer's allocation. Every region of the peer inside it points here. */
 struct shm_mapping {
     _Atomic(uint8_t *) base; /* NULL until it is mapped */
     _Atomic bool refused;    /* it cannot be, so the ring is used */
+    _Atomic uint32_t misses; /* requests for it that named a region which had ended */
     uint64_t start;          /* in the peer's address space */
     uint64_t bytes;
     uint64_t id;
@@ -65,6 +95,8 @@ struct shm_channel {
     struct kit_timer service;
     _Atomic bool reactor_driven;
     _Atomic bool peer_gone;
+    struct shm_borrower *borrower;                /* owns `mine` */
+    _Atomic uintptr_t seat_owners[SHM_OWN_SEATS]; /* our threads, in the peer's inbox */
 
     /* The sender's, changed under the stream's send lock. */
     _Alignas(SHM_LINE_BYTES) _Atomic uint32_t slots_sent;
@@ -92,12 +124,28 @@ enum {
 };
 int32_t shm_region_register(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region);
-int shm_region_fd(const struct kit_region *region, uint64_t allocation_id); /* -1 if it is not in that one */
+int shm_region_lend(const struct kit_region *region, uint64_t allocation_id); /* its file, or -1 */
+extern pthread_mutex_t shm_lock;
+struct shm_allocation *shm_allocation_holding(uint64_t start, uint64_t bytes); /* under the lock */
+int shm_lock_trailer(struct shm_trailer *trailer, uint64_t limit_ns);          /* 0 or an errno value */
+
+static inline struct shm_trailer *shm_trailer_at(uint8_t *base, uint64_t bytes)
+{
+    return (struct shm_trailer *)(void *)(base + bytes);
+}
+
+/* shm_recall.c: getting peers out of this process's allocations. */
+int32_t shm_borrower_add(struct shm_channel *channel, size_t inbox_bytes); /* takes `mine`, even on failure */
+void shm_borrower_died(struct shm_borrower *borrower);
+int32_t shm_settle_region(struct kit_endpoint *endpoint, const struct kit_region *region);
+int32_t shm_settle_channel(struct kit_channel *kit);
+void shm_borrower_release(struct shm_borrower *borrower);
 
 /* shm_direct.c: a peer's allocations. */
 int32_t shm_region_import(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_region_unimport(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_mapping_answered(struct shm_endpoint *endpoint, uint64_t allocation_id, int fd);
+void shm_mapping_missed(struct shm_endpoint *endpoint, uint64_t allocation_id);
 int32_t shm_post(struct kit_channel *kit, const struct kit_op *op);
 
 /* shm_ring.c */
@@ -109,8 +157,7 @@ bool shm_ring_is_drained(struct shm_channel *channel); /* the peer has applied a
 
 /* shm_control.c: the socket, and the reactor's share of the work. */
 void shm_ring_doorbell(struct shm_channel *channel);
-bool shm_request_mapping(struct shm_channel *channel, const struct kit_region *region,
-                         uint64_t allocation_id);
+bool shm_request_mapping(struct shm_channel *channel, uint64_t allocation_id, uint64_t token);
 void shm_socket_ready(struct kit_channel *kit, uint32_t events);
 void shm_arm(struct kit_channel *kit, bool on);
 void shm_on_service(struct kit_timer *timer);

@@ -9,6 +9,7 @@ enum message_type {
     MESSAGE_DOORBELL = 1,
     MESSAGE_MAP_REQUEST,
     MESSAGE_MAP_ANSWER, /* with the allocation's descriptor, or with none for a refusal */
+    MESSAGE_MAP_MISS,   /* the request named a region that has ended */
 };
 
 enum {
@@ -19,8 +20,7 @@ enum {
 struct message {
     uint64_t type;
     uint64_t allocation_id;
-    uint64_t region_start;
-    uint64_t region_id;
+    uint64_t token;
 };
 
 static bool send_message(const struct shm_channel *channel, const struct message *message, int fd)
@@ -37,10 +37,9 @@ void shm_ring_doorbell(struct shm_channel *channel)
         channel->theirs->armed = 1;
 }
 
-bool shm_request_mapping(struct shm_channel *channel, const struct kit_region *region, uint64_t allocation_id)
+bool shm_request_mapping(struct shm_channel *channel, uint64_t allocation_id, uint64_t token)
 {
-    return send_message(channel,
-                        &(struct message){MESSAGE_MAP_REQUEST, allocation_id, region->start, region->id}, -1);
+    return send_message(channel, &(struct message){MESSAGE_MAP_REQUEST, allocation_id, token}, -1);
 }
 
 static void serve_soon(struct shm_channel *channel)
@@ -86,10 +85,10 @@ void shm_on_service(struct kit_timer *timer)
 static void answer_map_request(struct shm_channel *channel, const struct message *request)
 {
     struct kit_channel *kit = &channel->stream.channel;
-    const struct message answer = {.type = MESSAGE_MAP_ANSWER, .allocation_id = request->allocation_id};
-    const int fd =
-        shm_region_fd(kit_regions_exact(&kit->endpoint->regions, request->region_start, request->region_id),
-                      request->allocation_id);
+    const struct kit_region *region = kit_tokens_find(&kit->endpoint->tokens, request->token);
+    const struct message answer = {region != NULL ? MESSAGE_MAP_ANSWER : MESSAGE_MAP_MISS,
+                                   request->allocation_id, request->token};
+    const int fd = region != NULL ? shm_region_lend(region, request->allocation_id) : -1;
 
     if (!send_message(channel, &answer, fd) && !send_message(channel, &answer, -1))
         kit_channel_fail(kit, HCCL_E_NETWORK, "the peer asks for memory but takes no answer");
@@ -98,8 +97,11 @@ static void answer_map_request(struct shm_channel *channel, const struct message
 void shm_socket_ready(struct kit_channel *kit, uint32_t events)
 {
     struct shm_channel *channel = (struct shm_channel *)kit;
-    (void)events;
 
+    /* A peer that only fails its end shuts one direction. Both go when it has no thread left in our memory.
+     */
+    if ((events & EPOLLHUP) != 0)
+        shm_borrower_died(channel->borrower);
     for (int i = 0; i < MESSAGES_PER_WAKE; i++) {
         struct message message;
         int fd = -1;
@@ -110,6 +112,10 @@ void shm_socket_ready(struct kit_channel *kit, uint32_t events)
             answer_map_request(channel, &message);
         } else if (whole && message.type == MESSAGE_MAP_ANSWER) {
             shm_mapping_answered((struct shm_endpoint *)kit->endpoint, message.allocation_id, fd);
+            kit_channel_wake(kit);
+        } else if (whole && message.type == MESSAGE_MAP_MISS) {
+            kit_channel_forget(kit, message.token);
+            shm_mapping_missed((struct shm_endpoint *)kit->endpoint, message.allocation_id);
             kit_channel_wake(kit);
         } else if (received != 0 && received != -ENOMEM && !(whole && message.type == MESSAGE_DOORBELL)) {
             channel->peer_gone = true; /* the stream reports it, after what is in the ring */

@@ -37,9 +37,11 @@ static int32_t channel_offer(struct kit_channel *kit, struct kit_offer *mine)
     struct shm_channel *channel = (struct shm_channel *)kit;
     void *base = NULL;
 
-    const int32_t result = shm_file_create("hcomm-nic-inbox", inbox_bytes(kit->notify_num), &mine->fd, &base);
+    int32_t result = shm_file_create("hcomm-nic-inbox", inbox_bytes(kit->notify_num), &mine->fd, &base);
+    channel->mine = base;
+    if (result == HCCL_SUCCESS)
+        result = shm_borrower_add(channel, inbox_bytes(kit->notify_num));
     if (result == HCCL_SUCCESS) {
-        channel->mine = base;
         channel->mine->armed = 1;
         kit->notify.posted = channel->mine->posted;
         kit->notify.bell = &channel->mine->bell;
@@ -63,8 +65,8 @@ static void channel_stop(struct kit_channel *kit)
 static void channel_fini(struct kit_channel *kit)
 {
     struct shm_channel *channel = (struct shm_channel *)kit;
-    if (channel->mine != NULL)
-        munmap(channel->mine, inbox_bytes(kit->notify_num));
+    if (channel->borrower != NULL)
+        shm_borrower_release(channel->borrower);
     if (channel->theirs != NULL)
         munmap(channel->theirs, inbox_bytes(kit->peer_notify_num));
     kit_stream_fini(kit);
@@ -76,13 +78,14 @@ static const struct kit_transport transport = {
     .option_prefix = PREFIX,
     .options = options,
     .option_count = KIT_COUNT(options),
-    .wire_version = 1,
+    .wire_version = 2,
     .rendezvous = KIT_RENDEZVOUS_LOCAL,
     .endpoint_bytes = sizeof(struct shm_endpoint),
     .channel_bytes = sizeof(struct shm_channel),
     .endpoint_init = endpoint_init,
     .region_register = shm_region_register,
     .region_unregister = shm_region_unregister,
+    .region_settle = shm_settle_region,
     .region_import = shm_region_import,
     .region_unimport = shm_region_unimport,
     .channel_init = channel_init,
@@ -91,6 +94,7 @@ static const struct kit_transport transport = {
     .socket_ready = shm_socket_ready,
     .channel_linger = kit_stream_linger,
     .channel_stop = channel_stop,
+    .channel_settle = shm_settle_channel,
     .channel_fini = channel_fini,
     .post = shm_post,
     .poll = shm_poll,
@@ -112,7 +116,7 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
 }
 
 static const HcommNicCaps caps = {
-    KIT_STRICT_CAPS(0),
+    KIT_STRICT_CAPS(HCOMM_NIC_CAP_UNPINNED),
     .description = "Shared memory between processes of one user on one host",
     .version = HCOMM_NIC_VERSION_STRING,
     .optionCount = KIT_COUNT(options),

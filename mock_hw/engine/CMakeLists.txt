@@ -2,7 +2,7 @@ hcomm_add_library(hcomm_mock_engine
     SOURCES engine_cq.c engine_dma.c engine_events.c engine_fabric.c engine_frame.c engine_identity.c
             engine_link.c engine_memory.c engine_object.c engine_queue.c engine_requester.c
             engine_responder.c engine_thread.c
-    LIBS hcomm_mock_config Threads::Threads)
+    LIBS hcomm_kit hcomm_mock_config Threads::Threads)
 
 # hcomm_add_mock_library(TARGET NAME soname SOVERSION n SOURCES ...): a stand-in for a device library, built
 # on the engine, in lib/hcomm_mock. Its folder's exports.map lists the symbols.

@@ -4,39 +4,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-    /* The kernel wakes a waiter on the word if it holds this. Futexes allow that, and no lock uses the value.
-     */
-    UNLIKELY_WORD = 0x7a5,
-};
+#include "kit_access.h"
+#include "kit_dma.h"
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
 
-/* Has the kernel read the word, or add 0 to it atomically: a bad page is then an error, and not a signal. */
-static bool touch_word(uintptr_t word, bool writes)
-{
-    static uint32_t unwatched;
-
-    if (writes)
-        return syscall(SYS_futex, &unwatched, FUTEX_WAKE_OP_PRIVATE, 0, NULL, word,
-                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, UNLIKELY_WORD)) >= 0;
-    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, NULL, &unwatched, 0) >= 0 ||
-           errno == EAGAIN;
-}
-
 bool engine_touch(const uint8_t *memory, size_t length, bool writes)
 {
-    const uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
-
-    for (size_t done = 0; done < length; done += page_bytes - ((uintptr_t)memory + done) % page_bytes)
-        if (!touch_word(((uintptr_t)memory + done) / sizeof(uint32_t) * sizeof(uint32_t), writes))
-            return false;
-    return true;
+    const uint64_t end = (uintptr_t)memory + length;
+    return kit_access_touch((uintptr_t)memory, end, writes) == end;
 }
 
 /* Ascending, in whole words, and unseen by ThreadSanitizer, as a device's accesses are. */
@@ -49,8 +28,7 @@ __attribute__((no_sanitize_thread, noinline)) static void dma(void *to, const vo
     __sync_synchronize();
     for (; at + sizeof(dma_word) <= length; at += sizeof(dma_word))
         *(volatile dma_word *)(target + at) = *(const volatile dma_word *)(source + at);
-    for (; at < length; at++)
-        target[at] = source[at];
+    kit_dma_copy((uint8_t *)to + at, (const uint8_t *)from + at, length - at);
 }
 
 /* A device takes no notice of mprotect, and nor does this file. */

@@ -145,7 +145,7 @@ const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
 const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
 {
     static const HcommNicCaps caps = {
-        KIT_STRICT_CAPS(0),
+        KIT_STRICT_CAPS(HCOMM_NIC_CAP_UNPINNED),
         .description = "A simulated NIC on the fabric model",
         .version = HCOMM_NIC_VERSION_STRING,
         .optionCount = SIM_OPTION_COUNT,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 #include "kit_base.h"
 #include "kit_list.h"
@@ -59,8 +60,20 @@ static int walk_device(struct walk *walk, struct ibv_device *device)
     return error;
 }
 
+/*
+ * Before Linux 5.12 a fork leaves the device with pages that the parent no longer sees, unless they are kept
+ * from the child. libibverbs does that only if it is asked before it first pins any. Returns 0 or an errno
+ * value.
+ */
+static int guard_against_fork(void)
+{
+    struct utsname host;
+    return uname(&host) == 0 && strverscmp(host.release, "5.12") >= 0 ? 0 : ibv_fork_init();
+}
+
 static void walk_devices(struct walk *walk)
 {
+    guard_against_fork(); /* opening a device may pin pages; a failure matters only to an endpoint */
     struct ibv_device **list = ibv_get_device_list(NULL);
 
     /* ENOSYS is a kernel without RDMA, which is no device rather than a failure. */
@@ -171,6 +184,13 @@ int32_t roce_device_open(const struct kit_address *address, const struct roce_ov
 {
     struct search search = {.walk.visit = consider, .address = address, .override = override, .best = device};
 
+    const int error = guard_against_fork();
+    if (error != 0)
+        return KIT_ERROR(
+            error == ENOMEM ? HCCL_E_MEMORY : HCCL_E_UNAVAIL,
+            "on this kernel a fork would corrupt transfers, and libibverbs cannot guard against it "
+            "(%s), as when the process has used it already: start it with RDMAV_FORK_SAFE=1",
+            kit_strerror(error));
     walk_devices(&search.walk);
     if (search.walk.kept == NULL)
         return report_no_match(&search);

@@ -134,10 +134,8 @@ int32_t roce_region_register(struct kit_endpoint *base, struct kit_region *regio
 void roce_region_unregister(struct kit_endpoint *base, struct kit_region *region)
 {
     const int error = ibv_dereg_mr(region->aux);
-    (void)base;
     if (error != 0)
-        kit_log(HCOMM_NIC_LOG_WARNING, "%" PRIu64 " bytes stay pinned: %s", region->bytes,
-                kit_strerror(error));
+        kit_rdma_on_stuck_region(base, region, error);
 }
 
 int32_t roce_region_import(struct kit_endpoint *base, struct kit_region *region)

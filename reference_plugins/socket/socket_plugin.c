@@ -39,7 +39,7 @@ static const struct kit_transport transport = {
     .option_prefix = PREFIX,
     .options = options,
     .option_count = KIT_COUNT(options),
-    .wire_version = 1,
+    .wire_version = 2,
     .rendezvous = KIT_RENDEZVOUS_TCP,
     .endpoint_bytes = sizeof(struct kit_endpoint),
     .channel_bytes = sizeof(struct socket_channel),
@@ -55,7 +55,7 @@ static const struct kit_transport transport = {
 };
 
 static const HcommNicCaps caps = {
-    KIT_STRICT_CAPS(HCOMM_NIC_CAP_CROSS_HOST),
+    KIT_STRICT_CAPS(HCOMM_NIC_CAP_CROSS_HOST | HCOMM_NIC_CAP_UNPINNED),
     .description = "One-sided transfers over TCP, and UDP probes, on any Linux interface",
     .version = HCOMM_NIC_VERSION_STRING,
     .optionCount = KIT_COUNT(options),

@@ -142,8 +142,7 @@ void ub_region_unregister(struct kit_endpoint *base, struct kit_region *region)
         status = ub_urma.unregister_seg(ub_segment_of(region->key));
     }
     if (status != URMA_SUCCESS)
-        kit_log(HCOMM_NIC_LOG_WARNING, "%" PRIu64 " bytes stay pinned: %s", region->bytes,
-                kit_strerror(ub_errno(status)));
+        kit_rdma_on_stuck_region(base, region, ub_errno(status));
 }
 
 int32_t ub_region_import(struct kit_endpoint *base, struct kit_region *region)

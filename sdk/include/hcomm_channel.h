@@ -147,7 +147,8 @@ HCOMM_NIC_API HcommResult HcommChannelGetStatus(const ChannelHandle *channelList
  *
  * Transfers that were not fenced may be lost. No other call may be running on these channels, or
  * follow. Unknown handles are logged and skipped.
- * @return 0; HCCL_E_PTR; HCCL_E_PARA for a count of 0.
+ * @return 0; HCCL_E_PTR; HCCL_E_PARA for a count of 0; HCCL_E_UNAVAIL or HCCL_E_MEMORY if they are destroyed,
+ * but a stopped peer may write to HcommNicMemAlloc() memory until HcommMemUnreg() succeeds.
  */
 HCOMM_NIC_API HcommResult HcommChannelDestroy(const ChannelHandle *channels, uint32_t channelNum);
 

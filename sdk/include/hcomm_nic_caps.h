@@ -32,6 +32,7 @@ extern "C" {
 #define HCOMM_NIC_CAP_DATA_PLANE 0x1U /**< Channels move data. Unset for a diagnostics-only plugin. */
 #define HCOMM_NIC_CAP_STRICT 0x2U     /**< The plugin claims the strict contract. */
 #define HCOMM_NIC_CAP_CROSS_HOST 0x4U /**< The two ends of a channel may be on different hosts. */
+#define HCOMM_NIC_CAP_UNPINNED 0x8U   /**< Registered memory is reached by its address, and never pinned. */
 
 /** The bit for a member of HcommNicChannelOps in HcommNicCaps::channelSlots. `init` is bit 0. */
 #define HCOMM_NIC_CHANNEL_SLOT_BIT(slot) \
@@ -53,6 +54,13 @@ typedef struct {
     void (*log)(HcommNicLogLevel level, const char *source, const char *message);
     /** Returns the seconds last given to HcommSetNotifyWaitTimeOut(). Never blocks. */
     uint32_t (*getDefaultTimeout)(void);
+    /**
+     * Calls `work(argument)`, which reduces into the `bytes` at `dst`, while nobody else who comes this way
+     * does. Returns 0, or HCCL_E_AGAIN with `work` not called if another process kept the range for 1 ms:
+     * that one may have been stopped, so give up all locks before the next try. Absent if `header.size`
+     * is 32.
+     */
+    int32_t (*runExclusive)(void *dst, uint64_t bytes, void (*work)(void *argument), void *argument);
 } HcommNicHost;
 
 /** How an option's text is read. */
@@ -149,6 +157,7 @@ static inline bool HcommNicCopyTable(const void *table, uint32_t magicWord, uint
 /** @cond */
 static_assert(sizeof(HcommNicHost) >= HCOMM_NIC_HOST_MIN_SIZE, "released layout");
 static_assert(offsetof(HcommNicHost, getDefaultTimeout) == 24, "released layout");
+static_assert(offsetof(HcommNicHost, runExclusive) == 32, "released layout");
 static_assert(sizeof(HcommNicOptionInfo) == 48, "released layout");
 static_assert(offsetof(HcommNicOptionInfo, type) == 40, "released layout");
 static_assert(sizeof(HcommNicDeviceInfo) == 120, "released layout");

@@ -146,8 +146,10 @@ HCOMM_NIC_API int32_t HcommWriteWithNotifyOnThread(ThreadHandle thread, ChannelH
 /**
  * Starts `dst[i] = reduceOp(dst[i], src[i])` on @p count elements, with @p dst at the peer.
  *
- * Leave @p src unchanged until a fence returns. It is not atomic against other channels or the peer's
- * own stores. A transport that stages the data may block while it does so.
+ * Leave @p src unchanged until a fence returns. Under the strict contract, reductions into one buffer lose no
+ * update, whichever channels and endpoints they come through, and round to nearest and keep denormals in any
+ * floating-point mode. Core promises neither. No reduction is atomic against writes or the peer's own stores.
+ * A transport that stages the data may block while it does so.
  * @return 0 once submitted; HCCL_E_NOT_SUPPORT for the type or operator; or a
  * @ref transfer_errors "transfer error".
  */

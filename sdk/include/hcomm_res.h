@@ -30,7 +30,7 @@ HCOMM_NIC_API HcommResult HcommEndpointCreate(const EndpointDesc *endpoint, Endp
  * Closes an endpoint, with the registrations and imports that it still holds.
  *
  * Destroy its channels first: this library tolerates live ones, but CANN does not.
- * @return 0, or HCCL_E_NOT_FOUND. A failure inside the plugin is only logged.
+ * @return 0; HCCL_E_NOT_FOUND; or as HcommChannelDestroy(). A failure inside a plugin is only logged.
  */
 HCOMM_NIC_API HcommResult HcommEndpointDestroy(EndpointHandle ep);
 
@@ -58,8 +58,11 @@ HCOMM_NIC_API HcommResult HcommMemReg(EndpointHandle ep, const char *memTag, con
 /**
  * Ends a registration, and frees its exported descriptor.
  *
- * Transfers that use the range, the peer's too, must have finished. Later ones fail.
- * @return 0; HCCL_E_PTR; HCCL_E_NOT_FOUND for a handle that this endpoint does not hold.
+ * Transfers that use the range, the peer's too, must have finished. Later ones fail, even if the range is
+ * registered again. Under the strict contract nothing lands through it once this has succeeded.
+ * @return 0; HCCL_E_PTR; HCCL_E_NOT_FOUND for a handle that this endpoint does not hold; HCCL_E_UNAVAIL or
+ * HCCL_E_MEMORY if a stopped peer may still write to HcommNicMemAlloc() memory, and the call is to be
+ * repeated.
  */
 HCOMM_NIC_API HcommResult HcommMemUnreg(EndpointHandle ep, HcommMemHandle memHandle);
 

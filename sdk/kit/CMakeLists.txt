@@ -9,6 +9,6 @@ foreach(folder IN ITEMS base core diag rdma reduce stage)
     target_include_directories(hcomm_${name} INTERFACE "$<INSTALL_INTERFACE:include/hcomm-nic/kit>")
     install(TARGETS hcomm_${name} EXPORT HcommNicTargets ARCHIVE DESTINATION lib COMPONENT sdk)
     install(DIRECTORY ${folder}/ DESTINATION include/hcomm-nic/kit COMPONENT sdk FILES_MATCHING PATTERN "*.h"
-            REGEX "kit_(access|hash|lifecycle|link|listener|memory|offer|text)\\.h$|/reduce_[a-z]*\\.h$|_private\\.h$" EXCLUDE)
+            REGEX "kit_(access|exclusion|hash|lifecycle|link|listener|memory|offer|text)\\.h$|/reduce_[a-z]*\\.h$|_private\\.h$" EXCLUDE)
 endforeach()
 install(DIRECTORY include/ DESTINATION include/hcomm-nic/kit COMPONENT sdk)

@@ -21,6 +21,7 @@ static _Atomic int log_level = LEVEL_UNREAD;
 static _Atomic(const char *) log_source = "plugin";
 static void (*_Atomic host_log)(HcommNicLogLevel, const char *, const char *) = kit_log_write;
 static uint32_t (*_Atomic host_timeout_s)(void);
+static _Atomic(kit_exclusive_runner) host_runner;
 
 static void write_line(HcommNicLogLevel level, const char *source, const char *message)
 {
@@ -83,6 +84,12 @@ void kit_set_host(const HcommNicHost *host)
         return;
     atomic_store(&host_log, copy.log != NULL ? copy.log : kit_log_write);
     atomic_store(&host_timeout_s, copy.getDefaultTimeout);
+    atomic_store(&host_runner, copy.runExclusive);
+}
+
+kit_exclusive_runner kit_host_runner(void)
+{
+    return atomic_load(&host_runner);
 }
 
 uint32_t kit_default_timeout_s(void)

@@ -4,7 +4,11 @@
 
 #include "hcomm_res_defs.h"
 
-/* Logs and returns an error unless all of it is readable. Without /proc the caller is believed. */
+/* Logs and returns an error unless all of it can be read, and written where it is writable, with no signal.
+ */
 int32_t kit_access_check(const CommMem *mem, bool *read_only);
+
+/* Faults pages in, changing no byte. Returns the first address whose access would raise a signal, or `to`. */
+uint64_t kit_access_touch(uint64_t from, uint64_t to, bool writes);
 
 #endif

@@ -162,6 +162,9 @@ int32_t kit_channel_destroy(void *ctx)
     kit_list_remove(&channel->node);
     kit_reactor_unlock(endpoint->reactor);
 
+    const int32_t result = channel->started && transport->channel_settle != NULL
+                               ? transport->channel_settle(channel)
+                               : HCCL_SUCCESS;
     if (channel->started && transport->channel_fini != NULL)
         transport->channel_fini(channel);
     if (channel->socket.fd >= 0)
@@ -175,11 +178,12 @@ int32_t kit_channel_destroy(void *ctx)
     kit_reactor_unlock(endpoint->reactor);
 
     pthread_mutex_destroy(&channel->state_lock);
+    kit_shown_fini(&channel->shown);
     free(channel->offered);
     free(channel->counters);
     free(channel);
     kit_endpoint_release(endpoint);
-    return HCCL_SUCCESS;
+    return result;
 }
 
 /* A host older than descriptor version 3 passes a shorter structure, with no name. */

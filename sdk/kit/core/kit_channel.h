@@ -29,6 +29,8 @@ struct kit_channel {
     char label[272]; /* for log lines */
 
     /* The kit's own. */
+    _Atomic uint64_t overlaps_shown; /* the last of kit_peer::newest_overlap that the peer has been shown */
+    struct kit_shown shown;          /* by the peer */
     _Atomic bool caller_driven;
     _Atomic bool caller_seen;
     _Atomic uint32_t waiters;
@@ -78,6 +80,47 @@ void kit_channel_linger(struct kit_channel *channel, bool (*done)(void *), void 
 
 /* Has the reactor call `poll` within KIT_TICK_NS, for a write that is being held. Any thread. */
 void kit_channel_poll_soon(struct kit_channel *channel);
+
+/* Changes whenever a region of either end does. */
+static inline uint32_t kit_channel_stamp(const struct kit_channel *channel)
+{
+    return atomic_load_explicit(&channel->endpoint->regions.sequence, memory_order_acquire) +
+           atomic_load_explicit(&channel->remote_regions->sequence, memory_order_acquire);
+}
+
+/* Finds the regions of a transfer again, as one of them may have ended. Logs its errors. Any thread. */
+int32_t kit_channel_resolve(const struct kit_channel *channel, struct kit_op *op);
+
+/*
+ * The target's part; hold a lock that channel_quiesce takes. The first notes a token that the peer has shown,
+ * and is false if it opens nothing. The second is the rare half of kit_channel_admits().
+ */
+bool kit_channel_take_token(struct kit_channel *channel, uint64_t token);
+bool kit_channel_was_shown(const struct kit_channel *channel, uint64_t start, uint64_t bytes,
+                           enum kit_right need);
+
+/* Whether the peer, which gave `token`, may touch this range of ours. */
+static inline bool kit_channel_admits(const struct kit_channel *channel, uint64_t token, uint64_t start,
+                                      uint64_t bytes, enum kit_right need)
+{
+    const struct kit_region *region = kit_tokens_find(&channel->endpoint->tokens, token);
+
+    if (region != NULL && (region->rights & need) != 0 && start - region->start <= region->bytes &&
+        bytes <= region->bytes - (start - region->start))
+        return true;
+    return kit_channel_was_shown(channel, start, bytes, need);
+}
+
+/* Whether a registration that our own transfer began with, when `newest_id` was the endpoint's, is left. */
+static inline bool kit_channel_still_owns(const struct kit_channel *channel, uint64_t newest_id,
+                                          uint64_t start, uint64_t bytes, enum kit_right need)
+{
+    struct kit_found found;
+    return kit_regions_search(&channel->endpoint->regions, start, bytes, need, newest_id, &found);
+}
+
+/* Under the reactor's lock. One of the peer's regions has ended: transfers must use those that overlap it. */
+void kit_channel_forget(struct kit_channel *channel, uint64_t token);
 
 static inline void kit_channel_wake(struct kit_channel *channel)
 {

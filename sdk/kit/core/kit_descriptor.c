@@ -4,7 +4,7 @@
 #include "kit_hash.h"
 
 enum {
-    MAGIC = 0x484e4d31, /* "HNM1" */
+    MAGIC = 0x484e4d32, /* "HNM2" */
     AT_PROTOCOL = 4,
     AT_WIRE_VERSION = 8,
     AT_BLOB_BYTES = 10,
@@ -13,7 +13,8 @@ enum {
     AT_ID = 24,
     AT_START = 32,
     AT_BYTES = 40,
-    AT_BLOB = 48,
+    AT_GRANT = 48, /* the rights, above the token */
+    AT_BLOB = 56,
 };
 
 /* FNV-1a. The application carries these bytes by its own means, and this catches its accidents. */
@@ -35,6 +36,7 @@ uint32_t kit_descriptor_encode(const struct kit_descriptor *descriptor, uint8_t 
     kit_put64(out + AT_ID, region->id);
     kit_put64(out + AT_START, region->start);
     kit_put64(out + AT_BYTES, region->bytes);
+    kit_put64(out + AT_GRANT, (uint64_t)region->rights << KIT_TOKEN_BITS | region->token);
     memcpy(out + AT_BLOB, region->blob, region->blob_bytes);
     kit_put32(out + AT_CHECKSUM, checksum(out, length));
     return length;
@@ -42,10 +44,10 @@ uint32_t kit_descriptor_encode(const struct kit_descriptor *descriptor, uint8_t 
 
 const char *kit_descriptor_decode(const uint8_t *bytes, size_t length, struct kit_descriptor *descriptor)
 {
+    if (length >= AT_PROTOCOL && kit_get32(bytes) != MAGIC)
+        return "it was not exported by this kind and release of plugin";
     if (length < AT_BLOB)
         return "it is too short";
-    if (kit_get32(bytes) != MAGIC)
-        return "it was not exported by this kind of plugin";
     const uint16_t blob_bytes = kit_get16(bytes + AT_BLOB_BYTES);
     if (blob_bytes > KIT_REGION_BLOB_BYTES || length != (size_t)AT_BLOB + blob_bytes)
         return "its length is not the exported one";
@@ -59,6 +61,8 @@ const char *kit_descriptor_decode(const uint8_t *bytes, size_t length, struct ki
         .region = {.start = kit_get64(bytes + AT_START),
                    .bytes = kit_get64(bytes + AT_BYTES),
                    .id = kit_get64(bytes + AT_ID),
+                   .token = kit_get64(bytes + AT_GRANT) & KIT_TOKEN_MASK,
+                   .rights = kit_get16(bytes + AT_GRANT),
                    .blob_bytes = blob_bytes},
     };
     memcpy(descriptor->region.blob, bytes + AT_BLOB, blob_bytes);

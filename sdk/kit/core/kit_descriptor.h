@@ -5,7 +5,7 @@
 #include "kit_regions.h"
 
 enum {
-    KIT_DESCRIPTOR_MAX_BYTES = 48 + KIT_REGION_BLOB_BYTES
+    KIT_DESCRIPTOR_MAX_BYTES = 56 + KIT_REGION_BLOB_BYTES
 };
 
 struct kit_descriptor {

@@ -38,7 +38,6 @@ static void free_endpoint(struct kit_endpoint *endpoint)
         endpoint->transport->endpoint_fini(endpoint);
     if (endpoint->reactor != NULL)
         kit_reactor_release(endpoint->reactor);
-    pthread_mutex_destroy(&endpoint->reduce_lock);
     free(endpoint);
 }
 
@@ -73,9 +72,9 @@ static int32_t destroy(void *ctx)
     kit_listener_release(endpoint->listener);
     endpoint->listener = NULL;
     kit_reactor_unlock(endpoint->reactor);
-    kit_memory_unregister_all(endpoint);
+    const int32_t result = kit_memory_unregister_all(endpoint);
     kit_endpoint_release(endpoint);
-    return HCCL_SUCCESS;
+    return result;
 }
 
 static int32_t get_listen_port(void *ctx, uint32_t *port)
@@ -151,7 +150,6 @@ int32_t kit_create_endpoint(const struct kit_transport *transport, const Endpoin
     endpoint->transport = transport;
     endpoint->desc = *desc;
     endpoint->references = 1;
-    pthread_mutex_init(&endpoint->reduce_lock, NULL);
     kit_list_init(&endpoint->peers);
     kit_list_init(&endpoint->channels);
     kit_list_init(&endpoint->dialling);

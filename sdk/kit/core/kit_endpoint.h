@@ -18,13 +18,14 @@ struct kit_endpoint {
     uint64_t connect_timeout_ns;
     uint64_t peer_timeout_ns;
     struct kit_reactor *reactor;
-    struct kit_regions regions;  /* registered here */
-    pthread_mutex_t reduce_lock; /* hold it to reduce into those, so that channels lose no update */
+    struct kit_regions regions; /* registered here */
+    _Atomic uint64_t newest_id; /* the greatest id that has been among them */
 
     _Atomic bool device_failed;          /* set by the transport, for good */
     _Atomic uint64_t impatient_until_ns; /* the kit's own: until then, no destroy lingers */
 
     /* The kit's own, under the reactor's lock. */
+    struct kit_tokens tokens;
     struct kit_registration **registrations; /* by rising id */
     size_t registration_count;
     size_t registration_capacity;

@@ -31,19 +31,22 @@ static size_t lower_bound(const struct kit_endpoint *endpoint, uint64_t id)
     return low;
 }
 
-const struct kit_registration *kit_memory_find(const struct kit_endpoint *endpoint, uint64_t id)
+static struct kit_registration *registration_of(const struct kit_endpoint *endpoint, uint64_t id)
 {
     const size_t at = lower_bound(endpoint, id);
     const bool found = at < endpoint->registration_count && endpoint->registrations[at]->region.id == id;
     return found ? endpoint->registrations[at] : NULL;
 }
 
+const struct kit_registration *kit_memory_find(const struct kit_endpoint *endpoint, uint64_t id)
+{
+    const struct kit_registration *registration = registration_of(endpoint, id);
+    return registration != NULL && registration->state == KIT_REGISTRATION_LIVE ? registration : NULL;
+}
+
 static int32_t add(struct kit_endpoint *endpoint, struct kit_registration *registration)
 {
     const size_t count = endpoint->registration_count;
-    if (count == KIT_MAX_REGIONS)
-        return KIT_ERROR(HCCL_E_UNAVAIL, "an endpoint holds at most %d registrations: unregister some",
-                         KIT_MAX_REGIONS);
     if (count == endpoint->registration_capacity) {
         const size_t capacity = 2 * count + 8;
         void *grown = realloc(endpoint->registrations, capacity * sizeof(struct kit_registration *));
@@ -52,8 +55,11 @@ static int32_t add(struct kit_endpoint *endpoint, struct kit_registration *regis
         endpoint->registrations = grown;
         endpoint->registration_capacity = capacity;
     }
+    if (registration->region.id > endpoint->newest_id)
+        endpoint->newest_id = registration->region.id;
     if (!kit_regions_insert(&endpoint->regions, &registration->region))
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a registration");
+    kit_tokens_enable(&endpoint->tokens, &registration->region);
 
     const size_t at = lower_bound(endpoint, registration->region.id);
     memmove(endpoint->registrations + at + 1, endpoint->registrations + at,
@@ -61,13 +67,6 @@ static int32_t add(struct kit_endpoint *endpoint, struct kit_registration *regis
     endpoint->registrations[at] = registration;
     endpoint->registration_count++;
     return HCCL_SUCCESS;
-}
-
-static void discard(struct kit_endpoint *endpoint, struct kit_registration *registration)
-{
-    if (endpoint->transport->region_unregister != NULL)
-        endpoint->transport->region_unregister(endpoint, &registration->region);
-    free(registration);
 }
 
 static int32_t check_memory(const CommMem *mem, const char *tag)
@@ -80,15 +79,38 @@ static int32_t check_memory(const CommMem *mem, const char *tag)
         return KIT_ERROR(HCCL_E_PTR, "the address to register is NULL");
     if (mem->size == 0 || mem->size > UINT64_MAX - (uintptr_t)mem->addr)
         return KIT_ERROR(HCCL_E_PARA, "%" PRIu64 " bytes at %p is empty or wraps", mem->size, mem->addr);
+    if (mem->size >> KIT_LENGTH_BITS != 0)
+        return KIT_ERROR(HCCL_E_PARA, "%" PRIu64 " bytes is too much: a region is under 256 TiB", mem->size);
     if (tag != NULL && strnlen(tag, MAX_TAG_BYTES + 1) > MAX_TAG_BYTES)
         return KIT_ERROR(HCCL_E_PARA, "a memory tag has at most %d bytes", MAX_TAG_BYTES);
     return HCCL_SUCCESS;
 }
 
+/* The region has its token. */
+static int32_t enrol(struct kit_endpoint *endpoint, struct kit_registration *registration)
+{
+    const struct kit_transport *transport = endpoint->transport;
+    struct kit_region *region = &registration->region;
+
+    int32_t result =
+        transport->region_register != NULL ? transport->region_register(endpoint, region) : HCCL_SUCCESS;
+    if (result != HCCL_SUCCESS)
+        return result;
+    const struct kit_descriptor descriptor = {(uint32_t)endpoint->desc.protocol, transport->wire_version,
+                                              endpoint->id, *region};
+    registration->descriptor_bytes = kit_descriptor_encode(&descriptor, registration->descriptor);
+
+    kit_reactor_lock(endpoint->reactor);
+    result = add(endpoint, registration);
+    kit_reactor_unlock(endpoint->reactor);
+    if (result != HCCL_SUCCESS && transport->region_unregister != NULL)
+        transport->region_unregister(endpoint, region);
+    return result;
+}
+
 int32_t kit_memory_register(void *ctx, const CommMem *mem, const char *tag, void **handle)
 {
     struct kit_endpoint *endpoint = ctx;
-    const struct kit_transport *transport = endpoint->transport;
 
     if (mem == NULL || handle == NULL)
         return KIT_ERROR(HCCL_E_PTR, "registerMemory: the memory or the handle is NULL");
@@ -103,44 +125,78 @@ int32_t kit_memory_register(void *ctx, const CommMem *mem, const char *tag, void
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a registration");
 
     const uint64_t id = atomic_fetch_add(&last_id, 1) + 1;
-    registration->region = (struct kit_region){
-        .start = (uintptr_t)mem->addr, .bytes = mem->size, .id = id, .read_only = read_only};
-    if (transport->region_register != NULL)
-        result = transport->region_register(endpoint, &registration->region);
-    if (result != HCCL_SUCCESS) {
-        free(registration);
-        return result;
-    }
-    const struct kit_descriptor descriptor = {(uint32_t)endpoint->desc.protocol, transport->wire_version,
-                                              endpoint->id, registration->region};
-    registration->descriptor_bytes = kit_descriptor_encode(&descriptor, registration->descriptor);
-
+    registration->region =
+        (struct kit_region){.start = (uintptr_t)mem->addr,
+                            .bytes = mem->size,
+                            .id = id,
+                            .rights = read_only ? KIT_MAY_READ : KIT_MAY_READ | KIT_MAY_WRITE};
     kit_reactor_lock(endpoint->reactor);
-    result = add(endpoint, registration);
+    result = kit_tokens_issue(&endpoint->tokens, &registration->region);
     kit_reactor_unlock(endpoint->reactor);
+    if (result == HCCL_SUCCESS && (result = enrol(endpoint, registration)) != HCCL_SUCCESS) {
+        kit_reactor_lock(endpoint->reactor);
+        kit_tokens_return(&endpoint->tokens, &registration->region);
+        kit_reactor_unlock(endpoint->reactor);
+    }
     if (result == HCCL_SUCCESS)
         *handle = (void *)(uintptr_t)id;
     else
-        discard(endpoint, registration);
+        free(registration);
     return result;
 }
 
-static struct kit_registration *take(struct kit_endpoint *endpoint, size_t at)
+void kit_memory_quiesce(struct kit_endpoint *endpoint)
 {
-    struct kit_registration *registration = endpoint->registrations[at];
+    if (endpoint->transport->channel_quiesce == NULL)
+        return;
+    KIT_LIST_EACH (node, &endpoint->channels) {
+        struct kit_channel *channel = KIT_CONTAINER(node, struct kit_channel, node);
+        if (channel->opened)
+            endpoint->transport->channel_quiesce(channel);
+    }
+}
+
+static void remove_registration(struct kit_endpoint *endpoint, const struct kit_region *region)
+{
+    const size_t at = lower_bound(endpoint, region->id);
 
     endpoint->registration_count--;
     memmove(endpoint->registrations + at, endpoint->registrations + at + 1,
             (endpoint->registration_count - at) * sizeof(struct kit_registration *));
-    kit_regions_remove(&endpoint->regions, &registration->region);
-    if (endpoint->transport->channel_quiesce != NULL) {
-        KIT_LIST_EACH (node, &endpoint->channels) {
-            struct kit_channel *channel = KIT_CONTAINER(node, struct kit_channel, node);
-            if (channel->opened)
-                endpoint->transport->channel_quiesce(channel);
-        }
-    }
-    return registration;
+    KIT_LIST_EACH (node, &endpoint->channels)
+        kit_shown_remove(&KIT_CONTAINER(node, struct kit_channel, node)->shown, region->token);
+    kit_tokens_return(&endpoint->tokens, region);
+}
+
+/* Called with the lock, and returns without it. Unless `is_final`, a failure keeps the handle. */
+static int32_t end_registration(struct kit_endpoint *endpoint, struct kit_registration *registration,
+                                bool is_final)
+{
+    const struct kit_transport *transport = endpoint->transport;
+    struct kit_region *region = &registration->region;
+
+    registration->state = KIT_REGISTRATION_ENDING;
+    kit_tokens_disable(&endpoint->tokens, region);
+    kit_regions_remove(&endpoint->regions, region);
+    kit_memory_quiesce(endpoint);
+    kit_reactor_unlock(endpoint->reactor);
+
+    const int32_t result =
+        transport->region_settle != NULL ? transport->region_settle(endpoint, region) : HCCL_SUCCESS;
+    const bool stays = result != HCCL_SUCCESS && !is_final;
+
+    kit_reactor_lock(endpoint->reactor);
+    if (stays)
+        registration->state = KIT_REGISTRATION_STUCK;
+    else
+        remove_registration(endpoint, region);
+    kit_reactor_unlock(endpoint->reactor);
+    if (stays)
+        return result;
+    if (transport->region_unregister != NULL)
+        transport->region_unregister(endpoint, region);
+    free(registration);
+    return result;
 }
 
 static int32_t unknown_handle(const void *handle)
@@ -151,31 +207,52 @@ static int32_t unknown_handle(const void *handle)
 int32_t kit_memory_unregister(void *ctx, void *handle)
 {
     struct kit_endpoint *endpoint = ctx;
-    struct kit_registration *registration = NULL;
 
     if (handle == NULL)
         return KIT_ERROR(HCCL_E_PTR, "unregisterMemory: the handle is NULL");
     kit_reactor_lock(endpoint->reactor);
-    if (kit_memory_find(endpoint, (uintptr_t)handle) != NULL)
-        registration = take(endpoint, lower_bound(endpoint, (uintptr_t)handle));
+    struct kit_registration *registration = registration_of(endpoint, (uintptr_t)handle);
+    if (registration != NULL && registration->state != KIT_REGISTRATION_ENDING)
+        return end_registration(endpoint, registration, false);
     kit_reactor_unlock(endpoint->reactor);
-    if (registration == NULL)
-        return unknown_handle(handle);
-    discard(endpoint, registration);
-    return HCCL_SUCCESS;
+    return unknown_handle(handle);
 }
 
-void kit_memory_unregister_all(struct kit_endpoint *endpoint)
+int32_t kit_memory_unregister_all(struct kit_endpoint *endpoint)
 {
-    for (;;) {
+    for (int32_t first_error = HCCL_SUCCESS;;) {
         kit_reactor_lock(endpoint->reactor);
         const size_t count = endpoint->registration_count;
-        struct kit_registration *registration = count > 0 ? take(endpoint, count - 1) : NULL;
-        kit_reactor_unlock(endpoint->reactor);
-        if (registration == NULL)
-            return;
-        discard(endpoint, registration);
+        if (count == 0) {
+            kit_reactor_unlock(endpoint->reactor);
+            return first_error;
+        }
+        const int32_t result = end_registration(endpoint, endpoint->registrations[count - 1], true);
+        first_error = first_error != HCCL_SUCCESS ? first_error : result;
     }
+}
+
+bool kit_channel_take_token(struct kit_channel *channel, uint64_t token)
+{
+    if (kit_tokens_find(&channel->endpoint->tokens, token) == NULL)
+        return false;
+    if (!kit_shown_add(&channel->shown, token))
+        kit_channel_fail(channel, HCCL_E_MEMORY, "no memory to note the peer's regions");
+    return true;
+}
+
+bool kit_channel_was_shown(const struct kit_channel *channel, uint64_t start, uint64_t bytes,
+                           enum kit_right need)
+{
+    struct kit_found found;
+
+    for (uint64_t newest_id = UINT64_MAX;
+         kit_regions_search(&channel->endpoint->regions, start, bytes, need, newest_id, &found);
+         newest_id = found.id - 1) {
+        if (kit_shown_has(&channel->shown, found.token))
+            return true;
+    }
+    return false;
 }
 
 int32_t kit_memory_export(void *ctx, void *handle, void **desc, uint32_t *desc_bytes)

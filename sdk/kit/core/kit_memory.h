@@ -5,8 +5,15 @@
 #include "kit_descriptor.h"
 #include "kit_endpoint.h"
 
+enum kit_registration_state {
+    KIT_REGISTRATION_LIVE,
+    KIT_REGISTRATION_ENDING, /* a thread is unregistering it */
+    KIT_REGISTRATION_STUCK,  /* that failed, and its handle is good only for another try */
+};
+
 struct kit_registration {
     struct kit_region region; /* its id is the handle */
+    enum kit_registration_state state;
     uint32_t descriptor_bytes;
     uint8_t descriptor[KIT_DESCRIPTOR_MAX_BYTES];
 };
@@ -17,6 +24,10 @@ struct kit_peer {
     uint64_t id;
     size_t references; /* each channel, and each region */
     struct kit_regions regions;
+    /* Its regions that overlap another, numbered as they came to, and the last one's number or 0. */
+    _Atomic uint64_t newest_overlap;
+    struct kit_list overlapping;
+    uint64_t overlaps_counted;
 };
 
 /* The endpoint's slots. */
@@ -27,11 +38,16 @@ int32_t kit_memory_import(void *ctx, const void *desc, uint32_t desc_bytes, Comm
 int32_t kit_memory_unimport(void *ctx, const void *desc, uint32_t desc_bytes);
 
 /* Without the lock. The first ends every registration; the second, with no channel left, every import. */
-void kit_memory_unregister_all(struct kit_endpoint *endpoint);
+int32_t kit_memory_unregister_all(struct kit_endpoint *endpoint);
 void kit_memory_fini(struct kit_endpoint *endpoint);
 
+/* Without the lock. Shows the peer the tokens of those overlapping regions that are new to this channel. */
+int32_t kit_peer_show_overlaps(struct kit_channel *channel);
+
 /* The rest are under the reactor's lock. */
-const struct kit_registration *kit_memory_find(const struct kit_endpoint *endpoint, uint64_t id);
+const struct kit_registration *kit_memory_find(const struct kit_endpoint *endpoint,
+                                               uint64_t id); /* if live */
+void kit_memory_quiesce(struct kit_endpoint *endpoint);
 struct kit_peer *kit_peer_acquire(struct kit_endpoint *endpoint, uint64_t id); /* NULL: no memory */
 void kit_peer_release(struct kit_peer *peer);
 

@@ -43,7 +43,7 @@ static size_t put_regions(const struct kit_endpoint *endpoint, const struct kit_
     for (size_t i = 0; i < candidates; i++) {
         const struct kit_registration *registration =
             offered->all ? endpoint->registrations[i] : kit_memory_find(endpoint, offered->ids[i]);
-        if (registration == NULL)
+        if (registration == NULL || registration->state != KIT_REGISTRATION_LIVE)
             continue;
         if (out != NULL) {
             kit_put16(out + at, (uint16_t)registration->descriptor_bytes);

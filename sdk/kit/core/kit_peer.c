@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "kit_base.h"
+#include "kit_channel.h"
 #include "kit_memory.h"
 
 struct remote_region {
@@ -9,6 +10,8 @@ struct remote_region {
     struct kit_peer *peer;
     size_t imports;
     size_t holds; /* the imports, and each channel to which it was offered */
+    struct kit_list overlap_node;
+    uint64_t overlap_number; /* 0 until it overlaps another */
 };
 
 static struct kit_peer *find_peer(struct kit_endpoint *endpoint, uint64_t id)
@@ -29,6 +32,7 @@ struct kit_peer *kit_peer_acquire(struct kit_endpoint *endpoint, uint64_t id)
         if (peer == NULL)
             return NULL;
         peer->id = id;
+        kit_list_init(&peer->overlapping);
         kit_list_append(&endpoint->peers, &peer->node);
     }
     peer->references++;
@@ -68,13 +72,101 @@ static struct remote_region *find_region(struct kit_endpoint *endpoint,
                : (struct remote_region *)kit_regions_exact(&peer->regions, wanted->start, wanted->id);
 }
 
+static struct remote_region *overlapping_region(const struct kit_list *node)
+{
+    return KIT_CONTAINER(node, struct remote_region, overlap_node);
+}
+
+static void count_overlap(struct remote_region *remote)
+{
+    struct kit_peer *peer = remote->peer;
+
+    if (remote->overlap_number != 0)
+        return;
+    peer->newest_overlap = remote->overlap_number = ++peer->overlaps_counted;
+    kit_list_append(&peer->overlapping, &remote->overlap_node);
+}
+
+static void uncount_overlap(struct remote_region *remote)
+{
+    kit_list_remove(&remote->overlap_node);
+    if (kit_list_empty(&remote->peer->overlapping))
+        remote->peer->newest_overlap = 0;
+}
+
+/* Before `added` is in the table. Of the regions that start earlier, all but the last are counted already. */
+static void count_overlaps(struct remote_region *added)
+{
+    const struct kit_regions *table = &added->peer->regions;
+    const uint64_t start = added->region.start;
+
+    if (!kit_regions_overlap(table, start, added->region.bytes))
+        return;
+    for (size_t i = kit_regions_before(table, start + added->region.bytes); i > 0; i--) {
+        struct remote_region *other = (struct remote_region *)kit_regions_at(table, i - 1);
+        if (other->region.start + other->region.bytes > start)
+            count_overlap(other);
+        if (other->region.start <= start)
+            break;
+    }
+    count_overlap(added);
+}
+
+int32_t kit_peer_show_overlaps(struct kit_channel *channel)
+{
+    const struct kit_list *head = &channel->peer->overlapping;
+    const struct kit_list *node = head;
+    size_t count = 0;
+
+    kit_reactor_lock(channel->endpoint->reactor);
+    const uint64_t newest = channel->peer->overlaps_counted;
+    uint64_t shown = channel->overlaps_shown;
+    for (; node->prev != head && overlapping_region(node->prev)->overlap_number > shown; node = node->prev)
+        count++;
+    uint64_t *tokens = calloc(count + 1, sizeof *tokens);
+    for (size_t i = 0; tokens != NULL && i < count; i++, node = node->next)
+        tokens[i] = overlapping_region(node)->region.token;
+    kit_reactor_unlock(channel->endpoint->reactor);
+    if (tokens == NULL)
+        return KIT_ERROR(HCCL_E_MEMORY, "%s: no memory for a list of the peer's regions", channel->label);
+
+    const int32_t result = channel->transport->show_tokens != NULL
+                               ? channel->transport->show_tokens(channel, tokens, count)
+                               : HCCL_SUCCESS;
+    free(tokens);
+    while (result == HCCL_SUCCESS && shown < newest &&
+           !atomic_compare_exchange_weak(&channel->overlaps_shown, &shown, newest))
+        continue;
+    return result;
+}
+
+void kit_channel_forget(struct kit_channel *channel, uint64_t token)
+{
+    struct kit_peer *peer = channel->peer;
+
+    for (const struct kit_list *node = peer->overlapping.prev; node != &peer->overlapping;
+         node = node->prev) {
+        struct remote_region *remote = overlapping_region(node);
+        if (remote->region.token == token) {
+            kit_regions_set_rights(&peer->regions, &remote->region, 0);
+            uncount_overlap(remote);
+            return;
+        }
+    }
+}
+
 static int32_t admit(struct kit_endpoint *endpoint, struct remote_region *remote)
 {
     const struct kit_transport *transport = endpoint->transport;
     const int32_t result =
         transport->region_import != NULL ? transport->region_import(endpoint, &remote->region) : HCCL_SUCCESS;
-    if (result != HCCL_SUCCESS || kit_regions_insert(&remote->peer->regions, &remote->region))
+    if (result != HCCL_SUCCESS)
         return result;
+    kit_list_init(&remote->overlap_node);
+    count_overlaps(remote);
+    if (kit_regions_insert(&remote->peer->regions, &remote->region))
+        return HCCL_SUCCESS;
+    uncount_overlap(remote);
     if (transport->region_unimport != NULL)
         transport->region_unimport(endpoint, &remote->region);
     return KIT_ERROR(HCCL_E_MEMORY, "no memory for a peer's region");
@@ -125,8 +217,13 @@ void kit_peer_drop(struct kit_endpoint *endpoint, struct kit_region *region)
     if (--remote->holds != 0)
         return;
     kit_regions_remove(&remote->peer->regions, region);
-    if (endpoint->transport->region_unimport != NULL)
+    uncount_overlap(remote);
+    if (endpoint->transport->region_unimport != NULL) {
+        /* A transfer to the region that it overlaps may have picked this one. */
+        if (remote->overlap_number != 0)
+            kit_memory_quiesce(endpoint);
         endpoint->transport->region_unimport(endpoint, region);
+    }
     kit_peer_release(remote->peer);
     free(remote);
 }
@@ -188,5 +285,6 @@ void kit_memory_fini(struct kit_endpoint *endpoint)
     }
     kit_reactor_unlock(endpoint->reactor);
     kit_regions_fini(&endpoint->regions);
+    kit_tokens_fini(&endpoint->tokens);
     free(endpoint->registrations);
 }

@@ -34,7 +34,15 @@ static void copy_entry(struct kit_region_entry *to, const struct kit_region_entr
     SET(to->end, GET(from->end));
     SET(to->reach, GET(from->reach));
     SET(to->id, GET(from->id));
+    SET(to->grant, GET(from->grant));
+    SET(to->key, GET(from->key));
+    SET(to->aux, GET(from->aux));
     SET(to->region, GET(from->region));
+}
+
+static uint64_t grant_of(const struct kit_region *region)
+{
+    return (uint64_t)region->rights << KIT_TOKEN_BITS | region->token;
 }
 
 static void finish_change(struct kit_regions *table, struct kit_region_array *array, size_t from,
@@ -84,6 +92,9 @@ bool kit_regions_insert(struct kit_regions *table, struct kit_region *region)
     SET(array->entries[at].start, region->start);
     SET(array->entries[at].end, region->start + region->bytes);
     SET(array->entries[at].id, region->id);
+    SET(array->entries[at].grant, grant_of(region));
+    SET(array->entries[at].key, region->key);
+    SET(array->entries[at].aux, region->aux);
     SET(array->entries[at].region, region);
     finish_change(table, array, at, count + 1);
     return true;
@@ -101,6 +112,16 @@ void kit_regions_remove(struct kit_regions *table, const struct kit_region *regi
     for (size_t i = at; i + 1 < count; i++)
         copy_entry(&array->entries[i], &array->entries[i + 1]);
     finish_change(table, array, at, count - 1);
+}
+
+void kit_regions_set_rights(struct kit_regions *table, struct kit_region *region, uint16_t rights)
+{
+    struct kit_region_array *array = GET(table->array);
+
+    region->rights = rights;
+    atomic_fetch_add(&table->sequence, 1);
+    SET(array->entries[upper_bound(array, region->start, region->id) - 1].grant, grant_of(region));
+    atomic_fetch_add(&table->sequence, 1);
 }
 
 void kit_regions_fini(struct kit_regions *table)
@@ -135,32 +156,53 @@ struct kit_region *kit_regions_exact(const struct kit_regions *table, uint64_t s
     return GET(entry->start) == start && GET(entry->id) == id ? GET(entry->region) : NULL;
 }
 
-static struct kit_region *newest_holding(const struct kit_region_array *array, uint64_t start, uint64_t end)
+size_t kit_regions_before(const struct kit_regions *table, uint64_t address)
 {
-    struct kit_region *best = NULL;
+    const struct kit_region_array *array = GET(table->array);
+    return array != NULL && address != 0 ? upper_bound(array, address - 1, UINT64_MAX) : 0;
+}
+
+bool kit_regions_overlap(const struct kit_regions *table, uint64_t start, uint64_t bytes)
+{
+    const size_t before_end = kit_regions_before(table, start + bytes);
+    const struct kit_region_array *array = GET(table->array);
+    return before_end != 0 && GET(array->entries[before_end - 1].reach) > start;
+}
+
+static const struct kit_region_entry *newest_holding(const struct kit_region_array *array, uint64_t start,
+                                                     uint64_t end, enum kit_right need, uint64_t newest_id)
+{
+    const struct kit_region_entry *best = NULL;
     uint64_t best_id = 0;
     for (size_t i = upper_bound(array, start, UINT64_MAX); i > 0; i--) {
         const struct kit_region_entry *entry = &array->entries[i - 1];
         if (GET(entry->reach) < end)
             break;
-        if (GET(entry->end) >= end && GET(entry->id) >= best_id) {
-            best = GET(entry->region);
-            best_id = GET(entry->id);
+        if (GET(entry->end) < end)
+            continue;
+        const uint64_t id = GET(entry->id);
+        if (id >= best_id && id <= newest_id && (GET(entry->grant) >> KIT_TOKEN_BITS & need) != 0) {
+            best = entry;
+            best_id = id;
         }
     }
     return best;
 }
 
-struct kit_region *kit_regions_search(const struct kit_regions *table, uint64_t start, uint64_t bytes)
+bool kit_regions_search(const struct kit_regions *table, uint64_t start, uint64_t bytes, enum kit_right need,
+                        uint64_t newest_id, struct kit_found *found)
 {
-    if (bytes > UINT64_MAX - start)
-        return NULL;
     for (;;) {
-        const uint32_t sequence = GET(table->sequence);
+        const uint32_t sequence = GET(table->sequence) & ~1U;
         const struct kit_region_array *array = GET(table->array);
-        struct kit_region *region = array != NULL ? newest_holding(array, start, start + bytes) : NULL;
-        if (GET(table->sequence) == (sequence & ~1U))
-            return region;
+        const struct kit_region_entry *entry =
+            array != NULL && bytes <= UINT64_MAX - start
+                ? newest_holding(array, start, start + bytes, need, newest_id)
+                : NULL;
+        *found = (struct kit_found){.sequence = sequence};
+        const bool exists = entry != NULL && kit_region_entry_read(entry, need, found);
+        if (GET(table->sequence) == sequence)
+            return exists;
         sched_yield();
     }
 }

@@ -3,6 +3,7 @@
 
 #include "kit_base.h"
 #include "kit_lifecycle.h"
+#include "kit_memory.h"
 #include "kit_reduce.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -11,10 +12,60 @@
 __attribute__((cold)) static int32_t bad_range(const struct kit_channel *channel, bool local, uint64_t start,
                                                uint64_t bytes)
 {
-    return KIT_ERROR(
-        HCCL_E_PARA, "%s: the %" PRIu64 " bytes at 0x%" PRIx64 " are not inside one region that %s",
-        channel->label, bytes, start,
-        local ? "is registered with this endpoint" : "was imported from this peer or offered by it");
+    const char *problem = local ? "are not inside one region that is registered with this endpoint"
+                                : "are not inside one region that was imported from this peer or offered by "
+                                  "it, and that it still has registered";
+    struct kit_found found;
+
+    if (kit_regions_search(local ? &channel->endpoint->regions : channel->remote_regions, start, bytes,
+                           KIT_MAY_READ, UINT64_MAX, &found))
+        problem = local ? "are read-only, so a read cannot go there" : "are read-only at the peer";
+    return KIT_ERROR(HCCL_E_PARA, "%s: the %" PRIu64 " bytes at 0x%" PRIx64 " %s", channel->label, bytes,
+                     start, problem);
+}
+
+INLINE int32_t resolve(const struct kit_channel *channel, struct kit_op *op)
+{
+    const bool reads = op->kind == KIT_OP_READ;
+    struct kit_found found;
+
+    if (UNLIKELY(!kit_regions_find(&channel->endpoint->regions, (uintptr_t)op->local, op->bytes,
+                                   reads ? KIT_MAY_WRITE : KIT_MAY_READ, &found)))
+        return bad_range(channel, true, (uintptr_t)op->local, op->bytes);
+    const uint32_t local_sequence = found.sequence;
+    op->local_key = found.key;
+    if (UNLIKELY(!kit_regions_find(channel->remote_regions, op->remote, op->bytes,
+                                   reads ? KIT_MAY_READ : KIT_MAY_WRITE, &found)))
+        return bad_range(channel, false, op->remote, op->bytes);
+    op->remote_key = found.key;
+    op->remote_token = found.token;
+    op->remote_aux = found.aux;
+    op->stamp = local_sequence + found.sequence;
+    return HCCL_SUCCESS;
+}
+
+int32_t kit_channel_resolve(const struct kit_channel *channel, struct kit_op *op)
+{
+    return resolve(channel, op);
+}
+
+INLINE bool has_unshown_overlaps(const struct kit_channel *channel)
+{
+    const uint64_t newest = atomic_load_explicit(&channel->peer->newest_overlap, memory_order_acquire);
+    return newest != 0 && newest > atomic_load_explicit(&channel->overlaps_shown, memory_order_acquire);
+}
+
+/* The peer's answer may rule out the region that was found. */
+__attribute__((cold)) static int32_t show_and_resolve(struct kit_channel *channel, struct kit_op *op)
+{
+    int32_t result = HCCL_SUCCESS;
+
+    do {
+        result = kit_peer_show_overlaps(channel);
+        if (result == HCCL_SUCCESS)
+            result = kit_channel_resolve(channel, op);
+    } while (result == HCCL_SUCCESS && has_unshown_overlaps(channel));
+    return result;
 }
 
 __attribute__((cold)) static int32_t bad_index(const struct kit_channel *channel, uint32_t index,
@@ -59,15 +110,9 @@ INLINE int32_t check(struct kit_channel *channel, struct kit_op *op, bool has_me
         op->reduce = false;
         return HCCL_SUCCESS;
     }
-    op->local_region = kit_regions_find(&channel->endpoint->regions, (uintptr_t)op->local, op->bytes);
-    if (UNLIKELY(op->local_region == NULL))
-        return bad_range(channel, true, (uintptr_t)op->local, op->bytes);
-    if (UNLIKELY(op->kind == KIT_OP_READ && op->local_region->read_only))
-        return KIT_ERROR(HCCL_E_PARA, "%s: the destination of a read is in read-only memory", channel->label);
-    op->remote_region = kit_regions_find(channel->remote_regions, op->remote, op->bytes);
-    if (UNLIKELY(op->remote_region == NULL))
-        return bad_range(channel, false, op->remote, op->bytes);
-    return HCCL_SUCCESS;
+    const int32_t result = resolve(channel, op);
+    return UNLIKELY(result == HCCL_SUCCESS && has_unshown_overlaps(channel)) ? show_and_resolve(channel, op)
+                                                                             : result;
 }
 
 INLINE bool does_nothing(const struct kit_op *op)

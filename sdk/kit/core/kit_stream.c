@@ -91,6 +91,11 @@ static void break_off(struct kit_sender *tx)
     tx->buffer_head = tx->buffer_tail = tx->segment_head = tx->segment_tail = 0;
 }
 
+static struct kit_warrant own_warrant(const struct kit_stream *stream)
+{
+    return (struct kit_warrant){.newest_id = LOAD(stream->channel.endpoint->newest_id)};
+}
+
 /* `payload` is NULL for a frame without one. */
 static void enqueue(struct kit_stream *stream, const struct kit_frame *frame, const uint8_t *payload)
 {
@@ -110,6 +115,8 @@ static void enqueue(struct kit_stream *stream, const struct kit_frame *frame, co
     struct kit_segment *segment = &tx->segments[tx->segment_tail - 1];
     kit_frame_encode(frame, tx->buffer + tx->buffer_tail);
     if (payload_bytes > COPY_BYTES) {
+        segment->warrant = frame->type == KIT_FRAME_ANSWER ? (struct kit_warrant){.token = frame->token}
+                                                           : own_warrant(stream);
         segment->payload = payload;
         segment->payload_bytes = payload_bytes;
     } else if (payload != NULL) {
@@ -142,8 +149,7 @@ static size_t gather(const struct kit_stream *stream, struct iovec parts[SEND_PA
         if (segment->payload_bytes == 0)
             continue;
         const size_t part_bytes = segment->payload_bytes < SEND_BYTES ? segment->payload_bytes : SEND_BYTES;
-        if (kit_regions_find(&stream->channel.endpoint->regions, (uintptr_t)segment->payload, part_bytes) ==
-            NULL)
+        if (!kit_warrant_holds(stream, segment->warrant, segment->payload, part_bytes, KIT_MAY_READ))
             break;
         parts[count++] = (struct iovec){(void *)segment->payload, part_bytes};
         bytes += part_bytes;
@@ -276,14 +282,17 @@ static inline int32_t lock_with(struct kit_stream *stream, bool (*room)(void *))
     }
 }
 
-static void request(struct kit_stream *stream, uint64_t remote, const struct kit_sink *sink)
+/* A read of no bytes is a fence. */
+static void request(struct kit_stream *stream, const struct kit_op *read)
 {
-    const struct kit_frame frame = {.type = KIT_FRAME_READ, .address = remote, .bytes = sink->bytes};
+    const struct kit_frame frame = {
+        .type = KIT_FRAME_READ, .address = read->remote, .bytes = read->bytes, .token = read->remote_token};
     const uint64_t issued = LOAD(stream->tx.issued);
 
-    stream->requests[issued % KIT_STREAM_REQUESTS] = *sink;
+    stream->requests[issued % KIT_STREAM_REQUESTS] = (struct kit_sink){
+        read->local, read->bytes, own_warrant(stream), read->data_type, read->reduce_op, read->reduce};
     STORE(stream->tx.issued, issued + 1);
-    if (sink->bytes != 0)
+    if (read->bytes != 0)
         STORE(stream->tx.last_read, issued + 1);
     STORE(stream->tx.writes_fenced, LOAD(stream->tx.writes));
     enqueue(stream, &frame, NULL);
@@ -299,8 +308,7 @@ int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
     if (result != HCCL_SUCCESS)
         return result;
     if (is_read) {
-        request(stream, op->remote,
-                &(struct kit_sink){op->local, op->bytes, op->data_type, op->reduce_op, op->reduce});
+        request(stream, op);
     } else {
         const struct kit_frame frame = kit_frame_of_write(op);
         enqueue(stream, &frame, op->bytes != 0 ? op->local : NULL);
@@ -315,6 +323,20 @@ int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op)
     kit_lock_give(&tx->lock);
     if (held)
         kit_channel_poll_soon(channel);
+    return HCCL_SUCCESS;
+}
+
+int32_t kit_stream_show_tokens(struct kit_channel *channel, const uint64_t *tokens, size_t count)
+{
+    struct kit_stream *stream = (struct kit_stream *)channel;
+
+    const int32_t result = lock_with(stream, has_room);
+    if (result != HCCL_SUCCESS)
+        return result;
+    for (size_t i = 0; i < count; i++)
+        enqueue(stream, &(struct kit_frame){.type = KIT_FRAME_SHOW, .token = tokens[i]}, NULL);
+    flush(stream);
+    kit_lock_give(&stream->tx.lock);
     return HCCL_SUCCESS;
 }
 
@@ -338,7 +360,7 @@ int32_t kit_stream_fence(struct kit_channel *channel)
     if (result != HCCL_SUCCESS)
         return result;
     if (LOAD(stream->tx.writes_fenced) != LOAD(stream->tx.writes)) {
-        request(stream, 0, &(struct kit_sink){0});
+        request(stream, &(struct kit_op){.kind = KIT_OP_READ});
         flush(stream);
     }
     struct ticket ticket = {stream, LOAD(stream->tx.issued)};
@@ -375,7 +397,7 @@ void kit_stream_linger(struct kit_channel *channel)
     struct kit_stream *stream = (struct kit_stream *)channel;
 
     kit_stream_reply(
-        stream, &(struct kit_frame){.type = KIT_FRAME_GOODBYE, .bytes = stream->rx.writes_applied}, NULL);
+        stream, &(struct kit_frame){.type = KIT_FRAME_GOODBYE, .address = stream->rx.writes_applied}, NULL);
     kit_stream_flush(stream);
     kit_channel_linger(channel, is_sent, channel);
 }

@@ -31,11 +31,18 @@ struct kit_carrier {
     ssize_t (*receive)(struct kit_stream *stream, uint8_t *destination, size_t bytes);
 };
 
+/* Why a transfer may touch this process's memory. A peer's has a token; one of ours has the other. */
+struct kit_warrant {
+    uint64_t token;
+    uint64_t newest_id; /* of the endpoint, when the transfer was posted */
+};
+
 /* Copied bytes, then a payload that stays in the user's memory. */
 struct kit_segment {
     size_t copied_bytes;
     const uint8_t *payload;
     uint64_t payload_bytes;
+    struct kit_warrant warrant;
     uint32_t answers; /* replies among these bytes */
 };
 
@@ -43,6 +50,7 @@ struct kit_segment {
 struct kit_sink {
     uint8_t *address;
     uint64_t bytes;
+    struct kit_warrant warrant;
     HcommDataType data_type;
     HcommReduceOp reduce_op;
     bool reduce;
@@ -77,7 +85,9 @@ struct kit_receiver {
     bool is_answer;
     bool notify;
     uint32_t notify_index;
-    size_t partial_bytes; /* of a header, or of an element to reduce */
+    const uint8_t *unread; /* what is left of the carrier's bytes, while a reduction waits for its turn */
+    size_t unread_bytes;
+    size_t partial_bytes; /* of a header, a flag, or an element to reduce */
     uint8_t partial[KIT_FRAME_BYTES];
 };
 
@@ -112,6 +122,7 @@ int32_t kit_stream_init(struct kit_stream *stream, const struct kit_carrier *car
 void kit_stream_fini(struct kit_channel *channel);
 int32_t kit_stream_post(struct kit_channel *channel, const struct kit_op *op);
 int32_t kit_stream_fence(struct kit_channel *channel);
+int32_t kit_stream_show_tokens(struct kit_channel *channel, const uint64_t *tokens, size_t count);
 bool kit_stream_is_settled(struct kit_channel *channel);
 bool kit_stream_poll(struct kit_channel *channel);
 void kit_stream_ping(struct kit_channel *channel);
@@ -122,7 +133,7 @@ void kit_stream_linger(struct kit_channel *channel);
 /* The hooks that no carrier has reason to change, for the start of its kit_transport. */
 #define KIT_STREAM_HOOKS                                                                                   \
     .channel_quiesce = kit_stream_quiesce, .fence = kit_stream_fence, .is_settled = kit_stream_is_settled, \
-    .ping = kit_stream_ping, .give_up = kit_stream_give_up
+    .show_tokens = kit_stream_show_tokens, .ping = kit_stream_ping, .give_up = kit_stream_give_up
 
 /* For the reactor: polls, within a time budget, until nothing moves. True if the budget ran out first. */
 bool kit_stream_serve(struct kit_stream *stream);

@@ -4,6 +4,7 @@
 
 #include "kit_base.h"
 #include "kit_dma.h"
+#include "kit_exclusion.h"
 #include "kit_frame.h"
 #include "kit_reduce.h"
 
@@ -20,22 +21,34 @@ static void violation(struct kit_stream *stream, const char *what)
     kit_channel_fail(&stream->channel, HCCL_E_REMOTE, "the peer broke the protocol: %s", what);
 }
 
-/* Checked at every touch, since the owner may unregister in the middle of a transfer. */
-static bool may_touch(struct kit_stream *stream, uint64_t address, uint64_t bytes, bool writes)
+static bool may_touch(struct kit_stream *stream, const struct kit_sink *sink, enum kit_right need)
 {
-    if (bytes == 0)
-        return true;
-    const struct kit_region *region = kit_regions_find(&stream->channel.endpoint->regions, address, bytes);
-    if (region != NULL && !(writes && region->read_only))
+    const uint64_t address = (uintptr_t)sink->address;
+
+    if (sink->bytes == 0 || kit_warrant_holds(stream, sink->warrant, sink->address, sink->bytes, need))
         return true;
     stream->rx.closed = true;
-    kit_stream_reply(
-        stream, &(struct kit_frame){.type = KIT_FRAME_REFUSAL, .address = address, .bytes = bytes}, NULL);
+    kit_stream_reply(stream,
+                     &(struct kit_frame){.type = KIT_FRAME_REFUSAL, .address = address, .bytes = sink->bytes},
+                     NULL);
     kit_stream_flush(stream);
     kit_channel_fail(&stream->channel, HCCL_E_REMOTE,
-                     "a transfer reached for %" PRIu64 " bytes at 0x%" PRIx64 ", which are %s here", bytes,
-                     address, region != NULL ? "read-only" : "not registered");
+                     "a transfer reached for %" PRIu64 " bytes at 0x%" PRIx64 ", %s", sink->bytes, address,
+                     kit_warrant_holds(stream, sink->warrant, sink->address, sink->bytes, KIT_MAY_READ)
+                         ? "which are read-only here"
+                         : "but the region that it was given is not registered here");
     return false;
+}
+
+/* The range that a WRITE or a READ names. */
+static struct kit_sink sink_of(const struct kit_frame *frame)
+{
+    return (struct kit_sink){(uint8_t *)(uintptr_t)frame->address,
+                             frame->bytes,
+                             {.token = frame->token},
+                             (HcommDataType)frame->data_type,
+                             (HcommReduceOp)frame->reduce_op,
+                             (frame->flags & KIT_FRAME_REDUCE) != 0};
 }
 
 static inline void complete_write(struct kit_stream *stream, bool notify, uint32_t notify_index)
@@ -58,7 +71,7 @@ static void complete(struct kit_stream *stream)
 
 static void expect_payload(struct kit_stream *stream, const struct kit_sink *sink)
 {
-    if (!may_touch(stream, (uintptr_t)sink->address, sink->bytes, true))
+    if (!may_touch(stream, sink, KIT_MAY_WRITE))
         return;
     stream->rx.sink = *sink;
     if (sink->bytes == 0)
@@ -68,9 +81,7 @@ static void expect_payload(struct kit_stream *stream, const struct kit_sink *sin
 static void begin_write(struct kit_stream *stream, const struct kit_frame *frame)
 {
     struct kit_receiver *rx = &stream->rx;
-    const struct kit_sink sink = {(uint8_t *)(uintptr_t)frame->address, frame->bytes,
-                                  (HcommDataType)frame->data_type, (HcommReduceOp)frame->reduce_op,
-                                  (frame->flags & KIT_FRAME_REDUCE) != 0};
+    const struct kit_sink sink = sink_of(frame);
 
     rx->is_answer = false;
     rx->notify = (frame->flags & KIT_FRAME_NOTIFY) != 0;
@@ -106,6 +117,16 @@ static void begin_answer(struct kit_stream *stream, const struct kit_frame *fram
         expect_payload(stream, sink);
 }
 
+static void answer_read(struct kit_stream *stream, const struct kit_frame *frame)
+{
+    const struct kit_sink source = sink_of(frame);
+    const struct kit_frame answer = {.type = KIT_FRAME_ANSWER, .bytes = frame->bytes, .token = frame->token};
+
+    if (may_touch(stream, &source, KIT_MAY_READ) &&
+        !kit_stream_reply(stream, &answer, source.bytes != 0 ? source.address : NULL))
+        violation(stream, "too many reads at once");
+}
+
 static void begin_frame(struct kit_stream *stream, const uint8_t *header)
 {
     const struct kit_frame frame = kit_frame_decode(header);
@@ -118,10 +139,10 @@ static void begin_frame(struct kit_stream *stream, const uint8_t *header)
         begin_answer(stream, &frame);
         break;
     case KIT_FRAME_READ:
-        if (may_touch(stream, frame.address, frame.bytes, false) &&
-            !kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_ANSWER, .bytes = frame.bytes},
-                              frame.bytes != 0 ? (const uint8_t *)(uintptr_t)frame.address : NULL))
-            violation(stream, "too many reads at once");
+        answer_read(stream, &frame);
+        break;
+    case KIT_FRAME_SHOW:
+        kit_channel_take_token(&stream->channel, frame.token);
         break;
     case KIT_FRAME_PING:
         kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_PONG}, NULL);
@@ -137,7 +158,7 @@ static void begin_frame(struct kit_stream *stream, const uint8_t *header)
         break;
     case KIT_FRAME_GOODBYE:
         stream->rx.closed = true;
-        stream->rx.farewell = frame.bytes + 1;
+        stream->rx.farewell = frame.address + 1;
         kit_channel_fail(&stream->channel, HCCL_E_NETWORK, "the peer destroyed its end");
         break;
     default:
@@ -150,7 +171,7 @@ static size_t least(uint64_t a, size_t b)
     return a < b ? (size_t)a : b;
 }
 
-/* Collects a header or an element that is split between arrivals. True once it is whole. */
+/* Collects a header, a flag or an element that is split between arrivals. True once it is whole. */
 static bool collect(struct kit_receiver *rx, size_t whole_bytes, const uint8_t *data, size_t *bytes)
 {
     *bytes = least(whole_bytes - rx->partial_bytes, *bytes);
@@ -167,7 +188,7 @@ static void advance(struct kit_stream *stream, size_t bytes)
         complete(stream);
 }
 
-/* The take_ functions return how many of the bytes they used. */
+/* The take_ functions return how many of the bytes they used, which is none if a reduction has to wait. */
 static size_t take_header(struct kit_stream *stream, const uint8_t *data, size_t bytes)
 {
     if (stream->rx.partial_bytes == 0 && bytes >= KIT_FRAME_BYTES) {
@@ -183,6 +204,7 @@ static size_t take_elements(struct kit_stream *stream, const uint8_t *data, size
 {
     struct kit_receiver *rx = &stream->rx;
     const size_t element_bytes = kit_reduce_element_bytes(rx->sink.data_type);
+    const size_t collected_bytes = rx->partial_bytes;
     size_t count = least(rx->sink.bytes, bytes) / element_bytes;
 
     if (rx->partial_bytes != 0 || count == 0) {
@@ -193,20 +215,30 @@ static size_t take_elements(struct kit_stream *stream, const uint8_t *data, size
     } else {
         bytes = count * element_bytes;
     }
-    pthread_mutex_lock(&stream->channel.endpoint->reduce_lock);
-    kit_dma_begin();
-    kit_reduce(rx->sink.address, data, count, rx->sink.data_type, rx->sink.reduce_op);
-    kit_dma_end();
-    pthread_mutex_unlock(&stream->channel.endpoint->reduce_lock);
+    if (!kit_reduce_exclusively(rx->sink.address, data, count, rx->sink.data_type, rx->sink.reduce_op)) {
+        rx->partial_bytes = collected_bytes;
+        return 0;
+    }
     advance(stream, count * element_bytes);
     return bytes;
 }
 
 static size_t take_bytes(struct kit_stream *stream, const uint8_t *data, size_t bytes)
 {
-    bytes = least(stream->rx.sink.bytes, bytes);
-    kit_dma_copy(stream->rx.sink.address, data, bytes);
-    advance(stream, bytes);
+    struct kit_receiver *rx = &stream->rx;
+    size_t stored_bytes = least(rx->sink.bytes, bytes);
+
+    /* A flag is one store, however the carrier has cut it. */
+    if (rx->sink.bytes <= sizeof(uint64_t) && (rx->partial_bytes != 0 || bytes < rx->sink.bytes)) {
+        if (!collect(rx, rx->sink.bytes, data, &bytes))
+            return bytes;
+        data = rx->partial;
+        stored_bytes = rx->sink.bytes;
+    } else {
+        bytes = stored_bytes;
+    }
+    kit_dma_copy(rx->sink.address, data, stored_bytes);
+    advance(stream, stored_bytes);
     return bytes;
 }
 
@@ -222,9 +254,8 @@ static inline bool take_small_write(struct kit_stream *stream, const uint8_t *da
         frame.bytes != bytes - KIT_FRAME_BYTES ||
         (frame.flags != 0 && frame.notify_index >= stream->channel.notify_num))
         return false;
-    const struct kit_region *region =
-        kit_regions_find(&stream->channel.endpoint->regions, frame.address, frame.bytes);
-    if (region == NULL || region->read_only)
+    if (frame.bytes != 0 &&
+        !kit_channel_admits(&stream->channel, frame.token, frame.address, frame.bytes, KIT_MAY_WRITE))
         return false;
     kit_dma_copy((uint8_t *)(uintptr_t)frame.address, data + KIT_FRAME_BYTES, frame.bytes);
     complete_write(stream, frame.flags != 0, frame.notify_index);
@@ -234,16 +265,24 @@ static inline bool take_small_write(struct kit_stream *stream, const uint8_t *da
 static ssize_t receive_buffered(struct kit_stream *stream)
 {
     struct kit_receiver *rx = &stream->rx;
-    const uint8_t *data = NULL;
+    const uint8_t *data = rx->unread;
 
-    const ssize_t shown = stream->carrier->peek(stream, &data);
+    const ssize_t shown =
+        rx->unread_bytes != 0 ? (ssize_t)rx->unread_bytes : stream->carrier->peek(stream, &data);
     if (shown <= 0)
         return shown;
+    rx->unread_bytes = 0;
     for (size_t left = take_small_write(stream, data, (size_t)shown) ? 0 : (size_t)shown;
          left > 0 && !rx->closed;) {
         const size_t used = rx->sink.bytes == 0 ? take_header(stream, data, left)
                             : rx->sink.reduce   ? take_elements(stream, data, left)
                                                 : take_bytes(stream, data, left);
+        if (used == 0) {
+            rx->unread = data;
+            rx->unread_bytes = left;
+            kit_channel_poll_soon(&stream->channel);
+            return shown - (ssize_t)left;
+        }
         data += used;
         left -= used;
     }
@@ -269,9 +308,8 @@ static bool receive(struct kit_stream *stream)
 {
     struct kit_receiver *rx = &stream->rx;
 
-    if (rx->closed ||
-        (rx->sink.bytes != 0 && (is_abandoned(stream, &rx->sink) ||
-                                 !may_touch(stream, (uintptr_t)rx->sink.address, rx->sink.bytes, true))))
+    if (rx->closed || (rx->sink.bytes != 0 &&
+                       (is_abandoned(stream, &rx->sink) || !may_touch(stream, &rx->sink, KIT_MAY_WRITE))))
         return false;
     const bool in_place =
         rx->sink.bytes >= IN_PLACE_BYTES && !rx->sink.reduce && stream->carrier->receive != NULL;

@@ -10,7 +10,7 @@
 
 #include "hcomm_nic_caps.h"
 #include "kit_base.h"
-#include "kit_regions.h"
+#include "kit_tokens.h"
 
 struct kit_channel;
 struct kit_endpoint;
@@ -18,7 +18,6 @@ struct kit_endpoint;
 enum {
     KIT_DEFAULT_PORT = 60001,
     KIT_MAX_NOTIFY_NUM = 65536,
-    KIT_MAX_REGIONS = 65536, /* registrations of an endpoint */
     KIT_OFFER_BLOB_BYTES = 1024,
 };
 
@@ -44,13 +43,16 @@ enum kit_op_kind {
     KIT_OP_READ
 };
 
-/* A checked transfer. One of 0 bytes is a bare notify, and has no regions. */
+/* A checked transfer. One of 0 bytes is a bare notify, and has no keys. */
 struct kit_op {
     uint8_t *local;
     uint64_t remote;
     uint64_t bytes;
-    const struct kit_region *local_region;
-    const struct kit_region *remote_region;
+    uint64_t local_key; /* these four are of the regions that hold the two ranges */
+    uint64_t remote_key;
+    uint64_t remote_token;
+    void *remote_aux;
+    uint32_t stamp; /* they are current while kit_channel_stamp() gives this */
     enum kit_op_kind kind;
     uint32_t notify_index;
     HcommDataType data_type;
@@ -85,8 +87,11 @@ struct kit_transport {
     void (*endpoint_fini)(struct kit_endpoint *endpoint);
     int32_t (*region_register)(struct kit_endpoint *endpoint, struct kit_region *region); /* key, aux, blob */
     void (*region_unregister)(struct kit_endpoint *endpoint, struct kit_region *region);
+    /* No new transfer can use the region. Waits out the others; on failure the caller may try again. */
+    int32_t (*region_settle)(struct kit_endpoint *endpoint, const struct kit_region *region);
     int32_t (*channel_init)(struct kit_channel *channel, const HcommChannelDesc *desc);
-    void (*channel_linger)(struct kit_channel *channel); /* at destroy, if READY: a bounded last flush */
+    void (*channel_linger)(struct kit_channel *channel);    /* at destroy, if READY: a bounded last flush */
+    int32_t (*channel_settle)(struct kit_channel *channel); /* after channel_stop: likewise, for a channel */
     void (*channel_fini)(struct kit_channel *channel);
 
     /* Under the reactor's lock, so they must not wait. Blobs come from the peer: check them. */
@@ -99,7 +104,7 @@ struct kit_transport {
     int32_t (*channel_start)(struct kit_channel *channel);
     /* The handshake's socket, channel->socket.fd, is ready. If NULL, that means the peer has gone. */
     void (*socket_ready)(struct kit_channel *channel, uint32_t events);
-    /* A local region has left the table. Return once no thread of this channel can still be touching it. */
+    /* A region has left its table. Return once no thread of this channel can still be using it. */
     void (*channel_quiesce)(struct kit_channel *channel);
     /* At destroy, before channel_fini: remove the transport's own watches and timers. */
     void (*channel_stop)(struct kit_channel *channel);
@@ -107,6 +112,8 @@ struct kit_transport {
     /* The data plane: any number of threads at once, with no lock of the kit held. */
     int32_t (*post)(struct kit_channel *channel, const struct kit_op *op); /* waits for room; never AGAIN */
     int32_t (*fence)(struct kit_channel *channel);
+    /* Gets the tokens of overlapping regions to the peer's kit_channel_take_token(), before later posts. */
+    int32_t (*show_tokens)(struct kit_channel *channel, const uint64_t *tokens, size_t count);
     /* On a failed channel: the peer destroyed its end having taken all that was posted, so a fence succeeds.
      */
     bool (*is_settled)(struct kit_channel *channel);

@@ -26,6 +26,10 @@ void kit_log_set_source(const char *name);
 /* Fits HcommNicCaps::setHost. */
 void kit_set_host(const HcommNicHost *host);
 
+/* The host's HcommNicHost::runExclusive, or NULL. */
+typedef int32_t (*kit_exclusive_runner)(void *dst, uint64_t bytes, void (*work)(void *), void *argument);
+kit_exclusive_runner kit_host_runner(void);
+
 /* The host's default notify timeout, or the documented one. */
 uint32_t kit_default_timeout_s(void);
 

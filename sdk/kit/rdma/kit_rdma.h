@@ -20,6 +20,7 @@ enum {
     KIT_RDMA_POLL_BATCH = 16, /* most completions in one poll */
     KIT_RDMA_STEPS = 64,      /* pieces of reductions in flight, each way */
     KIT_RDMA_WINDOW_BITS = 6,
+    KIT_RDMA_WORD_BYTES = 9, /* the longest word on the socket */
     KIT_RDMA_DRIVER_BLOB_BYTES = 512,
 };
 
@@ -105,6 +106,7 @@ struct kit_rdma_queue {
     uint64_t last_read;   /* of the caller's */
     uint64_t last_own;    /* the engine's last request of its own, */
     uint64_t last_caller; /* and the caller's last request before that */
+    uint64_t drain_goal;  /* the last request that may carry the key of a region that is ending */
     uint64_t unsignalled_bytes;
     uint64_t awaited;        /* the request after `completed` at a check of the path, */
     uint64_t since_ns;       /* and when a check first found it so */
@@ -125,6 +127,7 @@ struct kit_rdma_step {
     uint64_t end; /* of its place in the stage */
     uint64_t request;
     uint8_t *local;
+    uint64_t newest_id; /* of the endpoint, when it was posted */
     uint32_t bytes;
     uint8_t data_type;
     uint8_t reduce_op;
@@ -185,6 +188,18 @@ struct kit_rdma_channel {
     uint64_t push_low; /* bounds on the peer's memory that unfinished write-reduces change */
     uint64_t push_high;
 
+    bool reduction_waits; /* for another process to finish with its destination */
+
+    /* Regions that overlap: see kit_rdma_tokens.c. */
+    uint64_t syncs_sent;
+    uint64_t syncs_answered;
+    uint64_t syncs_owed;
+    bool draining;
+    uint64_t patient_until_ns;
+    _Atomic uint64_t listened_ns; /* when a caller last read the socket */
+    uint32_t word_bytes;
+    uint8_t word[KIT_RDMA_WORD_BYTES];
+
     uint32_t stalled; /* callers that wait for a completion */
     enum kit_rdma_events requested;
     uint64_t active_ns;
@@ -222,6 +237,9 @@ void kit_rdma_on_failed_read(struct kit_endpoint *endpoint, struct kit_watch *wa
 /* Fails the endpoint's channels that have requests under way. Without the reactor's lock. */
 void kit_rdma_fail_busy(struct kit_endpoint *endpoint, const char *cause);
 
+/* The device would not end a registration, so it has to stop. Without the reactor's lock. */
+void kit_rdma_on_stuck_region(struct kit_endpoint *endpoint, const struct kit_region *region, int error);
+
 /* Logs a device call that failed with `error`, and the memlock limit if it may be why. Returns a code. */
 int32_t kit_rdma_error(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
 
@@ -247,6 +265,8 @@ int32_t kit_rdma_accept(struct kit_channel *base, const struct kit_offer *theirs
 int32_t kit_rdma_start(struct kit_channel *base);
 void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events);
 void kit_rdma_quiesce(struct kit_channel *base);
+int32_t kit_rdma_settle_region(struct kit_endpoint *endpoint, const struct kit_region *region);
+int32_t kit_rdma_show_tokens(struct kit_channel *base, const uint64_t *tokens, size_t count);
 void kit_rdma_linger(struct kit_channel *base);
 void kit_rdma_stop(struct kit_channel *base);
 int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op);
@@ -259,11 +279,12 @@ void kit_rdma_give_up(struct kit_channel *base, int32_t code, const char *cause)
 
 /* The members of struct kit_transport that the engine fills. */
 #define KIT_RDMA_HOOKS                                                                                      \
-    .wire_version = 1, .rendezvous = KIT_RENDEZVOUS_TCP, .channel_offer = kit_rdma_offer,                   \
+    .wire_version = 2, .rendezvous = KIT_RENDEZVOUS_TCP, .channel_offer = kit_rdma_offer,                   \
     .channel_accept = kit_rdma_accept, .channel_start = kit_rdma_start,                                     \
     .socket_ready = kit_rdma_socket_ready, .channel_quiesce = kit_rdma_quiesce,                             \
     .channel_linger = kit_rdma_linger, .channel_stop = kit_rdma_stop, .post = kit_rdma_post,                \
     .fence = kit_rdma_fence, .is_settled = kit_rdma_is_settled, .poll = kit_rdma_poll, .arm = kit_rdma_arm, \
-    .ping = kit_rdma_ping, .give_up = kit_rdma_give_up
+    .region_settle = kit_rdma_settle_region, .show_tokens = kit_rdma_show_tokens, .ping = kit_rdma_ping,    \
+    .give_up = kit_rdma_give_up
 
 #endif

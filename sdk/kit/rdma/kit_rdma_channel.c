@@ -213,11 +213,14 @@ int32_t kit_rdma_start(struct kit_channel *base)
     return HCCL_SUCCESS;
 }
 
-/* The CPU touches the caller's memory only under the lock. The device is kept out by its keys. */
+/* The CPU touches the caller's memory only under the lock, and no request is left unsent with an old key. */
 void kit_rdma_quiesce(struct kit_channel *base)
 {
-    kit_lock_take(&kit_rdma_of(base)->lock);
-    kit_lock_give(&kit_rdma_of(base)->lock);
+    struct kit_rdma_channel *channel = kit_rdma_of(base);
+
+    kit_lock_take(&channel->lock);
+    kit_rdma_ring(channel);
+    kit_rdma_unlock(channel);
 }
 
 static bool is_idle(void *argument)

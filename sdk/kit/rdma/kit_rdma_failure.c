@@ -8,9 +8,7 @@
 #include "kit_rdma_private.h"
 
 enum {
-    WORD_PING = 1,
-    WORD_PONG = 2,
-    PINGS_PER_TURN = 64,
+    WORDS_PER_TURN = 16384, /* more than a peer says before it waits, or in the time of a stop */
 
     /* An end's last words are the text of a cause, or a 0 byte and a count. */
     GOODBYE_TAKEN = 1,
@@ -28,39 +26,48 @@ void kit_rdma_halt(struct kit_rdma_channel *channel)
     channel->driver->halt(channel);
 }
 
-static void say(const struct kit_rdma_channel *channel, const void *words, size_t bytes)
+bool kit_rdma_say(const struct kit_rdma_channel *channel, const void *words, size_t bytes)
 {
-    if (!channel->halted)
-        send(channel->kit.socket.fd, words, bytes, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return channel->halted ||
+           send(channel->kit.socket.fd, words, bytes, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)bytes;
 }
 
-/* True if something else comes next: last words, or the end. */
-static bool take_pings(struct kit_rdma_channel *channel)
+/* A channel that is ending need not act on what it reads. True if last words, or the end, come next. */
+static bool take_words(struct kit_rdma_channel *channel, bool acts)
 {
-    for (uint32_t i = 0; i < PINGS_PER_TURN; i++) {
-        uint8_t word = 0;
-        const ssize_t bytes = recv(channel->kit.socket.fd, &word, 1, MSG_DONTWAIT | MSG_PEEK);
-        if (bytes < 0 && (errno == EAGAIN || errno == EINTR))
-            break;
-        if (word != WORD_PING && word != WORD_PONG)
+    const int fd = channel->kit.socket.fd;
+    uint8_t *word = channel->word;
+
+    for (uint32_t i = 0; i < WORDS_PER_TURN; i++) {
+        ssize_t bytes = channel->word_bytes != 0 ? 1 : recv(fd, word, 1, MSG_DONTWAIT | MSG_PEEK);
+        if (bytes > 0 && (word[0] < KIT_RDMA_PING || word[0] > KIT_RDMA_SYNCED))
             return true;
-        recv(channel->kit.socket.fd, &word, 1, MSG_DONTWAIT);
+        const uint32_t whole_bytes = word[0] >= KIT_RDMA_SHOW ? KIT_RDMA_WORD_BYTES : 1;
+        if (bytes > 0)
+            bytes = recv(fd, word + channel->word_bytes, whole_bytes - channel->word_bytes, MSG_DONTWAIT);
+        if (bytes <= 0)
+            return bytes == 0 || (errno != EAGAIN && errno != EINTR);
+        channel->word_bytes = (channel->word_bytes + (uint32_t)bytes) % whole_bytes;
+        if (channel->word_bytes != 0)
+            continue;
         kit_channel_heard(&channel->kit);
-        if (word == WORD_PING)
-            say(channel, &(uint8_t){WORD_PONG}, 1);
+        if (word[0] == KIT_RDMA_PING)
+            kit_rdma_say(channel, &(uint8_t){KIT_RDMA_PONG}, 1);
+        if (acts)
+            kit_rdma_on_word(channel, (enum kit_rdma_word)word[0], kit_get64(word + 1));
     }
     return false;
 }
 
 /* Takes the peer's last words, if there are any. True once it has left. */
-static bool hear_peer(struct kit_rdma_channel *channel)
+static bool hear_peer(struct kit_rdma_channel *channel, bool acts)
 {
     uint8_t words[sizeof channel->peer_cause] = {0};
 
+    if (channel->leave_ns == 0 && !take_words(channel, acts))
+        return false;
     if (channel->leave_ns != 0)
         return true;
-    if (!take_pings(channel))
-        return false;
     const ssize_t bytes = recv(channel->kit.socket.fd, words, sizeof words - 1, MSG_DONTWAIT);
     memcpy(channel->peer_cause, words, sizeof words);
     channel->peer_said_goodbye = bytes >= GOODBYE_BYTES && words[0] == 0;
@@ -81,8 +88,8 @@ void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *f
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
     /* A request may fail before the reactor has read the goodbye that explains it. */
-    if (channel->running && !hear_peer(channel))
-        say(channel, cause, strlen(cause));
+    if (channel->running && !hear_peer(channel, false))
+        kit_rdma_say(channel, cause, strlen(cause));
     kit_rdma_halt(channel);
     kit_channel_fail(&channel->kit, code, "%s", cause);
 }
@@ -120,7 +127,7 @@ void kit_rdma_check_life(struct kit_rdma_channel *channel)
 
     if (channel->leave_ns != 0)
         return;
-    say(channel, &(uint8_t){WORD_PING}, 1);
+    kit_rdma_say(channel, &(uint8_t){KIT_RDMA_PING}, 1);
     for (uint32_t i = 0; i < channel->queue_count && !channel->halted; i++) {
         struct kit_rdma_queue *queue = &channel->queues[i];
         if (queue->completed >= queue->signalled)
@@ -156,6 +163,14 @@ void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause)
         kit_rdma_on_fault(KIT_CONTAINER(node, struct kit_rdma_channel, kit.node), cause);
 }
 
+void kit_rdma_on_stuck_region(struct kit_endpoint *endpoint, const struct kit_region *region, int error)
+{
+    kit_log(HCOMM_NIC_LOG_WARNING, "%" PRIu64 " bytes stay pinned: %s", region->bytes, kit_strerror(error));
+    kit_reactor_lock(endpoint->reactor);
+    kit_rdma_on_device_fault(endpoint, "the device would not end a registration: make a new endpoint");
+    kit_reactor_unlock(endpoint->reactor);
+}
+
 void kit_rdma_fail_busy(struct kit_endpoint *endpoint, const char *cause)
 {
     kit_reactor_lock(endpoint->reactor);
@@ -177,7 +192,7 @@ void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
 
     (void)events;
     kit_lock_take(&channel->lock);
-    const bool left = hear_peer(channel);
+    const bool left = hear_peer(channel, true);
     kit_rdma_unlock(channel);
     if (!left)
         return;
@@ -194,6 +209,6 @@ void kit_rdma_say_goodbye(struct kit_rdma_channel *channel)
     for (uint32_t i = 0; i < channel->queue_count * channel->depth && kit_rdma_progress(channel); i++)
         continue;
     kit_put64(words + GOODBYE_TAKEN, channel->ordered_taken);
-    take_pings(channel); /* closing a socket with unread bytes resets it */
-    say(channel, words, sizeof words);
+    take_words(channel, false); /* closing a socket with unread bytes resets it */
+    kit_rdma_say(channel, words, sizeof words);
 }

@@ -34,6 +34,16 @@ enum {
     KIT_RDMA_MIN_TRANSFER_BYTES = 128,
 };
 
+/* What the ends say on the handshake's socket. From SHOW on, a word is followed by a 64-bit value. */
+enum kit_rdma_word {
+    KIT_RDMA_PING = 1,
+    KIT_RDMA_PONG,
+    KIT_RDMA_SHOW,   /* I hold the region with this token, and it overlaps another */
+    KIT_RDMA_GONE,   /* my region with this token has ended */
+    KIT_RDMA_SYNC,   /* answer once you have acted on what I said before */
+    KIT_RDMA_SYNCED, /* that, for so many of them */
+};
+
 /* Both ends have one. The peer writes the `in` half from its `out` half. */
 struct kit_rdma_control {
     uint8_t scratch[8];
@@ -79,9 +89,15 @@ void kit_rdma_fail_call(struct kit_rdma_channel *channel, int error, const char 
     __attribute__((cold));
 void kit_rdma_fail_departed(struct kit_rdma_channel *channel);
 void kit_rdma_halt(struct kit_rdma_channel *channel);
+bool kit_rdma_say(const struct kit_rdma_channel *channel, const void *words, size_t bytes);
 void kit_rdma_say_goodbye(struct kit_rdma_channel *channel);
 /* With no completion waiting: pings the peer's software, and checks the path of each queue. */
 void kit_rdma_check_life(struct kit_rdma_channel *channel);
+
+/* kit_rdma_tokens.c */
+void kit_rdma_on_word(struct kit_rdma_channel *channel, enum kit_rdma_word word, uint64_t value);
+void kit_rdma_advance_drain(struct kit_rdma_channel *channel);
+void kit_rdma_catch_up(struct kit_rdma_channel *channel); /* with no lock held */
 
 /* kit_rdma_channel.c */
 int32_t kit_rdma_pin(struct kit_rdma_channel *channel, struct kit_region *region, uint64_t bytes);
@@ -92,6 +108,8 @@ int32_t kit_rdma_import(struct kit_rdma_channel *channel, struct kit_region *reg
 /* kit_rdma_send.c */
 struct kit_rdma_request kit_rdma_control_write(const struct kit_rdma_channel *channel, size_t to, size_t from,
                                                uint32_t bytes);
+/* Replaces the keys if a region has changed since they were found. False if the channel has failed. */
+bool kit_rdma_renew_keys(struct kit_rdma_channel *channel, struct kit_op *op);
 void kit_rdma_enqueue(struct kit_rdma_channel *channel, uint32_t index, struct kit_rdma_request request);
 void kit_rdma_ring(struct kit_rdma_channel *channel);
 bool kit_rdma_can_order(const struct kit_rdma_channel *channel, uint32_t requests);
@@ -112,11 +130,11 @@ void kit_rdma_on_timer(struct kit_timer *timer);
 bool kit_rdma_wait(struct kit_rdma_channel *channel, kit_rdma_condition holds, const void *argument);
 
 /* kit_rdma_reduce.c */
-bool kit_rdma_push(struct kit_rdma_channel *channel, const struct kit_op *op);
-bool kit_rdma_fetch(struct kit_rdma_channel *channel, const struct kit_op *op);
+bool kit_rdma_push(struct kit_rdma_channel *channel, struct kit_op *op);
+bool kit_rdma_fetch(struct kit_rdma_channel *channel, struct kit_op *op);
 bool kit_rdma_follow_pushes(struct kit_rdma_channel *channel, const struct kit_op *op);
 void kit_rdma_on_fetched(struct kit_rdma_channel *channel);
-void kit_rdma_on_step(struct kit_rdma_channel *channel);
+bool kit_rdma_on_step(struct kit_rdma_channel *channel); /* false: it has to wait */
 void kit_rdma_on_reduced(struct kit_rdma_channel *channel, uint32_t steps);
 void kit_rdma_on_stage_wanted(struct kit_rdma_channel *channel);
 void kit_rdma_on_stage_ready(struct kit_rdma_channel *channel);

@@ -21,14 +21,12 @@ static uint32_t marks_of(uint32_t message)
     return message >> KIT_RDMA_WIDTH_SHIFT & KIT_RDMA_WIDTH_MASK;
 }
 
-static bool take_marks(struct kit_rdma_channel *channel, uint32_t marks)
+static bool has_marks(const struct kit_rdma_channel *channel, uint32_t marks)
 {
     for (uint32_t i = 1; i <= marks; i++) {
         if (channel->queues[i].marks == 0)
             return false;
     }
-    for (uint32_t i = 1; i <= marks; i++)
-        channel->queues[i].marks--;
     return true;
 }
 
@@ -36,15 +34,16 @@ static void release_held(struct kit_rdma_channel *channel)
 {
     while (channel->held_count != 0 && !channel->halted) {
         const uint32_t message = channel->held[channel->held_head];
-        if (!take_marks(channel, marks_of(message)))
+        const bool is_step = message >> KIT_RDMA_KIND_SHIFT == KIT_RDMA_STEP;
+        if (!has_marks(channel, marks_of(message)) || (is_step && !kit_rdma_on_step(channel)))
             return;
+        for (uint32_t i = 1; i <= marks_of(message); i++)
+            channel->queues[i].marks--;
         channel->held_head = (channel->held_head + 1) % channel->depth;
         channel->held_count--;
         channel->ordered_taken++;
         channel->owed_credits++;
-        if (message >> KIT_RDMA_KIND_SHIFT == KIT_RDMA_STEP)
-            kit_rdma_on_step(channel);
-        else
+        if (!is_step)
             kit_notify_post(&channel->kit.notify, message & KIT_RDMA_VALUE_MASK);
     }
 }
@@ -115,6 +114,14 @@ static void on_completion(struct kit_rdma_channel *channel, const struct kit_rdm
         kit_rdma_on_fetched(channel);
 }
 
+static void retry_reductions(struct kit_rdma_channel *channel)
+{
+    channel->reduction_waits = false;
+    kit_rdma_on_fetched(channel);
+    release_held(channel);
+    kit_channel_wake(&channel->kit);
+}
+
 bool kit_rdma_progress(struct kit_rdma_channel *channel)
 {
     struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH];
@@ -123,6 +130,8 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
 
     if (!channel->running || channel->halted)
         return false;
+    if (channel->reduction_waits)
+        retry_reductions(channel);
     const int error = channel->driver->poll(channel, done, &count);
     if (error != 0)
         kit_rdma_fail_call(channel, error, "poll for completions");
@@ -132,6 +141,8 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
                        atomic_exchange(&channel->ping_wanted, false);
     if (pings)
         kit_rdma_check_life(channel);
+    if (channel->draining)
+        kit_rdma_advance_drain(channel);
     kit_rdma_send_owed(channel);
     /* A caller rings what it held at the end of its batch. A ping times all that is queued, so it rings. */
     if (channel->batch_count != held || pings)
@@ -146,8 +157,8 @@ static enum kit_rdma_events events_needed(const struct kit_rdma_channel *channel
 {
     if (!channel->running || channel->halted || !(atomic_load(&channel->armed) || channel->leave_ns != 0))
         return KIT_RDMA_NO_EVENTS;
-    const bool owes =
-        channel->owed_kinds != 0 || channel->owed_steps != 0 || channel->owed_credits >= channel->depth / 2;
+    const bool owes = channel->owed_kinds != 0 || channel->owed_steps != 0 || channel->draining ||
+                      channel->owed_credits >= channel->depth / 2;
     return channel->stalled != 0 || owes || channel->leave_ns != 0 ? KIT_RDMA_ALL_EVENTS
                                                                    : KIT_RDMA_MESSAGE_EVENTS;
 }

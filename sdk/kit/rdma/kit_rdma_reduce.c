@@ -1,12 +1,12 @@
 /*
  * Reductions, which no NIC does for us. A write-reduce is pushed into a stage at the peer, whose CPU applies
  * it; a read-reduce is fetched into a stage here. Either way the owner of the memory does the arithmetic,
- * under the endpoint's lock, so reductions from several channels lose no update.
+ * through kit_reduce_exclusively(), so no update is lost.
  */
 #include <inttypes.h>
 
 #include "kit_base.h"
-#include "kit_dma.h"
+#include "kit_exclusion.h"
 #include "kit_rdma_private.h"
 #include "kit_reduce.h"
 
@@ -17,10 +17,11 @@ enum {
 
     /* An order tells the peer what to do with a step. */
     ORDER_ADDRESS = 0,
-    ORDER_OFFSET = 8,
-    ORDER_BYTES = 16,
-    ORDER_TYPE = 20,
-    ORDER_OP = 21,
+    ORDER_TYPE = 8,
+    ORDER_OP = 9,
+    ORDER_TOKEN = 8, /* the rest of those 8 bytes */
+    ORDER_OFFSET = 16,
+    ORDER_BYTES = 20,
 };
 
 static uint64_t aligned(uint64_t bytes)
@@ -61,25 +62,24 @@ static struct kit_rdma_step *add_step(struct kit_rdma_stage *stage, uint64_t byt
     return step;
 }
 
-/* The owner may have unregistered the range since the call. kit_rdma_quiesce() waits for this. */
-static bool apply(struct kit_rdma_channel *channel, uint64_t address, uint64_t source, uint32_t bytes,
-                  HcommDataType type, HcommReduceOp op)
+/* Whether the memory is still `registered` holds until we give up the lock, for which kit_rdma_quiesce()
+ * waits. */
+static bool apply(struct kit_rdma_channel *channel, bool registered, uint64_t address, uint64_t source,
+                  uint32_t bytes, HcommDataType type, HcommReduceOp op)
 {
-    struct kit_endpoint *endpoint = channel->kit.endpoint;
-
-    if (kit_regions_find(&endpoint->regions, address, bytes) == NULL) {
+    if (!registered) {
         kit_rdma_fail(channel, HCCL_E_NOT_FOUND,
                       "a reduction names %" PRIu32 " bytes at 0x%" PRIx64 ", which are not registered", bytes,
                       address);
         return false;
     }
-    pthread_mutex_lock(&endpoint->reduce_lock);
-    kit_dma_begin();
-    kit_reduce((void *)(uintptr_t)address, (const void *)(uintptr_t)source,
-               bytes / kit_reduce_element_bytes(type), type, op);
-    kit_dma_end();
-    pthread_mutex_unlock(&endpoint->reduce_lock);
-    return true;
+    if (!channel->reduction_waits &&
+        kit_reduce_exclusively((void *)(uintptr_t)address, (const void *)(uintptr_t)source,
+                               bytes / kit_reduce_element_bytes(type), type, op))
+        return true;
+    channel->reduction_waits = true;
+    kit_channel_poll_soon(&channel->kit);
+    return false;
 }
 
 static bool pin_stage(struct kit_rdma_channel *channel, struct kit_region *region)
@@ -98,28 +98,30 @@ static bool can_fetch(const struct kit_rdma_channel *channel, const void *bytes)
     return kit_rdma_room(channel, 0) > 0 && stage_has_room(&channel->fetch, *(const uint64_t *)bytes);
 }
 
-bool kit_rdma_fetch(struct kit_rdma_channel *channel, const struct kit_op *op)
+bool kit_rdma_fetch(struct kit_rdma_channel *channel, struct kit_op *op)
 {
     struct kit_rdma_stage *stage = &channel->fetch;
+    const uint64_t newest_id = channel->kit.endpoint->newest_id;
 
     if (stage->region.bytes == 0 && !pin_stage(channel, &stage->region))
         return false;
     for (uint64_t offset = 0; offset < op->bytes;) {
         const uint64_t bytes = step_bytes(channel, stage, op->bytes - offset);
-        if (!kit_rdma_wait(channel, can_fetch, &bytes))
+        if (!kit_rdma_wait(channel, can_fetch, &bytes) || !kit_rdma_renew_keys(channel, op))
             return false;
         struct kit_rdma_step *step = add_step(stage, bytes);
         const struct kit_rdma_request read = {
             .local = (uint8_t *)(uintptr_t)(stage->region.start + offset_of_step(stage, step)),
             .remote = op->remote + offset,
             .local_key = stage->region.key,
-            .remote_key = op->remote_region->key,
+            .remote_key = op->remote_key,
             .bytes = step->bytes,
             .flags = KIT_RDMA_READ | KIT_RDMA_SIGNAL,
         };
         kit_rdma_enqueue(channel, 0, read);
         step->request = channel->queues[0].last_read = channel->queues[0].posted;
         step->local = op->local + offset;
+        step->newest_id = newest_id;
         step->data_type = (uint8_t)op->data_type;
         step->reduce_op = (uint8_t)op->reduce_op;
         offset += bytes;
@@ -135,11 +137,13 @@ void kit_rdma_on_fetched(struct kit_rdma_channel *channel)
         const struct kit_rdma_step *step = &stage->steps[stage->finished % KIT_RDMA_STEPS];
         if (step->request > channel->queues[0].completed)
             return;
-        if (!apply(channel, (uintptr_t)step->local, stage->region.start + offset_of_step(stage, step),
-                   step->bytes, (HcommDataType)step->data_type, (HcommReduceOp)step->reduce_op)) {
-            channel->queues[0].completed = step->request - 1; /* so that no fence passes it */
+        const uint64_t address = (uintptr_t)step->local;
+        if (!apply(
+                channel,
+                kit_channel_still_owns(&channel->kit, step->newest_id, address, step->bytes, KIT_MAY_WRITE),
+                address, stage->region.start + offset_of_step(stage, step), step->bytes,
+                (HcommDataType)step->data_type, (HcommReduceOp)step->reduce_op))
             return;
-        }
         stage->head = step->end;
     }
 }
@@ -171,7 +175,8 @@ static void push_step(struct kit_rdma_channel *channel, const struct kit_op *op,
 
     uint8_t *order = kit_rdma_control_of(channel)->orders_out[slot];
     kit_put64(order + ORDER_ADDRESS, address);
-    kit_put64(order + ORDER_OFFSET, place);
+    kit_put64(order + ORDER_TOKEN, op->remote_token);
+    kit_put32(order + ORDER_OFFSET, (uint32_t)place);
     kit_put32(order + ORDER_BYTES, (uint32_t)bytes);
     order[ORDER_TYPE] = (uint8_t)op->data_type;
     order[ORDER_OP] = (uint8_t)op->reduce_op;
@@ -179,7 +184,7 @@ static void push_step(struct kit_rdma_channel *channel, const struct kit_op *op,
     const struct kit_rdma_request data = {
         .local = op->local + offset,
         .remote = stage->region.start + place,
-        .local_key = op->local_region->key,
+        .local_key = op->local_key,
         .remote_key = stage->region.key,
         .bytes = (uint32_t)bytes,
     };
@@ -192,7 +197,7 @@ static void push_step(struct kit_rdma_channel *channel, const struct kit_op *op,
                           KIT_RDMA_STEP, 0);
 }
 
-bool kit_rdma_push(struct kit_rdma_channel *channel, const struct kit_op *op)
+bool kit_rdma_push(struct kit_rdma_channel *channel, struct kit_op *op)
 {
     if (!channel->stage_asked) {
         channel->stage_asked = true;
@@ -203,7 +208,7 @@ bool kit_rdma_push(struct kit_rdma_channel *channel, const struct kit_op *op)
         return false;
     for (uint64_t offset = 0; offset < op->bytes;) {
         const uint64_t bytes = step_bytes(channel, &channel->push, op->bytes - offset);
-        if (!kit_rdma_wait(channel, can_push, &bytes))
+        if (!kit_rdma_wait(channel, can_push, &bytes) || !kit_rdma_renew_keys(channel, op))
             return false;
         push_step(channel, op, offset, bytes);
         offset += bytes;
@@ -224,20 +229,28 @@ bool kit_rdma_follow_pushes(struct kit_rdma_channel *channel, const struct kit_o
            kit_rdma_wait(channel, pushed, &steps);
 }
 
-void kit_rdma_on_step(struct kit_rdma_channel *channel)
+bool kit_rdma_on_step(struct kit_rdma_channel *channel)
 {
-    const uint8_t *order = kit_rdma_control_of(channel)->orders_in[channel->inbox_steps++ % KIT_RDMA_STEPS];
-    const uint64_t offset = kit_get64(order + ORDER_OFFSET);
+    const uint8_t *order = kit_rdma_control_of(channel)->orders_in[channel->inbox_steps % KIT_RDMA_STEPS];
+    const uint64_t address = kit_get64(order + ORDER_ADDRESS);
+    const uint64_t token = kit_get64(order + ORDER_TOKEN) & KIT_TOKEN_MASK;
+    const uint64_t offset = kit_get32(order + ORDER_OFFSET);
     const uint32_t bytes = kit_get32(order + ORDER_BYTES);
     const HcommDataType type = (HcommDataType)order[ORDER_TYPE];
     const HcommReduceOp op = (HcommReduceOp)order[ORDER_OP];
 
     if (!kit_reduce_supported(type, op) || bytes == 0 || bytes % kit_reduce_element_bytes(type) != 0 ||
         offset > channel->inbox.bytes || bytes > channel->inbox.bytes - offset ||
-        channel->owed_steps == KIT_RDMA_STEPS)
+        channel->owed_steps == KIT_RDMA_STEPS) {
         kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer broke the protocol with a malformed reduction");
-    else if (apply(channel, kit_get64(order + ORDER_ADDRESS), channel->inbox.start + offset, bytes, type, op))
-        channel->owed_steps++;
+        return false;
+    }
+    if (!apply(channel, kit_channel_admits(&channel->kit, token, address, bytes, KIT_MAY_WRITE), address,
+               channel->inbox.start + offset, bytes, type, op))
+        return false;
+    channel->inbox_steps++;
+    channel->owed_steps++;
+    return true;
 }
 
 void kit_rdma_on_reduced(struct kit_rdma_channel *channel, uint32_t steps)

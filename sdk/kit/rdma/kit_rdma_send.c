@@ -1,4 +1,5 @@
 /* The sending side: requests, stripes, messages and the fence. */
+#include "kit_memory.h"
 #include "kit_rdma_fast.h"
 #include "kit_rdma_private.h"
 
@@ -32,16 +33,25 @@ static int32_t finish_call(struct kit_rdma_channel *channel, bool succeeded)
 }
 
 static bool aim(struct kit_rdma_window *window, const struct kit_regions *table, const void *start,
-                uint64_t bytes)
+                uint64_t bytes, enum kit_right need)
 {
+    struct kit_found found;
+
     if (kit_rdma_in_window(window, table, start, bytes))
         return true;
-    /* Odd means that a change is under way; rounded down, it will never match. */
-    const uint32_t sequence = atomic_load_explicit(&table->sequence, memory_order_acquire) & ~1U;
-    const struct kit_region *region = kit_regions_find(table, (uintptr_t)start, bytes);
-    if (region != NULL)
-        *window = (struct kit_rdma_window){region->start, region->bytes, region->key, sequence};
-    return region != NULL;
+    if (!kit_regions_find(table, (uintptr_t)start, bytes, need, &found))
+        return false;
+    *window = (struct kit_rdma_window){found.start, found.end - found.start, found.key, found.sequence};
+    return true;
+}
+
+bool kit_rdma_renew_keys(struct kit_rdma_channel *channel, struct kit_op *op)
+{
+    if (op->stamp == kit_channel_stamp(&channel->kit) ||
+        kit_channel_resolve(&channel->kit, op) == HCCL_SUCCESS)
+        return true;
+    kit_rdma_fail(channel, HCCL_E_PARA, "memory was unregistered or unimported while a transfer used it");
+    return false;
 }
 
 int32_t kit_rdma_write_refused(struct kit_rdma_channel *channel, int error)
@@ -233,28 +243,29 @@ static bool can_notify(const struct kit_rdma_channel *channel, const void *unuse
     return kit_rdma_can_order(channel, 1);
 }
 
-static bool send_notify(struct kit_rdma_channel *channel, struct kit_rdma_request request, uint32_t index)
-{
-    if (!kit_rdma_wait(channel, can_notify, NULL))
-        return false;
-    kit_rdma_send_ordered(channel, request, KIT_RDMA_NOTIFY, index);
-    return true;
-}
-
 static struct kit_rdma_request piece_of(const struct kit_op *op, uint64_t offset, uint64_t bytes)
 {
     return (struct kit_rdma_request){
         .local = op->local + offset,
         .remote = op->remote + offset,
-        .local_key = op->local_region->key,
-        .remote_key = op->remote_region->key,
+        .local_key = op->local_key,
+        .remote_key = op->remote_key,
         .bytes = (uint32_t)bytes,
         .flags = op->kind == KIT_OP_READ ? KIT_RDMA_READ : 0,
     };
 }
 
+static bool send_notify(struct kit_rdma_channel *channel, struct kit_op *op, bool with_data)
+{
+    if (!kit_rdma_wait(channel, can_notify, NULL) || (with_data && !kit_rdma_renew_keys(channel, op)))
+        return false;
+    kit_rdma_send_ordered(channel, with_data ? piece_of(op, 0, op->bytes) : bare_write(channel),
+                          KIT_RDMA_NOTIFY, op->notify_index);
+    return true;
+}
+
 /* Deals the transfer out in equal pieces, round the queues that it is large enough for. */
-static bool transfer(struct kit_rdma_channel *channel, const struct kit_op *op)
+static bool transfer(struct kit_rdma_channel *channel, struct kit_op *op)
 {
     uint32_t stripes = 1;
     uint64_t share = op->bytes;
@@ -266,7 +277,7 @@ static bool transfer(struct kit_rdma_channel *channel, const struct kit_op *op)
 
     uint32_t queue = 0;
     for (uint64_t offset = 0; offset < op->bytes; offset += share) {
-        if (!kit_rdma_wait(channel, has_room, &queue))
+        if (!kit_rdma_wait(channel, has_room, &queue) || !kit_rdma_renew_keys(channel, op))
             return false;
         kit_rdma_enqueue(channel, queue, piece_of(op, offset, kit_rdma_min(share, op->bytes - offset)));
         if (op->kind == KIT_OP_READ)
@@ -279,7 +290,7 @@ static bool transfer(struct kit_rdma_channel *channel, const struct kit_op *op)
     return true;
 }
 
-static bool post(struct kit_rdma_channel *channel, const struct kit_op *op)
+static bool post(struct kit_rdma_channel *channel, struct kit_op *op)
 {
     bool sent = true;
 
@@ -291,10 +302,10 @@ static bool post(struct kit_rdma_channel *channel, const struct kit_op *op)
         /* One request carries both, if the data needs no more than one. */
         if (op->notify && op->bytes <= channel->max_transfer_bytes &&
             (channel->queue_count == 1 || op->bytes / 2 < channel->stripe_bytes))
-            return send_notify(channel, piece_of(op, 0, op->bytes), op->notify_index);
+            return send_notify(channel, op, true);
         sent = op->reduce ? kit_rdma_fetch(channel, op) : transfer(channel, op);
     }
-    return sent && (!op->notify || send_notify(channel, bare_write(channel), op->notify_index));
+    return sent && (!op->notify || send_notify(channel, op, false));
 }
 
 /* Reaping behind the doorbell adds no latency, and spares a stream of writes from stalling. */
@@ -311,11 +322,14 @@ static int32_t ring_and_finish(struct kit_rdma_channel *channel)
 int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op)
 {
     struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_op renewable = *op;
 
+    if (base->peer->newest_overlap != 0)
+        kit_rdma_catch_up(channel);
     kit_lock_take(&channel->lock);
     if (channel->leave_ns != 0)
         kit_rdma_fail_departed(channel);
-    const bool posted = post(channel, op);
+    const bool posted = post(channel, &renewable);
     return posted && !op->more ? ring_and_finish(channel) : finish_call(channel, posted && !channel->halted);
 }
 
@@ -324,10 +338,12 @@ int32_t kit_rdma_write_slowly(struct kit_rdma_channel *channel, void *dst, const
     struct kit_rdma_window *local = &channel->local[kit_rdma_window_of(src)];
     struct kit_rdma_window *remote = &channel->remote[kit_rdma_window_of(dst)];
 
-    /* The kit reports bad ranges, and kit_rdma_post() does all waiting. */
+    /* The kit reports bad ranges and sees to overlaps, and kit_rdma_post() does all waiting. */
     if (channel->fast_until == 0 || kit_rdma_room(channel, 0) == 0 ||
-        !aim(local, &channel->kit.endpoint->regions, src, len) ||
-        !aim(remote, channel->kit.remote_regions, dst, len)) {
+        !aim(local, &channel->kit.endpoint->regions, src, len, KIT_MAY_READ) ||
+        !aim(remote, channel->kit.remote_regions, dst, len, KIT_MAY_WRITE) ||
+        channel->kit.peer->newest_overlap != 0) {
+        remote->bytes = 0;
         kit_lock_give(&channel->lock);
         return kit_channel_ops.writeNbi(channel, dst, src, len);
     }
@@ -345,7 +361,8 @@ int32_t kit_rdma_write_slowly(struct kit_rdma_channel *channel, void *dst, const
 /* A goodbye stands in for acknowledgements that went with the peer's queues, but not for a read's data. */
 bool kit_rdma_peer_took_all(const struct kit_rdma_channel *channel)
 {
-    if (!channel->peer_said_goodbye || channel->peer_taken != channel->ordered_sent)
+    if (!channel->peer_said_goodbye || channel->peer_taken != channel->ordered_sent ||
+        channel->fetch.finished != channel->fetch.issued)
         return false;
     for (uint32_t i = 0; i < channel->queue_count; i++) {
         const struct kit_rdma_queue *queue = &channel->queues[i];
@@ -369,7 +386,8 @@ bool kit_rdma_is_settled(struct kit_channel *base)
 
 struct fence_goal {
     uint64_t requests[KIT_RDMA_MAX_QUEUES];
-    uint64_t steps;
+    uint64_t pushes;
+    uint64_t fetches;
 };
 
 static bool fence_reached(const struct kit_rdma_channel *channel, const void *argument)
@@ -381,7 +399,7 @@ static bool fence_reached(const struct kit_rdma_channel *channel, const void *ar
         if (channel->queues[i].completed < goal->requests[i])
             return false;
     }
-    return channel->push.finished >= goal->steps;
+    return channel->push.finished >= goal->pushes && channel->fetch.finished >= goal->fetches;
 }
 
 /* A read is answered only after earlier writes have left the peer's NIC for its memory. */
@@ -428,7 +446,8 @@ int32_t kit_rdma_fence(struct kit_channel *base)
     bool good = true;
 
     kit_lock_take(&channel->lock);
-    goal.steps = channel->push.issued;
+    goal.pushes = channel->push.issued;
+    goal.fetches = channel->fetch.issued;
     for (uint32_t i = 0; good && i < channel->queue_count; i++)
         good = flush_queue(channel, i, &goal.requests[i]);
     kit_rdma_ring(channel);

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <xmmintrin.h>
 #endif
 
 static const struct reduce_kernels *const kernels_of[KIT_REDUCE_ISA_COUNT] = {
@@ -67,6 +68,35 @@ enum kit_reduce_isa kit_reduce_best_isa(void)
     return (enum kit_reduce_isa)best;
 }
 
+/* The default rounds to nearest, keeps denormals and traps nothing. -ffast-math and ML runtimes change it. */
+#if defined(__x86_64__)
+#define FLOAT_MODE_DEFAULT 0x1f80U
+#define FLOAT_MODE_CONTROLS 0xffc0U
+#define get_float_mode _mm_getcsr
+#define set_float_mode _mm_setcsr
+#elif defined(__aarch64__)
+#define FLOAT_MODE_DEFAULT 0U
+#define FLOAT_MODE_CONTROLS UINT32_MAX
+
+static uint32_t get_float_mode(void)
+{
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return (uint32_t)mode;
+}
+
+static void set_float_mode(uint32_t mode)
+{
+    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode) : "memory");
+}
+#else
+#include <fenv.h>
+#define FLOAT_MODE_DEFAULT ((uint32_t)FE_TONEAREST)
+#define FLOAT_MODE_CONTROLS UINT32_MAX
+#define get_float_mode() ((uint32_t)fegetround())
+#define set_float_mode(mode) fesetround((int)(mode))
+#endif
+
 void kit_reduce_using(enum kit_reduce_isa isa, void *dst, const void *src, uint64_t count, HcommDataType type,
                       HcommReduceOp op)
 {
@@ -75,10 +105,17 @@ void kit_reduce_using(enum kit_reduce_isa isa, void *dst, const void *src, uint6
     const struct reduce_kernels *kernels = kernels_of[isa];
     const size_t bytes = count * kit_reduce_element_bytes(type);
     const size_t body_bytes = bytes & ~(kernels->step_bytes - 1);
+    const uint32_t mode = get_float_mode();
+    const bool is_unusual = (mode & FLOAT_MODE_CONTROLS) != FLOAT_MODE_DEFAULT;
+
+    if (is_unusual)
+        set_float_mode(FLOAT_MODE_DEFAULT);
     kernels->run[type][op](dst, src, body_bytes);
     if (body_bytes < bytes)
         kit_reduce_scalar_kernels.run[type][op]((uint8_t *)dst + body_bytes,
                                                 (const uint8_t *)src + body_bytes, bytes - body_bytes);
+    if (is_unusual)
+        set_float_mode(mode);
 }
 
 void kit_reduce(void *dst, const void *src, uint64_t count, HcommDataType type, HcommReduceOp op)

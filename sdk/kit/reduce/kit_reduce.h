@@ -2,8 +2,9 @@
  * @file
  * Element-wise reduction, `dst[i] = op(dst[i], src[i])`, with the widest instructions available.
  *
- * Integers wrap. Floating-point results round to nearest, ties to even, and a NaN in either operand
- * gives a NaN. MAX and MIN keep @c dst when the two compare equal. Every instruction set gives the same
+ * Integers wrap. Floating-point results round to nearest, ties to even, and keep denormals, whatever the
+ * thread's floating-point mode. A NaN in either operand gives a NaN.
+ * MAX and MIN keep @c dst when the two compare equal. Every instruction set gives the same
  * bits, but for which NaN it is. No call blocks, allocates or keeps state.
  */
 #ifndef KIT_REDUCE_H

@@ -25,16 +25,17 @@ static void import(const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct kit_descriptor descriptor = {.protocol = COMM_PROTOCOL_PCIE, .wire_version = 1};
+    struct kit_descriptor descriptor = {.protocol = COMM_PROTOCOL_PCIE, .wire_version = 2};
     uint8_t sealed[KIT_DESCRIPTOR_MAX_BYTES];
 
     import(data, size);
     /* The same fields under a right checksum, to get past it. */
-    if (size >= 48 && size <= sizeof sealed) {
+    if (size >= 56 && size <= sizeof sealed) {
         descriptor.region.start = kit_get64(data + 32);
         descriptor.region.bytes = kit_get64(data + 40);
-        descriptor.region.blob_bytes = (uint16_t)(size - 48);
-        memcpy(descriptor.region.blob, data + 48, size - 48);
+        descriptor.region.rights = kit_get16(data + 48);
+        descriptor.region.blob_bytes = (uint16_t)(size - 56);
+        memcpy(descriptor.region.blob, data + 56, size - 56);
         import(sealed, kit_descriptor_encode(&descriptor, sealed));
     }
     return 0;

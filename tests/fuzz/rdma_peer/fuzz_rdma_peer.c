@@ -3,12 +3,15 @@
  * control page. The engine may fail the channel, but must stay inside its memory and never overrun its own
  * queues.
  *
- * Input: OFFER_BYTES of offer, then records of queue (1), message (4), control offset (2) and 24 bytes.
+ * Input: OFFER_BYTES of offer, then records of queue (1), message (4), control offset (2) and 24 bytes. A
+ * first byte from ON_SOCKET up sends that many more of the record's bytes to the socket.
  */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kit_base.h"
+#include "kit_memory.h"
 #include "kit_rdma_private.h"
 
 enum {
@@ -17,6 +20,8 @@ enum {
     QUEUES = 3,
     NOTIFY_NUM = 5,
     TARGET_BYTES = 1000,
+    KNOWN_TOKEN = 0x10000,
+    ON_SOCKET = 0x80,
 };
 
 static struct kit_rdma_completion arrival;
@@ -95,19 +100,31 @@ static void deliver(struct kit_rdma_channel *channel, const uint8_t *record, con
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct kit_rdma_channel channel;
-    static struct kit_endpoint endpoint = {.reduce_lock = PTHREAD_MUTEX_INITIALIZER};
+    static struct kit_endpoint endpoint;
+    static struct kit_peer peer = {.overlapping = {&peer.overlapping, &peer.overlapping}};
     static _Atomic uint64_t counters[NOTIFY_NUM];
     static uint8_t target[TARGET_BYTES];
-    struct kit_region region = {.start = (uintptr_t)target, .bytes = sizeof target};
+    struct kit_region region = {
+        .start = (uintptr_t)target, .bytes = sizeof target, .id = 1, .rights = KIT_MAY_WRITE};
+    int ends[2];
     struct kit_offer offer = {.blob_bytes = (uint32_t)kit_rdma_min(size, OFFER_BYTES)};
 
     channel = (struct kit_rdma_channel){.stage_asked = true,
                                         .kit = {.transport = &transport,
                                                 .endpoint = &endpoint,
+                                                .peer = &peer,
                                                 .notify_num = NOTIFY_NUM,
                                                 .notify = {.posted = counters, .bell = &channel.kit.own_bell},
                                                 .socket.fd = -1,
                                                 .state_lock = PTHREAD_MUTEX_INITIALIZER}};
+    if ((endpoint.reactor == NULL && kit_reactor_acquire(&endpoint.reactor) != 0) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0 ||
+        kit_tokens_issue(&endpoint.tokens, &region) != 0)
+        abort();
+    kit_reactor_lock(endpoint.reactor); /* so that no timer fires */
+    channel.kit.socket.fd = ends[0];
+    region.token = KNOWN_TOKEN;
+    kit_tokens_enable(&endpoint.tokens, &region);
     if (!kit_regions_insert(&endpoint.regions, &region) || kit_rdma_open(&channel, &driver, 8) != 0)
         abort();
     channel.queue_count = QUEUES;
@@ -118,8 +135,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size != 0)
         memcpy(offer.blob, data, offer.blob_bytes);
     channel.running = kit_rdma_accept(&channel.kit, &offer) == HCCL_SUCCESS;
-    for (size_t at = OFFER_BYTES; channel.running && at + RECORD_BYTES <= size; at += RECORD_BYTES)
-        deliver(&channel, data + at, target);
+    for (size_t at = OFFER_BYTES; channel.running && at + RECORD_BYTES <= size; at += RECORD_BYTES) {
+        if (data[at] < ON_SOCKET) {
+            deliver(&channel, data + at, target);
+        } else {
+            send(ends[1], data + at + 1, (data[at] - ON_SOCKET) % RECORD_BYTES, MSG_NOSIGNAL);
+            kit_rdma_socket_ready(&channel.kit, 0);
+        }
+    }
+    kit_timer_cancel(endpoint.reactor, &channel.service);
+    kit_reactor_unlock(endpoint.reactor);
+    close(ends[0]);
+    close(ends[1]);
+    kit_shown_fini(&channel.kit.shown);
+    kit_tokens_fini(&endpoint.tokens);
     kit_rdma_close(&channel);
     kit_regions_fini(&endpoint.regions);
     return 0;

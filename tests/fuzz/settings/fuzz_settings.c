@@ -73,7 +73,8 @@ static void read_layers(const char *list)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const HcommNicHost host = {{1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof host, 0}, keep_line, NULL};
+    static const HcommNicHost host = {.header = {1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof host, 0},
+                                      .log = keep_line};
     static char quiet[] = "HCOMM_NIC_LOG_LEVEL=off";
     char *text = calloc(size + 2, 1), *rest = text; /* getenv reads two bytes even of an empty entry */
     char *variables[MAX_VARIABLES + 1] = {quiet}, **real = environ;

@@ -17,7 +17,7 @@
 
 enum {
     REGION_BYTES = 1 << 16,
-    MESSAGE_BYTES = 32,
+    MESSAGE_BYTES = 24,
     MAX_RECORDS = 100, /* more than one wake-up takes, and fewer than the socket holds */
     MAX_FD = 64,
     FILE_MASK = 7,
@@ -127,11 +127,9 @@ static void feed(const uint8_t *data, size_t size)
         memcpy(words, data + 2, sizeof words);
         if (data[0] & TRUE_ALLOCATION)
             words[1] = words[0] == MAP_REQUEST ? given->id : taken->id;
-        if (data[0] & TRUE_REGION) {
-            words[2] = wanted->start;
-            words[3] = wanted->id;
-        }
-        asked = asked || (words[1] == given->id && words[2] == wanted->start && words[3] == wanted->id);
+        if (data[0] & TRUE_REGION)
+            words[2] = wanted->token;
+        asked = asked || (words[1] == given->id && words[2] == wanted->token);
         offered = offered || (data[0] & FILE_MASK) == FILE_SOUND;
         kit_socket_send(fd, words, length, files[data[0] & FILE_MASK]);
         if (length < MESSAGE_BYTES)

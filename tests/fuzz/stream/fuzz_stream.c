@@ -1,4 +1,5 @@
-/* A stream's frames. They must touch only the region, and give the same result however they are cut up. */
+/* A stream's frames. They must touch only the region that they were given, and give the same result however
+ * they are cut up. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -12,6 +13,7 @@ enum {
     REGION_AT = 0x100,
     REGION_BYTES = 0x2800, /* enough for a payload to be received in place */
     NOTIFY_NUM = 4,
+    KNOWN_TOKEN = 0x10000,
 };
 
 static struct {
@@ -73,8 +75,12 @@ static void run(const uint8_t *data, size_t size, size_t step)
     static const struct kit_carrier carrier = {
         .send = send_all, .want_room = want_room, .peek = peek, .consume = consume, .receive = receive};
     static const uint8_t zeros[ARENA_BYTES];
-    struct kit_region region = {.start = (uintptr_t)ARENA + REGION_AT, .bytes = REGION_BYTES, .id = 1};
-    struct kit_endpoint endpoint = {.reduce_lock = PTHREAD_MUTEX_INITIALIZER};
+    const uint16_t rights = KIT_MAY_READ | KIT_MAY_WRITE;
+    struct kit_region regions[] = {
+        {.start = (uintptr_t)ARENA + REGION_AT, .bytes = REGION_BYTES, .id = 1, .rights = rights},
+        {.start = (uintptr_t)ARENA, .bytes = ARENA_BYTES, .id = 2, .rights = rights},
+    };
+    struct kit_endpoint endpoint = {.newest_id = 1};
     _Atomic uint64_t posted[NOTIFY_NUM] = {0};
     struct kit_stream stream = {.channel = {.endpoint = &endpoint,
                                             .notify_num = NOTIFY_NUM,
@@ -86,7 +92,17 @@ static void run(const uint8_t *data, size_t size, size_t step)
     input.data = data;
     input.left = size;
     input.step = step;
-    if (!kit_regions_insert(&endpoint.regions, &region) || kit_stream_init(&stream, &carrier) != 0)
+    for (size_t i = 0; i < KIT_COUNT(regions); i++) {
+        if (kit_tokens_issue(&endpoint.tokens, &regions[i]) != 0)
+            abort();
+        /* A fuzzer learns values from comparisons, so the token of the whole arena is one that no frame can
+         * hold. */
+        regions[i].token = i == 0 ? KNOWN_TOKEN : regions[i].token | UINT64_C(1) << 63;
+        kit_tokens_enable(&endpoint.tokens, &regions[i]);
+        if (!kit_regions_insert(&endpoint.regions, &regions[i]))
+            abort();
+    }
+    if (kit_stream_init(&stream, &carrier) != 0)
         abort();
     kit_stream_post(&stream.channel,
                     &(struct kit_op){.kind = KIT_OP_READ, .local = ARENA + REGION_AT, .bytes = 16});
@@ -100,6 +116,8 @@ static void run(const uint8_t *data, size_t size, size_t step)
         memcmp(ARENA + REGION_AT + REGION_BYTES, zeros, ARENA_BYTES - REGION_AT - REGION_BYTES) != 0)
         abort();
     kit_stream_fini(&stream.channel);
+    kit_shown_fini(&stream.channel.shown);
+    kit_tokens_fini(&endpoint.tokens);
     kit_regions_fini(&endpoint.regions);
 }
 

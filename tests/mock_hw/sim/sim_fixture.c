@@ -41,7 +41,8 @@ static uint16_t reserve_port(void)
 
 int fixture_setup(void **state)
 {
-    static const HcommNicHost host = {{1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof host, 0}, keep_line, NULL};
+    static const HcommNicHost host = {.header = {1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof host, 0},
+                                      .log = keep_line};
     void *library = dlopen(HCOMM_BUILD_DIR "/lib/hcomm_plugin/libhcomm_nic_sim.so", RTLD_NOW);
 
     (void)state;

@@ -1,5 +1,8 @@
 /* What only RoCE has: GID tables, MTUs, several queue pairs and their attributes. */
+#include <errno.h>
 #include <string.h>
+#include <sys/personality.h>
+#include <sys/utsname.h>
 
 #include "mock_fabric.h"
 #include "roce.h"
@@ -325,6 +328,38 @@ static void an_unset_port_list_is_not_read(void **state)
     assert_int_equal(exercise(pair, 9000), 0);
 }
 
+static int fork_init_calls, fork_init_error;
+
+/* The plugin's call comes here, since the mock has nothing to guard. */
+__attribute__((visibility("default"))) int ibv_fork_init(void)
+{
+    fork_init_calls++;
+    return fork_init_error;
+}
+
+static void an_old_kernel_is_guarded_against_fork(void **state)
+{
+    struct pair *pair = *state;
+    struct utsname host;
+
+    use_plain_fabric();
+    fork_init_calls = 0;
+    assert_int_equal(uname(&host), 0);
+    assert_int_equal(open_end(pair, &pair->b), 0);
+    assert_int_equal(fork_init_calls == 0, strverscmp(host.release, "5.12") >= 0);
+
+    const int before = personality(UNAME26); /* the kernel then calls itself 2.6 */
+    fork_init_error = EINVAL;
+    const int32_t too_late = open_end(pair, &pair->a);
+    fork_init_error = fork_init_calls = 0;
+    const int32_t in_time = open_end(pair, &pair->a);
+    personality((unsigned long)before);
+    assert_int_equal(too_late, HCCL_E_UNAVAIL);
+    assert_logged("RDMAV_FORK_SAFE=1");
+    assert_int_equal(in_time, 0);
+    assert_int_not_equal(fork_init_calls, 0);
+}
+
 int run_roce_tests(void)
 {
     const struct CMUnitTest roce[] = {
@@ -345,6 +380,7 @@ int run_roce_tests(void)
         MOCK_TEST(attributes_reach_the_queue_pair),
         MOCK_TEST(bad_attributes_are_refused),
         MOCK_TEST(an_unset_port_list_is_not_read),
+        MOCK_TEST(an_old_kernel_is_guarded_against_fork),
     };
     return cmocka_run_group_tests(roce, NULL, NULL);
 }

@@ -23,34 +23,41 @@ static void lookups_agree_with_a_linear_search(void **state)
             kit_regions_remove(&table, region);
             region->id = 0;
         } else {
-            *region = (struct kit_region){.start = test_random(&random) % 1000, .id = step};
+            *region = (struct kit_region){
+                .start = test_random(&random) % 1000, .id = step, .rights = test_random(&random) % 4};
             region->bytes = 1 + test_random(&random) % 200;
             assert_true(kit_regions_insert(&table, region));
         }
         for (int probe = 0; probe < 20; probe++) {
             const uint64_t start = test_random(&random) % 1200;
             const uint64_t bytes = 1 + test_random(&random) % 100;
+            const enum kit_right need = probe % 2 ? KIT_MAY_READ : KIT_MAY_WRITE;
             const struct kit_region *newest = NULL;
+            struct kit_found found;
+            bool overlaps = false;
             for (const struct kit_region *at = regions; at < regions + REGIONS; at++) {
                 if (at->id > (newest != NULL ? newest->id : 0) && at->start <= start &&
-                    start + bytes <= at->start + at->bytes)
+                    start + bytes <= at->start + at->bytes && (at->rights & need) != 0)
                     newest = at;
+                overlaps |= at->id != 0 && at->start < start + bytes && start < at->start + at->bytes;
             }
-            assert_ptr_equal(kit_regions_find(&table, start, bytes), newest);
-            assert_null(kit_regions_find(&table, start, UINT64_MAX - start / 2));
+            assert_int_equal(kit_regions_find(&table, start, bytes, need, &found) ? found.id : 0,
+                             newest != NULL ? newest->id : 0);
+            assert_false(kit_regions_find(&table, start, UINT64_MAX - start / 2, need, &found));
+            assert_int_equal(kit_regions_overlap(&table, start, bytes), overlaps);
         }
     }
     kit_regions_fini(&table);
 }
 
 static struct kit_regions busy_table;
-static struct kit_region steady = {.start = 5000, .bytes = 10, .id = 1};
+static struct kit_region steady = {.start = 5000, .bytes = 10, .id = 1, .key = 77, .rights = KIT_MAY_READ};
 static _Atomic bool changing;
 
 static void *look_up(void *misses)
 {
-    while (changing)
-        *(int *)misses += kit_regions_find(&busy_table, 5002, 4) != &steady;
+    for (struct kit_found found; changing;)
+        *(int *)misses += !kit_regions_find(&busy_table, 5002, 4, KIT_MAY_READ, &found) || found.key != 77;
     return NULL;
 }
 
@@ -83,23 +90,29 @@ static void lookups_hold_while_the_table_changes(void **state)
 static void the_wire_formats_are_fixed(void **state)
 {
     const struct kit_descriptor descriptor = {
-        1100, 1, 0x0102030405060708, {.start = 0x1000, .bytes = 0x20, .id = 9}};
+        1100,
+        1,
+        0x0102030405060708,
+        {.start = 0x1000, .bytes = 0x20, .id = 9, .token = 0xc1c2c3c4c5c6, .rights = 3}};
     uint8_t bytes[KIT_DESCRIPTOR_MAX_BYTES];
     struct kit_descriptor decoded;
     (void)state;
 
-    kit_frame_encode(&(struct kit_frame){KIT_FRAME_WRITE, KIT_FRAME_NOTIFY, 4, 2, 7, 0xa0b0, 0x100000000},
-                     bytes);
-    assert_memory_equal(bytes, "\1\1\4\2\0\0\0\7\0\0\0\0\0\0\xa0\xb0\0\0\0\1\0\0\0\0", KIT_FRAME_BYTES);
+    kit_frame_encode(
+        &(struct kit_frame){KIT_FRAME_WRITE, KIT_FRAME_NOTIFY, 4, 2, 7, 0xa0b0, 0x100000000, 0xc1c2c3c4c5c6},
+        bytes);
+    assert_memory_equal(bytes, "\x11\x42\0\1\0\0\0\0\0\0\0\0\0\0\xa0\xb0\0\7\xc1\xc2\xc3\xc4\xc5\xc6",
+                        KIT_FRAME_BYTES);
 
-    assert_int_equal(kit_descriptor_encode(&descriptor, bytes), 48);
-    assert_memory_equal(bytes, "HNM1\0\0\4\x4c\0\1\0\0", 12);
+    assert_int_equal(kit_descriptor_encode(&descriptor, bytes), 56);
+    assert_memory_equal(bytes + 48, "\0\3\xc1\xc2\xc3\xc4\xc5\xc6", 8);
+    assert_memory_equal(bytes, "HNM2\0\0\4\x4c\0\1\0\0", 12);
     assert_memory_equal(bytes + 16, "\1\2\3\4\5\6\7\10\0\0\0\0\0\0\0\11\0\0\0\0\0\0\x10\0\0\0\0\0\0\0\0\x20",
                         32);
-    assert_null(kit_descriptor_decode(bytes, 48, &decoded));
-    for (size_t bit = 0; bit < 48 * 8; bit++) {
+    assert_null(kit_descriptor_decode(bytes, 56, &decoded));
+    for (size_t bit = 0; bit < 56 * 8; bit++) {
         bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
-        assert_non_null(kit_descriptor_decode(bytes, 48, &decoded));
+        assert_non_null(kit_descriptor_decode(bytes, 56, &decoded));
         bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
     }
 }
@@ -149,6 +162,48 @@ static void a_stream_holds_only_plain_writes_and_loses_none(void **state)
     kit_stream_fini(&stream.channel);
 }
 
+static const uint8_t *next_byte;
+
+static ssize_t peek_one_byte(struct kit_stream *stream, const uint8_t **data)
+{
+    (void)stream;
+    *data = next_byte;
+    return 1;
+}
+
+static void consume_one_byte(struct kit_stream *stream)
+{
+    (void)stream;
+    next_byte++;
+}
+
+static void a_flag_that_arrives_in_pieces_is_stored_whole(void **state)
+{
+    static const struct kit_carrier carrier = {.peek = peek_one_byte, .consume = consume_one_byte};
+    static struct kit_endpoint endpoint;
+    static struct kit_stream stream = {.channel.endpoint = &endpoint, .carrier = &carrier};
+    static uint64_t flag;
+    struct kit_region region = {.start = (uintptr_t)&flag, .bytes = 8, .rights = KIT_MAY_WRITE};
+    uint8_t wire[KIT_FRAME_BYTES + 8];
+    (void)state;
+
+    assert_int_equal(kit_tokens_issue(&endpoint.tokens, &region), 0);
+    kit_tokens_enable(&endpoint.tokens, &region);
+    memset(wire, 0xff, sizeof wire);
+    for (size_t bytes = 1; bytes <= 8; bytes++) {
+        kit_frame_encode(
+            &(struct kit_frame){
+                .type = KIT_FRAME_WRITE, .address = region.start, .bytes = bytes, .token = region.token},
+            wire);
+        for (flag = 0, next_byte = wire; next_byte < wire + KIT_FRAME_BYTES + bytes;) {
+            assert_int_equal(flag, 0);
+            assert_true(kit_stream_poll(&stream.channel));
+        }
+        assert_int_equal(__builtin_popcountll(flag), 8 * bytes);
+    }
+    kit_tokens_fini(&endpoint.tokens);
+}
+
 static void addresses_are_read_and_written(void **state)
 {
     static const char *const good[] = {"192.0.2.1", "2001:db8::1"};
@@ -188,6 +243,7 @@ int main(void)
         cmocka_unit_test(lookups_hold_while_the_table_changes),
         cmocka_unit_test(the_wire_formats_are_fixed),
         cmocka_unit_test(a_stream_holds_only_plain_writes_and_loses_none),
+        cmocka_unit_test(a_flag_that_arrives_in_pieces_is_stored_whole),
         cmocka_unit_test(addresses_are_read_and_written),
         cmocka_unit_test(options_keep_to_their_range),
     };

@@ -56,7 +56,8 @@ static uint32_t seven_seconds(void)
 static uint32_t timeout_from_host(uint32_t bytes)
 {
     static const HcommNicHost silent = {.header = {1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof silent, 0}};
-    const HcommNicHost whole = {{1, HCOMM_NIC_HOST_MAGIC_WORD, bytes, 0}, NULL, seven_seconds};
+    const HcommNicHost whole = {.header = {1, HCOMM_NIC_HOST_MAGIC_WORD, bytes, 0},
+                                .getDefaultTimeout = seven_seconds};
     void *host = guarded_table(HCOMM_NIC_HOST_MAGIC_WORD, bytes);
 
     memcpy(host, &whole, bytes < sizeof whole ? bytes : sizeof whole);

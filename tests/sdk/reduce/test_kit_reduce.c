@@ -1,5 +1,6 @@
 #include "test.h"
 
+#include <fenv.h>
 #include <math.h>
 
 #include <kit_reduce.h>
@@ -159,12 +160,57 @@ static void masks_agree_with_what_is_supported(void **state)
         assert_false(kit_reduce_isa_available(isa));
 }
 
+/* Flush-to-zero, as -ffast-math and ML runtimes set it. */
+static void flush_denormals(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#elif defined(__aarch64__)
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode | 1U << 24));
+#endif
+}
+
+static void the_callers_floating_point_mode_changes_nothing(void **state)
+{
+    static const HcommDataType types[] = {HCOMM_DATA_TYPE_FP16, HCOMM_DATA_TYPE_BFP16, HCOMM_DATA_TYPE_FP32,
+                                          HCOMM_DATA_TYPE_FP64};
+    static const int roundings[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
+    uint64_t random = 3, src[67], usual[67], unusual[67];
+    fenv_t before;
+    (void)state;
+
+    fegetenv(&before);
+    for (uint32_t round = 0; round < 256; round++) {
+        const HcommDataType type = types[round % 4];
+        const HcommReduceOp op = (HcommReduceOp)(round / 4 % 4);
+        const size_t count = sizeof src / kit_reduce_element_bytes(type);
+        for (size_t i = 0; i < 67; i++) {
+            /* No NaN, and every other word is all denormals. */
+            const uint64_t mask = i % 2 ? 0xbfffbfffbfffbfffU : 0x800f807f807f807fU;
+            src[i] = test_random(&random) & mask;
+            usual[i] = unusual[i] = test_random(&random) & mask;
+        }
+        kit_reduce(usual, src, count, type, op);
+        fesetround(roundings[round / 16 % 4]);
+        if (round / 64 % 2)
+            flush_denormals();
+        kit_reduce(unusual, src, count, type, op);
+        const int rounding = fegetround();
+        fesetenv(&before);
+        assert_int_equal(rounding, roundings[round / 16 % 4]);
+        assert_memory_equal(usual, unusual, sizeof usual);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(worked_examples_hold_on_every_instruction_set),
         cmocka_unit_test(vectors_equal_scalar_at_any_length_and_alignment),
         cmocka_unit_test(short_floats_round_to_the_nearest_even),
+        cmocka_unit_test(the_callers_floating_point_mode_changes_nothing),
         cmocka_unit_test(masks_agree_with_what_is_supported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -149,7 +149,8 @@ static void keep_line(HcommNicLogLevel level, const char *source, const char *me
 
 static int set_up(void **state)
 {
-    static const HcommNicHost host = {{1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof host, 0}, keep_line, NULL};
+    static const HcommNicHost host = {.header = {1, HCOMM_NIC_HOST_MAGIC_WORD, sizeof host, 0},
+                                      .log = keep_line};
 
     (void)state;
     kit_set_host(&host);

@@ -195,9 +195,10 @@ int64_t side_do(enum order order, const uint64_t *arguments)
         return HcommChannelNotifyRecord(me.channels[a], (uint32_t)arguments[1]);
     case DO_STREAM:
         return side_stream(a, arguments[1], arguments[2] != 0);
-    case DO_WRITE_SECOND:
-        OK(HcommWriteNbi(me.channels[0], me.remote[1], me.memory[0], 8));
-        return HcommChannelFence(me.channels[0]);
+    case DO_WRITE_SECOND: {
+        const int32_t result = HcommWriteNbi(me.channels[0], me.remote[1], me.memory[0], 8);
+        return result != 0 ? result : HcommChannelFence(me.channels[0]);
+    }
     case DO_UNREGISTER:
         return HcommMemUnreg(me.endpoint, me.handles[a]);
     case DO_FORK:

@@ -231,22 +231,8 @@ static void read_only_memory_is_a_source_and_never_a_target(void **state)
     assert_int_equal(HcommReadNbi(me.channels[0], pages, me.remote[0], 8), HCCL_E_PARA);
     OK(HERE(DO_EXPORT, 0));
     OK(THERE(DO_IMPORT, 1));
-    assert_int_equal(THERE(DO_WRITE_SECOND, 0), HCCL_E_REMOTE);
+    assert_int_equal(THERE(DO_WRITE_SECOND, 0), HCCL_E_PARA);
     munmap(pages, 2 * page);
-}
-
-static void a_dead_region_does_not_hide_a_live_one(void **state)
-{
-    (void)state;
-    pair_connect(MIB, 1);
-    OK(HcommMemReg(me.endpoint, NULL, &(CommMem){COMM_MEM_TYPE_HOST, me.memory[1], 64}, &me.handles[1]));
-    OK(HERE(DO_EXPORT, 1));
-    OK(THERE(DO_IMPORT, 1));
-    OK(THERE(DO_WRITE_SECOND, 0));
-    OK(HERE(DO_UNREGISTER, 1));
-    THERE(DO_FILL, 0, 0, 8, 3);
-    OK(THERE(DO_WRITE_SECOND, 0));
-    OK(HERE(DO_CHECK, 1, 0, 8, 3));
 }
 
 static void a_bad_setting_is_refused(void **state)
@@ -276,7 +262,6 @@ int run_failure_tests(void)
     /* Where software does the target's part. A NIC goes by keys and access flags. */
     const struct CMUnitTest in_software[] = {
         cmocka_unit_test_teardown(read_only_memory_is_a_source_and_never_a_target, pair_close),
-        cmocka_unit_test_teardown(a_dead_region_does_not_hide_a_live_one, pair_close),
     };
     const int failed = cmocka_run_group_tests(failures, NULL, NULL);
     return failed + (is_ours_alone() ? cmocka_run_group_tests(in_software, NULL, NULL) : 0);

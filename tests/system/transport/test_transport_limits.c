@@ -133,7 +133,7 @@ static void send_header(int fd, enum kit_message_type type, uint32_t bytes)
 
 static int dial_and_greet(void)
 {
-    uint8_t hello[HELLO_BYTES] = {[33] = 1}; /* wire version 1 */
+    uint8_t hello[HELLO_BYTES] = {[33] = 2}; /* wire version 2 */
     const int fd = dial();
     kit_put32(hello, (uint32_t)test_protocol);
     send_header(fd, KIT_MESSAGE_HELLO, sizeof hello);
