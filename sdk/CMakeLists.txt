@@ -6,6 +6,7 @@ target_include_directories(hcomm_sdk INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURREN
 install(TARGETS hcomm_sdk EXPORT HcommNicTargets)
 install(DIRECTORY include/ DESTINATION include/hcomm-nic COMPONENT sdk)
 
+add_subdirectory(abi)
 add_subdirectory(kit)
 add_subdirectory(tools)
 

@@ -1,4 +1,4 @@
-hcomm_add_folders(abi base core diag rdma reduce stage)
+hcomm_add_folders(base core diag rdma reduce stage)
 
 # Vendors link the kit statically, as HcommNic::kit, HcommNic::kit_rdma and so on.
 foreach(folder IN ITEMS base core diag rdma reduce stage)
