@@ -263,15 +263,22 @@ static void read_fault(struct tool_node node, struct mock_hardware *hardware, st
     fault->device = tool_choice(tool_member(node, "device"), names, -1);
 }
 
-void mock_hardware_read(struct mock_config *config, struct mock_hardware *hardware)
+void mock_hardware_add_faults(struct mock_config *config, struct mock_hardware *hardware)
 {
     const struct tool_node faults = mock_section(config, "faults");
+    const size_t count = tool_length(faults, MOCK_MAX_FAULTS - hardware->fault_count);
 
+    for (size_t i = 0; i < count; i++)
+        read_fault(tool_item(faults, i), hardware, &hardware->faults[hardware->fault_count + i]);
+    if (mock_config_error(config) == NULL)
+        hardware->fault_count += (uint32_t)count;
+}
+
+void mock_hardware_read(struct mock_config *config, struct mock_hardware *hardware)
+{
     memset(hardware, 0, sizeof(*hardware));
     hardware->seed = config->seed;
     hardware->memlock_bytes = UINT64_MAX;
     read_devices(mock_section(config, "devices"), hardware);
-    hardware->fault_count = (uint32_t)tool_length(faults, MOCK_MAX_FAULTS);
-    for (uint32_t i = 0; i < hardware->fault_count; i++)
-        read_fault(tool_item(faults, i), hardware, &hardware->faults[i]);
+    mock_hardware_add_faults(config, hardware);
 }

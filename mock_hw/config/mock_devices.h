@@ -103,6 +103,8 @@ struct mock_hardware {
 
 /* Errors go to `config`. The result does not refer to it. */
 void mock_hardware_read(struct mock_config *config, struct mock_hardware *hardware);
+/* Appends the faults of `config`, or on an error none of them. */
+void mock_hardware_add_faults(struct mock_config *config, struct mock_hardware *hardware);
 
 /* Whether a fault of kind MOCK_FAULT_CALL counts this call. */
 bool mock_fault_covers(const struct mock_fault *fault, const char *call);

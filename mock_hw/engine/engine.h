@@ -39,12 +39,22 @@ bool engine_is(const void *object, int type, const char *call);
 /* engine_is(), then engine_call_fault(). Returns 0 or an errno value, which is also in errno. */
 int engine_enter(const void *object, int type, const char *call);
 
-/* Says on stderr why `call` is refused. Sets errno to `error`, and returns it. */
+/* Says on stderr how `call` is misused, in a line that ends in "[misuse]" and fails a case of hcomm-conform.
+ * Sets errno to `error`, and returns it. */
 int engine_refuse(int error, const char *call, const char *format, ...) __attribute__((format(printf, 3, 4)));
+/* The same without the mark, for what a correct program may meet: a full queue, a limit, an absent feature,
+ * or memory that its own caller chose. */
+int engine_decline(int error, const char *call, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* Exported by both libraries, for tests. They take the lock. */
 size_t hcomm_mock_live_objects(void);
 size_t hcomm_mock_refusals(void);
+size_t hcomm_mock_misuses(void);
+/* Adds a fault, written as in the fabric file and counted from now. Returns 0 or an errno value. */
+int hcomm_mock_inject(const char *fault);
+/* How many times a fault has struck. */
+size_t hcomm_mock_strikes(void);
 
 /* Devices and faults. */
 

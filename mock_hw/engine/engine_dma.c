@@ -45,7 +45,7 @@ static bool copy_despite_protection(uint8_t *to, const uint8_t *from, size_t len
     }
     if (copied == (ssize_t)length)
         return true;
-    engine_refuse(
+    engine_decline(
         EFAULT, "transfer",
         "registered memory at %p was unmapped or protected, and the mock cannot pin it; the transfer fails",
         memory);

@@ -36,7 +36,7 @@ void engine_events_push(struct engine_events *events, enum engine_event_type typ
         end = &(*end)->next;
     *end = malloc(sizeof(**end));
     if (*end == NULL) {
-        engine_refuse(ENOMEM, "event", "out of memory, so an event is lost");
+        engine_decline(ENOMEM, "event", "out of memory, so an event is lost");
         return;
     }
     **end = (struct engine_event){.type = type, .source = source};

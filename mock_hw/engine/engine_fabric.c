@@ -12,6 +12,7 @@
 struct fault_state {
     uint64_t occasions;
     uint64_t random;
+    uint64_t injected_ns; /* 0 for a fault of the file */
     bool fired;
 };
 
@@ -24,6 +25,7 @@ static struct {
     struct fault_state faults[MOCK_MAX_FAULTS];
     uint64_t random;
     uint64_t start_ns;
+    size_t strikes;
 } fabric;
 
 uint64_t engine_random(void)
@@ -47,7 +49,7 @@ int engine_load(enum mock_kind kind)
     mock_config_free(&config);
     if (mock_config_error(&config) != NULL) {
         memset(&fabric, 0, sizeof(fabric));
-        return engine_refuse(EINVAL, MOCK_FABRIC_ENV, "%s", mock_config_error(&config));
+        return engine_decline(EINVAL, MOCK_FABRIC_ENV, "%s", mock_config_error(&config));
     }
     snprintf(fabric.file, sizeof(fabric.file), "%s", file);
     fabric.loaded = true;
@@ -128,7 +130,9 @@ static bool strikes(uint32_t index)
     state->occasions++;
     if (fault->nth == 0 || state->occasions < fault->nth || state->occasions - fault->nth >= fault->count)
         return false;
-    return (double)(kit_random(&state->random) >> 11) * 0x1p-53 < fault->probability;
+    const bool struck = (double)(kit_random(&state->random) >> 11) * 0x1p-53 < fault->probability;
+    fabric.strikes += struck;
+    return struck;
 }
 
 int engine_call_fault(const char *call)
@@ -253,11 +257,14 @@ uint64_t engine_faults_tick(uint64_t now_ns)
 
     for (uint32_t i = 0; i < fabric.hardware.fault_count; i++) {
         const struct mock_fault *fault = &fabric.hardware.faults[i];
-        const uint64_t at_ns = fabric.start_ns + fault->at_ms * UINT64_C(1000000);
+        const uint64_t from_ns =
+            fabric.faults[i].injected_ns ? fabric.faults[i].injected_ns : fabric.start_ns;
+        const uint64_t at_ns = from_ns + fault->at_ms * UINT64_C(1000000);
         if (fault->nth != 0 || fault->kind == MOCK_FAULT_MEMLOCK || fabric.faults[i].fired)
             continue;
         if (at_ns <= now_ns) {
             fabric.faults[i].fired = true;
+            fabric.strikes++;
             fire_timed(fault);
         } else if (at_ns < next_ns) {
             next_ns = at_ns;
@@ -273,4 +280,33 @@ uint64_t engine_faults_tick(uint64_t now_ns)
         }
     }
     return next_ns;
+}
+
+__attribute__((visibility("default"))) int hcomm_mock_inject(const char *fault)
+{
+    struct mock_config config;
+    char *text;
+
+    ENGINE_LOCKED();
+    const uint32_t first = fabric.hardware.fault_count;
+    if (engine_contexts() == NULL)
+        return ENODEV;
+    if (asprintf(&text, "{\"version\": 1, \"faults\": [%s]}", fault) < 0)
+        return ENOMEM;
+    if (mock_config_parse(&config, "the fault", text, strlen(text)))
+        mock_hardware_add_faults(&config, &fabric.hardware);
+    mock_config_free(&config);
+    free(text);
+    if (mock_config_error(&config) != NULL)
+        return engine_decline(EINVAL, __func__, "%s", mock_config_error(&config));
+    for (uint32_t i = first; i < fabric.hardware.fault_count; i++)
+        fabric.faults[i] = (struct fault_state){.random = engine_random(), .injected_ns = kit_now_ns()};
+    engine_wake();
+    return 0;
+}
+
+__attribute__((visibility("default"))) size_t hcomm_mock_strikes(void)
+{
+    ENGINE_LOCKED();
+    return fabric.strikes;
 }

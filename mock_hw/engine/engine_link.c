@@ -79,8 +79,8 @@ int engine_links_open(void)
         if (errno != EADDRINUSE)
             return errno;
     }
-    return engine_refuse(EUSERS, "open", "the limit of %d processes of one user is reached",
-                         ENGINE_MAX_PROCESSES - 1);
+    return engine_decline(EUSERS, "open", "the limit of %d processes of one user is reached",
+                          ENGINE_MAX_PROCESSES - 1);
 }
 
 uint32_t engine_process_number(void)

@@ -32,17 +32,17 @@ int engine_region_add(struct engine_region *region, const char *call)
     const uint64_t span = page_span(region, &first_page);
 
     if (region->length > INT64_MAX || region->address + region->length < region->address)
-        return engine_refuse(EINVAL, call, "the range wraps around");
+        return engine_decline(EINVAL, call, "the range wraps around");
     if (msync(first_page, span, MS_ASYNC) != 0)
-        return engine_refuse(EFAULT, call, "%" PRIu64 " bytes at %p are not all mapped", region->length,
-                             (void *)region->memory);
+        return engine_decline(EFAULT, call, "%" PRIu64 " bytes at %p are not all mapped", region->length,
+                              (void *)region->memory);
     if (span > limit - pinned_bytes)
-        return engine_refuse(ENOMEM, call,
-                             "%" PRIu64 " bytes beside %" PRIu64 " pass the memlock limit of %" PRIu64, span,
-                             pinned_bytes, limit);
+        return engine_decline(ENOMEM, call,
+                              "%" PRIu64 " bytes beside %" PRIu64 " pass the memlock limit of %" PRIu64, span,
+                              pinned_bytes, limit);
     if ((region->access & ENGINE_LOCAL_WRITE) != 0 && !engine_touch(region->memory, region->length, true))
-        return engine_refuse(EFAULT, call, "%" PRIu64 " bytes at %p are not all writable", region->length,
-                             (void *)region->memory);
+        return engine_decline(EFAULT, call, "%" PRIu64 " bytes at %p are not all writable", region->length,
+                              (void *)region->memory);
     for (uint32_t tries = 0; tries < ENGINE_MAX_REGIONS; tries++) {
         const uint32_t index = registrations++ % ENGINE_MAX_REGIONS;
         /* The tag tells apart processes, and successive users of an index. */
@@ -55,7 +55,7 @@ int engine_region_add(struct engine_region *region, const char *call)
         pinned_bytes += span;
         return 0;
     }
-    return engine_refuse(ENOMEM, call, "the limit of %d regions is reached", ENGINE_MAX_REGIONS);
+    return engine_decline(ENOMEM, call, "the limit of %d regions is reached", ENGINE_MAX_REGIONS);
 }
 
 static struct engine_region **entry_of(uint32_t key)

@@ -15,6 +15,7 @@ union header {
 static void *live_tree;
 static size_t live_count;
 static size_t refusal_count;
+static size_t misuse_count;
 
 static int by_address(const void *a, const void *b)
 {
@@ -61,14 +62,15 @@ int engine_enter(const void *object, int type, const char *call)
     return engine_is(object, type, call) ? engine_call_fault(call) : EINVAL;
 }
 
-__attribute__((format(printf, 3, 0))) static void report(const char *call, const char *ending,
+__attribute__((format(printf, 4, 0))) static void report(bool is_misuse, const char *call, const char *ending,
                                                          const char *format, va_list arguments)
 {
     char reason[1100];
 
     vsnprintf(reason, sizeof(reason), format, arguments);
-    fprintf(stderr, "hcomm-mock: %s: %s%s\n", call, reason, ending);
+    fprintf(stderr, "hcomm-mock: %s: %s%s%s\n", call, reason, ending, is_misuse ? " [misuse]" : "");
     refusal_count++;
+    misuse_count += is_misuse;
 }
 
 int engine_refuse(int error, const char *call, const char *format, ...)
@@ -76,7 +78,17 @@ int engine_refuse(int error, const char *call, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    report(call, "", format, arguments);
+    report(true, call, "", format, arguments);
+    va_end(arguments);
+    return errno = error;
+}
+
+int engine_decline(int error, const char *call, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    report(false, call, "", format, arguments);
     va_end(arguments);
     return errno = error;
 }
@@ -87,7 +99,7 @@ int engine_frown(const struct engine_device *device, const char *call, const cha
     va_list arguments;
 
     va_start(arguments, format);
-    report(call, passes ? " (Soft-RoCE lets this pass; hardware need not)" : "", format, arguments);
+    report(true, call, passes ? " (Soft-RoCE lets this pass; hardware need not)" : "", format, arguments);
     va_end(arguments);
     return passes ? 0 : (errno = EINVAL);
 }
@@ -102,4 +114,10 @@ __attribute__((visibility("default"))) size_t hcomm_mock_refusals(void)
 {
     ENGINE_LOCKED();
     return refusal_count;
+}
+
+__attribute__((visibility("default"))) size_t hcomm_mock_misuses(void)
+{
+    ENGINE_LOCKED();
+    return misuse_count;
 }

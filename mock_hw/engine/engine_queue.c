@@ -11,7 +11,7 @@ static struct engine_queue *scheduled;
 int engine_queue_add(struct engine_queue *queue)
 {
     if (queue->context->dead)
-        return engine_refuse(EIO, "create", "the device has had a fatal error; open it again");
+        return engine_decline(EIO, "create", "the device has had a fatal error; open it again");
     for (uint32_t tries = 0; tries < ENGINE_MAX_QUEUES; tries++) {
         const uint32_t index = engine_next_queue_index();
         if (queues[index] != NULL)
@@ -23,8 +23,8 @@ int engine_queue_add(struct engine_queue *queue)
         queue->receive_cq->users++;
         return 0;
     }
-    return engine_refuse(ENOMEM, "create", "the limit of %d queues in a process is reached",
-                         ENGINE_MAX_QUEUES);
+    return engine_decline(ENOMEM, "create", "the limit of %d queues in a process is reached",
+                          ENGINE_MAX_QUEUES);
 }
 
 struct engine_queue *engine_queue_find(uint32_t number)

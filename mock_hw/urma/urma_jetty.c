@@ -14,8 +14,9 @@ urma_order_type_t ub_resolve_order(urma_transport_mode_t mode, uint32_t order, c
         return URMA_OL;
     if (mode == URMA_TM_RC && order == URMA_OT)
         return URMA_OT;
-    engine_refuse(EINVAL, call, "mode %u with order type %u; the device has RM with OI, and RC with OL or OT",
-                  mode, order);
+    engine_decline(EINVAL, call,
+                   "mode %u with order type %u; the device has RM with OI, and RC with OL or OT", mode,
+                   order);
     return URMA_DEF_ORDER;
 }
 

@@ -21,7 +21,7 @@ static uint32_t least(uint32_t a, uint32_t b)
 
 static bool refuse(const char *what, uint32_t value)
 {
-    engine_refuse(EINVAL, send_call, "%s %u is not supported", what, value);
+    engine_decline(EINVAL, send_call, "%s %u is not supported", what, value);
     return false;
 }
 
@@ -174,9 +174,9 @@ static int post_one(struct ub_jetty *jetty, const urma_jfs_wr_t *wr)
     if (work.fenced && !jetty->cfg.flag.bs.error_suspend)
         return engine_refuse(EINVAL, send_call, "a fence without error_suspend can hang the hardware");
     if (engine_queue_room(&jetty->engine) == 0)
-        return engine_refuse(ENOMEM, send_call,
-                             "all %u slots are taken; polling a completion frees those up to it",
-                             jetty->cfg.depth);
+        return engine_decline(ENOMEM, send_call,
+                              "all %u slots are taken; polling a completion frees those up to it",
+                              jetty->cfg.depth);
     if (work.request.op == ENGINE_SEND &&
         work.request.length > (target->remote.tp_type == URMA_CTP ? MAX_CTP_SEND_BYTES : UB_MAX_SEND_BYTES))
         work.status = MOCK_LOCAL_LENGTH;
@@ -210,7 +210,7 @@ static int post_one_receive(struct ub_jetty *jetty, const urma_jfr_wr_t *wr)
     if (!read_local(jetty, wr->src, jetty->jfr->cfg.max_sge, &work, receive_call))
         return EINVAL;
     if (engine_post_receive(&jetty->engine, &work) != 0)
-        return engine_refuse(ENOMEM, receive_call, "all %u slots are taken", jetty->jfr->rq.depth);
+        return engine_decline(ENOMEM, receive_call, "all %u slots are taken", jetty->jfr->rq.depth);
     return 0;
 }
 

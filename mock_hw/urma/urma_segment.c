@@ -26,7 +26,7 @@ static int check(const urma_seg_cfg_t *cfg, const char *call)
         return engine_refuse(EINVAL, call, "the start, %#" PRIx64 ", must be on a page boundary, and not 0",
                              cfg->va);
     if (cfg->len == 0)
-        return engine_refuse(EINVAL, call, "the length is 0");
+        return engine_decline(EINVAL, call, "the length is 0");
     if (rights_of(cfg->flag.bs.access) == 0)
         return engine_refuse(EINVAL, call,
                              "access must be LOCAL_ONLY, READ, READ|WRITE or READ|WRITE|ATOMIC");

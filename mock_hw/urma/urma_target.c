@@ -21,7 +21,7 @@ static bool check_path_type(const struct ub_context *context, urma_tp_type_t typ
 {
     if (ub_has_path_type(context, type))
         return true;
-    engine_refuse(EINVAL, call, "the device has no TP type %u; see priority_info", type);
+    engine_decline(EINVAL, call, "the device has no TP type %u; see priority_info", type);
     return false;
 }
 

@@ -223,8 +223,8 @@ int verbs_builder_create(struct verbs_qp *qp, uint64_t operations)
     if (qp->engine.service == ENGINE_CONNECTED)
         supported |= rdma | (qp->engine.context->device->config->atomics ? atomics : 0);
     if ((operations & ~supported) != 0)
-        return engine_refuse(EOPNOTSUPP, "ibv_create_qp", "send_ops_flags %#" PRIx64 " are not supported",
-                             operations & ~supported);
+        return engine_decline(EOPNOTSUPP, "ibv_create_qp", "send_ops_flags %#" PRIx64 " are not supported",
+                              operations & ~supported);
     qp->builder = calloc(1, sizeof(*qp->builder));
     if (qp->builder == NULL)
         return ENOMEM;

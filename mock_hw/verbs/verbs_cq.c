@@ -49,7 +49,7 @@ static int check_depth(struct ibv_context *context, int depth, uint32_t least, c
     const uint32_t most = verbs_engine(context)->device->config->max_cq_depth;
     if (depth >= (int)least && (uint32_t)depth <= most)
         return 0;
-    return engine_refuse(EINVAL, call, "depth %d is not from %u to %u", depth, least, most);
+    return engine_decline(EINVAL, call, "depth %d is not from %u to %u", depth, least, most);
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,

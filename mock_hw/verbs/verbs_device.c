@@ -37,7 +37,7 @@ int verbs_enter(const void *handle, enum verbs_type type, const char *call)
 int verbs_check_port(uint32_t port, const char *call)
 {
     return port == VERBS_PORT ? 0
-                              : engine_refuse(EINVAL, call, "there is no port %u; the only port is 1", port);
+                              : engine_decline(EINVAL, call, "there is no port %u; the only port is 1", port);
 }
 
 static void describe(const struct engine_device *device)

@@ -44,10 +44,10 @@ static int check_access(unsigned int access, size_t length, const char *call)
                                IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE;
 
     if ((access & ~known) != 0)
-        return engine_refuse(EINVAL, call, "access flags %#x are not supported", access & ~known);
+        return engine_decline(EINVAL, call, "access flags %#x are not supported", access & ~known);
     if ((access & writes) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0)
         return engine_refuse(EINVAL, call, "remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE too");
-    return length > 0 ? 0 : engine_refuse(EINVAL, call, "the length is 0");
+    return length > 0 ? 0 : engine_decline(EINVAL, call, "the length is 0");
 }
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,

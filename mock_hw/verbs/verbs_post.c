@@ -66,7 +66,7 @@ static int read_operation(const struct verbs_qp *qp, const struct ibv_send_wr *w
         request->operand = request->op == ENGINE_FETCH_ADD ? wr->wr.atomic.compare_add : wr->wr.atomic.swap;
         break;
     default:
-        return engine_refuse(EINVAL, send_call, "opcode %u is not supported", wr->opcode);
+        return engine_decline(EINVAL, send_call, "opcode %u is not supported", wr->opcode);
     }
     if (qp->engine.service == ENGINE_DATAGRAM)
         return doom(qp, work, MOCK_LOCAL_OPERATION, "a UD queue pair can only send");
@@ -116,9 +116,9 @@ int verbs_prepare(struct verbs_qp *qp, const struct ibv_send_wr *wr, uint32_t ah
         return engine_refuse(EINVAL, send_call, "%" PRIu64 " inline bytes; the queue pair was created for %u",
                              work.request.length, cap->max_inline_data);
     if (engine_queue_room(&qp->engine) <= ahead)
-        return engine_refuse(ENOMEM, send_call,
-                             "all %u slots are taken; polling a signalled request frees those up to it",
-                             cap->max_send_wr);
+        return engine_decline(ENOMEM, send_call,
+                              "all %u slots are taken; polling a signalled request frees those up to it",
+                              cap->max_send_wr);
     *copy = engine_work_copy(&work);
     return *copy != NULL ? 0 : ENOMEM;
 }
@@ -146,7 +146,7 @@ static int post_one_receive(struct verbs_qp *qp, const struct ibv_recv_wr *wr)
     if (copy_list(&work, wr->sg_list, wr->num_sge, qp->attr.cap.max_recv_sge, receive_call) != 0)
         return EINVAL;
     if (engine_post_receive(&qp->engine, &work) != 0)
-        return engine_refuse(ENOMEM, receive_call, "all %u slots are taken", qp->rq.depth);
+        return engine_decline(ENOMEM, receive_call, "all %u slots are taken", qp->rq.depth);
     return 0;
 }
 

@@ -26,7 +26,7 @@ static int check_cap(const char *name, uint32_t wanted, uint32_t most)
 {
     return wanted <= most
                ? 0
-               : engine_refuse(EINVAL, create_call, "%s is %u; the device allows %u", name, wanted, most);
+               : engine_decline(EINVAL, create_call, "%s is %u; the device allows %u", name, wanted, most);
 }
 
 static int check(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
@@ -39,7 +39,7 @@ static int check(struct ibv_context *context, const struct ibv_qp_init_attr_ex *
         return errno;
     if ((attr->qp_type != IBV_QPT_RC && attr->qp_type != IBV_QPT_UD) || attr->srq != NULL ||
         (attr->comp_mask & ~known) != 0)
-        return engine_refuse(EOPNOTSUPP, create_call, "only plain RC and UD queue pairs are supported");
+        return engine_decline(EOPNOTSUPP, create_call, "only plain RC and UD queue pairs are supported");
     if (attr->pd->context != context || attr->send_cq->context != context ||
         attr->recv_cq->context != context)
         return engine_refuse(EINVAL, create_call,

@@ -17,6 +17,9 @@ enum {
 
 size_t hcomm_mock_live_objects(void);
 size_t hcomm_mock_refusals(void);
+size_t hcomm_mock_misuses(void);
+size_t hcomm_mock_strikes(void);
+int hcomm_mock_inject(const char *fault);
 
 static inline int64_t clock_ms(clockid_t clock)
 {

@@ -51,6 +51,32 @@ TEST(transfers_have_a_limit)
     assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 101)), IBV_WC_LOC_LEN_ERR);
 }
 
+TEST(an_injected_fault_counts_from_the_call)
+{
+    start("'seed': 3");
+    const size_t strikes = hcomm_mock_strikes();
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    assert_int_equal(hcomm_mock_inject("{\"kind\": \"completion\"}"), EINVAL);
+    assert_int_equal(
+        hcomm_mock_inject("{\"kind\": \"completion\", \"status\": \"remote_access\", \"nth\": 2}"), 0);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    assert_int_equal(hcomm_mock_strikes(), strikes);
+    assert_int_equal(run(request(IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
+    assert_int_equal(hcomm_mock_strikes(), strikes + 1);
+}
+
+TEST(a_legal_refusal_is_no_misuse)
+{
+    start("'faults': [{'kind': 'memlock', 'bytes': 786432}]");
+    const size_t misuses = hcomm_mock_misuses(), refusals = hcomm_mock_refusals();
+    struct ibv_mr *mr = ibv_reg_mr(a.pd, a.memory, BYTES, 0);
+    assert_null(ibv_reg_mr(a.pd, a.memory, BYTES, 0));
+    assert_true(hcomm_mock_misuses() == misuses && hcomm_mock_refusals() == refusals + 1);
+    assert_null(ibv_reg_mr(a.pd, a.memory, 8, IBV_ACCESS_REMOTE_WRITE));
+    assert_int_equal(hcomm_mock_misuses(), misuses + 1);
+    assert_int_equal(ibv_dereg_mr(mr), 0);
+}
+
 TEST(the_memlock_limit_counts_pages)
 {
     struct ibv_mr *mr;
@@ -187,6 +213,8 @@ int run_fault_tests(void)
         cmocka_unit_test_teardown(unequal_mtus_fail_the_first_long_message, close_pair),
         cmocka_unit_test_teardown(a_packet_too_long_for_its_own_port_is_lost, close_pair),
         cmocka_unit_test_teardown(transfers_have_a_limit, close_pair),
+        cmocka_unit_test_teardown(an_injected_fault_counts_from_the_call, close_pair),
+        cmocka_unit_test_teardown(a_legal_refusal_is_no_misuse, close_pair),
         cmocka_unit_test_teardown(the_memlock_limit_counts_pages, close_pair),
         cmocka_unit_test_teardown(the_nth_call_fails, close_pair),
         cmocka_unit_test_teardown(a_seed_repeats_its_faults, close_pair),
