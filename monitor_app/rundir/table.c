@@ -10,7 +10,8 @@
 #include "tool_text.h"
 
 enum {
-    MAX_TITLE_LINES = 20
+    MAX_TITLE_LINES = 20,
+    LINE_SLACK_BYTES = 4, /* for a mark and a unit */
 };
 
 static enum read_status refuse_line(const struct line_reader *lines, const char *why, struct mon_error *err)
@@ -19,46 +20,59 @@ static enum read_status refuse_line(const struct line_reader *lines, const char 
     return READ_FAILED;
 }
 
-static const char *reopen_decoded(struct line_reader *lines)
+/* A byte, or in UTF-16 a unit. */
+static inline int next_unit(const struct line_reader *lines)
 {
-    struct tool_text text;
-    int cause = tool_text_read(lines->file, TABLE_MAX_UTF16_BYTES, &text);
-    const char *problem = cause == 0       ? tool_text_decode(&text)
-                          : cause == EFBIG ? "UTF-16 past the limit of 256 MiB; save it as UTF-8"
-                                           : strerror(cause);
-    lines->decoded = text.owned;
-    if (problem == NULL) {
-        fclose(lines->file);
-        lines->file = mon_allocated(fmemopen((char *)text.bytes, text.size, "r"));
+    int first = getc_unlocked(lines->file);
+    if (lines->utf16_mark == 0 || first == EOF)
+        return first;
+    int second = getc_unlocked(lines->file);
+    return second == EOF ? EOF : lines->utf16_mark == 0xfe ? first << 8 | second : second << 8 | first;
+}
+
+/* Line by line, so that a file of any size streams, and its reader knows which part a row came from. */
+static const char *decode_line(struct line_reader *lines, size_t length)
+{
+    struct tool_text line = {lines->text, length, NULL};
+    const char *problem = tool_text_decode(&line);
+    if (line.owned != NULL) {
+        free(lines->text);
+        lines->text = line.owned;
+        lines->capacity = line.size + 1;
     }
+    memmove(lines->text, line.bytes, line.size + 1);
     return problem;
 }
 
 static enum read_status read_line(struct line_reader *lines, struct mon_error *err)
 {
     size_t length = 0;
-    int c = getc_unlocked(lines->file);
-    if (lines->number++ == 0 && c >= 0xfe) { /* UTF-16's mark, whose bytes are never UTF-8 */
-        ungetc(c, lines->file);
-        const char *problem = reopen_decoded(lines);
-        if (problem != NULL)
-            return refuse_line(lines, problem, err);
-        c = getc_unlocked(lines->file);
+    int c = next_unit(lines);
+    if (lines->number++ == 0 && c >= 0xfe) { /* these bytes are never UTF-8 */
+        if ((c ^ next_unit(lines)) != 1)
+            return refuse_line(lines, "not text; save the file as UTF-8", err);
+        lines->utf16_mark = (uint8_t)c;
+        c = next_unit(lines);
     }
     if (c == '\n' && lines->after_return)
-        c = getc_unlocked(lines->file);
-    for (;; c = getc_unlocked(lines->file)) {
-        if (length + 1 >= lines->capacity) {
+        c = next_unit(lines);
+    for (;; c = next_unit(lines)) {
+        if (length + LINE_SLACK_BYTES >= lines->capacity) {
             if (length > TABLE_MAX_LINE_BYTES)
                 return refuse_line(lines, "longer than the limit of 16 MiB", err);
-            lines->capacity =
-                2 * length + 256 < TABLE_MAX_LINE_BYTES ? 2 * length + 256 : TABLE_MAX_LINE_BYTES + 2;
+            lines->capacity = 2 * length + 256 < TABLE_MAX_LINE_BYTES
+                                  ? 2 * length + 256
+                                  : TABLE_MAX_LINE_BYTES + LINE_SLACK_BYTES + 1;
             lines->text = mon_realloc(lines->text, lines->capacity, 1);
         }
         if (c == EOF || c == '\n' || c == '\r')
             break;
         if (c == '\0')
             return refuse_line(lines, "holds a NUL byte; if the file is UTF-16, save it as UTF-8", err);
+        if (lines->utf16_mark != 0 && length == 0)
+            length = (size_t)(stpcpy(lines->text, "\xfe\xff") - lines->text);
+        if (lines->utf16_mark != 0)
+            lines->text[length++] = (char)(c >> 8);
         lines->text[length++] = (char)c;
     }
     lines->text[length] = '\0';
@@ -67,10 +81,9 @@ static enum read_status read_line(struct line_reader *lines, struct mon_error *e
     if (c == EOF && ferror(lines->file))
         return refuse_line(
             lines, errno == EBADMSG ? "a compressed part is damaged or cut short" : strerror(errno), err);
-    struct tool_text line = {lines->text, length, NULL};
-    if (lines->number == 1 && tool_text_decode(&line) == NULL)
-        memmove(lines->text, line.bytes, line.size + 1);
-    free(line.owned);
+    const char *problem = lines->number == 1 || lines->utf16_mark != 0 ? decode_line(lines, length) : NULL;
+    if (problem != NULL)
+        return refuse_line(lines, problem, err);
     return c == EOF && length == 0 ? READ_END : READ_ROW;
 }
 
@@ -87,7 +100,6 @@ void line_close(struct line_reader *lines)
 {
     if (lines->file != NULL)
         fclose(lines->file);
-    free(lines->decoded);
     free(lines->text);
     *lines = (struct line_reader){0};
 }

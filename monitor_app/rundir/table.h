@@ -8,7 +8,6 @@
 
 enum {
     TABLE_MAX_LINE_BYTES = 16 << 20,
-    TABLE_MAX_UTF16_BYTES = 256 << 20, /* such a file is held in memory */
     TABLE_MAX_COLUMNS = 256,
     TABLE_MAX_WANTED = 16,
 };
@@ -22,12 +21,12 @@ enum read_status {
 /* Set `file` and zero the rest. */
 struct line_reader {
     FILE *file;
-    char *decoded; /* behind `file`, if that started with UTF-16's mark */
     char *text;
     size_t capacity;
     uint64_t number;
     bool ended; /* by a line break; the last line of a file that is being written may not be */
     bool after_return;
+    uint8_t utf16_mark; /* its first byte, or 0 */
 };
 
 /* Skips blank lines and a byte order mark. Takes UTF-16, LF, CRLF and CR. */

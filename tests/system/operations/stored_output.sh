@@ -26,16 +26,22 @@ if "$monitor" --help | grep -q '^  report'; then
     grep -q 'Ethernet2' report/*.html || fail "the report lacks the incident"
 fi
 
-# A run that was saved again as UTF-16 replays the same.
+# A run that was saved again as UTF-16 gives the same results.
 exits 0 "$monitor" replay "$HCOMM_SOURCE_DIR/tests/formats/run-v1" --out narrow
-mkdir wide
-for name in run.json probe_topo_lldp.json l2_fullmesh_path.json samples.tsv paths.tsv congestion.tsv coverage.tsv; do
-    iconv -f UTF-8 -t UTF-16 "$HCOMM_SOURCE_DIR/tests/formats/run-v1/$name" >"wide/$name"
-done
-exits 0 "$monitor" replay wide --out wide.d
-for name in alerts.jsonl link_lat.txt; do
-    [[ -s narrow/$name ]] || fail "the sample gives no $name"
-    cmp "narrow/$name" "wide.d/$name" || fail "$name differs for UTF-16"
+exits 0 "$monitor" report "$HCOMM_SOURCE_DIR/tests/formats/run-v1" --out narrow.report
+for order in LE BE; do
+    cp -r "$HCOMM_SOURCE_DIR/tests/formats/run-v1" "$order"
+    for file in "$order"/*.{json,jsonl,tsv,txt}; do
+        sed -e '1s/^/\xef\xbb\xbf/' -e 's/$/\r/' "$file" | iconv -f UTF-8 -t "UTF-16$order" >wide
+        mv wide "$file"
+    done
+    exits 0 "$monitor" replay "$order" --out "$order.d"
+    for name in alerts.jsonl link_lat.txt; do
+        [[ -s narrow/$name ]] || fail "the sample gives no $name"
+        cmp "narrow/$name" "$order.d/$name" || fail "$name differs for UTF-16$order"
+    done
+    exits 0 "$monitor" report "$order" --out "$order.report"
+    diff -r narrow.report/status_plot "$order.report/status_plot" || fail "the pictures differ for UTF-16$order"
 done
 
 # What a spreadsheet does to a table is named, and so is a version of any kind.
