@@ -1,6 +1,5 @@
 #include "cf_text.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -58,22 +57,6 @@ struct cf_text cf_clean(const char *bytes, size_t size, bool lines)
 struct cf_text cf_result_text(int32_t result)
 {
     return cf_format("%s (%d)", abi_result_name(result), result);
-}
-
-struct cf_text cf_address_text(const CommAddr *addr)
-{
-    struct cf_text made = {"eid:"};
-
-    if (addr->type == COMM_ADDR_TYPE_ID)
-        return cf_format("id:%u", addr->id);
-    if (addr->type == COMM_ADDR_TYPE_EID) {
-        for (size_t i = 0; i < sizeof(addr->eid); i++)
-            cf_append(&made, "", "%02x", addr->eid[i]);
-    } else {
-        inet_ntop(addr->type == COMM_ADDR_TYPE_IP_V4 ? AF_INET : AF_INET6, addr->raws, made.text,
-                  sizeof(made.text));
-    }
-    return made;
 }
 
 bool cf_parse_number(const char *text, uint64_t max, uint64_t *value)

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <hcomm_res_defs.h>
+#include "kit_base.h"
 
 #define CF_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 #define CF_COUNT(array) ((uint32_t)(sizeof(array) / sizeof((array)[0])))
@@ -26,9 +26,6 @@ struct cf_text cf_clean(const char *bytes, size_t size, bool lines);
 
 /* Such as "TIMEOUT (9)". */
 struct cf_text cf_result_text(int32_t result);
-
-/* In the form that --addr takes. */
-struct cf_text cf_address_text(const CommAddr *addr);
 
 /* A whole decimal or 0x number of at most `max`. */
 bool cf_parse_number(const char *text, uint64_t max, uint64_t *value);

@@ -68,23 +68,6 @@ static struct names extensions_of(const struct info_findings *found)
     return names;
 }
 
-/* In the form that --addr takes. */
-static struct kit_address_text address_of(const CommAddr *comm)
-{
-    struct kit_address_text out = {"eid:"};
-    struct kit_address address;
-
-    if (comm->type == COMM_ADDR_TYPE_EID) {
-        for (size_t i = 0; i < sizeof comm->eid; i++)
-            snprintf(out.text + 4 + 2 * i, 3, "%02x", comm->eid[i]);
-    } else if (kit_address_from_comm(comm, &address)) {
-        out = kit_address_format(&address);
-    } else {
-        snprintf(out.text, sizeof out.text, "id:%u", comm->id);
-    }
-    return out;
-}
-
 /* Steps through the served protocols in rising order, from a claim of -1. */
 static bool next_claim(const struct info_report *reports, size_t count, struct claim *claim)
 {
@@ -142,8 +125,8 @@ static void text_caps(const struct info_findings *found)
         if (device->rateMbps != 0)
             snprintf(rate, sizeof rate, ", %" PRIu64 " Mb/s", device->rateMbps);
         snprintf(line, sizeof line, "%s %s (protocol %d, %s%s%s)", device->name,
-                 address_of(&device->addr).text, found->devices[i].protocol, device->up ? "up" : "down", mtu,
-                 rate);
+                 kit_address_spell(&device->addr).text, found->devices[i].protocol,
+                 device->up ? "up" : "down", mtu, rate);
         text_line("device", line);
     }
     for (uint32_t i = 0; i < found->option_count; i++) {
@@ -247,8 +230,9 @@ static json_t *json_device(const struct info_device *found)
 {
     const HcommNicDeviceInfo *device = &found->device;
     return json_pack("{so ss si sb sI sI}", "name", json_text(device->name), "address",
-                     address_of(&device->addr).text, "protocol", found->protocol, "up", device->up != 0,
-                     "mtu_bytes", (json_int_t)device->mtuBytes, "rate_mbps", (json_int_t)device->rateMbps);
+                     kit_address_spell(&device->addr).text, "protocol", found->protocol, "up",
+                     device->up != 0, "mtu_bytes", (json_int_t)device->mtuBytes, "rate_mbps",
+                     (json_int_t)device->rateMbps);
 }
 
 static json_t *json_option(const struct info_option *option)

@@ -204,20 +204,6 @@ static bool leave_with(struct device *device, int32_t result, struct mon_error *
 /* A plugin's text is not trusted to end. */
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-static void describe_address(const CommAddr *address, HcommNicDiagAddress *out)
-{
-    struct kit_address ip;
-    if (address->type == COMM_ADDR_TYPE_EID) {
-        memcpy(out->text, "eid:", sizeof("eid:"));
-        for (size_t i = 0; i < COMM_ADDR_EID_LEN; i++)
-            snprintf(out->text + 4 + 2 * i, 3, "%02x", address->eid[i]);
-    } else if (kit_address_from_comm(address, &ip)) {
-        mon_copy_text(out->text, sizeof(out->text), kit_address_format(&ip).text);
-    } else {
-        snprintf(out->text, sizeof(out->text), "id:%u", address->id);
-    }
-}
-
 bool device_get_address(struct device *device, HcommNicDiagAddress *address, struct mon_error *err)
 {
     int32_t result = HCCL_SUCCESS;
@@ -227,7 +213,7 @@ bool device_get_address(struct device *device, HcommNicDiagAddress *address, str
     if (device->backend->has_diag)
         result = device->backend->diag.getAddress(device->context, address);
     else
-        describe_address(&device->desc.commAddr, address);
+        mon_copy_text(address->text, sizeof(address->text), kit_address_spell(&device->desc.commAddr).text);
     TERMINATE(address->text);
     if (!leave_with(device, result, err))
         return false;

@@ -396,7 +396,7 @@ void cf_case_binds_address(struct cf_world *w)
         CommAddr zero = {.type =
                              listeners[i].ss_family == AF_INET ? COMM_ADDR_TYPE_IP_V4 : COMM_ADDR_TYPE_IP_V6};
         if (memcmp(&any, &listeners[i], cf_socket_address(&zero, cf_port_of(&listeners[i]), &any)) == 0)
-            cf_fail(cf_format("listeners on %s alone", cf_address_text(&w->desc.commAddr).text).text,
+            cf_fail(cf_format("listeners on %s alone", kit_address_spell(&w->desc.commAddr).text).text,
                     "port %u is open on every address", cf_port_of(&listeners[i]));
     }
 }
@@ -463,8 +463,8 @@ void cf_case_declared_peer(struct cf_world *w)
     cf_set_patience(CF_PATIENCE_USUAL);
     for (uint32_t i = 0; i < 100; i++) {
         if (cf_status(w, 0) == HCOMM_CHANNEL_STATUS_READY && w->side == CF_SERVER)
-            cf_fail(cf_format("the server waits for %s", cf_address_text(declared).text).text,
-                    "it became READY with a client at %s", cf_address_text(&w->peer_desc.commAddr).text);
+            cf_fail(cf_format("the server waits for %s", kit_address_spell(declared).text).text,
+                    "it became READY with a client at %s", kit_address_spell(&w->peer_desc.commAddr).text);
         cf_sleep_us(2000);
         cf_meet();
     }

@@ -176,7 +176,7 @@ void cf_case_endpoint(struct cf_world *w)
 {
     w->checks_teardown = true;
     cf_open_endpoints(w);
-    snprintf(w->facts.device, sizeof(w->facts.device), "%.100s", cf_address_text(&w->desc.commAddr).text);
+    snprintf(w->facts.device, sizeof(w->facts.device), "%.100s", kit_address_spell(&w->desc.commAddr).text);
     cf_publish(&w->facts, CF_STAGE_ENDPOINT);
     cf_meet();
 }
@@ -210,7 +210,7 @@ void cf_try_unusable_endpoints(struct cf_world *w)
         struct cf_object endpoint;
         const char *failed_in;
 
-        cf_hint(cf_format("the endpoint's address was %s", cf_address_text(&unusable[i]).text).text);
+        cf_hint(cf_format("the endpoint's address was %s", kit_address_spell(&unusable[i]).text).text);
         cf_create_endpoint(&w->plugin, &desc, &endpoint, &failed_in);
         cf_destroy(&endpoint, ABI_EP_DESTROY);
     }

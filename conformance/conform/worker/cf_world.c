@@ -145,7 +145,7 @@ static bool try_endpoint(struct cf_world *w, EndpointDesc desc, struct cf_text *
     int32_t result = cf_create_endpoint(&w->plugin, lent, &w->endpoint, &failed_in);
     cf_withdraw(w, lent, sizeof(*lent));
     if (result != HCCL_SUCCESS)
-        cf_append(errors, "; ", "at %s, %s returned %s", cf_address_text(&desc.commAddr).text, failed_in,
+        cf_append(errors, "; ", "at %s, %s returned %s", kit_address_spell(&desc.commAddr).text, failed_in,
                   cf_result_text(result).text);
     return result == HCCL_SUCCESS;
 }

@@ -149,6 +149,22 @@ bool kit_address_parse(const char *text, CommAddr *comm)
     return inet_pton(v6 ? AF_INET6 : AF_INET, text, comm->raws) == 1;
 }
 
+struct kit_address_text kit_address_spell(const CommAddr *comm)
+{
+    struct kit_address_text out = {"eid:"};
+    struct kit_address address;
+
+    if (comm->type == COMM_ADDR_TYPE_EID) {
+        for (size_t i = 0; i < sizeof comm->eid; i++)
+            snprintf(out.text + 4 + 2 * i, 3, "%02x", comm->eid[i]);
+    } else if (kit_address_from_comm(comm, &address)) {
+        out = kit_address_format(&address);
+    } else {
+        snprintf(out.text, sizeof out.text, "id:%u", comm->id);
+    }
+    return out;
+}
+
 static uint32_t mtu_of(const char *name)
 {
     struct ifreq request = {0};

@@ -94,6 +94,8 @@ struct kit_address_text kit_address_format(const struct kit_address *address);
 
 /* Reads "192.0.2.1", "2001:db8::1", "eid:HEX" or "id:N". */
 bool kit_address_parse(const char *text, CommAddr *comm);
+/* Writes that form. */
+struct kit_address_text kit_address_spell(const CommAddr *comm);
 
 /* Every address of this host's interfaces. Fits HcommNicCaps::getDevices. */
 int32_t kit_list_interfaces(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
