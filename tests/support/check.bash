@@ -33,7 +33,7 @@ end_test() {
 trap end_test EXIT
 
 report_failure() {
-    tail -v -n 40 "$scratch"/{*.log,out,err} >&2 2>/dev/null || true
+    tail -v -n 40 "$scratch"/{*.log,output/*/alerts.jsonl,out,err} >&2 2>/dev/null || true
     echo "FAIL: $1" >&2
 }
 

@@ -12,7 +12,7 @@ fi
 mount -t tmpfs -o mode=755 work /run
 ip link set lo up
 export TMPDIR=/run
-# shellcheck source=check.bash
+# shellcheck source=tests/support/check.bash
 source "$(dirname "${BASH_SOURCE[0]}")/check.bash"
 PATH=$build/servers/usr/sbin:$build/servers/usr/bin:$PATH
 chmod 755 "$scratch" # for the accounts that a test makes

@@ -3,11 +3,22 @@
 # In network namespaces the kernel forwards a packet inside the call that sends it, so there the agent is also
 # charged with the switches' work.
 set -euo pipefail
-here=$(cd "$(dirname "$0")" && pwd)
-# shellcheck source=../../system/diag/fabric.bash
-source "$here/../../system/diag/fabric.bash"
-# shellcheck source=../../system/diag/monitor.bash
-source "$here/../../system/diag/monitor.bash"
+support=$(cd "$(dirname "$0")/../../support" && pwd)
+if (($# == 0)); then
+    "$0" loopback
+    if ((EUID == 0)); then "$0" routers; else echo "routers: left out, since network namespaces need root"; fi
+    exit
+elif [[ $1 == routers ]]; then
+    # shellcheck source=../../support/isolated.bash
+    source "$support/isolated.bash"
+else
+    # shellcheck source=../../support/check.bash
+    source "$support/check.bash"
+fi
+# shellcheck source=../../support/fabric.bash
+source "$support/fabric.bash"
+# shellcheck source=../../support/monitor.bash
+source "$support/monitor.bash"
 
 seconds=20
 defaults='{pingpong: {turn_interval_ms: 1000}}'
@@ -20,7 +31,7 @@ measure() {
     local agent=${started[0]} before
     discover 2 16
     start_probing
-    await "the first turns" has_turn 2
+    eventually has_turn 2
     before=$(cpu_ticks "$agent")
     sleep "$seconds"
     awk -v where="$1" -v ticks=$(($(cpu_ticks "$agent") - before)) -v whole=$((seconds * $(getconf CLK_TCK))) \
@@ -29,9 +40,8 @@ measure() {
             where, tasks / 2, 100 * ticks / whole, $2 / 1024 }' "/proc/$agent/status"
 }
 
-case ${1:-} in
+case $1 in
 loopback)
-    begin_run
     hosts=("$(own_loopback 0)" "$(own_loopback 1)")
     ports=$(for port in {2..17}; do own_loopback "$port"; done | jq -cRn '[inputs]')
     write_config socket "[{ip: \"${hosts[0]}\", interfaces: ${ports}[:8]}, {ip: \"${hosts[1]}\", interfaces: ${ports}[8:]}]
@@ -41,16 +51,11 @@ loopback)
     measure loopback
     ;;
 routers)
-    isolate "$@"
-    begin_run
     make_fabric 2 2 1 8
     write_config socket '[1, 2] | map({ip: "192.0.2.\(.)", devices: [range(8)], interfaces: [range(8) | "p\(.)"]})' "$defaults"
     start_agent 192.0.2.1 ip netns exec host0
     start_agent 192.0.2.2 ip netns exec host1
     measure routers
     ;;
-*)
-    "$0" loopback
-    if ((EUID == 0)); then "$0" routers; else echo "routers: left out, since network namespaces need root"; fi
-    ;;
+*) fail "name loopback or routers, or nothing for both" ;;
 esac

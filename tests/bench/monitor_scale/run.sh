@@ -2,36 +2,17 @@
 # What the controller costs. Usage: run.sh [size HOSTS | memory TURNS]; with no argument, all.
 #   size:   the real controller against synthetic agents of 8 devices each, with no pause between turns
 #   memory: a long run of the same at a tenth of full size
-set -euo pipefail
-
-build=${HCOMM_BUILD_DIR:?run this through ./run.sh bench monitor_scale}
+# shellcheck source=../../support/check.bash
+source "$(dirname "$0")/../../support/check.bash"
+self=$(realpath "$0")
 monitor=$build/hcomm-monitor
-work=$(mktemp -d)
-children=()
-
-stop_children() {
-    ((${#children[@]} == 0)) || kill "${children[@]}" 2>/dev/null || true
-    wait
-    children=()
-}
-trap 'stop_children; rm -rf "$work"' EXIT
-cd "$work"
-"$monitor" agent --make-key --key-file "$work/key" >/dev/null
-
-# await FILE TEXT
-await() {
-    for _ in $(seq 1200); do
-        ! grep -qs "$2" "$1" || return 0
-        sleep 0.1
-    done
-    echo "\"$2\" never came in $1" >&2
-    cat "$1" >&2
-    exit 2
-}
+patience_s=120
+cd "$scratch"
+"$monitor" agent --make-key --key-file "$scratch/key" >/dev/null
 
 # configure PROBE_SETTINGS: from lines of "ADDRESS PORT"
 configure() {
-    awk -v settings="$1" -v key="$work/key" '
+    awk -v settings="$1" -v key="$scratch/key" '
         NF == 2 {
             hosts = hosts comma sprintf("{\"id\": \"%s\", \"ip\": \"%s\", \"rpc_port\": %d}", $1, $1, $2)
             scope = scope comma "\"" $1 "\": \"0-7\""
@@ -69,15 +50,15 @@ EOF
     for part in 0 1 2 3; do
         HCOMM_MOCK_FABRIC=fabric.json "$build/tests/synthetic_agents" key $((part * share)) "$share" \
             >"agents.$part" 2>&1 &
-        children+=($!)
+        started+=($!)
     done
-    for part in 0 1 2 3; do await "agents.$part" ready; done
+    for part in 0 1 2 3; do eventually grep -q ready "agents.$part"; done
     cat agents.* | configure "\"backend\": \"synthetic\", \"rpc_timeout_ms\": 60000,
         \"pingpong\": {\"turns\": $2, \"turn_interval_ms\": 0}"
     timed topo "$monitor" topo -f config.json
     topo_cpu_s=$cpu_s
     timed probe "$monitor" probe -f config.json
-    stop_children
+    end_started
     # As "TURN CPU_SECONDS PEAK_KIB".
     awk '/is written; so far/ { print $3, $8, $(NF - 3) }' probe.err >costs
     if ! tail -qn 1 output/2*/coverage.tsv | awk '$1 != "turn" && $3 != $4 { exit 1 }'; then
@@ -118,7 +99,7 @@ all)
     memory 10000
     ;;
 *)
-    sed -n '2,4s/^# //p' "$0" >&2
+    sed -n '2,4s/^# //p' "$self" >&2
     exit 2
     ;;
 esac

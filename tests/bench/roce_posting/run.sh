@@ -2,13 +2,10 @@
 # Instructions of ours per 8-byte RoCE write, counted by callgrind on the mock. A count, not a speed.
 # Ours is the framework, the plugin and what they call in libc, with the signalled writes and the reaping of
 # their completions. The caller's loop and the verbs library are left out.
-set -euo pipefail
-
-here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-build=${HCOMM_BUILD_DIR:-$here/../../../build}
+# shellcheck source=../../support/check.bash
+source "$(dirname "$0")/../../support/check.bash"
 writes=6400
-profile=$(mktemp)
-trap 'rm -f "$profile"' EXIT
+profile=$scratch/profile
 
 echo "RoCE posting: instructions of ours per 8 B write (callgrind, mock verbs, $writes writes)"
 for case in "1 1" "10000 1" "10000 4" "10000 256"; do

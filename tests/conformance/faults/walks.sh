@@ -33,7 +33,8 @@ reports_are_whole_or_absent() {
             essence $kind | diff expected.$kind -
         elif [[ -e report.$kind ]]; then
             essence $kind >seen
-            cmp -s expected.$kind seen || { grep -q could_not_run seen && tail -n 1 seen | grep -qE '^(}|</testsuites>)$'; }
+            cmp -s expected.$kind seen || { grep -q could_not_run seen && tail -n 1 seen | grep -qE '^(}|</testsuites>)$'; } ||
+                return 1
         fi
     done
 }

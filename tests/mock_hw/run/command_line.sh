@@ -1,48 +1,55 @@
 #!/usr/bin/env bash
 # hcomm-mock's arguments, exit statuses and environment.
-set -euo pipefail
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
+cd "$scratch"
+mock=$build/hcomm-mock
 
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-mock=$HCOMM_BUILD_DIR/hcomm-mock
-
-# expect STATUS PATTERN ARGUMENT...
-expect() {
-    local status=0
-    "$mock" "${@:3}" >out 2>&1 || status=$?
-    [[ $status == "$1" ]] && grep -Eq -- "$2" out && return
-    echo "FAILED: hcomm-mock ${*:3}: expected status $1 and '$2'; got status $status and:" >&2
-    cat out >&2
-    exit 1
-}
-
-expect 0 '^Usage' --help
-expect 0 '^hcomm-mock [0-9]' --version
-expect 2 '^Usage'
-expect 2 "unknown command 'walk'" walk
-expect 2 'no command' run --
-expect 2 'needs a value' run --fabric
-expect 2 "unknown option '--fabrik'" run --fabrik x -- true
-expect 2 "cannot run './absent'" run -- ./absent
-expect 7 '^--help$' run -- sh -c 'echo --help; exit 7'
-expect 2 'absent.json: cannot read' run --fabric absent.json -- true
-expect 2 'regular file' run --fabric . -- true
+exits 0 "$mock" --help
+shows '^Usage'
+exits 0 "$mock" --version
+shows '^hcomm-mock [0-9]'
+exits 2 "$mock"
+shows '^Usage' err
+exits 2 "$mock" walk
+complained "unknown command 'walk'"
+exits 2 "$mock" run --
+complained 'no command'
+exits 2 "$mock" run --fabric
+complained 'needs a value'
+exits 2 "$mock" run --fabrik x -- true
+complained "unknown option '--fabrik'"
+exits 2 "$mock" run -- ./absent
+complained "cannot run './absent'"
+exits 7 "$mock" run -- sh -c 'echo --help; exit 7'
+shows '^--help$'
+exits 2 "$mock" run --fabric absent.json -- true
+complained 'absent.json: cannot read'
+exits 2 "$mock" run --fabric . -- true
+complained 'regular file'
 
 echo '{"version": 1, "network": {"no_such_key": 1}}' >bad.json
-expect 2 'bad.json: network' run --fabric bad.json -- true
-HCOMM_MOCK_FABRIC=bad.json expect 2 'bad.json: network' run -- true
+exits 2 "$mock" run --fabric bad.json -- true
+complained 'bad.json: network'
+HCOMM_MOCK_FABRIC=bad.json exits 2 "$mock" run -- true
+complained 'bad.json: network'
 
 echo '{"version": 1, "faults": [{"kind": "memlock", "bytes": 8192}]}' >'my fabric.json'
-expect 0 '^/.*/my fabric.json$' run '--fabric=my fabric.json' printenv HCOMM_MOCK_FABRIC
-expect 0 '^8$' run --fabric 'my fabric.json' -- bash -c 'ulimit -l'
-LD_LIBRARY_PATH='' expect 0 '^/[^:]*/lib/hcomm_mock$' run -- printenv LD_LIBRARY_PATH
-LD_LIBRARY_PATH=/kept expect 0 '/lib/hcomm_mock:/kept$' run -- printenv LD_LIBRARY_PATH
+exits 0 "$mock" run '--fabric=my fabric.json' printenv HCOMM_MOCK_FABRIC
+shows '^/.*/my fabric.json$'
+exits 0 "$mock" run --fabric 'my fabric.json' -- bash -c 'ulimit -l'
+shows '^8$'
+LD_LIBRARY_PATH='' exits 0 "$mock" run -- printenv LD_LIBRARY_PATH
+shows '^/[^:]*/lib/hcomm_mock$'
+LD_LIBRARY_PATH=/kept exits 0 "$mock" run -- printenv LD_LIBRARY_PATH
+shows '/lib/hcomm_mock:/kept$'
 
 # Installed, the program is in bin/ beside lib/.
 mkdir -p prefix/bin
 cp "$mock" prefix/bin
 mock=prefix/bin/hcomm-mock
-expect 2 'mock libraries are not in' run -- true
+exits 2 "$mock" run -- true
+complained 'mock libraries are not in'
 mkdir -p prefix/lib/hcomm_mock
-expect 0 '^/[^:]*/prefix/lib/hcomm_mock/bin:' run -- printenv PATH
+exits 0 "$mock" run -- printenv PATH
+shows '^/[^:]*/prefix/lib/hcomm_mock/bin:'

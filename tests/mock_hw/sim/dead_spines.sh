@@ -1,24 +1,17 @@
 #!/usr/bin/env bash
 # SPDX-License-Identifier: Apache-2.0
 # The tools' default address crosses the fabric, so neither passes when every spine is dead.
-set -euo pipefail
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 
-work=$(mktemp -d)
-trap 'rm -r "$work"' EXIT
 echo '{"version": 1, "network": {"faults": [{"kind": "dead", "switch": "spine0"},
-    {"kind": "dead", "switch": "spine1"}]}}' >"$work/dead.json"
+    {"kind": "dead", "switch": "spine1"}]}}' >"$scratch/dead.json"
 
-expect_network_error() {
-    local tool=$1 status=0
-    shift
-    HCOMM_NIC_SIM_PEER_TIMEOUT_MS=200 "$HCOMM_BUILD_DIR/hcomm-mock" run --fabric "$work/dead.json" -- \
-        "$HCOMM_BUILD_DIR/$tool" --protocol 1101 "$@" >"$work/output" 2>&1 || status=$?
-    if ((status != 1)) || ! grep -q NETWORK "$work/output"; then
-        echo "$tool $*: expected status 1 and a network error, got $status and:" >&2
-        cat "$work/output" >&2
-        exit 1
-    fi
+fails_on_the_network() {
+    HCOMM_NIC_SIM_PEER_TIMEOUT_MS=200 exits 1 "$build/hcomm-mock" run --fabric "$scratch/dead.json" -- \
+        "$build/$1" --protocol 1101 "${@:2}"
+    grep -q NETWORK "$scratch"/{out,err} || fail "$1 names no network error"
 }
 
-expect_network_error hcomm-perf --test write_lat --size 8 --duration-ms 100
-expect_network_error hcomm-conform --only WRITE-001
+fails_on_the_network hcomm-perf --test write_lat --size 8 --duration-ms 100
+fails_on_the_network hcomm-conform --only WRITE-001

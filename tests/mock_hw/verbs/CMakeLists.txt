@@ -10,4 +10,4 @@ hcomm_add_test_program(test_verbs_agreement
     SOURCES scenes_setup.c scenes_transfer.c test_verbs_agreement.c transcript.c verbs_rig.c LIBS ibverbs)
 hcomm_add_check(mock_verbs_agrees_with_the_kernel
     COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/two-ports.json" --
-            $<TARGET_FILE:test_verbs_agreement> "${CMAKE_CURRENT_SOURCE_DIR}/soft-roce.tsv")
+            $<TARGET_FILE:test_verbs_agreement> "${PROJECT_SOURCE_DIR}/tests/support/soft-roce.tsv")

@@ -1,19 +1,10 @@
 #!/usr/bin/env bash
 # Runs rdma-core's own programs and perftest, unmodified, on the mock.
-set -euo pipefail
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 
-mock=$HCOMM_BUILD_DIR/hcomm-mock
-work=$(mktemp -d)
-server=
-trap '[[ -z $server ]] || kill "$server" 2>/dev/null; rm -rf "$work"' EXIT
-
-fail() {
-    echo "FAILED: $*" >&2
-    tail -n 40 "$work"/*.out >&2
-    exit 1
-}
-
-expect() { grep -Eq "$2" "$work/$1.out" || fail "no '$2' in the output of $1"; }
+mock=$build/hcomm-mock
+cd "$scratch"
 
 server_listens() {
     { find "/proc/$server/fd" -type l -printf '%l\n'; cat /proc/net/tcp /proc/net/tcp6; true; } 2>/dev/null |
@@ -24,8 +15,9 @@ server_listens() {
 start_server() {
     for _ in {1..20}; do
         port=$((10000 + RANDOM % 20000))
-        "$mock" run -- "$@" -p "$port" >"$work/server.out" 2>&1 &
+        "$mock" run -- "$@" -p "$port" >server.log 2>&1 &
         server=$!
+        started=("$server")
         while kill -0 "$server" 2>/dev/null; do
             if server_listens; then return; fi
             sleep 0.02
@@ -37,35 +29,33 @@ start_server() {
 exchange() {
     echo "$*"
     start_server "$@"
-    timeout 60 "$mock" run -- "$@" -p "$port" 127.0.0.1 >"$work/client.out" 2>&1 || fail "the client of $*"
+    timeout 60 "$mock" run -- "$@" -p "$port" 127.0.0.1 >client.log 2>&1 || fail "the client of $*"
     wait "$server" || fail "the server of $*"
-    server=
+    started=()
     # ib_send_bw leaves a completion queue at its close.
-    if grep -Eh 'invalid data|hcomm-mock:' "$work/server.out" "$work/client.out" | grep -v ibv_close_device; then
-        fail "$*"
-    fi
+    not grep -P '^(?!.*ibv_close_device).*(invalid data|hcomm-mock:)' server.log client.log
 }
 
 pingpong() {
     exchange "$@" -n 50 -c
-    expect client '^50 iters in'
-    expect server '^50 iters in'
+    shows '^50 iters in' client.log
+    shows '^50 iters in' server.log
 }
 
-"$mock" run -- ibv_devinfo -v >"$work/devinfo.out"
-expect devinfo 'hca_id:\s+mock_roce0'
-expect devinfo 'state:\s+PORT_ACTIVE'
-expect devinfo 'active_mtu:\s+4096'
-expect devinfo 'link_layer:\s+Ethernet'
-expect devinfo 'GID\[ *3\]:\s+::ffff:127.0.0.1, RoCE v2'
+"$mock" run -- ibv_devinfo -v >devinfo.log
+shows 'hca_id:\s+mock_roce0' devinfo.log
+shows 'state:\s+PORT_ACTIVE' devinfo.log
+shows 'active_mtu:\s+4096' devinfo.log
+shows 'link_layer:\s+Ethernet' devinfo.log
+shows 'GID\[ *3\]:\s+::ffff:127.0.0.1, RoCE v2' devinfo.log
 
 echo '{"version": 1, "devices": [{"name": "six", "kind": "verbs", "addresses": ["fd00::7"], "index_shift": 5,
-       "mtu": 1024, "port_up": false}]}' >"$work/fabric.json"
-"$mock" run --fabric "$work/fabric.json" -- ibv_devinfo -v >"$work/devinfo.out"
-expect devinfo 'hca_id:\s+six'
-expect devinfo 'state:\s+PORT_DOWN'
-expect devinfo 'active_mtu:\s+1024'
-expect devinfo 'GID\[ *8\]:\s+fd00::7, RoCE v2'
+       "mtu": 1024, "port_up": false}]}' >fabric.json
+"$mock" run --fabric fabric.json -- ibv_devinfo -v >devinfo.log
+shows 'hca_id:\s+six' devinfo.log
+shows 'state:\s+PORT_DOWN' devinfo.log
+shows 'active_mtu:\s+1024' devinfo.log
+shows 'GID\[ *8\]:\s+fd00::7, RoCE v2' devinfo.log
 
 pingpong ibv_rc_pingpong -g 3
 pingpong ibv_rc_pingpong -g 5 -e -s 200000
@@ -76,15 +66,14 @@ pingpong ibv_ud_pingpong -g 5 -e -s 4096
 # These also link librdmacm and two providers.
 for tool in ib_write_bw ib_read_bw ib_send_bw ib_atomic_bw ib_write_lat; do
     exchange "$tool" -F -x 3 -n 200
-    expect client '^ *[0-9]+ +200 '
+    shows '^ *[0-9]+ +200 ' client.log
 done
 
 # A program linked with the real library finds each of the mock's symbols under the version that it expects.
 symbols() { nm -D --defined-only --with-symbol-versions "$1" | awk '$3 ~ /ibv_.*@@/ { print $3 }' | sort; }
-symbols "$(ldd "$(command -v ibv_devinfo)" | awk '/libibverbs/ { print $3 }')" >"$work/real"
-symbols "$HCOMM_BUILD_DIR/lib/hcomm_mock/libibverbs.so.1" >"$work/mock"
-grep -q ibv_create_qp "$work/mock" || fail "the mock's symbols could not be listed"
-strangers=$(comm -13 "$work/real" "$work/mock" | grep -v PRIVATE || true)
-[[ -z $strangers ]] || fail "the real library has no $strangers"
-missing=$(comm -23 "$work/real" "$work/mock")
-[[ -z $missing ]] || fail "the mock lacks $missing"
+symbols "$(ldd "$(command -v ibv_devinfo)" | awk '/libibverbs/ { print $3 }')" >real
+symbols "$build/lib/hcomm_mock/libibverbs.so.1" >mock
+grep -q ibv_create_qp mock || fail "the mock's symbols could not be listed"
+comm -13 real mock >strangers
+not grep -v PRIVATE strangers
+prints "" comm -23 real mock # what the mock lacks

@@ -50,8 +50,9 @@ rotation)
     # With metrics served and every turn rotated. Each turn that was announced must read back.
     jq '.retention.rotate = 1' "$HCOMM_SOURCE_DIR/tests/formats/config-v2.json" >config.json
     cat >check <<'CHECK'
-[[ -z $(find result -name '*.tmp' 2>/dev/null) || $(cat "$FAULT_ERR") == *"out of memory"* ]] || exit 1
-turns=$(grep -c ' measured ' "$FAULT_OUT")
+drafts=$(find . -path './result/*.tmp') || exit 1
+[[ -z $drafts || $(cat "$FAULT_ERR") == *"out of memory"* ]] || exit 1
+turns=$(awk '/ measured / { count++ } END { print count + 0 }' "$FAULT_OUT") || exit 1
 ((turns == 3 || FAULT_STATUS != 0)) || exit 1
 ((turns == 0)) || "$HCOMM_BUILD_DIR/hcomm-monitor" replay result/run --out again | grep -q "turns: [$turns-3],"
 CHECK

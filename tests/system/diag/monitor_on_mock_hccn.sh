@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # The monitor with its default back end, on mock NPUs: it names a lossy access link, and then a dead one.
-set -euo pipefail
-# shellcheck source=monitor.bash
-source "$(dirname "$0")/monitor.bash"
-begin_run
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
+# shellcheck source=../../support/monitor.bash
+source "$HCOMM_SOURCE_DIR/tests/support/monitor.bash"
 
 set_faults() {
     jq -n "{version: 1, hccn: {first_physical_id: 4}, network: {faults: [$1],
@@ -12,22 +12,22 @@ set_faults() {
 }
 
 set_faults ''
-export HCOMM_MOCK_RUN_ID=${work##*.} TMPDIR=$work HCOMM_NIC_HCCN_TRACE_GAP_MS=0 HCOMM_NIC_HCCN_CONNECT_TIMEOUT_MS=100
+export HCOMM_MOCK_RUN_ID=${scratch##*.} TMPDIR=$scratch HCOMM_NIC_HCCN_TRACE_GAP_MS=0 HCOMM_NIC_HCCN_CONNECT_TIMEOUT_MS=100
 write_config hccn "[\"$(own_loopback 0)\", \"$(own_loopback 1)\"] | map({ip: ., devices: [4, 5, 6, 7]})" '{pingpong: {times: 25}}'
 for host in 0 1; do
     start_agent "$(own_loopback $host)" env HCOMM_MOCK_HOST=host$host "$HCOMM_BUILD_DIR/hcomm-mock" run --fabric fabric.json --
 done
 discover 2 8
 start_probing
-await "healthy turns" has_turn 2
-expect_loss_incidents 0
+eventually has_turn 2
+prints 0 loss_incidents
 
 set_faults '{kind: "loss", device: "host1/2", probability: 0.2}'
-await "the lossy link's incident" has_alert '.kind == "loss" and .layer == "l1" and .confidence == "identified" and
+eventually has_alert '.kind == "loss" and .layer == "l1" and .confidence == "identified" and
     (.suspects | map([.from, .to])) == [["10.1.1.3", "10.250.0.2"]]'
-expect_loss_incidents 1
+prints 1 loss_incidents
 
 set_faults '{kind: "dead", device: "host0/1"}'
-await "the dead link's incident" has_alert '.event == "raised" and .layer == "l1" and
+eventually has_alert '.event == "raised" and .layer == "l1" and
     (.kind == "down" or .kind == "loss") and (.suspects | map(.from)) == ["10.1.0.2"]'
-await "counters" grep -rq '_dev7,0,true' output
+eventually grep -rq '_dev7,0,true' output

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # The monitor with the roce back end, on the mock libibverbs: it names the port that loses packets.
-set -euo pipefail
-# shellcheck source=monitor.bash
-source "$(dirname "$0")/monitor.bash"
-begin_run
+# shellcheck source=../../support/check.bash
+source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
+# shellcheck source=../../support/monitor.bash
+source "$HCOMM_SOURCE_DIR/tests/support/monitor.bash"
 
-export HCOMM_MOCK_RUN_ID=${work##*.}
+export HCOMM_MOCK_RUN_ID=${scratch##*.}
 ports=$(for port in 2 3 4 5 6 7; do own_loopback "$port"; done | jq -cRn '[inputs]')
 jq -n "{version: 1, faults: [{kind: \"loss\", device: \"nic4\", probability: 0.3}],
     devices: ($ports | to_entries | map({name: \"nic\\(.key)\", kind: \"verbs\", addresses: [.value]}))}" >fabric.json
@@ -20,6 +20,6 @@ for host in "${hosts[@]}"; do
 done
 discover 1 6
 start_probing
-await "the incident" has_alert ".kind == \"loss\" and .layer == \"l1\" and .confidence == \"identified\" and
+eventually has_alert ".kind == \"loss\" and .layer == \"l1\" and .confidence == \"identified\" and
     (.suspects | map([.from, .to])) == [[\"$(own_loopback 6)\", \"203.0.113.1\"]]"
-expect_loss_incidents 1
+prints 1 loss_incidents

@@ -16,7 +16,7 @@ endwhile()
 # These offer memory that is unmapped, read-only or protected.
 set(verbs "${PROJECT_SOURCE_DIR}/tests/mock_hw/verbs")
 add_old_kernel_check(mock_memory as_linux_4_19 $<TARGET_FILE:hcomm-mock> run --fabric "${verbs}/two-ports.json" --
-                     $<TARGET_FILE:test_verbs_agreement> "${verbs}/soft-roce.tsv")
+                     $<TARGET_FILE:test_verbs_agreement> "${PROJECT_SOURCE_DIR}/tests/support/soft-roce.tsv")
 add_old_kernel_check(kit_memory as_linux_4_19 $<TARGET_FILE:test_kit_system>)
 
 add_old_kernel_check(monitor_demo as_linux_4_19 $<TARGET_FILE:hcomm-monitor> demo)

@@ -13,7 +13,11 @@ plugins=$(find "$build/lib/hcomm_plugin" -name '*.so' -printf '%f,')
 
 walk() { "$build/tests/fault-walk" --skip-file "$plugins" "${options[@]}" "$@"; }
 
-no_drafts() { [[ -z $(find . -name '*.tmp' -o -path '*/.hcomm-*/old' -o -name 'control.key.*') ]]; }
+no_drafts() {
+    local drafts
+    drafts=$(find . -name '*.tmp' -o -path '*/.hcomm-*/old' -o -name 'control.key.*') || return
+    [[ -z $drafts ]]
+}
 
 # start_agent HOST [OPTION...]: sets $agent, and $port unless it has ended.
 start_agent() {
@@ -40,11 +44,9 @@ configure() {
 
 start_cluster() {
     local ports=() host
-    agents=()
-    trap 'kill "${agents[@]}"; wait; rm -rf "$scratch"' EXIT
     for host in 0 1; do
         start_agent $host
-        agents+=("$agent") ports+=("$port")
+        started+=("$agent") ports+=("$port")
     done
     configure "${ports[@]}"
     "$monitor" topo >/dev/null 2>&1

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Two controllers on simulated pods feed one real Prometheus, with the shipped rules, and one pod's link is bad.
-set -euo pipefail
-# shellcheck source=common.bash
-source "$(dirname "$0")/common.bash"
-shipped=$here/../../../monitor_app/operations
+# shellcheck source=../../support/isolated.bash
+source "$HCOMM_SOURCE_DIR/tests/support/isolated.bash"
+patience_s=90
+here=$HCOMM_SOURCE_DIR/tests/system/operations
+monitor=$build/hcomm-monitor
+shipped=$HCOMM_SOURCE_DIR/monitor_app/operations
 
 promtool check config "$shipped/prometheus.yml"
 promtool test rules "$here/alert-rules-test.yml"
@@ -11,7 +13,7 @@ cp "$shipped"/*.service .
 mkdir -p /run/programs
 cp "$monitor" /run/programs
 mount --bind /run/programs /usr/local/sbin
-expect 0 systemd-analyze verify ./hcomm-agent.service ./hcomm-monitor@a.service
+exits 0 systemd-analyze verify ./hcomm-agent.service ./hcomm-monitor@a.service
 [[ ! -s err ]] || fail "systemd has remarks on the units"
 
 # start_pod NAME NUMBER FAULTS: the controller runs with the command lines of the systemd unit.
@@ -26,7 +28,7 @@ start_pod() {
         retention: {rotate: "50 KiB"}}' >"$1/config.json"
     "$build/rpc_host" --make-key --key-file "$1/control.key"
     for host in 0 1; do
-        HCOMM_MOCK_FABRIC=$work/$1/fabric.json "$build/rpc_host" -f "$1/config.json" \
+        HCOMM_MOCK_FABRIC=$scratch/$1/fabric.json "$build/rpc_host" -f "$1/config.json" \
             --key-file "$1/control.key" -i "127.1.0.$((host + 1))" >"$1-agent$host.log" 2>&1 &
         eventually grep -q 'listening on' "$1-agent$host.log"
     done
@@ -43,7 +45,7 @@ sed 's/15s/500ms/; s/controller-a.example:9810/127.0.0.1:9810/; s/controller-b.e
 prometheus --config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:9090 \
     >prometheus.log 2>&1 &
 ask() { curl -sf --max-time 20 http://127.0.0.1:9090/api/v1/query --data-urlencode "query=$1"; }
-has_data() { ask "$1" | jq -e '.data.result | length > 0'; }
+has_data() { ask "$1" | satisfies '.data.result | length > 0' /dev/stdin; }
 
 eventually has_data 'ALERTS{alertname="HcommLinkLoss", alertstate="firing", cluster_pod="a", host="127.1.0.2"}'
 eventually has_data 'hcomm_monitor_turns_total{cluster_pod="b"} > 15'
@@ -61,7 +63,7 @@ kill -TERM "$controller"
 wait "$controller" || fail "the controller did not end cleanly"
 run=$(echo a/output/2*)
 [[ -n $(find "$run/rotated" -name samples.tsv.gz) ]] || fail "the run did not rotate"
-expect 0 "$monitor" replay "$run" --out replayed
+exits 0 "$monitor" replay "$run" --out replayed
 cmp "$run/alerts.jsonl" replayed/alerts.jsonl
-expect 0 "$monitor" report "$run" --turns 1000
+exits 0 "$monitor" report "$run" --turns 1000
 shows '"first":0,' "$(<out)"

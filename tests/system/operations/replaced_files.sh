@@ -66,7 +66,7 @@ unchanged
 stopped_by KILL
 chmod 600 again/samples.tsv
 exits 0 "$monitor" replay run --out again --detector rfc
-[[ -z $(find again -name 'report.html' -o -name '*_plot' -o -name '.*') ]] || fail "the earlier replay left files"
+prints "" find again -name 'report.html' -o -name '*_plot' -o -name '.*'
 [[ $(<again/notes.txt) == mine && $(stat -c %a again/samples.tsv) == 600 ]] || fail "a user's choices were lost"
 
 rm -r again/l2_status
@@ -99,14 +99,14 @@ cat >inline.json <<'JSON'
  "probe": {"scope": {"compass": [0]}, "thresholds": {"pass_rate": 0.9, "loss": 0.1}}}
 JSON
 exits 0 "$monitor" migrate-config inline.json
-[[ $(cat "$scratch/out" "$scratch/err") != *hunter* ]] || fail "a password was printed"
+not grep hunter "$scratch/out" "$scratch/err"
 json_holds '[.hosts[] | .password_env, .su_password_env] == ["DISP_PROBE_PASS_192_0_2_1",
     "DISP_PROBE_SU_PASS_192_0_2_1", "DISP_PROBE_PASS_192_0_2_2", "DISP_PROBE_SU_PASS_192_0_2_2", "OWN", null]'
 json_holds '._owner == "ops" and .probe == {scope: {compass: [0]}, thresholds: {pass_rate: 0.9, loss: 0.1}}'
 complained "pasword is left out"
 jq '.security.password = "hunter-9"' old.json >carried.json
 exits 0 "$monitor" migrate-config carried.json
-[[ $(cat "$scratch/out" "$scratch/err") != *hunter* ]] || fail "a password was printed"
+not grep hunter "$scratch/out" "$scratch/err"
 
 # Keys.
 exits 0 "$monitor" agent --make-key --key-file key

@@ -6,7 +6,7 @@ cd "$scratch"
 monitor=$build/hcomm-monitor
 tar -xzf "$HCOMM_SOURCE_DIR/tests/formats/output-v1.tar.gz"
 run=$(echo output/2*)
-no_warning() { ! grep -i warning "$scratch/err" || fail "a stored file was not read cleanly"; }
+no_warning() { not grep -i warning "$scratch/err"; }
 
 exits 0 "$monitor" probe -f cluster.json --print-pingpong-plan
 no_warning
@@ -17,14 +17,13 @@ exits 0 "$monitor" replay "$run" --out replayed
 no_warning
 cmp "$run/alerts.jsonl" replayed/alerts.jsonl || fail "the replay's alerts differ"
 for table in link_lat.txt l2_status/l2_path_passrate.txt; do
-    diff <(for part in "$run"/rotated/*; do zcat "$part/$table.gz" | tail -n +2; done) <(tail -n +2 "replayed/$table") ||
-        fail "the replay's $table differs"
+    for part in "$run"/rotated/*; do zcat "$part/$table.gz" | tail -n +2; done >recorded
+    shows . recorded
+    tail -n +2 "replayed/$table" | diff recorded - || fail "the replay's $table differs"
 done
-if "$monitor" --help | grep -q '^  report'; then
-    exits 0 "$monitor" report "$run" --out report
-    no_warning
-    grep -q 'Ethernet2' report/*.html || fail "the report lacks the incident"
-fi
+exits 0 "$monitor" report "$run" --out report
+no_warning
+grep -q 'Ethernet2' report/*.html || fail "the report lacks the incident"
 
 # A run that was saved again as UTF-16 gives the same results.
 exits 0 "$monitor" replay "$HCOMM_SOURCE_DIR/tests/formats/run-v1" --out narrow

@@ -12,10 +12,11 @@ for package in hcomm-nic hcomm-nic-sdk hcomm-nic-monitor; do
 done
 mkdir tarball
 tar -xzf packages/*.tar.gz -C tarball --strip-components 1
-diff <(cd root/usr && find . | sort) <(cd tarball && find . | sort) || fail "the tarball and the .deb files differ"
+(cd tarball && find . | sort) >in-tarball
+(cd root/usr && find . | sort) | diff - in-tarball || fail "the tarball and the .deb files differ"
 mv root/usr "moved prefix"
 prefix="$scratch/moved prefix"
-! grep -rlF -e "$HCOMM_SOURCE_DIR" -e "$build" "$prefix" --exclude '*.a' || fail "these name the build's folders"
+not grep -rlF -e "$HCOMM_SOURCE_DIR" -e "$build" "$prefix" --exclude '*.a'
 
 exits 0 "$prefix/bin/hcomm-info" --json
 json_holds "[.protocols[].protocol] == [1, 2, 4, 5, 1100, 1101, 1102]"
@@ -45,11 +46,10 @@ exits 0 gcc -std=c11 -Wall -Wextra -Werror "$prefix/share/doc/hcomm-nic/docs/exa
 LD_LIBRARY_PATH=tarball/lib exits 0 ./example 1100
 printed "hello"
 
-for page in "$prefix"/share/doc/hcomm-nic/{,docs/}*.md; do
-    while read -r link; do
-        [[ -e ${page%/*}/$link ]] || fail "$page links to $link"
-    done < <(grep -oP '\]\(\K(?!https?:)[^)#]+' "$page")
-done
+exits 0 grep -HoP '\]\(\K(?!https?:)[^)#]+' "$prefix"/share/doc/hcomm-nic/{,docs/}*.md
+while IFS=: read -r page link; do
+    [[ -e ${page%/*}/$link ]] || fail "$page links to $link"
+done <out
 
 for program in "$prefix"/bin/*; do
     exits 0 "$program" --version

@@ -15,7 +15,8 @@ exchange=$(mktemp -d)
 trap 'rm -rf "$exchange"' EXIT
 {
     echo 'set -e; ulimit -l unlimited'
-    printf '%q\ncd %q\nexport HCOMM_BUILD_DIR=%q\n' "$here/network.sh" "$PWD" "$build"
+    printf '%q\ncd %q\nexport HCOMM_BUILD_DIR=%q HCOMM_SOURCE_DIR=%q\n' "$here/network.sh" "$PWD" "$build" \
+        "${here%/tests/*}"
     printf '%q ' "$@"
 } >"$exchange/command"
 

@@ -1,27 +1,10 @@
-# A leaf-spine fabric of Linux routers, one network namespace each. Source it, and call `isolate "$@"` first.
+# SPDX-License-Identifier: Apache-2.0
+# shellcheck shell=bash disable=SC2154
+# A leaf-spine fabric of Linux routers, one network namespace each. Source it after isolated.bash.
 #
 #   host H, port P   "pP" 198.18.H.(4P+2)/30, facing "hHpP" 198.18.H.(4P+1) on its leaf
 #   leaf L, spine S  "sS" 198.19.L.(4S+2)/30, facing "lL" 198.19.L.(4S+1) on the spine
 #   management       host H is 192.0.2.(H+1), the caller 192.0.2.254; leaf L announces 203.0.113.(L+1)
-
-# Runs the script again with its own network, /run and process ids. When it ends, however it ends, the kernel
-# removes every namespace and process that it made, and nothing in it can reach the machine's network.
-isolate() {
-    servers=${HCOMM_BUILD_DIR:?}/servers
-    export PATH=$servers/usr/sbin:$PATH:/usr/sbin:/sbin
-    if (($$ != 1)); then
-        local tool
-        for tool in ip nft lldpd traceroute jq unshare; do
-            command -v "$tool" >/dev/null || { echo "$tool is missing; ./run.sh test --full installs it" >&2; exit 1; }
-        done
-        ((EUID == 0)) || { echo "network namespaces need root" >&2; exit 1; }
-        exec unshare --net --mount --pid --mount-proc --kill-child bash "$0" "$@"
-    fi
-    mount -t tmpfs -o mode=755 fabric /run
-    export TMPDIR=/run
-    ip link set lo up
-    prepare_lldpd
-}
 
 # lldpd is unpacked, not installed, so its account and its library exist only in here.
 prepare_lldpd() {
@@ -29,7 +12,7 @@ prepare_lldpd() {
     { grep -v '^_lldpd:' /etc/passwd; echo _lldpd:x:64123:64123::/run/lldpd:/bin/false; } >/run/passwd
     { grep -v '^_lldpd:' /etc/group; echo _lldpd:x:64123:; } >/run/group
     for file in passwd group; do mount --bind "/run/$file" "/etc/$file"; done
-    for file in "$servers"/usr/lib/*/liblldpctl.so.?; do
+    for file in "$build"/servers/usr/lib/*/liblldpctl.so.?; do
         [[ ! -e $file ]] || export LD_LIBRARY_PATH=${file%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     done
 }
@@ -89,7 +72,11 @@ start_lldpd() {
 
 # make_fabric LEAVES SPINES HOSTS_PER_LEAF PORTS_PER_HOST
 make_fabric() {
-    local leaf spine host uplinks
+    local leaf spine host uplinks tool
+    for tool in nft lldpd traceroute jq; do
+        command -v "$tool" >/dev/null || fail "$tool is missing; ./run.sh test --full installs it"
+    done
+    prepare_lldpd
     ip link add name management up type bridge
     ip address add 192.0.2.254/24 dev management
     for ((spine = 0; spine < $2; spine++)); do

@@ -1,2 +1,0 @@
-# shellcheck shell=bash source=support/check.bash
-source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
