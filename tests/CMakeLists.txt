@@ -17,6 +17,7 @@ foreach(part IN ITEMS BUILD_PLUGINS BUILD_MOCKS BUILD_MONITOR BUILD_CONTROLLER B
 endforeach()
 
 set(HCOMM_TEST_DIR "${PROJECT_BINARY_DIR}/tests")
+set(HCOMM_TEST_SUPPORT "${CMAKE_CURRENT_SOURCE_DIR}/support")
 
 # hcomm_add_check(NAME COMMAND ... [LABELS ...] [ENV ...] [TIMEOUT SECONDS]): any command as a test.
 # Labels: "full" runs only under `./run.sh test --full`; "plain" is left out of sanitizer builds, for

@@ -1,5 +1,4 @@
 /* What a turn costs from the samples on: solving and detecting, then with the output too. */
-#include <ftw.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -8,6 +7,7 @@
 #include "cluster.h"
 #include "peers.h"
 #include "rundir.h"
+#include "scratch.h"
 #include "tool_options.h"
 
 static double cpu_ms(void)
@@ -93,21 +93,15 @@ static void measure_analysis(struct cluster *cluster, enum detector_kind detecto
     analysis_destroy(analysis);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
 static bool measure_output(struct cluster *cluster)
 {
     enum {
         TURNS = 9
     };
-    char *dir = mon_format("%s/hcomm-cost-XXXXXX", getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp");
+    char *dir = scratch_make();
     struct rundir_options options = {.analysis = analysis_default_settings(), .metrics = true};
-    struct mon_error err = {"cannot make a temporary folder"};
-    struct rundir *run = mkdtemp(dir) != NULL ? rundir_create(dir, cluster->topo, &options, &err) : NULL;
+    struct mon_error err = {""};
+    struct rundir *run = rundir_create(dir, cluster->topo, &options, &err);
     for (uint32_t i = 0; run != NULL && i < path_set_count(cluster->paths); i++) {
         const char *hops[PATH_MAX_HOPS];
         const struct path *path = path_set_at(cluster->paths, i);
@@ -130,8 +124,7 @@ static bool measure_output(struct cluster *cluster)
     else
         mon_log_error("%s", err.text);
     rundir_close(run, &err);
-    nftw(dir, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    free(dir);
+    scratch_remove(dir);
     return ok;
 }
 

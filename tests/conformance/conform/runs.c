@@ -1,12 +1,17 @@
 #include "runs.h"
 
-#include <fcntl.h>
-#include <ftw.h>
+#include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "scratch.h"
+
+enum {
+    RUN_DEADLINE_S = 600 /* a whole suite, beside others, under a sanitizer */
+};
 
 static const char *const file_names[] = {"out", "err", "report.xml", "file", "report.json"};
 
@@ -14,61 +19,43 @@ void run_start(struct run *run, const char *traits, const char *const *arguments
 {
     const char *all[64] = {(CONFORM), "--json", "report.json", "--junit", "report.xml"};
     size_t count = strcmp(arguments[0], "--serve") == 0 ? 1 : 5;
-    char file[96];
+    char file[PATH_MAX];
 
-    *run = (struct run){.folder = "/tmp/hcomm-conform-test-XXXXXX"};
-    assert_non_null(mkdtemp(run->folder));
+    *run = (struct run){.folder = scratch_make()};
     snprintf(file, sizeof(file), "%s/file", run->folder);
     while ((all[count++] = *arguments++))
         continue;
-    run->pid = fork();
-    assert_true(run->pid >= 0);
+    run->pid = child_fork();
     if (run->pid > 0)
         return;
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (chdir(run->folder) == 0 && setenv("SPECIMEN", traits, 1) == 0 &&
-        setenv("SPECIMEN_FILE", file, 1) == 0 &&
-        dup2(open("out", O_CREAT | O_WRONLY | O_CLOEXEC, 0600), 1) == 1 &&
-        dup2(open("err", O_CREAT | O_WRONLY | O_CLOEXEC, 0600), 2) == 2)
-        execv(all[0], (char *const *)all);
-    _exit(127);
+    prctl(PR_SET_PDEATHSIG, SIGTERM); /* so that it ends its workers */
+    assert_int_equal(chdir(run->folder), 0);
+    setenv("SPECIMEN", traits, 1);
+    setenv("SPECIMEN_FILE", file, 1);
+    child_redirect("out", "err");
+    child_exec(all);
 }
 
 char *run_read(const struct run *run, const char *name)
 {
-    char path[96], *text = NULL;
-    size_t capacity = 0;
+    char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/%s", run->folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file || getdelim(&text, &capacity, '\0', file) < 0) {
-        free(text);
-        text = strdup("");
-    }
-    if (file)
-        fclose(file);
+    char *text = scratch_has(path) ? scratch_read(path) : strdup("");
     assert_non_null(text);
     return text;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
 }
 
 void run_finish(struct run *run)
 {
     char *json = NULL, **texts[] = {&run->out, &run->err, &run->junit, &run->file, &json};
-    int status = 0;
 
-    assert_int_equal(waitpid(run->pid, &status, 0), run->pid);
-    run->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    run->status = child_wait_for(run->pid, RUN_DEADLINE_S);
     for (size_t i = 0; i < COUNT(file_names); i++)
         *texts[i] = run_read(run, file_names[i]);
     run->report = json_loads(json, 0, NULL);
     free(json);
-    assert_int_equal(nftw(run->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    assert_int_equal(scratch_remove(run->folder), 0);
 }
 
 void run_conform(struct run *run, const char *traits, const char *const *arguments)
@@ -105,10 +92,4 @@ const char *text_at(const json_t *object, const char *path)
         object = json_object_getn(object, path, length);
     }
     return json_is_string(object) ? json_string_value(object) : "";
-}
-
-void assert_contains(const char *text, const char *part)
-{
-    if (!strstr(text, part))
-        fail_msg("'%s' is not in:\n%s", part, text);
 }

@@ -2,23 +2,20 @@
 #ifndef RUNS_H
 #define RUNS_H
 
-#include <sys/types.h>
-
 #include <jansson.h>
 
-#include "test.h"
+#include "child.h"
 
 #define CONFORM HCOMM_BUILD_DIR "/hcomm-conform"
 #define SAMPLE_PATH(name) HCOMM_BUILD_DIR "/tests/conform/lib" name ".so"
 #define SAMPLE(name) (SAMPLE_PATH(name))
 #define SPECIMEN SAMPLE("specimen")
-#define ARGUMENTS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct run {
     pid_t pid;
-    int status; /* or 128 and the signal */
-    char folder[64];
+    int status; /* as child_wait() gives it */
+    char *folder;
     char *out, *err, *junit, *file; /* `file` is what the specimen wrote */
     json_t *report;
 };
@@ -39,7 +36,5 @@ const json_t *run_rule(const struct run *run, const char *id);
 
 /* The string at a path such as "failure.seen", or "". */
 const char *text_at(const json_t *object, const char *path);
-
-void assert_contains(const char *text, const char *part);
 
 #endif

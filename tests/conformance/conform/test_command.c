@@ -1,5 +1,6 @@
 /* hcomm-conform as a user meets it: options, exit statuses, reports, two hosts and what it leaves behind. */
 #include <arpa/inet.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "runs.h"
+#include "scratch.h"
 
 enum {
     PATIENCE_TICKS = 6000,
@@ -15,7 +17,7 @@ enum {
 
 static struct run run, server;
 
-static void expect(int status, const char *traits, const char *const *arguments)
+static void conform_exits(int status, const char *traits, const char *const *arguments)
 {
     run_free(&run);
     run_conform(&run, traits, arguments);
@@ -39,11 +41,11 @@ static char *read_source(const char *name)
 static void help_warns_and_the_rules_page_is_current(void **state)
 {
     (void)state;
-    expect(0, "", ARGUMENTS("--help"));
-    assert_contains(run.out, "no sandbox");
-    expect(0, "", ARGUMENTS("--list"));
-    assert_contains(run.out, "NOTIFY-003  core    Timeouts are seconds");
-    expect(0, "", ARGUMENTS("--list=markdown"));
+    conform_exits(0, "", ARGUMENTS("--help"));
+    assert_holds(run.out, "no sandbox");
+    conform_exits(0, "", ARGUMENTS("--list"));
+    assert_holds(run.out, "NOTIFY-003  core    Timeouts are seconds");
+    conform_exits(0, "", ARGUMENTS("--list=markdown"));
     char *page = read_source("docs/conformance-rules.md");
     if (strcmp(run.out, page) != 0)
         fail_msg("run: hcomm-conform --list=markdown > docs/conformance-rules.md");
@@ -53,11 +55,11 @@ static void help_warns_and_the_rules_page_is_current(void **state)
 static void a_failure_is_explained_once_with_fitting_advice(void **state)
 {
     (void)state;
-    expect(1, "CLOSES_DESCRIPTOR_0", ARGUMENTS(SPECIMEN, "--only=CONN-004,CONN-005"));
-    assert_contains(run.out, "it closed descriptor 0");
-    assert_contains(run.out, "in the same way as CONN-004");
-    expect(1, "DESTROY_HANGS", ARGUMENTS(SPECIMEN, "--only=CONN-001", "--timeout=2"));
-    assert_contains(run.out, "Wake the channel's threads");
+    conform_exits(1, "CLOSES_DESCRIPTOR_0", ARGUMENTS(SPECIMEN, "--only=CONN-004,CONN-005"));
+    assert_holds(run.out, "it closed descriptor 0");
+    assert_holds(run.out, "in the same way as CONN-004");
+    conform_exits(1, "DESTROY_HANGS", ARGUMENTS(SPECIMEN, "--only=CONN-001", "--timeout=2"));
+    assert_holds(run.out, "Wake the channel's threads");
 }
 
 static void misuse_is_status_2_with_the_cause(void **state)
@@ -89,45 +91,45 @@ static void misuse_is_status_2_with_the_cause(void **state)
 
     (void)state;
     for (size_t i = 0; i < COUNT(cases); i++) {
-        expect(2, "", ARGUMENTS(cases[i][1], cases[i][2]));
-        assert_contains(run.err, cases[i][0]);
+        conform_exits(2, "", ARGUMENTS(cases[i][1], cases[i][2]));
+        assert_holds(run.err, cases[i][0]);
     }
     for (size_t i = 1; i <= 33; i++)
         many[i] = "--set=qos=1";
-    expect(2, "", many);
-    assert_contains(run.err, "at most 32");
+    conform_exits(2, "", many);
+    assert_holds(run.err, "at most 32");
 }
 
 static void no_device_and_no_library_are_no_verdict(void **state)
 {
     (void)state;
-    expect(2, "", ARGUMENTS(SPECIMEN, "--addr", "id:3"));
-    assert_contains(run.err, "no usable device for protocol 1234: at id:3");
+    conform_exits(2, "", ARGUMENTS(SPECIMEN, "--addr", "id:3"));
+    assert_holds(run.err, "no usable device for protocol 1234: at id:3");
     assert_string_equal(text_at(run.report, "verdict"), "could_not_run");
-    expect(2, "", ARGUMENTS(SAMPLE("stub_dependent")));
-    assert_contains(run.err, "libstub_exporting.so");
-    assert_contains(run.junit, "errors=\"1\"");
-    expect(1, "", ARGUMENTS(HCOMM_SOURCE_DIR "/LICENSE"));
-    assert_contains(run.out, "invalid ELF header");
+    conform_exits(2, "", ARGUMENTS(SAMPLE("stub_dependent")));
+    assert_holds(run.err, "libstub_exporting.so");
+    assert_holds(run.junit, "errors=\"1\"");
+    conform_exits(1, "", ARGUMENTS(HCOMM_SOURCE_DIR "/LICENSE"));
+    assert_holds(run.out, "invalid ELF header");
 }
 
 /* The stub claims the socket plugin's protocol, which must not answer for it. */
 static void a_plugin_that_moves_nothing_does_not_conform(void **state)
 {
     (void)state;
-    expect(1, "", ARGUMENTS(SAMPLE("stub")));
+    conform_exits(1, "", ARGUMENTS(SAMPLE("stub")));
     assert_string_equal(text_at(run.report, "verdict"), "fails");
     assert_string_equal(text_at(run_rule(&run, "WRITE-001"), "reason"), "it depends on MEM-001");
-    expect(0, "DIAGNOSTICS_ONLY", ARGUMENTS(SPECIMEN));
+    conform_exits(0, "DIAGNOSTICS_ONLY", ARGUMENTS(SPECIMEN));
     assert_string_equal(text_at(run.report, "verdict"), "conforms_diagnostics_only");
     assert_string_equal(text_at(run_rule(&run, "DIAG-004"), "status"), "passed");
-    expect(1, "DIAGNOSTICS_ONLY,NO_EXTENSIONS", ARGUMENTS(SPECIMEN));
+    conform_exits(1, "DIAGNOSTICS_ONLY,NO_EXTENSIONS", ARGUMENTS(SPECIMEN));
 }
 
 static void the_run_goes_on_after_a_crash(void **state)
 {
     (void)state;
-    expect(1, "READ_ABORTS", ARGUMENTS(SPECIMEN, "--only", "READ-001,MEM-003"));
+    conform_exits(1, "READ_ABORTS", ARGUMENTS(SPECIMEN, "--only", "READ-001,MEM-003"));
     const json_t *rule = run_rule(&run, "DATA-001");
     assert_string_equal(text_at(rule, "failure.kind"), "crash");
     assert_string_equal(text_at(rule, "failure.slot"), "readOnThread");
@@ -142,15 +144,16 @@ static void a_seed_repeats_a_failure(void **state)
     char first[1024];
 
     (void)state;
-    expect(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "5", "--set", "qos=3"));
+    conform_exits(1, "RARELY_WRONG",
+                  ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "5", "--set", "qos=3"));
     const json_t *rule = run_rule(&run, "DATA-006");
     assert_string_equal(text_at(rule, "failure.repeat"),
                         CONFORM " " SAMPLE_PATH("specimen") " --set qos=3 --only DATA-006 --seed 5");
     snprintf(first, sizeof(first), "%s", text_at(rule, "failure.expected"));
-    assert_contains(first, "of the destination of");
-    expect(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "5"));
+    assert_holds(first, "of the destination of");
+    conform_exits(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "5"));
     assert_string_equal(text_at(run_rule(&run, "DATA-006"), "failure.expected"), first);
-    expect(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "6"));
+    conform_exits(1, "RARELY_WRONG", ARGUMENTS(SPECIMEN, "--only", "DATA-006", "--seed", "6"));
     assert_string_not_equal(text_at(run_rule(&run, "DATA-006"), "failure.expected"), first);
 }
 
@@ -173,40 +176,40 @@ static void reports_describe_the_run(void **state)
     json_t *sample_protocol = json_array_get(json_object_get(sample, "protocols"), 0);
 
     (void)state;
-    expect(1, "TWO_PROTOCOLS,UPSTREAM_SLOTS,LAST_BYTE_REFUSED",
-           ARGUMENTS(SPECIMEN, "--only", "mem-004,BATCH"));
+    conform_exits(1, "TWO_PROTOCOLS,UPSTREAM_SLOTS,LAST_BYTE_REFUSED",
+                  ARGUMENTS(SPECIMEN, "--only", "mem-004,BATCH"));
     json_t *protocols = json_object_get(run.report, "protocols");
     assert_int_equal(json_array_size(protocols), 2);
     assert_string_equal(text_at(json_array_get(protocols, 1), "device"), "127.0.0.1");
     assert_string_equal(text_at(run.report, "level"), "core");
     assert_int_equal(strlen(text_at(run.report, "plugin.sha256")), 64);
-    assert_contains(run.out, text_at(run.report, "plugin.sha256"));
-    assert_contains(run.junit, text_at(run.report, "plugin.sha256"));
-    assert_contains(run.out, "Absent: writeOnThread, ");
-    assert_contains(run.out, "--protocol 1 --only MEM-004");
-    assert_contains(text_at(run_rule(&run, "BATCH-001"), "reason"), "no working batch");
-    assert_contains(run.err, "FAIL  MEM-004");
+    assert_holds(run.out, text_at(run.report, "plugin.sha256"));
+    assert_holds(run.junit, text_at(run.report, "plugin.sha256"));
+    assert_holds(run.out, "Absent: writeOnThread, ");
+    assert_holds(run.out, "--protocol 1 --only MEM-004");
+    assert_holds(text_at(run_rule(&run, "BATCH-001"), "reason"), "no working batch");
+    assert_holds(run.err, "FAIL  MEM-004");
     assert_has_keys(run.report, sample);
     assert_has_keys(json_array_get(protocols, 0), sample_protocol);
     assert_has_keys(json_object_get(run_rule(&run, "MEM-004"), "failure"),
                     json_object_get(json_array_get(json_object_get(sample_protocol, "rules"), 1), "failure"));
     json_decref(sample);
     /* The digest of an empty file is well known. */
-    char empty[] = "/tmp/hcomm-conform-empty-XXXXXX";
-    close(mkstemp(empty));
-    expect(1, "", ARGUMENTS(empty));
-    unlink(empty);
-    assert_contains(run.out, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+    char empty[PATH_MAX];
+    snprintf(empty, sizeof(empty), "%s/empty", scratch_folder());
+    scratch_write(empty, "");
+    conform_exits(1, "", ARGUMENTS(empty));
+    assert_holds(run.out, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
 }
 
 static void a_plugins_words_stay_text(void **state)
 {
     (void)state;
-    expect(1, "ODD_NAME,INFO_CHANGES", ARGUMENTS(SPECIMEN, "--only", "LOAD-004"));
+    conform_exits(1, "ODD_NAME,INFO_CHANGES", ARGUMENTS(SPECIMEN, "--only", "LOAD-004"));
     assert_string_equal(text_at(run.report, "plugin.name"),
                         "<a href=\"x\">&\\x1b[2J\\x0a%n]]>\\xff\\xe2\\x80\\xae \xe7\xbd\x91");
-    assert_contains(run.out, "printed:  | <a href");
-    assert_contains(run.junit, "&#60;a href=&#34;x&#34;&#62;&#38;\\x1b[2J");
+    assert_holds(run.out, "printed:  | <a href");
+    assert_holds(run.junit, "&#60;a href=&#34;x&#34;&#62;&#38;\\x1b[2J");
     assert_null(strstr(run.junit, "<a "));
     const char *texts[] = {run.out, run.err, run.junit};
     for (size_t i = 0; i < COUNT(texts); i++)
@@ -216,12 +219,14 @@ static void a_plugins_words_stay_text(void **state)
 static void settings_and_wrappers_reach_the_workers(void **state)
 {
     (void)state;
-    expect(0, "REFUSES_UNSET_QOS", ARGUMENTS(SPECIMEN, "--only", "CONN-001", "--set", "qos=7"));
-    expect(1, "", ARGUMENTS(SPECIMEN, "--only", "CONN-001", "--wrap", "env SPECIMEN=CHANNEL_VERSION_2"));
-    expect(1, "",
-           ARGUMENTS(SPECIMEN, "--only", "LOAD-001", "--wrap", "sh -c '\"$@\"; echo checked; exit 9' sh"));
-    assert_contains(run.out, "status 9 after the case had passed");
-    assert_contains(run.err, "checked");
+    conform_exits(0, "REFUSES_UNSET_QOS", ARGUMENTS(SPECIMEN, "--only", "CONN-001", "--set", "qos=7"));
+    conform_exits(1, "",
+                  ARGUMENTS(SPECIMEN, "--only", "CONN-001", "--wrap", "env SPECIMEN=CHANNEL_VERSION_2"));
+    conform_exits(
+        1, "",
+        ARGUMENTS(SPECIMEN, "--only", "LOAD-001", "--wrap", "sh -c '\"$@\"; echo checked; exit 9' sh"));
+    assert_holds(run.out, "status 9 after the case had passed");
+    assert_holds(run.err, "checked");
 }
 
 static void assert_all_gone(const char *pids)
@@ -248,14 +253,14 @@ static char *await_text(const struct run *running, const char *file, const char 
 static void nothing_is_left_behind(void **state)
 {
     (void)state;
-    expect(0, "FORKS", ARGUMENTS(SPECIMEN, "--only", "EP-001"));
+    conform_exits(0, "FORKS", ARGUMENTS(SPECIMEN, "--only", "EP-001"));
     assert_all_gone(run.file);
     run_free(&run);
     run_start(&run, "FORKS,FENCE_HANGS", ARGUMENTS(SPECIMEN, "--timeout", "100"));
     free(await_text(&run, "err", "CONN-001"));
     kill(run.pid, SIGTERM);
     run_finish(&run);
-    assert_int_equal(run.status, 128 + SIGTERM);
+    assert_int_equal(run.status, -SIGTERM);
     assert_all_gone(run.file);
 }
 
@@ -280,7 +285,7 @@ static void finish_server(int status)
 {
     run_finish(&server);
     assert_int_equal(server.status, status);
-    assert_contains(server.err, "dropped a connection");
+    assert_holds(server.err, "dropped a connection");
     run_free(&server);
 }
 
@@ -290,12 +295,13 @@ static void two_hosts_share_a_run(void **state)
 
     (void)state;
     start_server("", peer);
-    expect(0, "", ARGUMENTS(SPECIMEN, "--peer", peer, "--only", "READ,MEM-003,PEER-002,PEER-003,CONN-004"));
+    conform_exits(0, "",
+                  ARGUMENTS(SPECIMEN, "--peer", peer, "--only", "READ,MEM-003,PEER-002,PEER-003,CONN-004"));
     assert_string_equal(text_at(run_rule(&run, "PEER-003"), "status"), "passed");
     assert_string_equal(text_at(run.report, "plugin.peer_sha256"), text_at(run.report, "plugin.sha256"));
     finish_server(0);
     start_server("READ_ABORTS", peer);
-    expect(1, "", ARGUMENTS(SPECIMEN, "--peer", peer, "--only", "READ"));
+    conform_exits(1, "", ARGUMENTS(SPECIMEN, "--peer", peer, "--only", "READ"));
     assert_string_equal(text_at(run_rule(&run, "READ-001"), "failure.end"), "server");
     assert_string_equal(text_at(run_rule(&run, "READ-001"), "failure.slot"), "readOnThread");
     finish_server(1);

@@ -2,62 +2,43 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-static int log_fd = -1;
-
-static const char *whole_log(void)
-{
-    static char text[1 << 16];
-    const ssize_t bytes = pread(log_fd, text, sizeof text - 1, 0);
-    text[bytes > 0 ? bytes : 0] = '\0';
-    return text;
-}
+#include "child.h"
+#include "scratch.h"
 
 bool logged(const char *text)
 {
-    return strstr(whole_log(), text) != NULL;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
+    char *log = scratch_read("log");
+    const bool found = strstr(log, text) != NULL;
+    free(log);
+    return found;
 }
 
 void run_isolated(void **state)
 {
-    char folder[] = HCOMM_BUILD_DIR "/tests/case-XXXXXX";
-    int status = -1;
+    void *folder = NULL;
 
-    assert_non_null(mkdtemp(folder));
-    log_fd = memfd_create("log", 0);
-    fflush(NULL);
-    const pid_t child = fork();
+    OK(scratch_enter(&folder));
+    const pid_t child = child_fork();
     if (child == 0) {
-        dup2(log_fd, STDERR_FILENO);
-        dup2(log_fd, STDOUT_FILENO);
+        child_redirect("log", "log");
         setvbuf(stdout, NULL, _IONBF, 0);
-        setenv("CMOCKA_TEST_ABORT", "1", 1);
         setenv("HCOMM_NIC_LOG_LEVEL", "info", 1);
         unsetenv("ASCEND_HOME_PATH");
         unsetenv("HCOMM_NIC_PLUGIN_SO");
-        OK(chdir(folder));
         OK(mkdir("hcomm_plugin", 0700));
         ((struct body_of *)*state)->run();
         _exit(0);
     }
-    waitpid(child, &status, 0);
-    if (status != 0)
-        fputs(whole_log(), stderr);
-    close(log_fd);
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    const int status = child_wait(child);
+    char *log = scratch_read("log");
+    fputs(status != 0 ? log : "", stderr);
+    free(log);
+    OK(scratch_leave(&folder));
     OK(status);
 }
 

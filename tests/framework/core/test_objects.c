@@ -3,10 +3,10 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "abi_slots.h"
+#include "child.h"
 #include "harness.h"
 
 static struct mock *mock;
@@ -317,18 +317,17 @@ static void a_forked_child_finds_no_lock_held(void)
 {
     _Atomic bool stop = false;
     pthread_t thread;
-    int status = -1;
 
     setenv("HCOMM_NIC_LOG_LEVEL", "off", 1);
     open_mock();
     OK(pthread_create(&thread, NULL, take_the_locks, &stop));
     for (int i = 0; i < 100; i++) {
-        if (fork() == 0) {
-            alarm(30);
+        const pid_t child = child_fork();
+        if (child == 0) {
             syscall(SYS_exit_group, HcommEndpointDestroy(NULL) != HCCL_E_NOT_FOUND ||
                                         HcommNicMemFree(&stop) != HCCL_E_NOT_FOUND);
         }
-        assert_true(wait(&status) > 0 && status == 0);
+        OK(child_wait_for(child, 30));
     }
     stop = true;
     pthread_join(thread, NULL);

@@ -2,72 +2,47 @@
 #include "test.h"
 
 #include "abi_slots.h"
+#include "child.h"
 #include "layer_fault_rules.h"
 #include "layer_scenes.h"
+#include "scratch.h"
 
 #include <jansson.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define RUN(scene, ...) run(scene, (char *[]){__VA_ARGS__, NULL})
 #define ALL_LAYERS "HCOMM_NIC_LAYERS=validate,trace,stats,fault", "HCOMM_NIC_FAULT=fence:delay_us=1:nth=99999"
 #define TRACE_FILE "HCOMM_NIC_TRACE_FILE=trace.json"
 
-static char out[1 << 18], err[1 << 16];
+static char *out, *err;
 static pid_t last_child;
 
-static void take(int fd, char *text, size_t size)
+static void take(const char *path, char **text)
 {
-    const ssize_t length = pread(fd, text, size - 1, 0);
-    text[length > 0 ? length : 0] = '\0';
-    close(fd);
+    free(*text);
+    *text = scratch_read(path);
+    assert_int_equal(unlink(path), 0);
 }
 
 /* Gives the exit status, or minus the signal. */
 static int run(void (*scene)(void), char **settings)
 {
-    const int out_fd = memfd_create("out", 0), err_fd = memfd_create("err", 0);
-    int status;
-
-    fflush(NULL);
-    last_child = fork();
+    last_child = child_fork();
     if (last_child == 0) {
-        dup2(out_fd, STDOUT_FILENO);
-        dup2(err_fd, STDERR_FILENO);
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-        signal(SIGSEGV, SIG_DFL);
+        child_redirect("out", "err");
         for (; *settings != NULL; settings++)
             putenv(*settings);
         scene();
         exit(0);
     }
-    assert_int_equal(waitpid(last_child, &status, 0), last_child);
-    take(out_fd, out, sizeof(out));
-    take(err_fd, err, sizeof(err));
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
-}
-
-static const char *find(const char *text, const char *part)
-{
-    const char *found = strstr(text, part);
-    if (found == NULL)
-        print_error("no '%s' in:\n%s\n", part, text);
-    assert_non_null(found);
-    return found;
-}
-
-static int count(const char *text, const char *part)
-{
-    int found = 0;
-    for (; (text = strstr(text, part)) != NULL; text++)
-        found++;
-    return found;
+    const int status = child_wait(last_child);
+    take("out", &out);
+    take("err", &err);
+    return status;
 }
 
 /* Removes the file. */
@@ -98,7 +73,7 @@ static struct row stats_of(const char *slot)
     char *at;
 
     snprintf(key, sizeof(key), "\n  %s ", slot);
-    at = (char *)find(err, key) + strlen(key);
+    at = (char *)assert_holds(err, key) + strlen(key);
     for (int i = 0; i < 7; i++)
         values[i] = strtod(at, &at);
     return (struct row){values[0], values[1], values[2], values[3], values[4], values[5], values[6]};
@@ -106,15 +81,15 @@ static struct row stats_of(const char *slot)
 
 TEST(every_argument_and_result_passes_through)
 {
-    static char plain[sizeof(out)];
-
     assert_int_equal(RUN(scene_every_slot, "HCOMM_NIC_LAYERS="), 0);
     assert_string_equal(err, "");
-    assert_int_equal(count(out, "\n"), ABI_SLOT_COUNT + 1);
-    memcpy(plain, out, sizeof(out));
+    assert_int_equal(count_matches(out, "\n"), ABI_SLOT_COUNT + 1);
+    char *plain = out;
+    out = NULL;
     assert_int_equal(RUN(scene_every_slot, ALL_LAYERS, TRACE_FILE, "HCOMM_NIC_VALIDATE=abort"), 0);
     assert_string_equal(out, plain);
-    assert_int_equal(count(err, "hcomm-nic "), 0);
+    free(plain);
+    assert_int_equal(count_matches(err, "hcomm-nic "), 0);
     json_decref(take_trace("trace.json"));
 }
 
@@ -124,9 +99,9 @@ static void expect_report(const char *mistake, const char *rule, const char *det
     const char *start;
 
     snprintf(key, sizeof(key), "mistake %s\n", mistake);
-    start = find(err, key);
-    assert_true(find(start, rule) < find(start, "\nresult ") &&
-                find(start, detail) < find(start, "\nresult "));
+    start = assert_holds(err, key);
+    assert_true(assert_holds(start, rule) < assert_holds(start, "\nresult ") &&
+                assert_holds(start, detail) < assert_holds(start, "\nresult "));
 }
 
 TEST(validate_names_each_mistake)
@@ -152,33 +127,33 @@ TEST(validate_names_each_mistake)
     expect_report("stale status", "USE-001", "HcommChannelGetStatus");
     expect_report("destroyed twice", "USE-001", "HcommChannelDestroy");
     expect_report("stale endpoint", "USE-010", "HcommMemUnreg");
-    assert_int_equal(count(err, "[USE-"), 22);
-    assert_int_equal(count(out, "copy "), 5);
+    assert_int_equal(count_matches(err, "[USE-"), 22);
+    assert_int_equal(count_matches(out, "copy "), 5);
 }
 
 TEST(validate_can_refuse_or_abort)
 {
     assert_int_equal(RUN(scene_mistakes, "HCOMM_NIC_LAYERS=validate", "HCOMM_NIC_VALIDATE=refuse"), 0);
-    assert_int_equal(count(out, "copy "), 0);
-    assert_int_equal(count(err, "result 0\n"), 2);
+    assert_int_equal(count_matches(out, "copy "), 0);
+    assert_int_equal(count_matches(err, "result 0\n"), 2);
     assert_int_equal(RUN(scene_mistakes, "HCOMM_NIC_LAYERS=validate", "HCOMM_NIC_VALIDATE=abort"), -SIGABRT);
-    assert_int_equal(count(err, "[USE-"), 1);
+    assert_int_equal(count_matches(err, "[USE-"), 1);
     assert_int_equal(RUN(scene_mistakes, "HCOMM_NIC_LAYERS=stats"), 0);
-    assert_int_equal(count(err, "USE-"), 0);
+    assert_int_equal(count_matches(err, "USE-"), 0);
 }
 
 TEST(validate_accepts_a_plugin_without_status_or_import_size)
 {
     assert_int_equal(RUN(scene_sparse_plugin, "HCOMM_NIC_LAYERS=validate", "ECHO_SPARSE=1"), 0);
     expect_report("below remote", "USE-004", "in no imported region");
-    assert_int_equal(count(err, "[USE-"), 1);
+    assert_int_equal(count_matches(err, "[USE-"), 1);
 }
 
 TEST(repeated_reports_are_counted)
 {
     assert_int_equal(RUN(scene_many_mistakes, "HCOMM_NIC_LAYERS=validate,stats"), 0);
-    assert_int_equal(count(err, "[USE-006]"), 10);
-    find(err, "USE-006 was broken 25 times");
+    assert_int_equal(count_matches(err, "[USE-006]"), 10);
+    assert_holds(err, "USE-006 was broken 25 times");
     /* The endpoint was never destroyed. */
     assert_true(stats_of("notifyRecord").calls == 25);
 }
@@ -186,7 +161,7 @@ TEST(repeated_reports_are_counted)
 TEST(a_call_may_outlast_its_channel)
 {
     assert_int_equal(RUN(scene_destroy_during_call, "HCOMM_NIC_LAYERS=validate,stats"), 0);
-    find(err, "calls are still running on it, 1 in all [USE-001]");
+    assert_holds(err, "calls are still running on it, 1 in all [USE-001]");
     assert_true(stats_of("notifyWait").calls == 1);
 }
 
@@ -239,9 +214,9 @@ TEST(a_forked_child_keeps_its_own_records)
     char file[64];
 
     assert_int_equal(RUN(scene_forks, "HCOMM_NIC_LAYERS=trace,stats", TRACE_FILE), 0);
-    assert_int_equal(count(err, "[stats]"), 1);
+    assert_int_equal(count_matches(err, "[stats]"), 1);
     json_decref(take_trace("trace.json"));
-    snprintf(file, sizeof(file), "trace.json.%ld", strtol(find(out, "child ") + 6, NULL, 10));
+    snprintf(file, sizeof(file), "trace.json.%ld", strtol(assert_holds(out, "child ") + 6, NULL, 10));
     events = take_trace(file);
     assert_int_equal(json_array_size(events), 3);
     json_decref(events);
@@ -252,7 +227,7 @@ TEST(the_trace_stops_at_its_limit)
     struct stat status;
 
     assert_int_equal(RUN(scene_floods, "HCOMM_NIC_LAYERS=trace", TRACE_FILE, "HCOMM_NIC_TRACE_MAX_MIB=1"), 0);
-    assert_int_equal(count(err, "raise HCOMM_NIC_TRACE_MAX_MIB"), 1);
+    assert_int_equal(count_matches(err, "raise HCOMM_NIC_TRACE_MAX_MIB"), 1);
     assert_true(stat("trace.json", &status) == 0 && status.st_size <= 1 << 20);
     json_decref(take_trace("trace.json"));
 }
@@ -260,7 +235,7 @@ TEST(the_trace_stops_at_its_limit)
 TEST(stats_count_calls_errors_and_bytes)
 {
     assert_int_equal(RUN(scene_every_slot, "HCOMM_NIC_LAYERS=stats"), 0);
-    assert_int_equal(count(err, "\n"), 2 + ABI_SLOT_COUNT);
+    assert_int_equal(count_matches(err, "\n"), 2 + ABI_SLOT_COUNT);
     assert_true(stats_of("writeNbi").bytes == REGION_BYTES && stats_of("writeReduceOnThread").bytes == 36);
     assert_true(stats_of("batchTransferOnThread").bytes == 50 && stats_of("channel.destroy").calls == 1);
     assert_true(stats_of("notifyWait").calls == 2 && stats_of("notifyWait").errors == 1);
@@ -293,8 +268,8 @@ static const char *pattern_of(char *rules, char *seed)
     const char *pattern;
 
     assert_int_equal(RUN(scene_writes, "HCOMM_NIC_LAYERS=fault", rules, seed), 0);
-    pattern = find(out, "pattern ") + strlen("pattern ");
-    assert_int_equal(count(out, "copy "), count(pattern, "."));
+    pattern = assert_holds(out, "pattern ") + strlen("pattern ");
+    assert_int_equal(count_matches(out, "copy "), count_matches(pattern, "."));
     return pattern;
 }
 
@@ -303,16 +278,16 @@ TEST(faults_strike_the_chosen_calls)
     char first[40];
 
     assert_memory_equal(pattern_of("HCOMM_NIC_FAULT=writeNbi:error=AGAIN", NULL), "xxxxxxxxxxxx", 12);
-    assert_int_equal(count(err, "rule 1 strikes"), 10);
+    assert_int_equal(count_matches(err, "rule 1 strikes"), 10);
     assert_memory_equal(pattern_of("HCOMM_NIC_FAULT=HcommWrite*:error=20:nth=3", NULL), "..x.........", 12);
-    find(err, "rule 1 strikes its call 3: failed with AGAIN");
+    assert_holds(err, "rule 1 strikes its call 3: failed with AGAIN");
     assert_memory_equal(pattern_of("HCOMM_NIC_FAULT=write*:error=again:every=4", NULL), "...x...x...x", 12);
     assert_memory_equal(
         pattern_of("HCOMM_NIC_FAULT=read*:error=1, writeNbi:error=HCCL_E_AGAIN:nth=2:every=3:count=2", NULL),
         ".x..x.......", 12);
     memcpy(first, pattern_of("HCOMM_NIC_FAULT=writeNbi:error=AGAIN:percent=50", "HCOMM_NIC_FAULT_SEED=5"),
            40);
-    assert_in_range(count(out, "copy "), 10, 30);
+    assert_in_range(count_matches(out, "copy "), 10, 30);
     assert_memory_equal(
         pattern_of("HCOMM_NIC_FAULT=writeNbi:error=AGAIN:percent=50", "HCOMM_NIC_FAULT_SEED=5"), first, 40);
     assert_memory_not_equal(
@@ -323,14 +298,14 @@ TEST(a_failed_init_or_destroy_still_frees)
 {
     assert_int_equal(RUN(scene_writes, "HCOMM_NIC_LAYERS=fault", "HCOMM_NIC_FAULT=*:error=DRV"),
                      EXIT_NO_ENDPOINT);
-    assert_true(count(out, "init ") == 0 && count(out, "destroy ") == 1);
+    assert_true(count_matches(out, "init ") == 0 && count_matches(out, "destroy ") == 1);
 }
 
 static void expect_refusal(char *layers, char *setting, const char *message)
 {
     assert_int_equal(RUN(scene_writes, layers, setting), EXIT_NO_ENDPOINT);
-    find(err, message);
-    assert_int_equal(count(out, "destroy "), 1);
+    assert_holds(err, message);
+    assert_int_equal(count_matches(out, "destroy "), 1);
 }
 
 TEST(wrong_settings_fail_the_endpoint)
@@ -346,7 +321,7 @@ static void expect_problem(const char *text, const char *problem)
 {
     struct layer_fault_rules rules;
     assert_false(layer_fault_parse(text, &rules));
-    find(rules.problem, problem);
+    assert_holds(rules.problem, problem);
 }
 
 TEST(wrong_fault_rules_are_explained)
@@ -392,11 +367,9 @@ int main(void)
         cmocka_unit_test(wrong_settings_fail_the_endpoint),
         cmocka_unit_test(wrong_fault_rules_are_explained),
     };
-    char folder[] = "/tmp/hcomm-layers-XXXXXX";
-    int failures;
 
-    if (mkdtemp(folder) == NULL || chdir(folder) != 0)
+    if (chdir(scratch_folder()) != 0)
         return 1;
-    failures = cmocka_run_group_tests(tests, NULL, NULL);
-    return failures + (rmdir(folder) != 0);
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return failures + (rmdir(scratch_folder()) != 0); /* no stray trace is left */
 }

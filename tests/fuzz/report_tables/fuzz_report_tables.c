@@ -6,6 +6,7 @@
 
 #include "mon_file.h"
 #include "report_data.h"
+#include "scratch.h"
 
 enum input {
     LINKS,
@@ -24,23 +25,14 @@ enum {
 static const char *const names[INPUTS] = {"link_lat.txt",    "coverage.tsv",
                                           "l2_path_lat.txt", "metrics/mac_rx_pfc_pkt_num.txt",
                                           "bad_link.txt",    "retention.txt"};
-static char run_dir[] = "/tmp/hcomm-fuzz-report-XXXXXX";
 static int files[INPUTS];
 static struct topology *topo;
 
 static char *inside(const char *name)
 {
     static char path[256];
-    snprintf(path, sizeof(path), "%s/%s", run_dir, name);
+    snprintf(path, sizeof(path), "%s/%s", scratch_folder(), name);
     return path;
-}
-
-static void remove_run(void)
-{
-    for (size_t i = 0; i < INPUTS; i++)
-        unlink(inside(names[i]));
-    rmdir(inside("metrics"));
-    rmdir(run_dir);
 }
 
 static void discard(void *arg, enum mon_log_level level, const char *line)
@@ -65,7 +57,7 @@ static void make_run(void)
 {
     struct mon_error err;
     topo = run_read_topology(UPSTREAM_OUTPUT, &err);
-    bool ok = topo != NULL && mkdtemp(run_dir) != NULL && mon_make_directories(inside("metrics"), 0700, &err);
+    bool ok = topo != NULL && mon_make_directories(inside("metrics"), 0700, &err);
     for (size_t i = 0; ok && i < INPUTS; i++) {
         files[i] = memfd_create("input", 0);
         char *target = mon_format("/proc/self/fd/%d", files[i]);
@@ -75,7 +67,6 @@ static void make_run(void)
     if (!ok)
         abort();
     restore_mark();
-    atexit(remove_run);
     mon_log_redirect(discard, NULL);
 }
 
@@ -105,7 +96,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     const uint8_t *feed = memchr(bytes + 1, '\f', size - 1);
     const uint8_t *end = bytes + size;
     struct mon_error err = {""};
-    struct report_data *data = report_data_create(run_dir, topo, WINDOW);
+    struct report_data *data = report_data_create(scratch_folder(), topo, WINDOW);
     if (feed != NULL)
         fill(COVERAGE, feed + 1, (size_t)(end - feed - 1));
     bool ok = feed == NULL || report_read_coverage(data, &err);

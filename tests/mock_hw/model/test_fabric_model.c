@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "scratch.h"
+
 #define S 1000000000LL
 #define QUIET "'links':{'delay_spread':0},'noise':{'jitter_us':0,'spike_probability':0}"
 
@@ -264,10 +266,9 @@ static void write_file(const char *path, const char *network)
 
 static void a_rewritten_file_changes_the_faults(void **state)
 {
-    char path[] = "/tmp/fabric-XXXXXX";
+    const char *path = "fabric.json";
 
     (void)state;
-    close(mkstemp(path));
     write_file(path, "");
     struct fabric *fabric = fabric_open(path, &error);
     assert_non_null(fabric);
@@ -349,7 +350,7 @@ int main(void)
         cmocka_unit_test(faults_follow_their_schedule),
         cmocka_unit_test(samples_have_the_stated_loss_and_tails),
         cmocka_unit_test(congestion_moves_the_counters),
-        cmocka_unit_test(a_rewritten_file_changes_the_faults),
+        SCRATCH_TEST(a_rewritten_file_changes_the_faults),
         cmocka_unit_test(mistakes_are_refused_by_name),
         cmocka_unit_test(the_example_opens),
     };

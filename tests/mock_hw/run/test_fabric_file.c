@@ -1,6 +1,6 @@
 /* The fabric file: the stored sample, the forms that people save, mistakes, and limits. */
 #include "check_fabric.h"
-#include "mock_hw/mock_test.h"
+#include "mock_test.h"
 
 #include <errno.h>
 
@@ -16,7 +16,7 @@ static const char *check(const char *text, size_t size)
 }
 
 /* The text has ' for ". */
-static void expect(const char *text, const char *message)
+static void expect_message(const char *text, const char *message)
 {
     char *json = strdup(text);
 
@@ -63,9 +63,9 @@ TEST(the_version_1_sample_opens_whole)
 
 TEST(saved_forms_give_the_same_fabric)
 {
-    expect("\xef\xbb\xbf{\r\n\t'version': 1.0,\r\n'seed': 1e3, 'faults': null}\r\n", "");
+    expect_message("\xef\xbb\xbf{\r\n\t'version': 1.0,\r\n'seed': 1e3, 'faults': null}\r\n", "");
     assert_true(hardware.seed == 1000 && hardware.device_count == 2);
-    expect("{'_why': 'quoted', 'version': '1', 'seed': '12'}", "");
+    expect_message("{'_why': 'quoted', 'version': '1', 'seed': '12'}", "");
     assert_int_equal(hardware.seed, 12);
     static const uint16_t wide[] = u"\ufeff{\"version\": 1, \"seed\": 13}";
     assert_string_equal(check((const char *)wide, sizeof wide - sizeof *wide), "");
@@ -74,7 +74,7 @@ TEST(saved_forms_give_the_same_fabric)
 
 TEST(any_call_leaves_out_polls_and_teardown)
 {
-    expect("{'version': 1, 'faults': [{'kind': 'call', 'call': 'any', 'nth': 1}]}", "");
+    expect_message("{'version': 1, 'faults': [{'kind': 'call', 'call': 'any', 'nth': 1}]}", "");
     assert_true(mock_fault_covers(hardware.faults, "urma_create_jfc"));
     assert_false(mock_fault_covers(hardware.faults, "ibv_poll_cq"));
     assert_false(mock_fault_covers(hardware.faults, "ibv_close_device"));
@@ -85,24 +85,25 @@ TEST(any_call_leaves_out_polls_and_teardown)
 
 TEST(mistakes_are_named)
 {
-    expect("", "empty");
-    expect("[]", "expected a JSON object");
-    expect("{}", "add \"version\": 1");
-    expect("{'version': 2, 'new': 1}", "format version 2 is not supported");
-    expect("{'version': 1,}", "comma after the last item");
-    expect("{'version': 1 // one\n}", "JSON has no comments");
-    expect("{'version': 1, 'seed': 1, 'seed': 2}", "duplicate");
-    expect("{'version': 1, 'Devices': []}", "did you mean \"devices\"?");
-    expect("{'version': 1, '\\u001b[2J': 0}", "unknown key \"?[2J\"");
-    expect(DEVICE("'mtu': 1500"), "f.json: devices[0].mtu: expected 256, 512, 1024, 2048 or 4096, not 1500");
-    expect(DEVICE("'mtu': '1.024'"), "expected a whole number");
-    expect(DEVICE("'addresses': ['10.0.0.1/24']"),
-           "devices[0].addresses[0]: expected an IPv4 or IPv6 address");
-    expect(DEVICE("'mtu': 256}, {'name': 'a', 'kind': 'urma'"), "another device is named");
-    expect(FAULT("'kind': 'loss'"), "say when it strikes");
-    expect(FAULT("'kind': 'loss', 'probability': 5"), "from 0 to 1");
-    expect(FAULT("'kind': 'dead_peer', 'nth': 1, 'device': 'udma1'"), "did you mean \"udma0\"?");
-    expect(FAULT("'kind': 'call', 'call': 'ibv_regmr', 'nth': 1"), "did you mean \"ibv_reg_mr\"?");
+    expect_message("", "empty");
+    expect_message("[]", "expected a JSON object");
+    expect_message("{}", "add \"version\": 1");
+    expect_message("{'version': 2, 'new': 1}", "format version 2 is not supported");
+    expect_message("{'version': 1,}", "comma after the last item");
+    expect_message("{'version': 1 // one\n}", "JSON has no comments");
+    expect_message("{'version': 1, 'seed': 1, 'seed': 2}", "duplicate");
+    expect_message("{'version': 1, 'Devices': []}", "did you mean \"devices\"?");
+    expect_message("{'version': 1, '\\u001b[2J': 0}", "unknown key \"?[2J\"");
+    expect_message(DEVICE("'mtu': 1500"),
+                   "f.json: devices[0].mtu: expected 256, 512, 1024, 2048 or 4096, not 1500");
+    expect_message(DEVICE("'mtu': '1.024'"), "expected a whole number");
+    expect_message(DEVICE("'addresses': ['10.0.0.1/24']"),
+                   "devices[0].addresses[0]: expected an IPv4 or IPv6 address");
+    expect_message(DEVICE("'mtu': 256}, {'name': 'a', 'kind': 'urma'"), "another device is named");
+    expect_message(FAULT("'kind': 'loss'"), "say when it strikes");
+    expect_message(FAULT("'kind': 'loss', 'probability': 5"), "from 0 to 1");
+    expect_message(FAULT("'kind': 'dead_peer', 'nth': 1, 'device': 'udma1'"), "did you mean \"udma0\"?");
+    expect_message(FAULT("'kind': 'call', 'call': 'ibv_regmr', 'nth': 1"), "did you mean \"ibv_reg_mr\"?");
     assert_non_null(strstr(check("\xff\xfe{\0}", 5), "UTF-16 that is damaged"));
 }
 
@@ -115,7 +116,7 @@ static void expect_repeated(const char *head, const char *item, size_t count, co
     for (size_t i = 0; i < count; i++)
         end = stpcpy(end, item);
     stpcpy(end, tail);
-    expect(text, message);
+    expect_message(text, message);
     free(text);
 }
 
@@ -153,7 +154,7 @@ TEST(the_limits_themselves_are_allowed)
     for (int i = 0; i < MOCK_MAX_DEVICES; i++)
         snprintf(devices + strlen(devices), 48, "{'name': 'd%d', 'kind': 'urma'}%s", i,
                  i + 1 < MOCK_MAX_DEVICES ? "," : "]}");
-    expect(devices, "");
+    expect_message(devices, "");
     assert_int_equal(hardware.device_count, MOCK_MAX_DEVICES);
 }
 

@@ -7,14 +7,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "scratch.h"
+
 const HcommNicDiagOps *diag;
 const HcommNicCaps *caps;
 HcommNicPluginCreateEndpointFunc fixture_create_endpoint;
 HcommNicPluginCreateChannelFunc fixture_create_channel;
-char fixture_file[64];
+char fixture_file[192];
 char fixture_logged[4096];
 uint16_t fixture_port;
-static char folder[] = "/tmp/hcomm-sim-XXXXXX";
 
 static void keep_line(HcommNicLogLevel level, const char *source, const char *message)
 {
@@ -47,7 +48,7 @@ int fixture_setup(void **state)
 
     (void)state;
     fixture_port = reserve_port();
-    if (library == NULL || fixture_port == 0 || mkdtemp(folder) == NULL)
+    if (library == NULL || fixture_port == 0)
         return -1;
     const HcommNicPluginGetExtensionFunc extension =
         (HcommNicPluginGetExtensionFunc)dlsym(library, "HcommNicPluginGetExtension");
@@ -57,21 +58,14 @@ int fixture_setup(void **state)
     diag = extension(HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION);
     caps = extension(HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
     caps->setHost(&host);
-    snprintf(fixture_file, sizeof fixture_file, "%s/fabric.json", folder);
+    snprintf(fixture_file, sizeof fixture_file, "%s/fabric.json", scratch_folder());
     unsetenv("HCOMM_MOCK_RUN_ID");
     return setenv("HCOMM_MOCK_FABRIC", fixture_file, 1);
 }
 
-int fixture_teardown(void **state)
-{
-    (void)state;
-    unlink(fixture_file);
-    return rmdir(folder);
-}
-
 void fixture_write(const char *network)
 {
-    char draft[80];
+    char draft[sizeof fixture_file + 8];
     fixture_logged[0] = '\0';
     snprintf(draft, sizeof draft, "%s.new", fixture_file);
     FILE *file = fopen(draft, "w");

@@ -21,7 +21,6 @@ extern char fixture_logged[]; /* the plugin's errors and warnings since the file
 extern uint16_t fixture_port; /* no other run of the tests has it */
 
 int fixture_setup(void **state);
-int fixture_teardown(void **state);
 /* Replaces the file. `network` holds the members of that object, with ' for ". */
 void fixture_write(const char *network);
 int32_t fixture_try_open(const char *device, struct fixture_endpoint *endpoint);

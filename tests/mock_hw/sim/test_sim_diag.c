@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "sim_fixture.h"
 
 enum {
@@ -156,7 +156,7 @@ static void a_peer_without_a_responder_is_unmeasured(void **state)
     (void)state;
     fixture_write("");
     assert_int_equal(pipe(ready), 0);
-    const pid_t child = fork();
+    const pid_t child = child_fork();
     if (child == 0) {
         struct fixture_endpoint b;
         if (fixture_try_open("host1/0", &b) == 0 && diag->startResponder(b.ctx, 0) == 0 &&
@@ -169,8 +169,7 @@ static void a_peer_without_a_responder_is_unmeasured(void **state)
     close(ready[0]);
     const struct fixture_endpoint a = fixture_open("host0/0");
     const HcommNicDiagFlowResult alive = probe(a, "10.1.1.1", 7);
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
+    child_stop(child, SIGKILL);
     assert_int_equal(alive.received, COUNT);
     const HcommNicDiagFlowResult dead = probe(a, "10.1.1.1", 7);
     assert_int_equal(dead.status, HCCL_E_TCP_CONNECT);
@@ -192,5 +191,5 @@ int main(void)
         cmocka_unit_test(a_run_repeats_but_its_batches_differ),
         cmocka_unit_test(a_peer_without_a_responder_is_unmeasured),
     };
-    return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
+    return cmocka_run_group_tests(tests, fixture_setup, NULL);
 }

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "kit_base.h"
 #include "sim_fixture.h"
 
@@ -84,10 +84,9 @@ static uint64_t counter(const struct side *side, HcommNicDiagCounter which)
 
 static void spawn(bool (*body)(struct side *), const char *own, const char *peer)
 {
-    const pid_t child = fork();
+    const pid_t child = child_fork();
     struct side side;
 
-    assert_true(child >= 0);
     if (child > 0) {
         children[child_count++] = child;
         return;
@@ -100,20 +99,15 @@ static void spawn(bool (*body)(struct side *), const char *own, const char *peer
 
 static void expect_children_to_succeed(void)
 {
-    while (child_count > 0) {
-        int status = -1;
-        waitpid(children[--child_count], &status, 0);
-        assert_int_equal(status, 0);
-    }
+    while (child_count > 0)
+        assert_int_equal(child_wait_for(children[--child_count], 2 * PATIENCE_S), 0);
 }
 
 static int end_children(void **state)
 {
     (void)state;
-    while (child_count > 0) {
-        kill(children[--child_count], SIGKILL);
-        waitpid(children[child_count], NULL, 0);
-    }
+    while (child_count > 0)
+        child_stop(children[--child_count], SIGKILL);
     memset(memory, 0, sizeof memory);
     return 0;
 }
@@ -248,8 +242,7 @@ static void processes_congest_each_other(void **state)
     spawn(send_together, "host0/0", "host1/0");
     await_connections(3);
     for (size_t i = 0; i < 2; i++) {
-        kill(children[i], SIGKILL);
-        waitpid(children[i], NULL, 0);
+        child_stop(children[i], SIGKILL);
         children[i] = children[--child_count];
     }
     spawn(receive_pattern, "host1/1", "host0/1");
@@ -367,7 +360,7 @@ static void unfit_pipelines_are_refused_at_the_start(void **state)
     assert_non_null(strstr(fixture_logged, "route 1, \"12:1,0,3\": no cable joins switch 0 and switch 3"));
 
     /* The child inherits the name of the file, so the parent moves to another. */
-    char other[80];
+    char other[256];
     snprintf(other, sizeof other, "%s.other", fixture_file);
     fixture_write("'stages': [{'stage': 'ecmp'}, {'stage': 'credits'}]");
     assert_int_equal(rename(fixture_file, other), 0);
@@ -397,5 +390,5 @@ int main(void)
         CASE(every_loopback_address_crosses_the_fabric),
         CASE(unfit_pipelines_are_refused_at_the_start),
     };
-    return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
+    return cmocka_run_group_tests(tests, fixture_setup, NULL);
 }

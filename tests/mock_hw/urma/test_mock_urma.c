@@ -1,5 +1,5 @@
 /* The mock liburma, between two ends `a` and `b` on different EIDs of a device. */
-#include "mock_hw/mock_peers.h"
+#include "mock_peers.h"
 
 #include <errno.h>
 #include <urma_api.h>

@@ -9,5 +9,5 @@ hcomm_add_test(test_mock_full_wire SOURCES test_full_wire.c LIBS hcomm_mock_verb
 hcomm_add_test_program(test_verbs_agreement
     SOURCES scenes_setup.c scenes_transfer.c test_verbs_agreement.c transcript.c verbs_rig.c LIBS ibverbs)
 hcomm_add_check(mock_verbs_agrees_with_the_kernel
-    COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/two-ports.json" --
-            $<TARGET_FILE:test_verbs_agreement> "${PROJECT_SOURCE_DIR}/tests/support/soft-roce.tsv")
+    COMMAND hcomm-mock run --fabric "${HCOMM_TEST_SUPPORT}/two-ports.json" --
+            $<TARGET_FILE:test_verbs_agreement> "${HCOMM_TEST_SUPPORT}/soft-roce.tsv")

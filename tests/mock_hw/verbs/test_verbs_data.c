@@ -5,7 +5,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
+
+#include "child.h"
 
 TEST(random_transfers_match_a_model)
 {
@@ -306,7 +307,7 @@ TEST(another_process_is_reached_until_it_is_killed)
 
     use_fabric("");
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    child = fork();
+    child = child_fork();
     close(ends[child == 0]);
     open_end(&a, 0, IBV_QPT_RC);
     if (child == 0) {
@@ -328,8 +329,7 @@ TEST(another_process_is_reached_until_it_is_killed)
     assert_int_equal(run(wr), IBV_WC_SUCCESS);
     fill(b.memory, BYTES, 9);
     assert_memory_equal(a.memory, b.memory, BYTES);
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
+    child_stop(child, SIGKILL);
     close(ends[1]);
     assert_int_equal(run(wr), IBV_WC_RETRY_EXC_ERR);
 }

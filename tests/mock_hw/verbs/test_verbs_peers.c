@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Peers that leave: what they did stands, and whoever gets their number next is left alone. */
-#include "mock_hw/mock_peers.h"
+#include "mock_peers.h"
 #include "verbs_rig.h"
 
 enum {
@@ -47,7 +47,7 @@ static void leave(void)
 
 static void await_leaving(struct peer peer)
 {
-    assert_int_equal(await_peer(peer), leaving == IS_KILLED ? SIGKILL : 0);
+    assert_int_equal(await_peer(peer), leaving == IS_KILLED ? -SIGKILL : 0);
 }
 
 static struct ibv_send_wr message(uint32_t length, uint32_t number)

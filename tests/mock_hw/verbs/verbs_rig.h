@@ -2,7 +2,7 @@
 #ifndef VERBS_RIG_H
 #define VERBS_RIG_H
 
-#include "mock_hw/mock_test.h"
+#include "mock_test.h"
 
 #include <errno.h>
 #include <infiniband/verbs.h>

@@ -1,11 +1,5 @@
 #include "fixtures.h"
 
-#include <ftw.h>
-#include <unistd.h>
-
-#include "mon_file.h"
-
-static char *scratch;
 static char *texts[256];
 static size_t text_count;
 static char log_text[8192];
@@ -80,57 +74,29 @@ static void keep_line(void *unused, enum mon_log_level level, const char *line)
     snprintf(log_text + used, sizeof(log_text) - used, "%s\n", line);
 }
 
-int enter_scratch(void **state)
+int fixture_enter(void **state)
 {
-    (void)state;
-    scratch = mon_format("%s/hcomm-analysis-XXXXXX", getenv("TMPDIR") != NULL ? getenv("TMPDIR") : "/tmp");
     log_text[0] = '\0';
     mon_log_redirect(keep_line, NULL);
-    return mkdtemp(scratch) == NULL || chdir(scratch) != 0;
+    return scratch_enter(state);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+int fixture_leave(void **state)
 {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-int leave_scratch(void **state)
-{
-    (void)state;
-    int failed = chdir("/") != 0 || nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS) != 0;
     mon_log_redirect(NULL, NULL);
-    free(scratch);
     while (text_count > 0)
         free(texts[--text_count]);
-    return failed;
+    return scratch_leave(state);
 }
 
 const char *slurp(const char *path)
 {
-    size_t size;
-    struct mon_error err;
     assert_true(text_count < MON_COUNT(texts));
-    if (!mon_read_file(path, 1 << 26, &texts[text_count], &size, &err))
-        fail_msg("%s", err.text);
+    texts[text_count] = scratch_read(path);
     return texts[text_count++];
-}
-
-void spill(const char *path, const char *text)
-{
-    struct mon_error err;
-    assert_true(mon_write_file(path, text, strlen(text), 0644, &err));
 }
 
 const char *logged(void)
 {
     return log_text;
-}
-
-size_t count_of(const char *text, const char *part)
-{
-    size_t count = 0;
-    for (; (text = strstr(text, part)) != NULL; text++)
-        count++;
-    return count;
 }

@@ -8,6 +8,7 @@
 
 #include "cluster.h"
 #include "rundir.h"
+#include "scratch.h"
 
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-6)
 
@@ -30,13 +31,11 @@ struct turn_input exact_turn(struct exact_run *run);
 void exact_set(struct exact_run *run, uint32_t device, uint32_t sent, uint32_t received);
 
 /* Each test works in an empty folder of its own. What these return is freed when it ends. */
-int enter_scratch(void **state);
-int leave_scratch(void **state);
-#define SCRATCH_TEST(test) cmocka_unit_test_setup_teardown(test, enter_scratch, leave_scratch)
+int fixture_enter(void **state);
+int fixture_leave(void **state);
+#define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_enter, fixture_leave)
 const char *slurp(const char *path);
-void spill(const char *path, const char *text);
 const char *logged(void);
-size_t count_of(const char *text, const char *part);
 
 int run_topology(void);
 int run_plan(void);

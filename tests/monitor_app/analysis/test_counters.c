@@ -42,7 +42,7 @@ static void an_invalid_reading_is_written_as_such_and_counts_for_nothing(void **
                         "2026-01-02 03:04:07.000,192.0.2.2_dev0,130,true\n");
     assert_string_equal(slurp("run/congestion.tsv"),
                         "turn\tip\ttx_pfc\trx_pfc\ttx_cnp\trx_cnp\n0\t10.0.1.1\t30\t0\t0\t2\n");
-    assert_int_equal(count_of(slurp("run/coverage.tsv"), "\t192.0.2.2_dev0\n"), 1);
+    assert_int_equal(count_matches(slurp("run/coverage.tsv"), "\t192.0.2.2_dev0\n"), 1);
     exact_destroy(run);
 }
 
@@ -70,7 +70,7 @@ int run_counters(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fall_is_a_wrap_only_from_near_the_top),
-        SCRATCH_TEST(an_invalid_reading_is_written_as_such_and_counts_for_nothing),
+        FIXTURE_TEST(an_invalid_reading_is_written_as_such_and_counts_for_nothing),
         cmocka_unit_test(rising_counters_are_evidence_and_never_a_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -164,7 +164,7 @@ static void links_that_cannot_be_seen_or_told_apart_are_reported(void **state)
                      8);
     assert_int_equal(plan_report_coverage(out, lone, none, NULL).unobserved_links, 1);
     fclose(out);
-    assert_int_equal(count_of(slurp("plan.txt"), "cannot be told apart"), 4);
+    assert_int_equal(count_matches(slurp("plan.txt"), "cannot be told apart"), 4);
     assert_holds(slurp("plan.txt"), "unobserved: [10.0.0.1-10.9.0.1]");
     plan_destroy(none);
     topo_destroy(lone);
@@ -176,11 +176,11 @@ int run_plan(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rfc_plan_follows_its_formulas),
         cmocka_unit_test(an_even_domains_last_device_gets_upstreams_partner),
-        SCRATCH_TEST(the_printed_plan_has_upstreams_lines),
+        FIXTURE_TEST(the_printed_plan_has_upstreams_lines),
         cmocka_unit_test(the_budget_is_enforced_and_names_an_interval_that_fits),
         cmocka_unit_test(the_sparse_plan_keeps_its_limits_on_any_domains),
         cmocka_unit_test(the_sparse_plan_crosses_every_fabric_link_several_times),
-        SCRATCH_TEST(links_that_cannot_be_seen_or_told_apart_are_reported),
+        FIXTURE_TEST(links_that_cannot_be_seen_or_told_apart_are_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,7 +70,7 @@ static void a_run_replays_exactly_with_its_own_settings_rotated_or_not(void **st
     (void)state;
     cluster_destroy(record("run", PLAN_SPARSE, 0));
     cluster_destroy(record("rotated", PLAN_SPARSE, 100000));
-    assert_int_equal(count_of(slurp("run/alerts.jsonl"), "\n"), 3);
+    assert_int_equal(count_matches(slurp("run/alerts.jsonl"), "\n"), 3);
     assert_holds(slurp("run/alerts.jsonl"), "mac_tx_pfc_pkt_num");
     assert_int_equal(replay("run", "new/out", NULL), 0);
     assert_same_results("run", "new/out", SIZE_MAX);
@@ -92,7 +92,7 @@ static void upstreams_path_files_place_a_fabric_fault(void **state)
         remove("run/paths.tsv") + remove("run/run.json") + rename("run/" TOPO_LLDP_FILE, TOPO_LLDP_FILE), 0);
     assert_int_equal(replay("run", "out", NULL), 0);
     assert_holds(slurp("out/alerts.jsonl"), "\"to\":\"10.100.0.5\"");
-    assert_int_equal(count_of(slurp("out/alerts.jsonl"), "raised"), 2);
+    assert_int_equal(count_matches(slurp("out/alerts.jsonl"), "raised"), 2);
 }
 
 static void an_adopted_device_is_unmeasured_in_the_replay_too(void **state)
@@ -118,7 +118,7 @@ static void an_adopted_device_is_unmeasured_in_the_replay_too(void **state)
     }
     assert_true(rundir_close(dir, &err));
     exact_destroy(run);
-    assert_int_equal(count_of(slurp("run/alerts.jsonl"), "\"from\":\"192.0.2.1_dev4\""), 2);
+    assert_int_equal(count_matches(slurp("run/alerts.jsonl"), "\"from\":\"192.0.2.1_dev4\""), 2);
     assert_int_equal(replay("run", "out", NULL), 0);
     assert_same_results("run", "out", SIZE_MAX);
 }
@@ -126,9 +126,10 @@ static void an_adopted_device_is_unmeasured_in_the_replay_too(void **state)
 static int replay_samples(const char *samples)
 {
     mkdir("run", 0755);
-    spill("run/" TOPO_LLDP_FILE, "{\"mesh_map\":{\"m\":{\"kid_to_link\":{\"10.0.0.1\":[[\"\",\"t\",0]],"
-                                 "\"10.0.0.2\":[[\"\",\"t\",1]]}}}}");
-    spill("run/samples.tsv", samples);
+    scratch_write("run/" TOPO_LLDP_FILE,
+                  "{\"mesh_map\":{\"m\":{\"kid_to_link\":{\"10.0.0.1\":[[\"\",\"t\",0]],"
+                  "\"10.0.0.2\":[[\"\",\"t\",1]]}}}}");
+    scratch_write("run/samples.tsv", samples);
     return replay("run", "out", NULL);
 }
 
@@ -182,7 +183,7 @@ static void run_json_is_read_as_other_tools_save_it(void **state)
     (void)state;
     const char *samples = HEADER ROW("0", "50\t50\t1\t2\t3\t4");
     mkdir("run", 0755);
-    spill("run/run.json", "{\"format_version\":\"1\",\"thresholds\":{\"clear_turns\":7.0}}");
+    scratch_write("run/run.json", "{\"format_version\":\"1\",\"thresholds\":{\"clear_turns\":7.0}}");
     assert_int_equal(replay_samples(samples), 0);
     assert_holds(slurp("out/run.json"), "\"clear_turns\": 7\n");
     const char *const cases[][2] = {
@@ -193,7 +194,7 @@ static void run_json_is_read_as_other_tools_save_it(void **state)
         {"\xff\xfe{", "run.json: the file is UTF-16"},
     };
     for (size_t i = 0; i < MON_COUNT(cases); i++) {
-        spill("run/run.json", cases[i][0]);
+        scratch_write("run/run.json", cases[i][0]);
         assert_int_equal(replay_samples(samples), MON_EXIT_MISUSE);
         assert_holds(logged(), cases[i][1]);
     }
@@ -207,21 +208,21 @@ static void folders_without_samples_are_not_overwritten_either(void **state)
     assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), 0);
     mkdir("other", 0755);
     for (size_t i = 0; i < MON_COUNT(files); i++) {
-        spill(files[i], "kept");
+        scratch_write(files[i], "kept");
         assert_int_equal(replay("run", "other", NULL), MON_EXIT_MISUSE);
         assert_string_equal(slurp(files[i]), "kept");
         assert_int_equal(remove(files[i]), 0);
     }
     assert_int_equal(remove("run/" TOPO_LLDP_FILE) + rename("run", "out/below"), 0);
     assert_int_equal(replay("out/below", "out", NULL), MON_EXIT_MISUSE);
-    assert_int_equal(count_of(logged(), "would be lost"), 4);
+    assert_int_equal(count_matches(logged(), "would be lost"), 4);
 }
 
 static void nothing_of_an_earlier_replay_is_left_to_mislead(void **state)
 {
     (void)state;
     assert_int_equal(replay(HCOMM_SOURCE_DIR "/tests/formats/run-v1", "out", NULL), 0);
-    spill("out/notes.txt", "kept");
+    scratch_write("out/notes.txt", "kept");
     assert_int_equal(replay(HCOMM_SOURCE_DIR "/tests/formats/run-v1", "out", "--l1-only"), 0);
     assert_int_not_equal(access("out/l2_status", F_OK), 0);
     assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), 0);
@@ -252,10 +253,10 @@ static void a_recording_is_never_overwritten(void **state)
     assert_int_equal(replay_samples(HEADER ROW("0", "50\t50\t1\t2\t3\t4")), 0);
     assert_int_equal(replay("out", "out/.", NULL), MON_EXIT_MISUSE);
     assert_int_equal(replay("out", "run", NULL), MON_EXIT_MISUSE);
-    assert_int_equal(count_of(logged(), "would be lost"), 2);
+    assert_int_equal(count_matches(logged(), "would be lost"), 2);
     assert_int_equal(replay("absent", "other", NULL), MON_EXIT_MISUSE);
     assert_int_not_equal(access("other", F_OK), 0);
-    spill("run/run.json", "{\"format_version\":2}");
+    scratch_write("run/run.json", "{\"format_version\":2}");
     assert_int_equal(replay("run", "out", NULL), MON_EXIT_MISUSE);
     assert_holds(logged(), "format_version is 2");
 }
@@ -271,17 +272,17 @@ static void the_stored_run_of_format_1_opens(void **state)
 int run_replay(void)
 {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(a_run_replays_exactly_with_its_own_settings_rotated_or_not),
-        SCRATCH_TEST(upstreams_path_files_place_a_fabric_fault),
-        SCRATCH_TEST(an_adopted_device_is_unmeasured_in_the_replay_too),
-        SCRATCH_TEST(samples_are_read_as_people_save_them),
-        SCRATCH_TEST(bad_samples_are_refused_with_the_line_and_the_cause),
-        SCRATCH_TEST(run_json_is_read_as_other_tools_save_it),
-        SCRATCH_TEST(folders_without_samples_are_not_overwritten_either),
-        SCRATCH_TEST(nothing_of_an_earlier_replay_is_left_to_mislead),
-        SCRATCH_TEST(rotated_turns_that_cannot_be_read_are_not_passed_over),
-        SCRATCH_TEST(a_recording_is_never_overwritten),
-        SCRATCH_TEST(the_stored_run_of_format_1_opens),
+        FIXTURE_TEST(a_run_replays_exactly_with_its_own_settings_rotated_or_not),
+        FIXTURE_TEST(upstreams_path_files_place_a_fabric_fault),
+        FIXTURE_TEST(an_adopted_device_is_unmeasured_in_the_replay_too),
+        FIXTURE_TEST(samples_are_read_as_people_save_them),
+        FIXTURE_TEST(bad_samples_are_refused_with_the_line_and_the_cause),
+        FIXTURE_TEST(run_json_is_read_as_other_tools_save_it),
+        FIXTURE_TEST(folders_without_samples_are_not_overwritten_either),
+        FIXTURE_TEST(nothing_of_an_earlier_replay_is_left_to_mislead),
+        FIXTURE_TEST(rotated_turns_that_cannot_be_read_are_not_passed_over),
+        FIXTURE_TEST(a_recording_is_never_overwritten),
+        FIXTURE_TEST(the_stored_run_of_format_1_opens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -156,7 +156,7 @@ static void a_target_that_matches_nothing_is_named_once(void **state)
         }
         stop(&bench);
     }
-    assert_int_equal(count_of(logged(), "maintenance[0].target: \"leaf 7\" matches no"), 1);
+    assert_int_equal(count_matches(logged(), "maintenance[0].target: \"leaf 7\" matches no"), 1);
 }
 
 int run_rfc_detector(void)
@@ -167,7 +167,7 @@ int run_rfc_detector(void)
         cmocka_unit_test(a_pass_rate_under_the_threshold_alarms_at_once),
         cmocka_unit_test(total_loss_blames_only_the_dead_link),
         cmocka_unit_test(a_maintenance_window_silences_its_target),
-        SCRATCH_TEST(a_target_that_matches_nothing_is_named_once),
+        FIXTURE_TEST(a_target_that_matches_nothing_is_named_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,11 +102,12 @@ static void open_access_incidents_repeat_in_upstreams_forms(void **state)
     finish(dir, run);
     const char *lines = slurp("run/bad_link.txt");
     assert_int_equal(
-        count_of(lines,
-                 "[Warning] bad link: [10.0.0.6-10.9.0.1] latency: 10.000000; pass rate: 0.800000; \n"),
+        count_matches(lines,
+                      "[Warning] bad link: [10.0.0.6-10.9.0.1] latency: 10.000000; pass rate: 0.800000; \n"),
         10);
-    assert_int_equal(count_of(lines, "[Warning] abnormal link: [10.0.0.2-10.9.0.1] latency: 30.000000; pass "
-                                     "rate: 1.000000; temporal_threshold: "),
+    assert_int_equal(count_matches(lines,
+                                   "[Warning] abnormal link: [10.0.0.2-10.9.0.1] latency: 30.000000; pass "
+                                   "rate: 1.000000; temporal_threshold: "),
                      6);
     assert_holds(lines, "; latency_abnormal_streak: 6; \n[Warning] bad link");
     assert_holds(slurp("run/bad_link_candidate.txt"),
@@ -128,7 +129,7 @@ static void task_indices_outlast_a_change_of_plan(void **state)
     const char *rows = slurp("run/l2_status/l2_path_lat.txt");
     assert_holds(rows, "\n1\t1\tl2-fullmesh:TOPO[0,1]->TOPO[0,0]");
     assert_holds(rows, "\n1\t2\tl2-fullmesh:TOPO[0,0]->TOPO[0,1]");
-    assert_int_equal(count_of(rows, "\n"), 5);
+    assert_int_equal(count_matches(rows, "\n"), 5);
 }
 
 static const struct turn_result *add_under_a_cap(struct rundir *dir, const struct turn_input *input,
@@ -211,7 +212,7 @@ static void reopened_files_get_their_headers(void **state)
     add(dir, exact_turn(run));
     finish(dir, run);
     assert_string_equal(slurp("run/link_lat.txt"), slurp("moved.txt"));
-    assert_int_equal(count_of(slurp("run/samples.tsv"), "from_ip"), 1);
+    assert_int_equal(count_matches(slurp("run/samples.tsv"), "from_ip"), 1);
 }
 
 static void runs_that_start_together_get_their_own_folders(void **state)
@@ -223,7 +224,7 @@ static void runs_that_start_together_get_their_own_folders(void **state)
         assert_true(rundir_make_dated("a/output", paths[i], sizeof(paths[i]), &err));
     assert_string_not_equal(paths[0], paths[1]);
     assert_int_equal(strlen(paths[1]), strlen("a/output/2026-01-02 03:04:05"));
-    spill("file", "");
+    scratch_write("file", "");
     assert_false(rundir_make_dated("file/output", paths[0], sizeof(paths[0]), &err));
 }
 
@@ -246,14 +247,14 @@ static void numbers_are_written_as_printf_would(void **state)
 int run_rundir(void)
 {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(every_file_has_its_layout),
-        SCRATCH_TEST(open_access_incidents_repeat_in_upstreams_forms),
-        SCRATCH_TEST(task_indices_outlast_a_change_of_plan),
-        SCRATCH_TEST(a_turn_that_cannot_be_written_is_taken_back),
-        SCRATCH_TEST(a_file_that_logrotate_emptied_is_taken_back_to_empty),
-        SCRATCH_TEST(emptied_alerts_start_with_the_open_incidents),
-        SCRATCH_TEST(reopened_files_get_their_headers),
-        SCRATCH_TEST(runs_that_start_together_get_their_own_folders),
+        FIXTURE_TEST(every_file_has_its_layout),
+        FIXTURE_TEST(open_access_incidents_repeat_in_upstreams_forms),
+        FIXTURE_TEST(task_indices_outlast_a_change_of_plan),
+        FIXTURE_TEST(a_turn_that_cannot_be_written_is_taken_back),
+        FIXTURE_TEST(a_file_that_logrotate_emptied_is_taken_back_to_empty),
+        FIXTURE_TEST(emptied_alerts_start_with_the_open_incidents),
+        FIXTURE_TEST(reopened_files_get_their_headers),
+        FIXTURE_TEST(runs_that_start_together_get_their_own_folders),
         cmocka_unit_test(numbers_are_written_as_printf_would),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -123,8 +123,9 @@ static void a_path_file_gives_the_hosts_of_a_topology_with_only_meshes(void **st
 {
     (void)state;
     struct mon_error err;
-    spill("lldp.json",
-          "{\"mesh_map\":{\"m\":{\"kid_to_link\":{\"10.0.0.1\":[],\"10.0.0.2\":[],\"10.0.1.1\":[]}}}}");
+    scratch_write(
+        "lldp.json",
+        "{\"mesh_map\":{\"m\":{\"kid_to_link\":{\"10.0.0.1\":[],\"10.0.0.2\":[],\"10.0.1.1\":[]}}}}");
     for (uint32_t stale = 0; stale < 2; stale++) {
         struct topology *written = DOMAINS(2, 1 + stale);
         struct path_set *paths = path_set_create();
@@ -225,7 +226,7 @@ static void path_files_count_empty_and_distinct_paths_and_read_back(void **state
     assert_true(topo_write_l2("l2.json", topo, again, &err));
     assert_holds(slurp("l2.json"), TOPO_L2_SCHEMA);
     assert_true(topo_read_paths("l2.json", topo, paths, &err));
-    spill("new.json", "{\"schema\":\"disp_probe.allpath.v2\",\"paths\":{}}");
+    scratch_write("new.json", "{\"schema\":\"disp_probe.allpath.v2\",\"paths\":{}}");
     assert_false(topo_read_paths("new.json", topo, paths, &err));
     assert_holds(err.text, "allpath.v2");
     path_set_destroy(again);
@@ -260,13 +261,13 @@ int run_topology(void)
         cmocka_unit_test(labels_count_occurrences_of_an_id),
         cmocka_unit_test(domains_sort_bytewise_and_unknown_neighbours_stand_alone),
         cmocka_unit_test(bad_addresses_and_lookups_are_refused),
-        SCRATCH_TEST(upstreams_file_is_read_and_written_back_the_same),
-        SCRATCH_TEST(hosts_and_lldp_names_survive_a_round_trip),
-        SCRATCH_TEST(a_path_file_gives_the_hosts_of_a_topology_with_only_meshes),
-        SCRATCH_TEST(an_incomplete_topology_has_no_meshes_unless_allowed),
+        FIXTURE_TEST(upstreams_file_is_read_and_written_back_the_same),
+        FIXTURE_TEST(hosts_and_lldp_names_survive_a_round_trip),
+        FIXTURE_TEST(a_path_file_gives_the_hosts_of_a_topology_with_only_meshes),
+        FIXTURE_TEST(an_incomplete_topology_has_no_meshes_unless_allowed),
         cmocka_unit_test(damaged_files_are_refused_with_the_cause),
-        SCRATCH_TEST(the_tree_has_a_level_for_each_path_length),
-        SCRATCH_TEST(path_files_count_empty_and_distinct_paths_and_read_back),
+        FIXTURE_TEST(the_tree_has_a_level_for_each_path_length),
+        FIXTURE_TEST(path_files_count_empty_and_distinct_paths_and_read_back),
         cmocka_unit_test(addresses_pair_the_ends_of_a_cable_only_when_they_all_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

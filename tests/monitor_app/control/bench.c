@@ -1,11 +1,8 @@
 #include "bench.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "rpc_key.h"
@@ -110,8 +107,8 @@ int bench_leave(void **state)
         }
     }
     for (size_t i = 0; i < MAX_CHILDREN; i++) {
-        if (children[i] != 0 && kill(children[i], SIGKILL) == 0)
-            waitpid(children[i], NULL, 0);
+        if (children[i] != 0)
+            child_stop(children[i], SIGKILL);
         children[i] = 0;
     }
     while (kept_count > 0)
@@ -129,36 +126,24 @@ pid_t bench_spawn(const char *name, const char *const *argv)
         slot++;
     scratch_write(paths[0], "");
     scratch_write(paths[1], "");
-    children[slot] = fork();
+    children[slot] = child_fork();
     if (children[slot] == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        for (int i = 0; i < 2; i++)
-            dup2(open(paths[i], O_WRONLY | O_APPEND | O_CLOEXEC), i + 1);
-        if (bench.max_file_bytes == 0 || setrlimit(RLIMIT_FSIZE, &size) == 0)
-            execv(argv[0], (char *const *)argv);
-        _exit(127);
+        child_redirect(paths[0], paths[1]);
+        assert_true(bench.max_file_bytes == 0 || setrlimit(RLIMIT_FSIZE, &size) == 0);
+        child_exec(argv);
     }
-    assert_true(children[slot] > 0);
     bench.max_file_bytes = 0;
     return children[slot];
 }
 
 int bench_finish(const char *name, pid_t pid, int signal)
 {
-    uint64_t deadline_ms = mon_monotonic_ms() + DEADLINE_MS;
-    int status = 0;
-    if (signal != 0)
-        kill(pid, signal);
-    while (waitpid(pid, &status, WNOHANG) == 0) {
-        if (mon_monotonic_ms() > deadline_ms)
-            kill(pid, SIGKILL);
-        mon_sleep_ms(2);
-    }
+    int status = child_stop(pid, signal);
     for (size_t i = 0; i < MAX_CHILDREN; i++)
         children[i] = children[i] == pid ? 0 : children[i];
     bench.out = bench_keep(scratch_read(bench_keep(mon_format("%s.out", name))));
     bench.err = bench_keep(scratch_read(bench_keep(mon_format("%s.err", name))));
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return status;
 }
 
 void bench_expect(int status, const char *const *argv)
@@ -226,9 +211,9 @@ static void spawn_agent(uint32_t host)
 {
     bench.agents[host] =
         bench_spawn(bench_keep(mon_format("agent%u", host)),
-                    ARGS(PROGRAM("rpc_host"), "-i", bench_keep(mon_format("127.1.0.%u", host + 1)), "-p",
-                         bench_keep(mon_format("%u", bench.ports[host])), "--pingpong-log-dir", "logs",
-                         bench.agent_option));
+                    ARGUMENTS(PROGRAM("rpc_host"), "-i", bench_keep(mon_format("127.1.0.%u", host + 1)), "-p",
+                              bench_keep(mon_format("%u", bench.ports[host])), "--pingpong-log-dir", "logs",
+                              bench.agent_option));
 }
 
 static void await_agent(uint32_t host)

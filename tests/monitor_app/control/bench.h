@@ -7,12 +7,12 @@
 #include <string.h>
 #include <sys/types.h>
 
+#include "child.h"
 #include "mon_base.h"
 #include "scratch.h"
 
 #define PROGRAM(name) (HCOMM_BUILD_DIR "/" name)
-#define ARGS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define MONITOR(...) ARGS(PROGRAM("hcomm-monitor"), __VA_ARGS__)
+#define MONITOR(...) ARGUMENTS(PROGRAM("hcomm-monitor"), __VA_ARGS__)
 /* The spare elements are NULL, so these may have no arguments. */
 #define CONFIGURED(command, ...) \
     ((const char *const[12]){PROGRAM("hcomm-monitor"), command, "-f", "config.json", __VA_ARGS__})
@@ -56,7 +56,7 @@ void bench_kill_agent(uint32_t host);
 
 /* Its output goes to NAME.out and NAME.err. */
 pid_t bench_spawn(const char *name, const char *const *argv);
-/* Sends `signal` unless it is 0, and returns the exit status, or 128 + the signal that ended it. */
+/* Sends `signal` unless it is 0, and returns the exit status, as child_wait() does. */
 int bench_finish(const char *name, pid_t pid, int signal);
 void bench_expect(int status, const char *const *argv);
 /* Returns what follows `text` in the file, once it is there. It lasts until the test ends. */

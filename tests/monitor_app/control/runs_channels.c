@@ -32,7 +32,7 @@ static void the_template_is_monitored_across_restarts(void **state)
     run_await_turns(3);
     bench_start_agent(1);
     run_await_full_turn();
-    assert_int_equal(bench_finish("probe", probe, SIGKILL), 128 + SIGKILL);
+    assert_int_equal(bench_finish("probe", probe, SIGKILL), -SIGKILL);
     assert_holds(bench.out, "loss is hidden by retries");
     assert_holds(run_read("run.json"), "\"loss_hidden_by_retries\": true");
     assert_no_loss();

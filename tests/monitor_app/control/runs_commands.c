@@ -14,11 +14,11 @@ static void every_program_has_help_and_refuses_misuse(void **state)
                                            PROGRAM("probe_topo"), PROGRAM("probe_controller")};
     (void)state;
     for (size_t i = 0; i < MON_COUNT(programs); i++) {
-        bench_expect(0, ARGS(programs[i], "--help"));
+        bench_expect(0, ARGUMENTS(programs[i], "--help"));
         assert_holds(bench.out, "Usage: ");
-        bench_expect(0, ARGS(programs[i], "--version"));
+        bench_expect(0, ARGUMENTS(programs[i], "--version"));
         assert_holds(bench.out, HCOMM_NIC_VERSION_STRING);
-        bench_expect(2, ARGS(programs[i], "--no-such-option"));
+        bench_expect(2, ARGUMENTS(programs[i], "--no-such-option"));
         assert_string_equal(bench.out, "");
     }
     bench_expect(2, MONITOR("prob"));
@@ -36,8 +36,8 @@ static void every_program_has_help_and_refuses_misuse(void **state)
 static void results_that_cannot_be_written_are_an_error(void **state)
 {
     (void)state;
-    bench_expect(2, ARGS("/bin/sh", "-c", "exec \"$0\" inspect --backend sim ip >/dev/full",
-                         PROGRAM("hcomm-monitor")));
+    bench_expect(2, ARGUMENTS("/bin/sh", "-c", "exec \"$0\" inspect --backend sim ip >/dev/full",
+                              PROGRAM("hcomm-monitor")));
     assert_holds(bench.err, "cannot write to standard output: No space left");
 }
 
@@ -128,8 +128,8 @@ static void an_agent_s_own_key_serves_its_account_and_no_other(void **state)
     bench_start_agent(0);
     run_await_full_turn();
     assert_int_equal(bench_finish("probe", probe, SIGINT), 0);
-    bench_expect(2,
-                 ARGS("/usr/bin/env", "HOME=other", PROGRAM("hcomm-monitor"), "topo", "-f", "config.json"));
+    bench_expect(
+        2, ARGUMENTS("/usr/bin/env", "HOME=other", PROGRAM("hcomm-monitor"), "topo", "-f", "config.json"));
     assert_holds(bench.err, "both ends need the same key");
 }
 

@@ -12,7 +12,7 @@ static void rails_are_grouped_by_switch_and_all_files_written(void **state)
     (void)state;
     bench.wiring = "rail";
     bench_start("", "'topology':{'sport_count':4}");
-    bench_expect(0, ARGS(PROGRAM("probe_topo"), "-f", "config.json"));
+    bench_expect(0, ARGUMENTS(PROGRAM("probe_topo"), "-f", "config.json"));
     assert_holds(bench.out, "complete: 9 of 9 devices in 3 domains");
     json_t *lldp = bench_json(LLDP_FILE);
     assert_json(json_at(lldp, "status"), "'complete'");
@@ -100,7 +100,7 @@ static void an_incomplete_topology_stops_both_programs(void **state)
         assert_json(json_at(file, "discovered_device_count"), "8");
     }
     assert_false(scratch_has("output/allpath.json"));
-    bench_expect(255, ARGS(PROGRAM("probe_controller"), "-f", "config.json"));
+    bench_expect(255, ARGUMENTS(PROGRAM("probe_controller"), "-f", "config.json"));
     assert_holds(bench.err, "--allow-incomplete");
     assert_null(run_directory());
 

@@ -190,7 +190,7 @@ static void finished_turns_outlive_the_controller_and_agents_serve_the_next(void
 {
     (void)state;
     pid_t probe = start_run("'pingpong':{'turn_interval_ms':0}");
-    assert_int_equal(bench_finish("probe", probe, SIGKILL), 128 + SIGKILL);
+    assert_int_equal(bench_finish("probe", probe, SIGKILL), -SIGKILL);
     assert_whole_turns(false);
     probe = bench_spawn("probe", PROBE());
     bench_await_text("probe.err", "writing to ");

@@ -11,7 +11,7 @@
 
 static void shell(const char *command)
 {
-    bench_expect(0, ARGS("/bin/sh", "-ec", command));
+    bench_expect(0, ARGUMENTS("/bin/sh", "-ec", command));
 }
 
 static size_t count_paths(const char *pattern)

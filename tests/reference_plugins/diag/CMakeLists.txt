@@ -3,7 +3,7 @@ set(mocks "${HCOMM_LIB_DIR}/hcomm_mock")
 # hcomm_add_diag_test(PLUGIN [LIBS ...] [NEEDS TARGET...] [ENV ...])
 function(hcomm_add_diag_test plugin)
     cmake_parse_arguments(ARG "" "" "LIBS;NEEDS;ENV" ${ARGN})
-    hcomm_add_test(test_${plugin}_diag SOURCES test_${plugin}_diag.c diag_device.c
+    hcomm_add_test(test_${plugin}_diag SOURCES test_${plugin}_diag.c "${HCOMM_TEST_SUPPORT}/diag_device.c"
                    LIBS ${CMAKE_DL_LIBS} ${ARG_LIBS} ENV ${ARG_ENV})
     add_dependencies(test_${plugin}_diag hcomm_nic_${plugin} ${ARG_NEEDS})
 endfunction()

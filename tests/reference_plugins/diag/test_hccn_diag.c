@@ -35,8 +35,8 @@ static int set_up(void **state)
     (void)state;
     set_fabric("", "");
     setenv("PATH", MOCK_BIN, 1);
-    setenv("TMPDIR", scratch, 1);
-    setenv("HCOMM_MOCK_RUN_ID", strrchr(scratch, '-'), 1);
+    setenv("TMPDIR", scratch_folder(), 1);
+    setenv("HCOMM_MOCK_RUN_ID", strrchr(scratch_folder(), '.') + 1, 1);
     setenv("HCOMM_NIC_HCCN_TRACE_GAP_MS", "0", 1);
     setenv("HCOMM_NIC_HCCN_CONNECT_TIMEOUT_MS", "300", 1);
     unsetenv("HCOMM_NIC_HCCN_TOOL_TIMEOUT_MS");
@@ -49,17 +49,17 @@ static int set_up(void **state)
 static void set_script(const char *body)
 {
     put_file("log", "%s", "");
-    put_file("bin/hccn_tool", "#!/bin/sh\nPATH=/usr/bin:/bin LOG=%s/log\necho \"$*\" >>$LOG\n%s\n", scratch,
-             body);
+    put_file("bin/hccn_tool", "#!/bin/sh\nPATH=/usr/bin:/bin LOG=%s/log\necho \"$*\" >>$LOG\n%s\n",
+             scratch_folder(), body);
     char folder[512];
-    snprintf(folder, sizeof folder, "%s/bin", scratch);
+    snprintf(folder, sizeof folder, "%s/bin", scratch_folder());
     setenv("PATH", folder, 1);
 }
 
 static const char *script_log(void)
 {
     static char text[4096];
-    snprintf(text, sizeof text, "%s/log", scratch);
+    snprintf(text, sizeof text, "%s/log", scratch_folder());
     FILE *file = fopen(text, "re");
     assert_non_null(file);
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
@@ -269,7 +269,7 @@ static void a_tool_that_hangs_floods_or_is_missing_is_an_error(void **state)
     assert_refused(diag->getAddress(device.ctx, &device.address), HCCL_E_DRV, "more than 32768 bytes");
     set_script("echo ipaddr:192.0.2.1; kill -9 $$");
     assert_refused(diag->getAddress(device.ctx, &device.address), HCCL_E_DRV, "status 137");
-    setenv("PATH", scratch, 1);
+    setenv("PATH", scratch_folder(), 1);
     if (access("/usr/local/Ascend/driver/tools/hccn_tool", F_OK) != 0)
         assert_refused(diag->getAddress(device.ctx, &device.address), HCCL_E_OPEN_FILE_FAILURE, "PATH");
     close_device(&device);

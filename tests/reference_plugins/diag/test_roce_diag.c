@@ -35,7 +35,7 @@ static void open_pair(const char *faults)
             "{\"version\": 1, \"faults\": [%s], \"devices\": ["
             "{\"name\": \"nic_a\", \"kind\": \"verbs\", \"addresses\": [\"%s\"], \"sysfs_path\": \"%s/sys\"},"
             "{\"name\": \"nic_b\", \"kind\": \"verbs\", \"addresses\": [\"%s\"]}]}",
-            faults, own_loopback(1).text, scratch, own_loopback(2).text),
+            faults, own_loopback(1).text, scratch_folder(), own_loopback(2).text),
         1);
     a = open_device(7, "nic_a");
     b = open_device(1, NULL);
@@ -140,6 +140,6 @@ int main(int argc, char **argv)
     load_plugin("roce");
     if (argc == 3)
         return cmocka_run_group_tests(real, NULL, NULL);
-    setenv("HCOMM_MOCK_RUN_ID", strrchr(scratch, '-') + 1, 1);
+    setenv("HCOMM_MOCK_RUN_ID", strrchr(scratch_folder(), '.') + 1, 1);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "diag_packet.h"
 
 enum {
@@ -221,12 +221,12 @@ static void a_forked_child_finds_no_lock_held(void **state)
 
     assert_int_equal(pthread_create(&thread, NULL, ask_for_the_address, device.ctx), 0);
     for (int i = 0; i < 50 && status == 0; i++) {
-        const pid_t child = fork();
+        const pid_t child = child_fork();
         if (child == 0) {
             alarm(WAIT_MS / 1000);
             _exit(diag->getAddress(device.ctx, &device.address));
         }
-        waitpid(child, &status, 0);
+        status = child_wait(child);
     }
     forks_done = true;
     pthread_join(thread, NULL);

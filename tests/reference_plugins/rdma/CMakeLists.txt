@@ -1,5 +1,5 @@
 hcomm_add_test_program(test_rdma
-    SOURCES mock_fabric.c rdma_fixture.c test_engine.c test_faults.c test_roce.c test_ub.c
+    SOURCES mock_fabric.c "${HCOMM_TEST_SUPPORT}/rdma_fixture.c" test_engine.c test_faults.c test_roce.c test_ub.c
     LIBS hcomm_nic hcomm_kit hcomm_kit_rdma PkgConfig::ROCE_VERBS ${CMAKE_DL_LIBS})
 
 target_include_directories(test_rdma PRIVATE "${PROJECT_SOURCE_DIR}/reference_plugins/roce")

@@ -1,12 +1,14 @@
 #include "mock_fabric.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-static char folder[] = "/tmp/hcomm-rdma-XXXXXX";
-static char path[64];
+#include "scratch.h"
+
+static char path[PATH_MAX];
 static size_t descriptors;
 
 bool is_roce(void)
@@ -35,7 +37,7 @@ void use_fabric_text(const char *text)
     static unsigned serial;
 
     unlink(path);
-    snprintf(path, sizeof path, "%s/%u.json", folder, serial++);
+    snprintf(path, sizeof path, "%s/%u.json", scratch_folder(), serial++);
     FILE *file = fopen(path, "we");
     assert_non_null(file);
     for (; *text != '\0'; text++)
@@ -87,7 +89,7 @@ int mock_teardown(void **state)
 /* test_rdma PROTOCOL [CASES], under hcomm-mock run. */
 int main(int argc, char **argv)
 {
-    if (argc < 2 || mkdtemp(folder) == NULL)
+    if (argc < 2)
         return 2;
     fixture_protocol = (CommProtocol)strtol(argv[1], NULL, 10);
     if (argc > 2)
@@ -95,7 +97,5 @@ int main(int argc, char **argv)
     int failures = run_engine_tests() + run_fault_tests();
     failures += is_roce() ? run_roce_tests() : 0;
     failures += is_roce() ? 0 : run_ub_tests();
-    unlink(path);
-    rmdir(folder);
     return failures != 0;
 }

@@ -7,7 +7,7 @@
 #define BYTES(literal) literal, sizeof(literal) - 1
 
 /* NULL for a refusal. */
-static void expect(const char *bytes, size_t size, const char *wanted)
+static void expect_text(const char *bytes, size_t size, const char *wanted)
 {
     struct tool_text text = {bytes, size, NULL};
     const char *problem = tool_text_decode(&text);
@@ -25,21 +25,22 @@ static void expect(const char *bytes, size_t size, const char *wanted)
 TEST(every_saved_form_gives_the_same_text)
 {
     static const char wanted[] = "a\xe4\xb8\xad\xf0\x9f\x98\x80";
-    expect(BYTES(wanted), wanted);
-    expect(BYTES("\xef\xbb\xbf\xef\xbb\xbf"
-                 "a\xe4\xb8\xad\xf0\x9f\x98\x80"),
-           wanted);
-    expect(BYTES("\xff\xfe\x61\x00\x2d\x4e\x3d\xd8\x00\xde"), wanted);
-    expect(BYTES("\xfe\xff\x00\x61\x4e\x2d\xd8\x3d\xde\x00"), wanted);
-    expect(BYTES("\x00\x61\x4e\x2d\xd8\x3d\xde\x00"), wanted);
-    expect(BYTES("\xff\xfe\x2d\x4e\x2d\x4e"), "\xe4\xb8\xad\xe4\xb8\xad"); /* the most that it can grow */
-    expect(BYTES("\xff\xfe"), "");
+    expect_text(BYTES(wanted), wanted);
+    expect_text(BYTES("\xef\xbb\xbf\xef\xbb\xbf"
+                      "a\xe4\xb8\xad\xf0\x9f\x98\x80"),
+                wanted);
+    expect_text(BYTES("\xff\xfe\x61\x00\x2d\x4e\x3d\xd8\x00\xde"), wanted);
+    expect_text(BYTES("\xfe\xff\x00\x61\x4e\x2d\xd8\x3d\xde\x00"), wanted);
+    expect_text(BYTES("\x00\x61\x4e\x2d\xd8\x3d\xde\x00"), wanted);
+    expect_text(BYTES("\xff\xfe\x2d\x4e\x2d\x4e"),
+                "\xe4\xb8\xad\xe4\xb8\xad"); /* the most that it can grow */
+    expect_text(BYTES("\xff\xfe"), "");
 }
 
 TEST(damaged_utf16_is_refused)
 {
-    expect(BYTES("\xff\xfe\x61"), NULL);
-    expect(BYTES("\xff\xfe\x3d\xd8\x61\x00"), NULL);
+    expect_text(BYTES("\xff\xfe\x61"), NULL);
+    expect_text(BYTES("\xff\xfe\x3d\xd8\x61\x00"), NULL);
 }
 
 TEST(a_stream_is_read_up_to_its_limit_exactly)

@@ -1,10 +1,8 @@
-set(helpers "${PROJECT_SOURCE_DIR}/tests/reference_plugins/diag")
-hcomm_add_test_program(test_socket_fabric SOURCES test_socket_fabric.c "${helpers}/diag_device.c"
+hcomm_add_test_program(test_socket_fabric SOURCES test_socket_fabric.c "${HCOMM_TEST_SUPPORT}/diag_device.c"
                        LIBS ${CMAKE_DL_LIBS})
-target_include_directories(test_socket_fabric PRIVATE "${helpers}")
 add_dependencies(test_socket_fabric hcomm_nic_socket)
 hcomm_add_check(socket_diag_on_routers LABELS full
-                COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/socket_fabric.sh" $<TARGET_FILE:test_socket_fabric>)
+                COMMAND "${HCOMM_TEST_SUPPORT}/socket_fabric.sh" $<TARGET_FILE:test_socket_fabric>)
 
 hcomm_add_check(monitor_on_routers LABELS full TIMEOUT 300
                 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_routers.sh")

@@ -2,15 +2,18 @@
 #include "diag_device.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <linux/capability.h>
+
+#include "child.h"
+#include "scratch.h"
 
 enum {
     SRC_PORT = 21000,
@@ -34,25 +37,17 @@ static void enter(const char *node)
 /* Runs a shell command on a node, and returns its output. */
 __attribute__((format(printf, 2, 3))) static const char *on(const char *node, const char *format, ...)
 {
-    static char output[1024];
-    char command[512];
-    int ends[2], status;
+    static char *output;
+    char command[512], path[PATH_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(command, sizeof command, format, arguments);
     va_end(arguments);
-    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    const pid_t child = fork();
-    if (child == 0) {
-        dup2(ends[1], STDOUT_FILENO);
-        execlp("ip", "ip", "netns", "exec", node, "sh", "-ec", command, NULL);
-        _exit(127);
-    }
-    close(ends[1]);
-    assert_true(waitpid(child, &status, 0) == child && status == 0);
-    const ssize_t length = read(ends[0], output, sizeof output - 1);
-    output[length > 0 ? length : 0] = '\0';
-    close(ends[0]);
+    snprintf(path, sizeof path, "%s/output", scratch_folder());
+    scratch_write(path, "");
+    assert_int_equal(child_run(ARGUMENTS("ip", "netns", "exec", node, "sh", "-ec", command), path, NULL), 0);
+    free(output);
+    output = scratch_read(path);
     return output;
 }
 

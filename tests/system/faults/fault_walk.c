@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <regex.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "fault_state.h"
+#include "scratch.h"
 
 static const char usage[] =
     "Usage: fault-walk [OPTION...] -- COMMAND...\n"
@@ -61,8 +63,7 @@ struct outcome {
 };
 
 static struct fault_state *state;
-static char folder[] = HCOMM_BUILD_DIR "/tests/walk-XXXXXX";
-static char state_path[sizeof folder + 8], out_path[sizeof folder + 8], err_path[sizeof folder + 8];
+static char state_path[PATH_MAX], out_path[PATH_MAX], err_path[PATH_MAX];
 
 static void give_up(const char *what)
 {
@@ -77,18 +78,9 @@ static double now_s(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static bool succeeds(char *const *command)
-{
-    pid_t pid;
-    int status;
-    fflush(stdout);
-    return posix_spawnp(&pid, command[0], NULL, NULL, command, environ) == 0 &&
-           waitpid(pid, &status, 0) == pid && status == 0;
-}
-
 static bool script_passes(const char *script)
 {
-    return script == NULL || succeeds((char *[]){"bash", "-euo", "pipefail", "-c", (char *)script, NULL});
+    return script == NULL || child_run(ARGUMENTS("bash", "-euo", "pipefail", "-c", script), NULL, NULL) == 0;
 }
 
 static void become_command(void)
@@ -238,7 +230,7 @@ static void show_frames(const char *title, struct fault_frame *frames, int count
         char offset[24];
         snprintf(offset, sizeof offset, "%#" PRIx64, frames[i].offset);
         printf("    %s ", title);
-        if (!succeeds((char *[]){"addr2line", "-fps", "-e", frames[i].file, offset, NULL}))
+        if (child_run(ARGUMENTS("addr2line", "-fps", "-e", frames[i].file, offset), NULL, NULL) != 0)
             printf("%s+%s\n", frames[i].file, offset);
     }
 }
@@ -305,19 +297,9 @@ static void parse_options(int argc, char **argv)
     options.command = argv + optind;
 }
 
-static void remove_files(void)
-{
-    unlink(state_path);
-    unlink(out_path);
-    unlink(err_path);
-    rmdir(folder);
-}
-
 static void make_files(void)
 {
-    if (mkdtemp(folder) == NULL)
-        give_up(folder);
-    atexit(remove_files);
+    const char *folder = scratch_folder();
     snprintf(state_path, sizeof state_path, "%s/state", folder);
     snprintf(out_path, sizeof out_path, "%s/out", folder);
     snprintf(err_path, sizeof err_path, "%s/err", folder);

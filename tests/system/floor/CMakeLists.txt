@@ -14,12 +14,12 @@ while(transports)
 endwhile()
 
 # These offer memory that is unmapped, read-only or protected.
-set(verbs "${PROJECT_SOURCE_DIR}/tests/mock_hw/verbs")
-add_old_kernel_check(mock_memory as_linux_4_19 $<TARGET_FILE:hcomm-mock> run --fabric "${verbs}/two-ports.json" --
-                     $<TARGET_FILE:test_verbs_agreement> "${PROJECT_SOURCE_DIR}/tests/support/soft-roce.tsv")
+add_old_kernel_check(mock_memory as_linux_4_19 $<TARGET_FILE:hcomm-mock> run
+                     --fabric "${HCOMM_TEST_SUPPORT}/two-ports.json" --
+                     $<TARGET_FILE:test_verbs_agreement> "${HCOMM_TEST_SUPPORT}/soft-roce.tsv")
 add_old_kernel_check(kit_memory as_linux_4_19 $<TARGET_FILE:test_kit_system>)
 
 add_old_kernel_check(monitor_demo as_linux_4_19 $<TARGET_FILE:hcomm-monitor> demo)
 add_old_kernel_check(privileges "${CMAKE_CURRENT_SOURCE_DIR}/privileges.sh")
-add_old_kernel_check(probes "${CMAKE_CURRENT_SOURCE_DIR}/../diag/socket_fabric.sh" $<TARGET_FILE:as_linux_4_19>
+add_old_kernel_check(probes "${HCOMM_TEST_SUPPORT}/socket_fabric.sh" $<TARGET_FILE:as_linux_4_19>
                      $<TARGET_FILE:test_socket_fabric> --unprivileged)

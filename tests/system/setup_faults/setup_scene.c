@@ -61,21 +61,21 @@ static void check(int32_t result, const char *call)
 }
 #define CHECK(call) check(call, #call)
 
-static void expect(bool holds, const char *what)
+static void require(bool holds, const char *what)
 {
     if (!holds) {
         fprintf(stderr, "wrong result: %s\n", what);
         exit(3);
     }
 }
-#define EXPECT(condition) expect(condition, #condition)
+#define REQUIRE(condition) require(condition, #condition)
 
 static void open_end(struct end *end, const char *address)
 {
     EndpointDescInit(&end->desc, 1);
     end->desc.protocol = protocol;
     end->desc.loc.locType = ENDPOINT_LOC_TYPE_HOST;
-    EXPECT(kit_address_parse(address, &end->desc.commAddr));
+    REQUIRE(kit_address_parse(address, &end->desc.commAddr));
     CHECK(HcommEndpointCreate(&end->desc, &end->endpoint));
     end->memory[0] = calloc(1, BYTES);
     CHECK(HcommNicMemAlloc(BYTES, &end->memory[1]));
@@ -128,13 +128,13 @@ static void move_data(const char *address)
         CHECK(HcommWriteWithNotifyOnThread(thread, from->channel, from->remote[kind].addr, source, BYTES, 0));
         CHECK(HcommChannelFence(from->channel)); /* first, so that the target has made no call */
         CHECK(HcommChannelNotifyWait(to->channel, 0, PATIENCE_S));
-        EXPECT(memcmp(to->memory[kind], source, BYTES) == 0);
+        REQUIRE(memcmp(to->memory[kind], source, BYTES) == 0);
         usleep(4000); /* both channels go back to the background thread */
     }
     uint8_t *destination = memset(ends[0].memory[0], 0, BYTES);
     CHECK(HcommReadNbi(ends[0].channel, destination, ends[0].remote[1].addr, BYTES));
     CHECK(HcommChannelFence(ends[0].channel));
-    EXPECT(destination[BYTES - 1] == 4);
+    REQUIRE(destination[BYTES - 1] == 4);
     CHECK(HcommThreadFree(&thread, 1));
 }
 
@@ -166,16 +166,16 @@ static void diagnose(char *const *devices)
     HcommNicDiagFlowResult result;
     HcommNicDiagPath path;
 
-    EXPECT(HcommNicGetExtension(protocol, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION,
-                                (const void **)&diag) == HCCL_SUCCESS);
+    REQUIRE(HcommNicGetExtension(protocol, HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION,
+                                 (const void **)&diag) == HCCL_SUCCESS);
     open_device(&ends[0], devices[0]);
     open_device(&ends[1], devices[1]);
     const HcommNicDiagFlow flow = {.peer = ends[1].address, .srcPort = SRC_PORT};
     CHECK(diag->probe(ends[0].diag_ctx, &params, &flow, 1, &result, samples));
     CHECK(result.status);
-    EXPECT(result.received + result.late == result.sent); /* this host's trouble is never the link's loss */
+    REQUIRE(result.received + result.late == result.sent); /* this host's trouble is never the link's loss */
     CHECK(diag->trace(ends[0].diag_ctx, &flow, &(HcommNicDiagTraceParams){0}, &path));
-    EXPECT(path.reached);
+    REQUIRE(path.reached);
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,5 @@
 hcomm_add_test_program(test_soft_roce
-    SOURCES test_soft_roce.c ../../reference_plugins/rdma/rdma_fixture.c LIBS hcomm_nic hcomm_kit)
-target_include_directories(test_soft_roce PRIVATE ../../reference_plugins/rdma)
+    SOURCES test_soft_roce.c "${HCOMM_TEST_SUPPORT}/rdma_fixture.c" LIBS hcomm_nic hcomm_kit)
 
 hcomm_add_check(soft_roce
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/in_guest.sh" "${CMAKE_CURRENT_SOURCE_DIR}/run_jobs.sh"

@@ -4,14 +4,13 @@
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "rdma_fixture.h"
 
 enum {
@@ -21,13 +20,7 @@ enum {
 
 static void run(const char *command)
 {
-    char *const arguments[] = {"sh", "-c", (char *)command, NULL};
-    pid_t child = 0;
-    int status = 0;
-
-    assert_int_equal(posix_spawnp(&child, "sh", NULL, NULL, arguments, environ), 0);
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+    assert_int_equal(child_run(ARGUMENTS("sh", "-c", command), NULL, NULL), 0);
 }
 
 static void retry(struct pair *pair, uint32_t count, uint32_t interval)
@@ -153,7 +146,7 @@ static void a_killed_peer_fails_the_channel(void **state)
     struct pair *pair = *state;
 
     assert_int_equal(create_channel(pair, &pair->b), 0);
-    const pid_t child = fork();
+    const pid_t child = child_fork();
     if (child == 0) {
         if (create_channel(pair, &pair->a) == 0) {
             await_status(pair->a.channel, HCOMM_CHANNEL_STATUS_READY);
@@ -167,7 +160,7 @@ static void a_killed_peer_fails_the_channel(void **state)
     assert_int_equal(HcommChannelNotifyRecord(pair->b.channel, 0), 0);
     assert_int_equal(HcommChannelNotifyWait(pair->b.channel, 0, WAIT_S), HCCL_E_NETWORK);
     assert_logged("has died");
-    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_int_equal(child_wait(child), -SIGKILL);
     assert_int_equal(connect_pair(pair), 0);
     assert_int_equal(exercise(pair, 20000), 0);
 }
@@ -179,14 +172,13 @@ static void a_parent_keeps_its_channels_across_fork(void **state)
 
     assert_int_equal(connect_pair(pair), 0);
     assert_int_equal(exercise(pair, 20000), 0);
-    const pid_t child = fork();
+    const pid_t child = child_fork();
     if (child == 0) {
         sleep(WAIT_S);
         _exit(0);
     }
     const int32_t result = exercise(pair, 20000);
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
+    child_stop(child, SIGKILL);
     assert_int_equal(result, 0);
 }
 

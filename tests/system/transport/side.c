@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "kit_base.h"
 
 struct message {
@@ -149,7 +150,7 @@ static int64_t side_stream(uint64_t bytes, uint64_t rounds, bool reads)
 
 static int64_t side_fork(void)
 {
-    const pid_t child = fork();
+    const pid_t child = fork(); /* not child_fork(): it must outlive this process */
     if (child == 0)
         _exit(poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLRDHUP}, 1, WAIT_S * 1000) < 0);
     return child < 0;
@@ -253,6 +254,7 @@ static void peer_start(void)
     OK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    /* Under qemu-user this call is replaced, and an exec would not be. */
     OK(posix_spawn(&peer_pid, "/proc/self/exe", &actions, NULL, argv, environ));
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -264,7 +266,7 @@ static int peer_collect(void)
     int status = 0;
     if (peer_pid != 0) {
         close(control_fd);
-        waitpid(peer_pid, &status, 0);
+        status = child_wait(peer_pid);
     }
     peer_pid = 0;
     return status;

@@ -1,7 +1,6 @@
 #include "diag_device.h"
 
 #include <dlfcn.h>
-#include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -11,19 +10,7 @@
 
 const HcommNicDiagOps *diag;
 const HcommNicCaps *caps;
-char scratch[256];
 static HcommNicPluginCreateEndpointFunc create_endpoint;
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void remove_scratch(void)
-{
-    nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-}
 
 void load_plugin(const char *name)
 {
@@ -38,31 +25,20 @@ void load_plugin(const char *name)
     caps = get_extension(HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
     assert_non_null(diag);
     assert_null(get_extension(HCOMM_NIC_DIAG_NAME, HCOMM_NIC_DIAG_VERSION + 1));
-    const char *folder = getenv("TMPDIR");
-    snprintf(scratch, sizeof scratch, "%s/hcomm-diag-test-XXXXXX", folder != NULL ? folder : "/tmp");
-    assert_non_null(mkdtemp(scratch));
-    atexit(remove_scratch);
 }
 
 const char *put_file(const char *name, const char *format, ...)
 {
     static char path[PATH_MAX];
-    char draft[PATH_MAX];
-    snprintf(draft, sizeof draft, "%s/draft", scratch);
-    snprintf(path, sizeof path, "%s/%s", scratch, name);
-    for (char *slash = strchr(path + strlen(scratch) + 1, '/'); slash != NULL;
-         slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    FILE *file = fopen(draft, "we");
-    assert_non_null(file);
+    char draft[PATH_MAX + 8], *text = NULL;
+    snprintf(path, sizeof path, "%s/%s", scratch_folder(), name);
+    snprintf(draft, sizeof draft, "%s.draft", path);
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(file, format, arguments);
+    assert_true(vasprintf(&text, format, arguments) >= 0);
     va_end(arguments);
-    fclose(file);
+    scratch_write(draft, text);
+    free(text);
     assert_int_equal(chmod(draft, 0700), 0);
     assert_int_equal(rename(draft, path), 0);
     return path;

@@ -2,7 +2,7 @@
 #ifndef DIAG_DEVICE_H
 #define DIAG_DEVICE_H
 
-#include "test.h"
+#include "scratch.h"
 
 #include "hcomm_nic_caps.h"
 #include "hcomm_nic_diag.h"
@@ -26,10 +26,9 @@ struct outcome {
 extern const HcommNicDiagOps *diag;
 extern const HcommNicCaps *caps;
 /* A new folder, which goes at exit. */
-extern char scratch[];
 
 void load_plugin(const char *name);
-/* Writes a file in `scratch` in one step, and returns its path, which lasts until the next call. */
+/* Writes a file in the scratch folder in one step, and returns its path, which lasts until the next call. */
 const char *put_file(const char *name, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* A loopback address of this process's own, so that runs which overlap share no port. */

@@ -4,10 +4,10 @@
 #ifndef MOCK_PEERS_H
 #define MOCK_PEERS_H
 
+#include "child.h"
 #include "mock_test.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -59,24 +59,20 @@ static inline struct peer start_peer(void (*body)(int fd))
     int ends[2];
 
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    fflush(NULL);
-    const pid_t pid = fork();
-    assert_true(pid >= 0);
+    const pid_t pid = child_fork();
     close(ends[pid == 0]);
     if (pid > 0)
         return (struct peer){pid, ends[1]};
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setenv("CMOCKA_TEST_ABORT", "1", 1);
     body(ends[0]);
     _exit(0);
 }
 
-/* Gives its status, as waitpid() does. */
+/* Gives its status, as child_wait() does. */
 static inline int await_peer(struct peer peer)
 {
-    int status = -1;
+    const int status = child_wait_for(peer.pid, DEADLINE_MS / 1000);
 
-    AWAIT(waitpid(peer.pid, &status, WNOHANG) == peer.pid);
+    assert_int_not_equal(status, CHILD_HUNG);
     close(peer.fd);
     return status;
 }
