@@ -11,6 +11,8 @@
 #include "cf_runner.h"
 #include "tool_draft.h"
 
+#define EARLIER_SUFFIX ".earlier"
+
 static bool find_plugin(struct cf_options *options)
 {
     struct stat status;
@@ -119,7 +121,7 @@ static bool check_report(const struct cf_options *options, struct report_file *o
         out->stream = fopen(out->path, "ae");
         return out->stream || tool_complain("cannot write %s: %s", out->path, strerror(errno));
     }
-    if (options->plugin && tool_is_same_file(out->path, options->plan.path))
+    if (options->plugin && tool_is_same_file(out->path, options->plugin))
         return tool_complain("%s is the plugin; name another file for the report", out->path);
     if (exists && is_program(out->path))
         return tool_complain("%s is a library or a program; name another file for the report", out->path);
@@ -153,12 +155,20 @@ static bool write_report(const struct cf_report *report, struct report_file *out
     return written || tool_complain("cannot write %s: %s", out->path, strerror(errno ? errno : EIO));
 }
 
+/* Under the name that was asked for, CI would publish an earlier verdict as this run's. */
 static void close_report(const struct report_file *out)
 {
+    char aside[PATH_MAX + sizeof(EARLIER_SUFFIX)];
+
     if (out->stream && out->stream != stdout)
         fclose(out->stream);
-    if (out->holds_earlier)
-        tool_complain("%s is left as it was, and says nothing of this run", out->path);
+    if (!out->holds_earlier)
+        return;
+    snprintf(aside, sizeof(aside), "%s" EARLIER_SUFFIX, out->path);
+    if (rename(out->path, aside) == 0)
+        tool_complain("this run has no report; what was in %s is now in %s", out->path, aside);
+    else if (errno != ENOENT)
+        tool_complain("%s says nothing of this run, and cannot be moved: %s", out->path, strerror(errno));
 }
 
 static bool claims_protocol(const struct cf_plan *plan)
@@ -179,7 +189,8 @@ static int run(struct cf_options *options, struct report_file *json, struct repo
     static struct cf_remote remote;
     int64_t since_ms = cf_now_ms();
 
-    if (!check_report(options, json) || !check_report(options, junit))
+    bool writable = check_report(options, json);
+    if (!check_report(options, junit) || !writable || !find_plugin(options))
         return CF_EXIT_MISUSE;
     if (json->target[0] && strcmp(json->target, junit->target) == 0) {
         tool_complain("--json and --junit need a file each");
@@ -229,7 +240,7 @@ int main(int argc, char **argv)
         return cf_worker_main();
     if (!cf_parse_options(argc, argv, &options, &status))
         return flush_stdout(status);
-    if (!find_plugin(&options) || !cf_processes_init())
+    if (!cf_processes_init())
         return CF_EXIT_MISUSE;
     json.path = options.json;
     junit.path = options.junit;

@@ -122,9 +122,14 @@ cp "$build/lib/hcomm_plugin/libhcomm_nic_socket.so" plugin.so
 conform=("$build/hcomm-conform" --only EP-001)
 exits 0 "${conform[@]}" ./plugin.so --json report.json --junit report.xml
 remember
-exits 2 "${conform[@]}" ./plugin.so --protocol 7 --json report.json --junit fresh.xml
-complained "report.json is left as it was"
-exits 2 "${conform[@]}" ./plugin.so --json report.json --junit no/such/folder
+# With no verdict, the earlier one is kept, but not where CI would take it for this run's.
+for hindrance in './plugin.so --protocol 7 --json fresh.json' ./unbuilt.so './plugin.so --json no/such/folder'; do
+    # shellcheck disable=SC2086
+    exits 2 "${conform[@]}" $hindrance --junit report.xml
+    complained "is now in report.xml.earlier"
+    not test -e report.xml
+    mv report.xml.earlier report.xml
+done
 exits 2 "${conform[@]}" ./plugin.so --json both --junit ./both
 exits 2 "${conform[@]}" --json plugin.so ./report.json
 exits 2 "${conform[@]}" --protocol 1100 --junit plugin.so
