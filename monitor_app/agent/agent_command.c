@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "commands.h"
@@ -19,6 +20,7 @@
 #include "service.h"
 #include "tool_draft.h"
 #include "tool_options.h"
+#include "tool_text.h"
 
 enum {
     NO_PORT = 65536,
@@ -209,26 +211,50 @@ static bool serve(const struct agent_options *options, const struct config *conf
     return ok;
 }
 
-/* As upstream's agent, it runs on without one. */
-static struct config *load_config(const char *given)
+static bool mentions_key_file(const char *path)
 {
-    struct config *config = NULL;
-    struct mon_error err;
-    const char *path = given != NULL ? given : config_default_path();
-    if ((given != NULL || !mon_is_absent(path)) && !config_load(path, &config, &err))
-        mon_log_warning("%s; going on without it", err.text);
-    return config;
+    static const char name[] = "key_file";
+    char *bytes = NULL;
+    size_t size = 0;
+    struct mon_error ignored;
+    if (!mon_read_file(path, CONFIG_MAX_BYTES, &bytes, &size, &ignored))
+        return !mon_is_absent(path);
+    struct tool_text text = {bytes, size, NULL};
+    bool mentions =
+        tool_text_decode(&text) != NULL || memmem(text.bytes, text.size, name, strlen(name)) != NULL;
+    free(text.owned);
+    free(bytes);
+    return mentions;
+}
+
+/* As upstream's agent, it runs on without one, unless that could put another key in place of the named one.
+ */
+static bool load_config(const struct agent_options *given, struct config **config, struct mon_error *err)
+{
+    const char *path = given->file != NULL ? given->file : config_default_path();
+    if ((given->file == NULL && mon_is_absent(path)) || config_load(path, config, err))
+        return true;
+    if (given->key_file == NULL && mentions_key_file(path))
+        return mon_fail(err, "%s; it may name the key, so correct it, or give --key-file", err->text);
+    mon_log_warning("%s; going on without it", err->text);
+    return true;
+}
+
+/* By what it holds, since the log is opened before the configuration can say where the key is. */
+static bool is_key(const char *path)
+{
+    struct stat status;
+    struct rpc_key key;
+    struct mon_error ignored;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && rpc_key_load(path, &key, &ignored) &&
+           key.present;
 }
 
 static bool open_log(const struct agent_options *given, struct mon_error *err)
 {
-    char *key_path = mon_expand_home(given->key_file != NULL ? given->key_file : CONFIG_DEFAULT_KEY_FILE);
-    bool is_input =
-        tool_is_same_file(given->log_file, key_path) ||
-        tool_is_same_file(given->log_file, given->file != NULL ? given->file : config_default_path());
-    free(key_path);
-    if (is_input)
-        return mon_fail(err, "%s is the key or the configuration; give --log-file another path",
+    if (is_key(given->log_file) ||
+        tool_is_same_file(given->log_file, given->file != NULL ? given->file : config_default_path()))
+        return mon_fail(err, "%s is a key or the configuration; give --log-file another path",
                         given->log_file);
     return log_file_open(given->log_file, err);
 }
@@ -257,11 +283,11 @@ int agent_command(int argc, char **argv)
     mallopt(M_ARENA_MAX, 2);
 
     struct mon_error err;
-    if (given.log_file != NULL && !open_log(&given, &err)) {
+    struct config *config = NULL;
+    if ((given.log_file != NULL && !open_log(&given, &err)) || !load_config(&given, &config, &err)) {
         mon_log_error("%s", err.text);
         return MON_EXIT_MISUSE;
     }
-    struct config *config = load_config(given.file);
     const char *configured_key = config != NULL ? config->key_file : CONFIG_DEFAULT_KEY_FILE;
     char *key_path = mon_expand_home(given.key_file != NULL ? given.key_file : configured_key);
     bool ok = given.make_key ? rpc_key_create(key_path, &err) : serve(&given, config, key_path, &err);

@@ -48,7 +48,7 @@ bool rpc_key_load(const char *path, struct rpc_key *key, struct mon_error *err)
     free(text);
     if (!key->present)
         return mon_fail(
-            err, "%s: expected a key of 64 hex digits, not all zero, as `openssl rand -hex 32` gives", path);
+            err, "%s: expected a key of 64 hex digits, not all zero, as `agent --make-key` writes", path);
     if (stat(path, &status) == 0 && (status.st_mode & 037) != 0) /* systemd's credentials are 0440 */
         mon_log_warning("others can read the key; run: chmod 600 %s", path);
     return true;

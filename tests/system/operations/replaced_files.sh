@@ -110,7 +110,13 @@ not grep hunter "$scratch/out" "$scratch/err"
 
 # Keys.
 exits 0 "$monitor" agent --make-key --key-file key
+jq '.security.key_file = "key"' new.json >keyed.json
+jq '.hosts = 7' keyed.json >broken.json
 remember
+exits 2 "$monitor" agent --make-key -f keyed.json --log-file key
+HOME=$PWD exits 2 timeout 20 "$monitor" agent -i 127.0.0.1 -p 0 -f broken.json
+complained "it may name the key"
+exits 0 "$monitor" agent --make-key -f broken.json --key-file key
 exits 0 "$monitor" agent --make-key --key-file key
 exits 2 "$monitor" agent --make-key --key-file old.json
 exits 2 "$monitor" agent --make-key --key-file key --log-file ./key
