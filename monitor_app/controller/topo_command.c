@@ -222,14 +222,12 @@ static int trace(struct discovery *discovery, struct mon_error *err)
     return check_gaps(discovery, err) ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
 }
 
-/* The file that `probe` starts from comes last. Candidates of an earlier discovery go if there are none now.
- */
+/* The file that `probe` starts from comes last. Paths of an earlier discovery go if there are none now. */
 static bool write_topology(const struct discovery *discovery, struct mon_error *err)
 {
     const struct config_topology *settings = &discovery->config->topology;
     const char *names[] = {settings->l2_path_output, settings->allpath_output, STORED_CANDIDATES,
                            TOPO_TREE_FILE, TOPO_LLDP_FILE};
-    size_t first = discovery->adjacent != NULL ? 0 : 1;
     const struct topology *topo = discovery->topo;
     struct mon_stage *stage = mon_stage_begin(discovery->files.folder, err);
     if (stage == NULL)
@@ -242,7 +240,7 @@ static bool write_topology(const struct discovery *discovery, struct mon_error *
               topo_write_tree(aside.tree, topo, discovery->ring, true, err) &&
               topo_write_lldp(aside.lldp, topo, true, err);
     stored_files_free(&aside);
-    return mon_stage_end(stage, ok, names + first, MON_COUNT(names) - first, err);
+    return mon_stage_end(stage, ok, names, MON_COUNT(names), err);
 }
 
 static bool copy_earlier(const char *from, const char *aside, struct mon_error *err)

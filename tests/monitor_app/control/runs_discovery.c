@@ -38,6 +38,7 @@ static void settings_choose_the_batches_and_file_names(void **state)
     (void)state;
     bench_start("", "'plan':'rfc','topology':{'topology_optimized':false,'l2_path_aware':false,"
                     "'output_subdir':'a/b','allpath_output':'every.json'}");
+    scratch_write("output/a/b/l2_fullmesh_path.json", "{}");
     bench_expect(0, TOPO());
     assert_json(json_at(bench_json("output/a/b/every.json"), "summary_total/pair_count"), "54");
     assert_false(scratch_has("output/a/b/l2_fullmesh_path.json"));
