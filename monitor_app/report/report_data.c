@@ -91,10 +91,6 @@ static bool read_coverage(struct report_data *data, struct mon_error *err)
                 report_series_put(&data->coverage, ends[k], REPORT_TIME_OFFSET_S, NAN);
         }
     }
-    if (ok && data->live_is_mixed)
-        report_note(data,
-                    mon_strdup("it was copied during a rotation, so the link values of its newest turns "
-                               "cannot be placed and are blank"));
     retention_survey_free(&survey);
     return ok;
 }
@@ -136,6 +132,10 @@ static bool note_gaps(struct report_data *data, struct mon_error *err)
             report_note(data, mon_format(RUN_LATE_START_FORMAT, survey.first_turn));
         retention_survey_free(&survey);
     }
+    if (ok && data->live_is_mixed)
+        report_note(data,
+                    mon_strdup("it was copied during a rotation, so the link values of its newest turns "
+                               "cannot be placed and are blank"));
     return ok;
 }
 

@@ -57,6 +57,7 @@ struct report_data {
     bool alerts_are_short;
     bool coverage_is_short; /* it does not reach the run's last turn */
     bool live_is_mixed;     /* the live files are from either side of a rotation, so rows cannot be counted */
+    struct report_span live_turns; /* those in the live coverage.tsv */
     double time_base_s;
     uint64_t
         *turns; /* of the rows of coverage.tsv, which number the link files' rows in a run with no mark */

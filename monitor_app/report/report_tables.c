@@ -86,10 +86,10 @@ static bool take_coverage(struct source *source, struct mon_error *err)
         if (!table_double(table, i + 1, &values[i], err))
             return false;
     }
-    bool *seen_live = source->state;
-    if (source->position->numbered && source->position->live && !*seen_live)
+    if (source->position->numbered && source->position->live && data->live_turns.count++ == 0) {
+        data->live_turns.first = turn;
         data->live_is_mixed = turn != source->position->first_turn;
-    *seen_live = source->position->live;
+    }
     /* A replay's row for a turn that was not in its recording. */
     bool blank = isnan(values[REPORT_TIME_OFFSET_S]) && values[REPORT_PATHS_PLANNED] == 0;
     if (blank)
@@ -110,9 +110,8 @@ bool report_read_coverage(struct report_data *data, struct mon_error *err)
 {
     static const char *const names[] = {
         "turn", "time", "measured_devices", "tasks", "measured_tasks", "missing_devices", "counter_errors"};
-    bool seen_live = false;
     struct source source = {data, "coverage.tsv", .table = {.names = names, .name_count = MON_COUNT(names)},
-                            .state = &seen_live, .optional_count = 1};
+                            .optional_count = 1};
     return read_rows(&source, take_coverage, err);
 }
 
@@ -152,7 +151,8 @@ static uint32_t find_link(const struct topology *topo, char *label)
 struct link_file {
     struct index_list columns;
     uint64_t piece_turn;
-    uint64_t row; /* in the piece that starts with that turn */
+    uint64_t row;          /* in the piece that starts with that turn */
+    uint64_t earlier_rows; /* of the piece before */
 };
 
 static bool take_link_header(struct source *source, char *rest, struct mon_error *err)
@@ -183,8 +183,10 @@ static bool number_row(struct source *source, uint64_t *turn)
     const struct report_data *data = source->data;
     const struct retention_position *position = source->position;
     struct link_file *file = source->state;
-    if (file->piece_turn != position->first_turn)
+    if (file->piece_turn != position->first_turn) {
+        file->earlier_rows = file->row;
         file->row = 0;
+    }
     file->piece_turn = position->first_turn;
     uint64_t row = file->row++;
     *turn = position->first_turn + row;
@@ -220,12 +222,31 @@ static bool take_links(struct source *source, struct mon_error *err)
     return true;
 }
 
+/*
+ * A copy takes its files moments apart. So the live file is from the other side of a rotation if that would
+ * put its last row nearer to the last turn of coverage.tsv.
+ */
+static bool is_out_of_step(const struct link_file *file, struct report_span live)
+{
+    if (live.count == 0 || file->row == 0 || file->piece_turn != live.first)
+        return false;
+    return 2 * file->row < live.count ||
+           (file->earlier_rows != 0 && 2 * file->row > file->earlier_rows + 2 * (uint64_t)live.count);
+}
+
 bool report_read_links(struct report_data *data, const char *name, struct report_series *series,
                        struct mon_error *err)
 {
-    struct link_file file = {{0}, 0, 0};
+    struct link_file file = {.row = 0};
     struct source source = {data, name, .series = series, .state = &file};
     bool ok = read_rows(&source, take_links, err);
+    if (is_out_of_step(&file, data->live_turns)) {
+        data->live_is_mixed = true;
+        for (uint64_t turn = file.piece_turn; turn < file.piece_turn + file.row; turn++) {
+            for (uint32_t device = 0; is_shown(data, turn) && device < series->count; device++)
+                report_series_put(series, turn, device, NAN);
+        }
+    }
     index_list_free(&file.columns);
     return ok;
 }

@@ -46,6 +46,23 @@ static bool is_unfinished(const char *run_dir, struct retention_part part, uint6
     return unfinished;
 }
 
+/* A second line in any live file shows that a turn was written since the last rotation. */
+static bool has_live_rows(const char *run_dir)
+{
+    uint32_t lines = 0;
+    for (size_t i = 0; lines < 2 && i < RETENTION_FILE_COUNT; i++) {
+        char *path = mon_format("%s/%s", run_dir, retention_files[i].name);
+        FILE *file = fopen(path, "re");
+        lines = 0;
+        for (int byte; file != NULL && lines < 2 && (byte = getc(file)) != EOF;)
+            lines += byte == '\n';
+        if (file != NULL)
+            fclose(file);
+        free(path);
+    }
+    return lines == 2;
+}
+
 static void add_gap(struct retention_survey *survey, uint64_t first, uint64_t end)
 {
     if (first < end)
@@ -89,10 +106,10 @@ static void survey_rotation(const char *run_dir, const char *name, const struct 
     if (survey->part_count == 0 && (!live || status.st_size == 0))
         return;
     /* coverage.tsv is the last to be started again, and samples.tsv the first to be moved. */
-    bool expected = unfinished
-                        ? end <= marked_turn
-                        : holds(run_dir, strcmp(name, "coverage.tsv") != 0 ? "coverage.tsv" : "samples.tsv");
-    add_gap(survey, end, !live && expected ? RETENTION_NO_END : survey->live_turn);
+    const char *witness = strcmp(name, "coverage.tsv") != 0 ? "coverage.tsv" : "samples.tsv";
+    bool lost =
+        !live && (unfinished ? end <= marked_turn : holds(run_dir, witness) || has_live_rows(run_dir));
+    add_gap(survey, end, lost ? RETENTION_NO_END : survey->live_turn);
 }
 
 bool retention_survey(const char *run_dir, const char *name, uint64_t turns, struct retention_survey *survey,

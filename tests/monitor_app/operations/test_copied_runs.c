@@ -199,6 +199,43 @@ static void live_files_from_before_a_rotation_are_not_drawn_after_it(void **stat
     report_data_free(whole);
 }
 
+static void a_copy_without_its_two_main_live_files_is_not_a_shorter_run(void **state)
+{
+    (void)state;
+    record("run", TURNS);
+    struct report_data *whole = load("run");
+    assert_true(unlink("run/samples.tsv") == 0 && unlink("run/coverage.tsv") == 0);
+    replay("run", "again");
+    assert_holds(logged, "samples.tsv is missing for turns 9 and later");
+    struct report_data *data = load("run");
+    assert_holds(logged, "coverage.tsv is missing for turns 9 and later");
+    assert_int_equal(data->span.count, TURNS);
+    assert_blank_only(&data->link_latency_us, &whole->link_latency_us, 0, 0);
+    report_data_free(data);
+    report_data_free(whole);
+}
+
+/* One copy ends just before a rotation and the other just after it, and they exchange a link file. */
+static void a_link_file_from_across_a_rotation_is_not_drawn(void **state)
+{
+    static const char *const dirs[] = {"before", "after"};
+    static const uint32_t live_turns[] = {LIVE_TURN - PART_TURNS, LIVE_TURN};
+    (void)state;
+    record("before", LIVE_TURN);
+    record("after", LIVE_TURN + 1);
+    struct report_data *wholes[] = {load("before"), load("after")};
+    char *texts[] = {scratch_read("before/link_lat.txt"), scratch_read("after/link_lat.txt")};
+    for (size_t i = 0; i < MON_COUNT(dirs); i++) {
+        scratch_write(piece(dirs[i], PARTS, "link_lat.txt"), texts[1 - i]);
+        struct report_data *data = load(dirs[i]);
+        assert_holds(logged, "copied during a rotation");
+        assert_blank_only(&data->link_latency_us, &wholes[i]->link_latency_us, live_turns[i], TURNS);
+        report_data_free(data);
+        report_data_free(wholes[i]);
+        free(texts[1 - i]);
+    }
+}
+
 static void a_part_that_is_cut_short_is_refused(void **state)
 {
     (void)state;
@@ -272,6 +309,8 @@ int main(void)
         SCRATCH_TEST(any_missing_piece_is_named_and_blank),
         SCRATCH_TEST(a_missing_part_is_blank_in_a_report_and_a_replay),
         SCRATCH_TEST(live_files_from_before_a_rotation_are_not_drawn_after_it),
+        SCRATCH_TEST(a_copy_without_its_two_main_live_files_is_not_a_shorter_run),
+        SCRATCH_TEST(a_link_file_from_across_a_rotation_is_not_drawn),
         SCRATCH_TEST(a_part_that_is_cut_short_is_refused),
         SCRATCH_TEST(a_run_that_stopped_inside_a_rotation_is_whole_and_the_newest),
         SCRATCH_TEST(windows_are_not_placed_among_rounded_times),
