@@ -7,6 +7,6 @@ endif()
 hcomm_add_library(monitor_analysis
     SOURCES analysis.c causes.c detect_rfc.c detect_robust.c detect_unmeasured.c incident.c incident_log.c
             link_values.c localise.c maintenance.c moment.c peers.c settings.c settings_config.c signal_delay.c
-            signal_loss.c solver.c suspects.c
+            signal_loss.c solver.c suspects.c verdict.c
     LIBS monitor_config monitor_reduce monitor_topology)
 target_link_libraries(monitor_analysis PRIVATE PkgConfig::LAPACKE)

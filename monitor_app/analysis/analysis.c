@@ -15,6 +15,8 @@ struct analysis {
     uint64_t maintenance_signature;
     uint32_t topo_revision;
     struct index_map by_flow;
+    struct path_set *traced; /* since the last turn */
+    struct path_set *traced_before;
     uint32_t task_capacity;
     struct link_values link_values;
     struct l2_result *l2;
@@ -23,7 +25,7 @@ struct analysis {
     const struct detector *detectors[2];
     void *detector_states[2];
     struct incident_log log;
-    struct turn_result result;
+    struct assessment result;
 };
 
 struct analysis *analysis_create(const struct topology *topo, const struct analysis_settings *settings)
@@ -39,6 +41,7 @@ struct analysis *analysis_create(const struct topology *topo, const struct analy
     view->settings = *settings;
     view->settings.windows = analysis->windows;
     view->paths = path_set_create();
+    analysis->traced = path_set_create();
     view->devices = mon_calloc(topo->device_count, sizeof(*view->devices));
     view->links = mon_calloc(topo->device_count, sizeof(*view->links));
     analysis->detectors[0] = &detect_unmeasured;
@@ -58,6 +61,8 @@ void analysis_destroy(struct analysis *analysis)
     link_values_free(&analysis->link_values);
     index_map_free(&analysis->by_flow);
     path_set_destroy(analysis->view.paths);
+    path_set_destroy(analysis->traced);
+    path_set_destroy(analysis->traced_before);
     free(analysis->view.tasks);
     free(analysis->view.devices);
     free(analysis->view.links);
@@ -108,12 +113,8 @@ bool analysis_set_path(struct analysis *analysis, struct flow flow, enum path_di
     if (task != LOOKUP_NONE && contradicts(view->paths, known, hops, hop_count))
         view->tasks[task].rerouted = true;
     view->path_revision++;
+    path_set_put(analysis->traced, flow, direction, hops, hop_count);
     return path_set_put(view->paths, flow, direction, hops, hop_count);
-}
-
-const struct path_set *analysis_paths(const struct analysis *analysis)
-{
-    return analysis->view.paths;
 }
 
 static struct task *find_task(struct analysis *analysis, struct flow flow, uint32_t likely)
@@ -153,7 +154,7 @@ static bool has_domain(const struct topology *topo, uint32_t device)
     return device < topo->device_count && topo->devices[device].domain != TOPO_NONE;
 }
 
-static void take_samples(struct analysis *analysis, const struct turn_input *input)
+static void take_samples(struct analysis *analysis, const struct turn *input)
 {
     struct turn_view *view = &analysis->view;
     for (uint32_t d = 0; d < view->topo->device_count; d++) {
@@ -224,7 +225,7 @@ static void count_signs_of_life(struct turn_view *view)
     }
 }
 
-static void count_coverage(struct turn_view *view, struct turn_result *result)
+static void count_coverage(struct turn_view *view, struct assessment *result)
 {
     const struct topology *topo = view->topo;
     for (uint32_t t = 0; t < view->task_count; t++) {
@@ -256,7 +257,7 @@ static void count_coverage(struct turn_view *view, struct turn_result *result)
     }
 }
 
-static void take_congestion(struct turn_view *view, const struct turn_input *input)
+static void take_congestion(struct turn_view *view, const struct turn *input)
 {
     for (uint32_t d = 0; d < view->topo->device_count; d++) {
         for (size_t kind = 0; kind < COUNTER_KINDS; kind++) {
@@ -289,12 +290,49 @@ static void subtract_access_links(struct analysis *analysis)
     analysis->result.l2 = analysis->l2;
 }
 
-const struct turn_result *analysis_add_turn(struct analysis *analysis, const struct turn_input *input)
+static void take_stock(struct turn_view *view, struct assessment *result)
+{
+    enum {
+        RECENT_TURNS = 0x3ff,
+        LOSSY_TURNS = 4,
+        TELLING_LOSSES = 10,
+        MOST_TURNS = 128
+    };
+    struct standing *standing = &result->standing;
+    const struct topo_device *devices = view->topo->devices;
+    uint32_t least_probes = UINT32_MAX;
+    for (uint32_t i = 0; i < result->open_count; i++)
+        standing->faults += result->open[i]->kind != INCIDENT_UNMEASURED;
+    standing->devices = view->topo->device_count;
+    standing->measured_devices = result->measured_device_count;
+    standing->min_coverage = view->settings.min_coverage;
+    if (view->settings.scope_in_doubt)
+        standing->objection = "the configuration repeats a key of its scope, so devices may be missing";
+    standing->not_seen.loss_hidden_by_retries = view->settings.loss_hidden_by_retries;
+    standing->not_seen.fabric = result->l2_count == 0 && view->topo->domain_count > 1;
+    for (uint32_t t = 0; t < view->task_count; t++) {
+        struct task *task = &view->tasks[t];
+        task->lossy_turns = (task->lossy_turns << 1 | (task->now.received < task->now.sent)) & RECENT_TURNS;
+        standing->not_seen.window_tasks += task->planned && task->maintenance;
+        uint32_t probes = task->now.sent * view->devices[task->flow.from].measured;
+        least_probes = probes > 0 && probes < least_probes ? probes : least_probes;
+        if (standing->faults == 0 && __builtin_popcount(task->lossy_turns) >= LOSSY_TURNS)
+            standing_add_doubt(standing, "%s loss from %s to %s",
+                               task->maintenance ? "under a window," : "unexplained",
+                               devices[task->flow.from].ip, devices[task->flow.to].ip);
+    }
+    if (least_probes != UINT32_MAX)
+        standing->not_seen.least_loss =
+            fmax(view->settings.thresholds.loss,
+                 fmin(1, TELLING_LOSSES / (least_probes * fmin((double)view->step, MOST_TURNS))));
+}
+
+const struct assessment *analysis_step(struct analysis *analysis, const struct turn *input)
 {
     struct turn_view *view = &analysis->view;
-    struct turn_result *result = &analysis->result;
+    struct assessment *result = &analysis->result;
     struct incident_log *log = &analysis->log;
-    *result = (struct turn_result){.turn = input->turn, .time_s = input->time_s, .links = view->links};
+    *result = (struct assessment){.turn = input->turn, .time_s = input->time_s, .links = view->links};
     view->step++;
     take_samples(analysis, input);
     follow_plan(analysis);
@@ -320,5 +358,10 @@ const struct turn_result *analysis_add_turn(struct analysis *analysis, const str
     result->open_count = log->open.count;
     result->retrace = log->retrace.items;
     result->retrace_count = log->retrace.count;
+    path_set_destroy(analysis->traced_before);
+    result->traced = analysis->traced_before = analysis->traced;
+    analysis->traced = path_set_create();
+    result->paths = view->paths;
+    take_stock(view, result);
     return result;
 }

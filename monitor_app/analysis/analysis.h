@@ -6,6 +6,7 @@
 #include "paths.h"
 #include "reduce.h"
 #include "settings.h"
+#include "verdict.h"
 
 /* Give one for every task of the plan, measured or not. The plan may change from turn to turn. */
 struct sample {
@@ -20,12 +21,12 @@ struct congestion {
     uint64_t increase[COUNTER_KINDS];
 };
 
-struct turn_input {
+struct turn {
     uint64_t turn; /* from 0, rising */
     double time_s; /* Unix time */
     const struct sample *samples;
     uint32_t sample_count;
-    const struct congestion *congestion; /* rundir_add_turn() fills this in from the counter readings */
+    const struct congestion *congestion; /* rundir_complete_turn() fills this in from the readings */
     uint32_t congestion_count;
 };
 
@@ -65,7 +66,7 @@ struct link_alarm {
 };
 
 /* Valid until the next turn. */
-struct turn_result {
+struct assessment {
     uint64_t turn;
     double time_s;
     const struct link_result *links; /* by device */
@@ -83,7 +84,10 @@ struct turn_result {
     uint32_t measured_task_count;
     uint32_t measured_device_count;
     uint32_t missing_device_count;
-    uint32_t missing_host_count; /* hosts all of whose devices are missing */
+    uint32_t missing_host_count;   /* hosts all of whose devices are missing */
+    const struct path_set *paths;  /* all that are in force */
+    const struct path_set *traced; /* those that are new or changed in this turn */
+    struct standing standing;
 };
 
 struct analysis;
@@ -95,8 +99,7 @@ void analysis_destroy(struct analysis *analysis);
 /* The path holds from the next turn on. Returns whether it is new or changed. A failed trace is ignored. */
 bool analysis_set_path(struct analysis *analysis, struct flow flow, enum path_direction direction,
                        const char *const *hops, size_t hop_count);
-const struct path_set *analysis_paths(const struct analysis *analysis);
 
-const struct turn_result *analysis_add_turn(struct analysis *analysis, const struct turn_input *input);
+const struct assessment *analysis_step(struct analysis *analysis, const struct turn *input);
 
 #endif

@@ -322,7 +322,7 @@ static bool has_waited(struct robust *robust, uint64_t site)
 }
 
 static bool may_share_cable(const struct robust *robust, const struct claim *claim,
-                            const struct verdict *verdict)
+                            const struct placement *verdict)
 {
     const struct cause_map *map = &robust->scene.map;
     bool may = false;
@@ -337,7 +337,7 @@ static bool may_share_cable(const struct robust *robust, const struct claim *cla
  * are taken to be.
  */
 static uint32_t find_other_direction(const struct robust *robust, const struct signal *signal,
-                                     const struct verdict *verdict)
+                                     const struct placement *verdict)
 {
     uint32_t task = cause_tasks(&robust->scene.map, verdict->cause).items[0];
     uint32_t within_turns =
@@ -357,7 +357,7 @@ static uint32_t find_other_direction(const struct robust *robust, const struct s
 }
 
 /* The open incident that a verdict belongs to, or else a new case. */
-static uint32_t find_case(struct robust *robust, const struct signal *signal, const struct verdict *verdict)
+static uint32_t find_case(struct robust *robust, const struct signal *signal, const struct placement *verdict)
 {
     uint64_t site = site_key(robust, verdict->cause);
     uint32_t index = index_map_get(&robust->case_by_site, site);
@@ -385,7 +385,7 @@ static bool still_answers(const struct cause_map *map, uint32_t cause)
     return 4 * answered > measured;
 }
 
-static void take_verdict(struct robust *robust, const struct signal *signal, const struct verdict *verdict,
+static void take_verdict(struct robust *robust, const struct signal *signal, const struct placement *verdict,
                          struct incident_log *log)
 {
     const struct cause_map *map = &robust->scene.map;

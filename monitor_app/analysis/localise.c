@@ -260,7 +260,7 @@ static void set_taken(struct localiser *localiser, uint32_t cause, bool taken)
 static void accept(struct localiser *localiser, const struct candidate *candidate)
 {
     LOOKUP_GROW(localiser->verdicts, localiser->verdict_capacity, localiser->verdict_count + 1);
-    struct verdict *verdict = &localiser->verdicts[localiser->verdict_count++];
+    struct placement *verdict = &localiser->verdicts[localiser->verdict_count++];
     verdict->cause = candidate->cause;
     verdict->finding = candidate->finding;
     verdict->supporters = candidate->supporters;
@@ -294,7 +294,7 @@ static bool choose(struct localiser *localiser)
 
 /* @rival has the verdict's support. It stands unless its other tasks, which the verdict has taken none of,
  * object. */
-static void weigh_rival(struct localiser *localiser, struct verdict *verdict, uint32_t rival)
+static void weigh_rival(struct localiser *localiser, struct placement *verdict, uint32_t rival)
 {
     const struct cause_map *map = &localiser->scene->map;
     struct index_span tasks = usable_tasks(localiser, rival);
@@ -323,7 +323,7 @@ static void weigh_rival(struct localiser *localiser, struct verdict *verdict, ui
 }
 
 /* Among many faulty tasks with untraced links, a few will share a sound link by chance. */
-static bool may_be_chance(const struct localiser *localiser, const struct verdict *verdict)
+static bool may_be_chance(const struct localiser *localiser, const struct placement *verdict)
 {
     const struct scene *scene = localiser->scene;
     const struct signal *signal = localiser->signal;
@@ -348,7 +348,7 @@ static bool may_be_chance(const struct localiser *localiser, const struct verdic
 }
 
 /* Judges a verdict again beside all the others. Returns false if they leave nothing for it to explain. */
-static bool review(struct localiser *localiser, struct verdict *verdict)
+static bool review(struct localiser *localiser, struct placement *verdict)
 {
     const struct cause_map *map = &localiser->scene->map;
     set_taken(localiser, verdict->cause, false);
@@ -406,7 +406,7 @@ void localise(struct localiser *localiser, const struct scene *scene, const stru
         continue;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < localiser->verdict_count; i++) {
-        struct verdict verdict = localiser->verdicts[i];
+        struct placement verdict = localiser->verdicts[i];
         bool needed = review(localiser, &verdict);
         localiser->verdicts[i] = needed ? localiser->verdicts[kept] : verdict;
         if (needed)

@@ -4,7 +4,7 @@
 
 #include "signals.h"
 
-struct verdict {
+struct placement {
     uint32_t cause;
     struct finding finding;
     uint32_t supporters;
@@ -14,7 +14,7 @@ struct verdict {
 
 /* Start it as {0}. The results last until the next call. */
 struct localiser {
-    struct verdict *verdicts;
+    struct placement *verdicts;
     uint32_t verdict_count;
     /* Faulty tasks that no cause explains, and whose untraced links may. */
     struct index_list unplaced;

@@ -33,6 +33,10 @@ struct analysis_settings {
     struct thresholds thresholds;
     const struct maintenance_window *windows; /* copied by whoever keeps the settings */
     uint32_t window_count;
+    /* These change only the verdict. */
+    double min_coverage; /* the share of devices that must be measured; default 1 */
+    bool loss_hidden_by_retries;
+    bool scope_in_doubt; /* the configuration repeats a key of its scope */
 };
 
 struct analysis_settings analysis_default_settings(void);

@@ -8,9 +8,10 @@
 /* A task keeps its index for the whole run, in or out of the plan. */
 struct task {
     struct flow flow;
-    uint32_t l2_index;  /* TOPO_NONE until it first crosses domains */
-    uint64_t step;      /* the last in which it was planned */
-    struct summary now; /* valid, or else unmeasured */
+    uint32_t l2_index;    /* TOPO_NONE until it first crosses domains */
+    uint64_t step;        /* the last in which it was planned */
+    struct summary now;   /* valid, or else unmeasured */
+    uint32_t lossy_turns; /* a bit for each; the latest is the lowest */
     bool planned;
     bool crosses;     /* joins two domains */
     bool rerouted;    /* its path changed since the last turn */

@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "measure.h"
 #include "mon_file.h"
 #include "settings_config.h"
 #include "stored.h"
 #include "topo_files.h"
-#include "turn.h"
 #include "upkeep.h"
 #include "watch.h"
 
@@ -18,7 +18,8 @@ struct probe {
     const struct probe_options *options;
     struct config *config;
     struct plan_options plan_options;
-    struct analysis_settings analysis;
+    struct analysis_settings settings;
+    struct analysis *analysis;
     struct stored_files files;
     const char *topology_file;
     struct topology *topo;
@@ -28,7 +29,7 @@ struct probe {
     struct cluster *cluster;
     struct upkeep *upkeep;
     struct rundir *run;
-    struct turn *turn;
+    struct measurer *measurer;
     char run_dir[PATH_MAX];
     bool run_is_empty; /* its directory is made, and holds no turn */
 };
@@ -38,12 +39,12 @@ static bool read_settings(struct probe *probe, struct mon_error *err)
     const struct probe_options *options = probe->options;
     if (!config_load(options->file, &probe->config, err) ||
         !stored_plan_options(probe->config, options->plan, &probe->plan_options, err) ||
-        !analysis_read_config(probe->config, &probe->analysis, err))
+        !analysis_read_config(probe->config, &probe->settings, err))
         return false;
     config_use_key_file(probe->config, options->key_file);
     probe->plan_options.l1_only = options->l1_only;
     probe->files = stored_files_of(probe->config);
-    if (options->detector != NULL && !detector_parse(options->detector, &probe->analysis.detector))
+    if (options->detector != NULL && !detector_parse(options->detector, &probe->settings.detector))
         return mon_fail(err, "--detector: expected robust or rfc, found \"%s\"", options->detector);
     if (options->print_plan)
         return watch_check_config(probe->config, err);
@@ -187,8 +188,9 @@ static json_t *settings_in_force(const struct probe *probe)
 {
     const struct config *config = probe->config;
     const struct config_pingpong *pingpong = &config->pingpong;
-    return json_pack("{s:s, s:s, s:b, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:s, s:s}", "backend",
-                     config->backend, "plan", plan_kind_name(probe->plan_options.kind),
+    return json_pack("{s:f, s:b, s:s, s:s, s:b, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:s, s:s}",
+                     "min_coverage", probe->settings.min_coverage, "scope_in_doubt", config->scope_in_doubt,
+                     "backend", config->backend, "plan", plan_kind_name(probe->plan_options.kind),
                      "loss_hidden_by_retries", !cluster_has(probe->cluster, HCOMM_NIC_DIAG_HAS_PROBE),
                      "allow_incomplete", probe->options->allow_incomplete, "times",
                      (json_int_t)pingpong->times, "turns", (json_int_t)watch_turn_limit(probe->watch),
@@ -202,8 +204,11 @@ static json_t *settings_in_force(const struct probe *probe)
 
 static bool open_run(struct probe *probe, struct mon_error *err)
 {
+    probe->settings.min_coverage = watch_min_coverage(probe->watch);
+    probe->settings.scope_in_doubt = probe->config->scope_in_doubt;
+    probe->settings.loss_hidden_by_retries = !cluster_has(probe->cluster, HCOMM_NIC_DIAG_HAS_PROBE);
     json_t *settings = settings_in_force(probe);
-    struct rundir_options options = {.analysis = probe->analysis,
+    struct rundir_options options = {.analysis = probe->settings,
                                      .l1_only = probe->options->l1_only,
                                      .metrics = !probe->options->no_metrics,
                                      .settings = settings,
@@ -216,7 +221,8 @@ static bool open_run(struct probe *probe, struct mon_error *err)
     json_decref(settings);
     if (probe->run == NULL)
         return false;
-    upkeep_record_in(probe->upkeep, probe->run);
+    probe->analysis = analysis_create(probe->topo, &probe->settings);
+    upkeep_report_to(probe->upkeep, probe->analysis);
     mon_log_info("writing to %s", probe->run_dir);
     return watch_begin(probe->watch, probe->run_dir, probe->topo, err);
 }
@@ -247,22 +253,23 @@ static bool run_turns(struct probe *probe, struct mon_error *err)
 {
     const struct probe_options *options = probe->options;
     uint64_t limit = watch_turn_limit(probe->watch);
-    for (struct turn_input input = {0};; input.turn++) {
+    for (struct turn input = {0};; input.turn++) {
         const struct plan *plan = upkeep_plan(probe->upkeep);
         uint64_t start_ms = mon_monotonic_ms();
-        if (probe->turn == NULL)
-            probe->turn = turn_create(probe->cluster, plan, probe->run);
+        if (probe->measurer == NULL)
+            probe->measurer = measurer_create(probe->cluster, plan, probe->run);
         input.time_s = mon_unix_seconds();
         input.sample_count = plan->tasks.count;
-        input.samples = probe->cluster->interrupted ? NULL : turn_measure(probe->turn);
+        input.samples = probe->cluster->interrupted ? NULL : measurer_run_turn(probe->measurer);
         if (!rundir_check_in_place(probe->run, err)) {
             probe->run_is_empty = false; /* whatever has its name now is not ours to discard */
             return false;
         }
         if (input.samples == NULL)
             return true;
-        const struct turn_result *result = rundir_add_turn(probe->run, &input, err);
-        if (result == NULL)
+        struct turn turn = rundir_complete_turn(probe->run, &input);
+        const struct assessment *result = analysis_step(probe->analysis, &turn);
+        if (!rundir_write(probe->run, &turn, result, err))
             return false;
         probe->run_is_empty = false;
         /* Again, since a rotation would hide a file that went meanwhile, and this turn may be the last. */
@@ -274,8 +281,8 @@ static bool run_turns(struct probe *probe, struct mon_error *err)
             input.turn + 1 == limit)
             return true;
         if (upkeep_after_turn(probe->upkeep, result)) {
-            turn_destroy(probe->turn);
-            probe->turn = NULL;
+            measurer_destroy(probe->measurer);
+            probe->measurer = NULL;
         }
         pause_until_next(probe, start_ms);
     }
@@ -318,14 +325,15 @@ int probe_run(const struct probe_options *options)
 
     if (probe.out != NULL && probe.out != stdout)
         fclose(probe.out);
-    turn_destroy(probe.turn);
+    measurer_destroy(probe.measurer);
     upkeep_destroy(probe.upkeep);
+    analysis_destroy(probe.analysis);
     if (probe.paths != NULL)
         path_set_destroy(probe.paths);
     if (probe.topo != NULL)
         topo_destroy(probe.topo);
     stored_files_free(&probe.files);
-    analysis_free_settings(&probe.analysis);
+    analysis_free_settings(&probe.settings);
     config_free(probe.config);
     return status != MON_EXIT_GOOD ? status : verdict;
 }

@@ -18,7 +18,7 @@ struct probe_options {
 
     /* If set, it follows the run in place of the plan's listing and the terminal view; false ends the run. */
     bool (*follow)(void *arg, const char *run_dir, const struct topology *topo,
-                   const struct turn_result *result);
+                   const struct assessment *result);
     void *follow_arg;
 };
 

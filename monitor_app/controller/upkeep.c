@@ -19,7 +19,7 @@ struct upkeep {
     struct path_set *paths;
     struct inventory *inventory;
     struct tracer *tracer;
-    struct rundir *run;
+    struct analysis *analysis;
     struct plan *plan;
     struct index_map tasks; /* by flow_key() */
 
@@ -45,9 +45,9 @@ struct plan_traffic upkeep_traffic(const struct config *config)
 static void record(struct upkeep *upkeep, const struct path *path)
 {
     const char *hops[PATH_MAX_HOPS];
-    if (upkeep->run != NULL && path != NULL && path->hop_count != 0)
-        rundir_add_path(upkeep->run, path->flow, path->direction, hops,
-                        path_set_texts(upkeep->paths, path, hops));
+    if (upkeep->analysis != NULL && path != NULL && path->hop_count != 0)
+        analysis_set_path(upkeep->analysis, path->flow, path->direction, hops,
+                          path_set_texts(upkeep->paths, path, hops));
 }
 
 static void on_path(void *arg, const struct path *path, bool rerouted)
@@ -121,9 +121,9 @@ const struct plan *upkeep_plan(const struct upkeep *upkeep)
     return upkeep->plan;
 }
 
-void upkeep_record_in(struct upkeep *upkeep, struct rundir *run)
+void upkeep_report_to(struct upkeep *upkeep, struct analysis *analysis)
 {
-    upkeep->run = run;
+    upkeep->analysis = analysis;
     record_tasks(upkeep);
 }
 
@@ -187,7 +187,7 @@ static bool replan(struct upkeep *upkeep, uint64_t now_ms)
     return true;
 }
 
-bool upkeep_after_turn(struct upkeep *upkeep, const struct turn_result *result)
+bool upkeep_after_turn(struct upkeep *upkeep, const struct assessment *result)
 {
     uint64_t now_ms = mon_monotonic_ms();
     /* A fabric that is never quiet still gets its new plan, only later. */

@@ -5,9 +5,9 @@
 #ifndef MONITOR_UPKEEP_H
 #define MONITOR_UPKEEP_H
 
+#include "analysis.h"
 #include "cluster.h"
 #include "plan.h"
-#include "rundir.h"
 
 struct upkeep;
 
@@ -24,10 +24,10 @@ void upkeep_destroy(struct upkeep *upkeep);
 
 const struct plan *upkeep_plan(const struct upkeep *upkeep);
 
-/* From now on the paths of tasks go to `run`, starting with those that are known. */
-void upkeep_record_in(struct upkeep *upkeep, struct rundir *run);
+/* From now on the paths of tasks go to `analysis`, starting with those that are known. */
+void upkeep_report_to(struct upkeep *upkeep, struct analysis *analysis);
 
 /* Returns true when it has replaced the plan; the old one is then gone. */
-bool upkeep_after_turn(struct upkeep *upkeep, const struct turn_result *result);
+bool upkeep_after_turn(struct upkeep *upkeep, const struct assessment *result);
 
 #endif

@@ -183,7 +183,7 @@ static void stop_cluster(const struct demo *demo)
 }
 
 static bool follow(void *arg, const char *run_dir, const struct topology *topo,
-                   const struct turn_result *result)
+                   const struct assessment *result)
 {
     struct demo *demo = arg;
     struct mon_error err;

@@ -129,7 +129,8 @@ function chart(title, curves, {top = 1, first = run.first, axis = 'Turn'} = {}) 
 function showSummary() {
   const {faulty, unmeasured, cleared} = run.incidents;
   const problem = run.fromWarnings ? `${counted(faulty, 'link warning')}` : `${counted(faulty, 'open fault')}`;
-  const title = (faulty ? problem : run.gaps.alerts ? 'Open faults unknown' : run.count ? 'No open fault' : 'No finished turn') +
+  const undecided = run.verdict.startsWith('UNDECIDED');
+  const title = (faulty ? problem : run.gaps.alerts || run.verdict.startsWith('BAD') ? 'Open faults unknown' : undecided ? 'Undecided' : run.count ? 'No open fault' : 'No finished turn') +
     (unmeasured ? `, ${counted(unmeasured, 'place')} unmeasured` : '') + (cleared ? `, ${cleared} cleared` : '');
   byId('verdict').textContent = title;
   byId('verdict').className = faulty ? 'bad' : '';
@@ -138,6 +139,7 @@ function showSummary() {
   byId('summary').textContent = `Run ${run.name}: ${counted(devices.length, 'device')} on ${counted(new Set(devices.map((device) => device.host)).size, 'host')}.` +
     (run.count ? ` Charts show turns ${run.first} to ${run.first + run.count - 1}` + (times.length ? `, ${clock(times[0])} to ${clock(times.at(-1))} in your time zone.` : '.') : '') +
     ` hcomm-monitor ${run.version}.`;
+  byId('summary').after(html('p', undecided ? 'suspect' : 'note', run.verdict || 'This run holds no verdict; replay it for one.'));
   byId('summary').after(...run.gaps.notes.map((/** @type {string} */ note) => html('p', 'suspect', `Incomplete run: ${note}.`)));
 }
 

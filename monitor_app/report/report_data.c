@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "mon_file.h"
+#include "mon_text.h"
 #include "retention.h"
 #include "retention_survey.h"
+#include "rundir.h"
 
 static bool take_path(void *context, const struct run_path_row *row)
 {
@@ -202,6 +205,19 @@ static bool read_alerts(struct report_data *data, struct mon_error *err)
     return true;
 }
 
+static bool read_verdict(struct report_data *data, struct mon_error *err)
+{
+    char *path = mon_format("%s/" RUNDIR_VERDICT_FILE, data->dir);
+    size_t size = 0;
+    bool ok = mon_is_absent(path) || mon_read_file(path, VERDICT_LINE_SIZE, &data->verdict, &size, err);
+    if (ok && data->verdict != NULL) {
+        data->verdict[strcspn(data->verdict, "\r\n")] = '\0';
+        kit_make_printable(data->verdict);
+    }
+    free(path);
+    return ok;
+}
+
 static bool read_run(struct report_data *data, struct mon_error *err)
 {
     const char *dir = data->dir;
@@ -211,7 +227,7 @@ static bool read_run(struct report_data *data, struct mon_error *err)
     data->from_warnings = !has_alerts;
     return run_read_discovered_paths(dir, data->topo, data->paths, err) &&
            run_read_paths(dir, data->topo, take_path, data, err) && read_measurements(data, err) &&
-           read_alerts(data, err);
+           read_alerts(data, err) && read_verdict(data, err);
 }
 
 enum {
@@ -264,6 +280,7 @@ void report_data_free(struct report_data *data)
     name_table_free(&data->ports);
     name_table_free(&data->notes);
     free(data->counted);
+    free(data->verdict);
     free(data->turns);
     index_map_free(&data->flow_indices);
     flow_list_free(&data->flows);

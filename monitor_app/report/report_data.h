@@ -54,6 +54,7 @@ struct report_data {
     bool *counted;                       /* by device: its counters have been read */
     struct report_series blank;
     struct name_table notes; /* what the run lacks, as logged */
+    char *verdict;           /* the line of the last turn; NULL in a run that has none */
     bool alerts_are_short;
     bool coverage_is_short; /* it does not reach the run's last turn */
     bool live_is_mixed;     /* the live files are from either side of a rotation, so rows cannot be counted */

@@ -269,6 +269,7 @@ static json_t *describe_run(const struct report_data *data, const struct report_
                             HCOMM_NIC_VERSION_STRING, "first", (json_int_t)data->span.first, "count",
                             (json_int_t)data->span.count, "fromWarnings", data->from_warnings, "pathCount",
                             (json_int_t)data->flows.count);
+    json_object_set_new(run, "verdict", text(data->verdict != NULL ? data->verdict : ""));
     json_object_set_new(run, "devices", describe_devices(data, layout));
     json_object_set_new(run, "layout", describe_layout(data, layout));
     json_object_set_new(run, "incidents", describe_incidents(&data->incidents));

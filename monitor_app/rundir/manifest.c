@@ -104,6 +104,11 @@ bool manifest_read_options(const json_t *manifest, struct rundir_options *option
     if (l1_only != NULL && !json_is_boolean(l1_only))
         return mon_fail(err, "l1_only: expected true or false");
     options->l1_only = json_is_true(l1_only);
+    const json_t *in_force = json_object_get(manifest, "settings");
+    const json_t *min_coverage = json_object_get(in_force, "min_coverage");
+    settings->min_coverage = json_is_number(min_coverage) ? json_number_value(min_coverage) : 1;
+    settings->loss_hidden_by_retries = json_is_true(json_object_get(in_force, "loss_hidden_by_retries"));
+    settings->scope_in_doubt = json_is_true(json_object_get(in_force, "scope_in_doubt"));
     return read_thresholds(json_object_get(manifest, "thresholds"), &settings->thresholds, err) &&
            read_windows(json_object_get(manifest, "maintenance"), settings, err) &&
            analysis_check_settings(settings, err);

@@ -32,7 +32,9 @@ struct replay {
     struct run_table tables[3];
     struct congestion *congestion;
     uint32_t congestion_capacity;
+    struct analysis *analysis;
     struct rundir *run;
+    char verdict[VERDICT_LINE_SIZE];
     uint64_t turns;
     uint64_t next_turn;
     uint64_t blank_turns;
@@ -115,8 +117,12 @@ static bool choose_settings(struct replay *replay, struct mon_error *err)
         struct config *config;
         if (!config_load(replay->config_path, &config, err))
             return false;
+        struct analysis_settings recorded = *settings;
         analysis_free_settings(settings);
         bool ok = analysis_read_config(config, settings, err);
+        settings->min_coverage = recorded.min_coverage;
+        settings->loss_hidden_by_retries = recorded.loss_hidden_by_retries;
+        settings->scope_in_doubt = recorded.scope_in_doubt;
         config_free(config);
         if (!ok)
             return false;
@@ -178,6 +184,7 @@ static bool create_output(struct replay *replay, struct mon_error *err)
     struct rundir_options options = replay->options;
     options.settings = settings;
     options.copy = (struct rundir_copies){copies[0], copies[1], copies[2]};
+    replay->analysis = analysis_create(replay->topo, &options.analysis);
     replay->run = rundir_create(mon_stage_path(replay->stage), replay->topo, &options, err);
     json_decref(settings);
     for (size_t i = 0; i < MON_COUNT(copies); i++)
@@ -192,7 +199,8 @@ static bool add_discovered_paths(struct replay *replay, struct mon_error *err)
     for (uint32_t i = 0; ok && i < path_set_count(paths); i++) {
         const char *hops[PATH_MAX_HOPS];
         const struct path *path = path_set_at(paths, i);
-        rundir_add_path(replay->run, path->flow, path->direction, hops, path_set_texts(paths, path, hops));
+        analysis_set_path(replay->analysis, path->flow, path->direction, hops,
+                          path_set_texts(paths, path, hops));
     }
     path_set_destroy(paths);
     return ok;
@@ -205,7 +213,7 @@ static bool add_paths(struct replay *replay, uint64_t turn, struct mon_error *er
     enum read_status status;
     bool any = false;
     while ((status = run_next_path(table, turn, &row, err)) == READ_ROW) {
-        rundir_add_path(replay->run, row.flow, row.direction, row.hops, row.hop_count);
+        analysis_set_path(replay->analysis, row.flow, row.direction, row.hops, row.hop_count);
         any = true;
     }
     /* Upstream's path files stand in where a run has no traces of its own, unless it is ours and had none. */
@@ -215,7 +223,7 @@ static bool add_paths(struct replay *replay, uint64_t turn, struct mon_error *er
     return ours || add_discovered_paths(replay, err);
 }
 
-static bool add_congestion(struct replay *replay, struct turn_input *turn, struct mon_error *err)
+static bool add_congestion(struct replay *replay, struct turn *turn, struct mon_error *err)
 {
     struct run_table *table = &replay->tables[RUN_CONGESTION];
     struct congestion row;
@@ -253,7 +261,7 @@ static bool leave_blank(struct replay *replay, uint64_t turn, struct mon_error *
     return true;
 }
 
-static bool play_turn(struct replay *replay, struct turn_input *turn, struct mon_error *err)
+static bool play_turn(struct replay *replay, struct turn *turn, struct mon_error *err)
 {
     if (replay->tables[RUN_SAMPLES].told_of_rounding && replay->options.analysis.window_count > 0)
         return mon_fail(
@@ -262,9 +270,11 @@ static bool play_turn(struct replay *replay, struct turn_input *turn, struct mon
         !adopt_devices(replay, turn->turn, err) || !add_paths(replay, turn->turn, err) ||
         !add_congestion(replay, turn, err))
         return false;
-    const struct turn_result *result = rundir_add_turn(replay->run, turn, err);
-    if (result == NULL)
+    struct turn whole = rundir_complete_turn(replay->run, turn);
+    const struct assessment *result = analysis_step(replay->analysis, &whole);
+    if (!rundir_write(replay->run, &whole, result, err))
         return false;
+    verdict_line(&result->standing, replay->verdict);
     for (uint32_t i = 0; i < result->event_count; i++) {
         const struct incident *incident = result->events[i];
         char text[768];
@@ -288,7 +298,7 @@ static bool play(struct replay *replay, struct mon_error *err)
             return false;
     }
     struct run_table *samples = &replay->tables[RUN_SAMPLES];
-    struct turn_input turn;
+    struct turn turn;
     enum read_status status = run_next_turn(samples, &turn, err);
     if (status == READ_END && samples->unknown_rows > 0)
         return mon_fail(err, "%s names no device of " TOPO_LLDP_FILE "; both must come from one cluster",
@@ -309,6 +319,8 @@ static bool finish(struct replay *replay, bool played, struct mon_error *err)
     struct mon_error later;
     bool ok = rundir_close(replay->run, played ? err : &later) && played && check_output(replay, err);
     if (ok) {
+        if (replay->turns > 0)
+            printf("at the end, %s\n", replay->verdict);
         printf("turns: %llu, incidents: %llu, still open: %u\n", (unsigned long long)replay->turns,
                (unsigned long long)replay->raised, replay->open);
         if (fflush(stdout) != 0 || ferror(stdout))
@@ -351,6 +363,7 @@ int replay_command(int argc, char **argv)
         run_table_close(&replay.tables[i]);
     if (!ok)
         mon_log_error("%s", err.text);
+    analysis_destroy(replay.analysis);
     analysis_free_settings(&replay.options.analysis);
     json_decref(replay.manifest);
     topo_destroy(replay.topo);

@@ -275,9 +275,9 @@ static bool read_time(struct run_table *run, double *time_s, struct mon_error *e
            table_refuse(table, SAMPLE_TIME, "Unix seconds, such as 1767322800.5", err);
 }
 
-enum read_status run_next_turn(struct run_table *table, struct turn_input *turn, struct mon_error *err)
+enum read_status run_next_turn(struct run_table *table, struct turn *turn, struct mon_error *err)
 {
-    *turn = (struct turn_input){.turn = UINT64_MAX};
+    *turn = (struct turn){.turn = UINT64_MAX};
     name_table_free(&table->reasons);
     struct sample sample;
     enum read_status status;

@@ -33,7 +33,7 @@ static void add_port(struct text_buffer *text, const struct topology *topo, uint
     add_word(text, topo->devices[device].id, end);
 }
 
-void rows_samples(struct text_buffer *text, const struct topology *topo, const struct turn_input *input)
+void rows_samples(struct text_buffer *text, const struct topology *topo, const struct turn *input)
 {
     for (uint32_t i = 0; i < input->sample_count; i++) {
         const struct sample *sample = &input->samples[i];
@@ -65,7 +65,7 @@ void rows_path(struct text_buffer *text, const struct topology *topo, uint64_t t
         text_add(text, path_set_hop_text(paths, path->hops[i]), i + 1 < path->hop_count ? ',' : '\n');
 }
 
-void rows_congestion(struct text_buffer *text, const struct topology *topo, const struct turn_input *input)
+void rows_congestion(struct text_buffer *text, const struct topology *topo, const struct turn *input)
 {
     for (uint32_t i = 0; i < input->congestion_count; i++) {
         text_add_u64(text, input->turn, '\t');
@@ -82,7 +82,7 @@ static void end_list(struct text_buffer *text, size_t start, char end)
     text_add(text, "", end);
 }
 
-void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct turn_result *result,
+void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct assessment *result,
                    const bool *counter_errors)
 {
     text_add_u64(text, result->turn, '\t');
@@ -194,7 +194,7 @@ static void add_alarm(struct text_buffer *text, const struct topology *topo, con
 }
 
 void rows_alarms(struct text_buffer *warnings, struct text_buffer *candidates, const struct topology *topo,
-                 const struct turn_result *result)
+                 const struct assessment *result)
 {
     for (enum link_alarm_kind kind = ALARM_LATENCY; kind <= ALARM_CANDIDATE; kind++) {
         for (uint32_t i = 0; i < result->alarm_count; i++) {
@@ -205,7 +205,7 @@ void rows_alarms(struct text_buffer *warnings, struct text_buffer *candidates, c
 }
 
 void rows_l2(struct text_buffer *latency, struct text_buffer *pass_rate, const struct topology *topo,
-             const struct turn_result *result)
+             const struct assessment *result)
 {
     for (uint32_t i = 0; i < result->l2_count; i++) {
         const struct l2_result *row = &result->l2[i];

@@ -6,14 +6,14 @@
 #include "lookup.h"
 #include "text_buffer.h"
 
-void rows_samples(struct text_buffer *text, const struct topology *topo, const struct turn_input *input);
+void rows_samples(struct text_buffer *text, const struct topology *topo, const struct turn *input);
 void rows_path(struct text_buffer *text, const struct topology *topo, uint64_t turn,
                const struct path_set *paths, const struct path *path);
-void rows_congestion(struct text_buffer *text, const struct topology *topo, const struct turn_input *input);
+void rows_congestion(struct text_buffer *text, const struct topology *topo, const struct turn *input);
 
 /* @counter_errors is by device. */
 void rows_blank_coverage(struct text_buffer *text, const struct topology *topo, uint64_t turn);
-void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct turn_result *result,
+void rows_coverage(struct text_buffer *text, const struct topology *topo, const struct assessment *result,
                    const bool *counter_errors);
 
 /* @columns lists devices. Without @links, a row is all unknown. */
@@ -22,9 +22,9 @@ void rows_link_header(struct text_buffer *text, const struct topology *topo,
 void rows_links(struct text_buffer *latency, struct text_buffer *pass_rate, const struct link_result *links,
                 const struct index_list *columns);
 void rows_alarms(struct text_buffer *warnings, struct text_buffer *candidates, const struct topology *topo,
-                 const struct turn_result *result);
+                 const struct assessment *result);
 void rows_l2(struct text_buffer *latency, struct text_buffer *pass_rate, const struct topology *topo,
-             const struct turn_result *result);
+             const struct assessment *result);
 
 /* @texts is by enum counter_kind. */
 void rows_counters(struct text_buffer *const *texts, const struct topology *topo,

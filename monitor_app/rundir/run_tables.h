@@ -49,7 +49,7 @@ void run_table_attach(struct run_table *table, enum run_table_kind kind, FILE *f
 void run_table_close(struct run_table *table);
 
 /* What these give lasts until the next call. The last two end, for now, at the first row after @last_turn. */
-enum read_status run_next_turn(struct run_table *table, struct turn_input *turn, struct mon_error *err);
+enum read_status run_next_turn(struct run_table *table, struct turn *turn, struct mon_error *err);
 enum read_status run_next_path(struct run_table *table, uint64_t last_turn, struct run_path_row *row,
                                struct mon_error *err);
 enum read_status run_next_congestion(struct run_table *table, uint64_t last_turn, struct congestion *row,

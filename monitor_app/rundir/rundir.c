@@ -87,11 +87,11 @@ struct rundir {
     bool metrics;
     FILE *echo;
     json_t *manifest;
-    struct analysis *analysis;
+    char verdict[VERDICT_LINE_SIZE]; /* as last written */
     struct output files[RUN_FILES];
     struct index_list columns;
     uint64_t turns_without_columns; /* since the link files began */
-    struct path_set *new_paths;
+    bool owes_all_paths;
     struct device_counters *counters;
     bool *counter_errors;
     struct congestion *congestion;
@@ -139,8 +139,7 @@ static bool write_header(struct rundir *run, enum run_file file)
     bool ok = mon_write_all(run->files[file].fd, header.bytes, header.size);
     text_free(&header);
     /* A new paths.tsv starts with every path in force, so that it does not need the parts before it. */
-    if (file == FILE_PATHS)
-        path_set_merge(run->new_paths, analysis_paths(run->analysis));
+    run->owes_all_paths |= file == FILE_PATHS;
     return ok;
 }
 
@@ -219,8 +218,8 @@ const char *const rundir_report_files[RUNDIR_REPORT_FILES] = {"topo_plot/topo.pn
 
 const char **rundir_file_names(bool metrics, size_t *count)
 {
-    static const char *const whole_run_files[] = {MANIFEST_FILE, TOPO_TREE_FILE, TOPO_ALLPATH_FILE,
-                                                  TOPO_L2_FILE, TOPO_LLDP_FILE};
+    static const char *const whole_run_files[] = {MANIFEST_FILE, TOPO_TREE_FILE,      TOPO_ALLPATH_FILE,
+                                                  TOPO_L2_FILE,  RUNDIR_VERDICT_FILE, TOPO_LLDP_FILE};
     const char **names =
         mon_calloc(MON_COUNT(whole_run_files) + RUN_FILES + RUNDIR_REPORT_FILES, sizeof(*names));
     *count = 0;
@@ -304,8 +303,6 @@ struct rundir *rundir_create(const char *path, const struct topology *topo,
         .metrics = options->metrics,
         .echo = options->echo,
         .manifest = manifest_create(options),
-        .analysis = analysis_create(topo, &options->analysis),
-        .new_paths = path_set_create(),
         .counters = mon_calloc(topo->device_count, sizeof(struct device_counters)),
         .counter_errors = mon_calloc(topo->device_count, sizeof(bool)),
         .congestion = mon_calloc(topo->device_count, sizeof(struct congestion)),
@@ -338,8 +335,6 @@ bool rundir_close(struct rundir *run, struct mon_error *err)
     }
     if (run->dir_fd >= 0)
         close(run->dir_fd);
-    analysis_destroy(run->analysis);
-    path_set_destroy(run->new_paths);
     json_decref(run->manifest);
     index_list_free(&run->columns);
     free(run->had_address);
@@ -350,15 +345,6 @@ bool rundir_close(struct rundir *run, struct mon_error *err)
     free(run->path);
     free(run);
     return ok;
-}
-
-bool rundir_add_path(struct rundir *run, struct flow flow, enum path_direction direction,
-                     const char *const *hops, size_t hop_count)
-{
-    if (!analysis_set_path(run->analysis, flow, direction, hops, hop_count))
-        return false;
-    path_set_put(run->new_paths, flow, direction, hops, hop_count);
-    return true;
 }
 
 void rundir_add_counters(struct rundir *run, const struct counter_reading *reading)
@@ -407,10 +393,9 @@ static double as_written(double value)
     return round(value * 1e3) / 1e3;
 }
 
-/* The analysis gets exactly what the files will say, so that a replay reaches the same conclusions. */
-static struct turn_input prepare(struct rundir *run, const struct turn_input *input)
+struct turn rundir_complete_turn(struct rundir *run, const struct turn *input)
 {
-    struct turn_input turn = *input;
+    struct turn turn = *input;
     turn.time_s = as_written(input->time_s);
     turn.samples = LOOKUP_GROW(run->samples, run->sample_capacity, input->sample_count);
     for (uint32_t i = 0; i < input->sample_count; i++) {
@@ -426,7 +411,8 @@ static struct turn_input prepare(struct rundir *run, const struct turn_input *in
     turn.congestion = run->congestion;
     for (uint32_t d = 0; d < run->topo->device_count; d++) {
         struct device_counters *counters = &run->counters[d];
-        if (memcmp(counters->total, counters->reported, sizeof(counters->total)) == 0 || !run->had_address[d])
+        if (memcmp(counters->total, counters->reported, sizeof(counters->total)) == 0 ||
+            run->topo->devices[d].ip[0] == '\0')
             continue;
         struct congestion *row = &run->congestion[turn.congestion_count++];
         row->device = d;
@@ -438,7 +424,7 @@ static struct turn_input prepare(struct rundir *run, const struct turn_input *in
 }
 
 /* The columns are fixed by the first turn whose plan can solve any link. */
-static void gather_links(struct rundir *run, const struct turn_result *result)
+static void gather_links(struct rundir *run, const struct assessment *result)
 {
     const struct topology *topo = run->topo;
     struct text_buffer *latency = &run->files[FILE_LINK_LATENCY].pending;
@@ -462,7 +448,7 @@ static void gather_links(struct rundir *run, const struct turn_result *result)
 }
 
 /* A file that logrotate has emptied or replaced starts with what is open, or readers would see no fault. */
-static void gather_alerts(struct output *alerts, const struct turn_result *result)
+static void gather_alerts(struct output *alerts, const struct assessment *result)
 {
     bool is_empty = result->open_count != 0 && lseek(alerts->fd, 0, SEEK_END) == 0;
     for (uint32_t i = 0; is_empty && i < result->open_count; i++) {
@@ -473,15 +459,14 @@ static void gather_alerts(struct output *alerts, const struct turn_result *resul
         rows_alert(&alerts->pending, result->events[i]);
 }
 
-static void gather(struct rundir *run, const struct turn_input *turn, const struct turn_result *result)
+static void gather(struct rundir *run, const struct turn *turn, const struct assessment *result)
 {
     const struct topology *topo = run->topo;
     struct output *files = run->files;
-    for (uint32_t i = 0; i < path_set_count(run->new_paths); i++)
-        rows_path(&files[FILE_PATHS].pending, topo, turn->turn, run->new_paths,
-                  path_set_at(run->new_paths, i));
-    path_set_destroy(run->new_paths);
-    run->new_paths = path_set_create();
+    const struct path_set *paths = run->owes_all_paths ? result->paths : result->traced;
+    for (uint32_t i = 0; i < path_set_count(paths); i++)
+        rows_path(&files[FILE_PATHS].pending, topo, turn->turn, paths, path_set_at(paths, i));
+    run->owes_all_paths = false;
     rows_congestion(&files[FILE_CONGESTION].pending, topo, turn);
     rows_samples(&files[FILE_SAMPLES].pending, topo, turn);
     gather_links(run, result);
@@ -524,16 +509,29 @@ static bool append_all(struct rundir *run, struct mon_error *err)
     return ok;
 }
 
-const struct turn_result *rundir_add_turn(struct rundir *run, const struct turn_input *input,
-                                          struct mon_error *err)
+static bool write_verdict(struct rundir *run, const struct standing *standing, struct mon_error *err)
 {
-    if (run->topo_revision != run->topo->revision && !write_description(run, input->turn, err))
-        return NULL;
-    struct turn_input turn = prepare(run, input);
-    const struct turn_result *result = analysis_add_turn(run->analysis, &turn);
-    age_counters(run, turn.time_s);
-    gather(run, &turn, result);
-    return append_all(run, err) ? result : NULL;
+    char line[VERDICT_LINE_SIZE];
+    verdict_line(standing, line);
+    if (strcmp(line, run->verdict) == 0)
+        return true;
+    memcpy(run->verdict, line, sizeof(line));
+    char *path = mon_format("%s/" RUNDIR_VERDICT_FILE, run->path);
+    char *text = mon_format("%s\n", line);
+    bool ok = mon_write_file(path, text, strlen(text), 0644, err);
+    free(text);
+    free(path);
+    return ok;
+}
+
+bool rundir_write(struct rundir *run, const struct turn *turn, const struct assessment *result,
+                  struct mon_error *err)
+{
+    if (run->topo_revision != run->topo->revision && !write_description(run, turn->turn, err))
+        return false;
+    age_counters(run, turn->time_s);
+    gather(run, turn, result);
+    return append_all(run, err) && write_verdict(run, &result->standing, err);
 }
 
 bool rundir_add_blank_turn(struct rundir *run, uint64_t turn, struct mon_error *err)

@@ -1,7 +1,4 @@
-/*
- * A run directory being written. It owns the analysis: hand it each turn's samples, and it solves, detects
- * and writes every file.
- */
+/* A run directory being written. It records each turn and its assessment, and concludes nothing. */
 #ifndef MONITOR_RUNDIR_H
 #define MONITOR_RUNDIR_H
 
@@ -9,6 +6,8 @@
 #include <stdio.h>
 
 #include "analysis.h"
+
+#define RUNDIR_VERDICT_FILE "verdict.txt"
 
 enum {
     RUNDIR_FORMAT_VERSION = 1
@@ -59,20 +58,17 @@ bool rundir_check_in_place(struct rundir *run, struct mon_error *err);
 /* Flushes to the disk and frees @run, which may be NULL. */
 bool rundir_close(struct rundir *run, struct mon_error *err);
 
-/* Give every trace of a task. It is recorded with the next turn if new or changed, and then returns true. */
-bool rundir_add_path(struct rundir *run, struct flow flow, enum path_direction direction,
-                     const char *const *hops, size_t hop_count);
-
 /* Give each reading, valid or not, in time order for each device. It is recorded with the next turn. */
 void rundir_add_counters(struct rundir *run, const struct counter_reading *reading);
 
 /*
- * Analyses and writes one turn. Returns NULL if it could not be written, as on a full disk: the files then
- * end with the turn before, and the run must stop.
+ * The turn as the files will say it, with the rise of the counters. Analyse this one, so that a replay
+ * reaches the same conclusions. It is valid until the next call.
  */
-const struct turn_result *rundir_add_turn(struct rundir *run, const struct turn_input *input,
-                                          struct mon_error *err);
-
+struct turn rundir_complete_turn(struct rundir *run, const struct turn *input);
+/* Fails as on a full disk: the files then end with the turn before, and the run must stop. */
+bool rundir_write(struct rundir *run, const struct turn *turn, const struct assessment *result,
+                  struct mon_error *err);
 /* For a turn of which nothing is known: the link files, whose rows have no number, get a row of nan. */
 bool rundir_add_blank_turn(struct rundir *run, uint64_t turn, struct mon_error *err);
 

@@ -74,15 +74,6 @@ bool path_set_put(struct path_set *set, struct flow flow, enum path_direction di
     return true;
 }
 
-void path_set_merge(struct path_set *into, const struct path_set *from)
-{
-    for (uint32_t i = 0; i < from->count; i++) {
-        const char *hops[PATH_MAX_HOPS];
-        size_t count = path_set_texts(from, &from->paths[i], hops);
-        path_set_put(into, from->paths[i].flow, from->paths[i].direction, hops, count);
-    }
-}
-
 const struct path *path_set_find(const struct path_set *set, struct flow flow, enum path_direction direction)
 {
     uint32_t index = index_map_get(&set->by_flow, path_key(flow, direction));

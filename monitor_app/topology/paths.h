@@ -61,9 +61,6 @@ void path_set_destroy(struct path_set *set);
 bool path_set_put(struct path_set *set, struct flow flow, enum path_direction direction,
                   const char *const *hops, size_t hop_count);
 
-/* Puts every path of @from into @into. */
-void path_set_merge(struct path_set *into, const struct path_set *from);
-
 /* NULL if it was never traced. A path is valid until the set next changes. */
 const struct path *path_set_find(const struct path_set *set, struct flow flow, enum path_direction direction);
 

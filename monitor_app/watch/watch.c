@@ -57,7 +57,7 @@ static bool read_settings(struct watch *watch, const struct config *config, stru
         {"max_links", CONFIG_U32, offsetof(struct watch_metrics, max_links), 0, MAX_METRIC_LINKS},
         {"max_incidents", CONFIG_U32, offsetof(struct watch_metrics, max_incidents), 0, MAX_METRIC_INCIDENTS},
     };
-    watch->check_settings = (struct watch_check_settings){DEFAULT_CHECK_TURNS, 1, config->scope_in_doubt};
+    watch->check_settings = (struct watch_check_settings){DEFAULT_CHECK_TURNS, 1};
     watch->retention_options = (struct retention_options){.limit_bytes = RETENTION_DEFAULT_LIMIT_BYTES,
                                                           .rotate_bytes = RETENTION_DEFAULT_ROTATE_BYTES};
     watch->metrics.max_links = DEFAULT_METRIC_LINKS;
@@ -106,6 +106,11 @@ uint64_t watch_turn_limit(const struct watch *watch)
     return watch->turn_limit;
 }
 
+double watch_min_coverage(const struct watch *watch)
+{
+    return watch->check_settings.min_coverage;
+}
+
 FILE *watch_echo(const struct watch *watch)
 {
     return watch->options.check || watch_view_is_terminal(watch->options.out) ? NULL : watch->options.out;
@@ -130,7 +135,7 @@ bool watch_begin(struct watch *watch, const char *run_dir, const struct topology
     return true;
 }
 
-bool watch_turn(struct watch *watch, struct rundir *run, const struct turn_result *result,
+bool watch_turn(struct watch *watch, struct rundir *run, const struct assessment *result,
                 struct mon_error *err)
 {
     watch_view_turn(watch->view, result);

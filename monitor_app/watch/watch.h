@@ -29,6 +29,7 @@ bool watch_check_config(const struct config *config, struct mon_error *err);
 /* How many turns to run: the check's, else probe.pingpong.turns. 0 is unlimited. */
 uint64_t watch_turn_limit(const struct watch *watch);
 
+double watch_min_coverage(const struct watch *watch);
 /* For rundir_options.echo. NULL where the view or the verdict already shows the bad links. */
 FILE *watch_echo(const struct watch *watch);
 
@@ -40,8 +41,8 @@ void watch_make_room(const struct watch *watch, const char *output_dir);
 bool watch_begin(struct watch *watch, const char *run_dir, const struct topology *topo,
                  struct mon_error *err);
 
-/* After each rundir_add_turn(). It may rotate and reopen `run`. Failure means unwritable output. */
-bool watch_turn(struct watch *watch, struct rundir *run, const struct turn_result *result,
+/* After each rundir_write(). It may rotate and reopen `run`. Failure means unwritable output. */
+bool watch_turn(struct watch *watch, struct rundir *run, const struct assessment *result,
                 struct mon_error *err);
 
 /*

@@ -20,6 +20,7 @@ struct watch_check {
     uint32_t turns;
     uint32_t *measured_turns; /* by device */
     bool *doubtful;           /* by device: its host was too slow for its figures to be believed */
+    struct standing last;
     struct findings bad;
     struct findings unmeasured;
 };
@@ -42,9 +43,10 @@ static char *add_finding(struct findings *findings)
     return index < MAX_LISTED ? findings->lines[index] : NULL;
 }
 
-void watch_check_turn(struct watch_check *check, const struct turn_result *result)
+void watch_check_turn(struct watch_check *check, const struct assessment *result)
 {
     check->turns++;
+    check->last = result->standing;
     for (uint32_t i = 0; i < check->topo->device_count; i++)
         check->measured_turns[i] += result->links[i].measured;
     /* An incident that clears before the end still counts: a flapping link is a bad link. */
@@ -95,24 +97,22 @@ static int print_verdict(struct watch_check *check, FILE *out)
     find_unmeasured(check);
     print_findings(out, "bad", &check->bad);
     print_findings(out, "unmeasured", &check->unmeasured);
-    uint32_t devices = check->topo->device_count;
-    uint32_t measured = devices - check->unmeasured.count;
-    int status = MON_EXIT_MISUSE;
-    if (check->bad.count != 0) {
-        fprintf(out, "BAD: %u incident%s", check->bad.count, check->bad.count == 1 ? "" : "s");
-        status = MON_EXIT_BAD;
-    } else if (check->turns < check->settings.turns) {
-        fprintf(out, "UNDECIDED: the check ended before its %u turns", check->settings.turns);
-    } else if (measured == 0 || (double)measured / devices < check->settings.min_coverage) {
-        fputs("UNDECIDED: coverage is too poor to say (see probe.check.min_coverage)", out);
-    } else if (check->settings.scope_in_doubt) {
-        fputs("UNDECIDED: the configuration repeats a key of its scope, so devices may be missing", out);
-    } else {
-        fputs("GOOD: no bad link", out);
-        status = MON_EXIT_GOOD;
-    }
-    fprintf(out, "; %u of %u devices measured over %u turns\n", measured, devices, check->turns);
-    return status;
+    struct standing *standing = &check->last;
+    for (uint32_t i = 0; i < standing->doubt_count && i < VERDICT_LISTED_DOUBTS; i++)
+        fprintf(out, "doubt: %s\n", standing->doubts[i]);
+    char early[64];
+    snprintf(early, sizeof(early), "the check ended before its %u turns", check->settings.turns);
+    standing->objection = check->turns < check->settings.turns ? early : standing->objection;
+    standing->faults = check->bad.count;
+    standing->devices = check->topo->device_count;
+    standing->measured_devices = standing->devices - check->unmeasured.count;
+    standing->min_coverage = check->settings.min_coverage;
+    standing->turns = check->turns;
+    char line[VERDICT_LINE_SIZE];
+    verdict_line(standing, line);
+    fprintf(out, "%s\n", line);
+    static const int statuses[VERDICTS] = {MON_EXIT_GOOD, MON_EXIT_BAD, MON_EXIT_MISUSE};
+    return statuses[verdict_of(standing)];
 }
 
 int watch_check_finish(struct watch_check *check, FILE *out)

@@ -9,14 +9,13 @@
 struct watch_check_settings {
     uint32_t turns;
     double min_coverage; /* the share of devices that must have been measured */
-    bool scope_in_doubt; /* the configuration's */
 };
 
 struct watch_check;
 
 struct watch_check *watch_check_create(const struct watch_check_settings *settings,
                                        const struct topology *topo);
-void watch_check_turn(struct watch_check *check, const struct turn_result *result);
+void watch_check_turn(struct watch_check *check, const struct assessment *result);
 
 /* Prints the verdict, frees `check` and returns the exit status. NULL is a check that never began. */
 int watch_check_finish(struct watch_check *check, FILE *out);

@@ -16,7 +16,7 @@ struct page {
     const struct watch_metrics *metrics;
     const struct topology *topo;
     const struct rundir *run;
-    const struct turn_result *result;
+    const struct assessment *result;
 };
 
 static void family(FILE *out, const char *name, const char *type, const char *help)
@@ -58,7 +58,7 @@ static void write_process(FILE *out, const struct watch_metrics *metrics)
 static void write_coverage(const struct page *page)
 {
     FILE *out = page->out;
-    const struct turn_result *result = page->result;
+    const struct assessment *result = page->result;
     gauge(out, "last_turn_timestamp_seconds", "When the last turn was measured.", result->time_s);
     gauge(out, "hosts", "Hosts in the probe scope.", page->topo->host_count);
     gauge(out, "hosts_missing", "Hosts with no measured device in the last turn.",
@@ -67,6 +67,23 @@ static void write_coverage(const struct page *page)
     gauge(out, "devices_measured", "Devices measured in the last turn.", result->measured_device_count);
     gauge(out, "paths", "Paths in the probe plan.", result->task_count);
     gauge(out, "paths_measured", "Paths measured in the last turn.", result->measured_task_count);
+}
+
+static void write_verdict(const struct page *page)
+{
+    const struct standing *standing = &page->result->standing;
+    family(page->out, "verdict", "gauge", "1 for the verdict on the cluster, and 0 for the others.");
+    for (enum verdict verdict = 0; verdict < VERDICTS; verdict++)
+        fprintf(page->out, PREFIX "verdict{verdict=\"%s\"} %d\n", verdict_name(verdict),
+                verdict == verdict_of(standing));
+    gauge(page->out, "doubts",
+          "Signs of a fault that are no incident: waiting, under a window or unexplained.",
+          standing->doubt_count);
+    gauge(page->out, "links_unprobed", "Known links that no probe crosses.",
+          standing->not_seen.unprobed_links);
+    bool sees_loss = standing->not_seen.least_loss > 0 && !standing->not_seen.loss_hidden_by_retries;
+    gauge(page->out, "least_loss_ratio", "The least loss that would have shown on every probed link.",
+          sees_loss ? standing->not_seen.least_loss : NAN);
 }
 
 static void write_by_kind(FILE *out, const char *name, const uint64_t *counts)
@@ -106,7 +123,7 @@ static char *incident_labels(const struct topology *topo, const struct incident 
 static void write_incidents(const struct page *page)
 {
     FILE *out = page->out;
-    const struct turn_result *result = page->result;
+    const struct assessment *result = page->result;
     uint64_t open[INCIDENT_KINDS * INCIDENT_LAYERS] = {0};
     for (uint32_t i = 0; i < result->open_count; i++)
         open[result->open[i]->kind * INCIDENT_LAYERS + result->open[i]->layer]++;
@@ -154,7 +171,7 @@ static double as_ratio(double pass_rate)
 
 static void write_spread(const struct page *page, bool fabric)
 {
-    const struct turn_result *result = page->result;
+    const struct assessment *result = page->result;
     uint32_t count = fabric ? result->l2_count : page->topo->device_count;
     double *latencies_s = mon_calloc(count, sizeof(*latencies_s));
     uint32_t known = 0;
@@ -266,7 +283,7 @@ char *watch_metrics_before_turns(const struct watch_metrics *metrics)
 }
 
 char *watch_metrics_turn(struct watch_metrics *metrics, const struct topology *topo, const struct rundir *run,
-                         const struct turn_result *result)
+                         const struct assessment *result)
 {
     metrics->turns++;
     for (uint32_t i = 0; i < result->event_count; i++)
@@ -276,6 +293,7 @@ char *watch_metrics_turn(struct watch_metrics *metrics, const struct topology *t
     size_t size = 0;
     struct page page = {mon_open_text(&text, &size), metrics, topo, run, result};
     write_process(page.out, metrics);
+    write_verdict(&page);
     write_coverage(&page);
     write_incidents(&page);
     write_spread(&page, false);

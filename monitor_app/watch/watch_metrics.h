@@ -15,6 +15,6 @@ struct watch_metrics {
 /* Each returns a page to free. */
 char *watch_metrics_before_turns(const struct watch_metrics *metrics) MON_ALLOCATES;
 char *watch_metrics_turn(struct watch_metrics *metrics, const struct topology *topo, const struct rundir *run,
-                         const struct turn_result *result) MON_ALLOCATES;
+                         const struct assessment *result) MON_ALLOCATES;
 
 #endif

@@ -91,19 +91,20 @@ static void format_time(double time_s, char *text, size_t size)
         snprintf(text, size, "%.0f", time_s);
 }
 
-static void format_status(const struct watch_view *view, const struct turn_result *result, char *text)
+static void format_status(const struct watch_view *view, const struct assessment *result, char *text)
 {
     char when[32];
     char progress[64] = "";
     format_time(result->time_s, when, sizeof(when));
     if (view->turn_limit != 0)
         snprintf(progress, sizeof(progress), " (%" PRIu64 "/%" PRIu64 ")", view->turns, view->turn_limit);
-    snprintf(text, LINE_SIZE, "%s turn %" PRIu64 "%s: measured %u/%u devices, %u/%u paths; %u open", when,
+    snprintf(text, LINE_SIZE, "%s turn %" PRIu64 "%s: measured %u/%u devices, %u/%u paths; %u open; %s", when,
              result->turn, progress, result->measured_device_count, view->topo->device_count,
-             result->measured_task_count, result->task_count, result->open_count);
+             result->measured_task_count, result->task_count, result->open_count,
+             verdict_name(verdict_of(&result->standing)));
 }
 
-static void print_events(const struct watch_view *view, const struct turn_result *result)
+static void print_events(const struct watch_view *view, const struct assessment *result)
 {
     char when[32];
     char text[LINE_SIZE];
@@ -131,10 +132,11 @@ static uint32_t rows_allowed(const struct watch_view *view)
     return screen / 2 > MAX_ROWS ? MAX_ROWS : screen / 2;
 }
 
-static void fill_block(struct watch_view *view, const struct turn_result *result)
+static void fill_block(struct watch_view *view, const struct assessment *result)
 {
     uint32_t allowed = rows_allowed(view);
-    bool whole = result->measured_task_count == result->task_count && result->missing_device_count == 0;
+    bool whole =
+        result->measured_task_count == result->task_count && verdict_of(&result->standing) == VERDICT_GOOD;
     view->row_count = 0;
     format_status(view, result, add_row(view, result->open_count != 0 ? RED : whole ? GREEN : YELLOW));
     for (uint32_t i = 0; i < result->open_count && view->row_count < allowed; i++) {
@@ -149,7 +151,7 @@ static void fill_block(struct watch_view *view, const struct turn_result *result
     }
 }
 
-void watch_view_turn(struct watch_view *view, const struct turn_result *result)
+void watch_view_turn(struct watch_view *view, const struct assessment *result)
 {
     pthread_mutex_lock(&view->mutex);
     view->turns++;

@@ -253,8 +253,8 @@ static void run_scenario(const struct options *options, const struct setup *setu
     draw_faults(cluster, &random, chosen);
     struct analysis *analysis = start(cluster, setup);
     for (uint32_t turn = 0; turn < TURNS; turn++) {
-        struct turn_input input = cluster_turn(cluster, turn);
-        const struct turn_result *result = analysis_add_turn(analysis, &input);
+        struct turn input = cluster_turn(cluster, turn);
+        const struct assessment *result = analysis_step(analysis, &input);
         for (uint32_t i = 0; i < result->event_count; i++) {
             if (result->events[i]->cleared)
                 continue;
@@ -287,8 +287,8 @@ static void run_healthy(const struct options *options, const struct setup *setup
         struct cluster *cluster = cluster_create(&spec);
         struct analysis *analysis = start(cluster, setup);
         for (uint32_t turn = 0; turn < 600 && results->healthy_link_turns < link_turns; turn++) {
-            struct turn_input input = cluster_turn(cluster, turn);
-            const struct turn_result *result = analysis_add_turn(analysis, &input);
+            struct turn input = cluster_turn(cluster, turn);
+            const struct assessment *result = analysis_step(analysis, &input);
             results->healthy_link_turns += cluster->topo->device_count + cluster->fabric_links;
             for (uint32_t i = 0; i < result->event_count; i++) {
                 results->healthy_incidents += !result->events[i]->cleared;

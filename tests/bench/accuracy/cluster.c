@@ -402,7 +402,7 @@ static struct summary probe(struct cluster *cluster, uint32_t task, uint32_t tur
                             delay_us + scale_us * noise->mean_us};
 }
 
-struct turn_input cluster_turn(struct cluster *cluster, uint32_t turn)
+struct turn cluster_turn(struct cluster *cluster, uint32_t turn)
 {
     double load = load_at(&cluster->spec, turn);
     move_links(cluster, load);
@@ -413,10 +413,10 @@ struct turn_input cluster_turn(struct cluster *cluster, uint32_t turn)
                                        floor(summary.p90_us), floor(summary.p99_us), floor(summary.mean_us)};
         cluster->samples[t] = (struct sample){cluster->plan->tasks.items[t], summary, NULL};
     }
-    return (struct turn_input){.turn = turn,
-                               .time_s = 1767322800.0 + turn,
-                               .samples = cluster->samples,
-                               .sample_count = cluster->plan->tasks.count};
+    return (struct turn){.turn = turn,
+                         .time_s = 1767322800.0 + turn,
+                         .samples = cluster->samples,
+                         .sample_count = cluster->plan->tasks.count};
 }
 
 uint32_t cluster_crossings(const struct cluster *cluster, uint32_t link)

@@ -98,7 +98,7 @@ void cluster_add_fault(struct cluster *cluster, struct fault fault);
 
 /* An analysis that has been given the paths of the plan. */
 struct analysis *cluster_analysis(const struct cluster *cluster, const struct analysis_settings *settings);
-struct turn_input cluster_turn(struct cluster *cluster, uint32_t turn);
+struct turn cluster_turn(struct cluster *cluster, uint32_t turn);
 
 /* How many tasks are known to cross a fabric link. */
 uint32_t cluster_crossings(const struct cluster *cluster, uint32_t link);

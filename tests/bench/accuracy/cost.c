@@ -6,7 +6,7 @@
 
 #include "cluster.h"
 #include "peers.h"
-#include "rundir.h"
+#include "recording.h"
 #include "scratch.h"
 #include "tool_options.h"
 
@@ -57,10 +57,10 @@ static void measure_reroute(struct cluster *cluster, struct analysis *analysis, 
     double costs[5];
     for (uint32_t i = 0; i < MON_COUNT(costs); i++) {
         const char *const hops[] = {i % 2 ? "192.0.2.1" : "192.0.2.2"};
-        struct turn_input input = cluster_turn(cluster, first_turn + i);
+        struct turn input = cluster_turn(cluster, first_turn + i);
         double start = cpu_ms();
         analysis_set_path(analysis, cluster->plan->tasks.items[cluster->plan->l1_count], PATH_REPLY, hops, 1);
-        analysis_add_turn(analysis, &input);
+        analysis_step(analysis, &input);
         costs[i] = cpu_ms() - start;
     }
     printf("%6u devices, in a turn after a path changed: median %.1f ms\n", cluster->topo->device_count,
@@ -75,9 +75,9 @@ static void measure_analysis(struct cluster *cluster, enum detector_kind detecto
     double *costs = mon_calloc(turns, sizeof(*costs));
     double early_mib = 0;
     for (uint32_t turn = 0; turn < turns; turn++) {
-        struct turn_input input = cluster_turn(cluster, turn);
+        struct turn input = cluster_turn(cluster, turn);
         double start = cpu_ms();
-        analysis_add_turn(analysis, &input);
+        analysis_step(analysis, &input);
         costs[turn] = cpu_ms() - start;
         early_mib = turn <= turns / 10 ? peak_mib() : early_mib;
     }
@@ -102,22 +102,19 @@ static bool measure_output(struct cluster *cluster)
     struct rundir_options options = {.analysis = analysis_default_settings(), .metrics = true};
     struct mon_error err = {""};
     struct rundir *run = rundir_create(dir, cluster->topo, &options, &err);
-    for (uint32_t i = 0; run != NULL && i < path_set_count(cluster->paths); i++) {
-        const char *hops[PATH_MAX_HOPS];
-        const struct path *path = path_set_at(cluster->paths, i);
-        rundir_add_path(run, path->flow, path->direction, hops, path_set_texts(cluster->paths, path, hops));
-    }
+    struct analysis *analysis = cluster_analysis(cluster, &options.analysis);
     double costs[TURNS];
     bool ok = run != NULL;
     for (uint32_t turn = 0; ok && turn < TURNS; turn++) {
-        struct turn_input input = cluster_turn(cluster, turn);
+        struct turn input = cluster_turn(cluster, turn);
         double start = cpu_ms();
         for (uint32_t device = 0; device < cluster->topo->device_count; device++)
             rundir_add_counters(run,
                                 &(struct counter_reading){device, true, input.time_s, {turn, turn, 0, 0}});
-        ok = rundir_add_turn(run, &input, &err) != NULL;
+        ok = record_turn(run, analysis, &input, &err) != NULL;
         costs[turn] = cpu_ms() - start;
     }
+    analysis_destroy(analysis);
     if (ok)
         printf("%6u devices, with every file written: median %.1f ms; %.1f MiB\n",
                cluster->topo->device_count, peers_quantile(costs, TURNS, 0.5), peak_mib());

@@ -22,11 +22,11 @@ static bool time_turns(const char *dir, const struct topology *topo, struct anal
                        struct mon_error *err)
 {
     struct run_table samples;
-    struct turn_input turn;
+    struct turn turn;
     enum read_status status = run_table_open(&samples, RUN_SAMPLES, dir, topo, err) ? READ_ROW : READ_FAILED;
     while (status == READ_ROW && (status = run_next_turn(&samples, &turn, err)) == READ_ROW) {
         double start_ms = cpu_ms();
-        analysis_add_turn(analysis, &turn);
+        analysis_step(analysis, &turn);
         printf("%.2f\n", cpu_ms() - start_ms);
     }
     run_table_close(&samples);

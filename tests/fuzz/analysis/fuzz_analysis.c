@@ -73,8 +73,8 @@ static struct summary behaviour(uint8_t code)
 
 static void take_turn(struct world *world)
 {
-    struct turn_input input = {world->turn, world->turn, world->samples, TASKS, NULL, 0};
-    const struct turn_result *result = analysis_add_turn(world->analysis, &input);
+    struct turn input = {world->turn, world->turn, world->samples, TASKS, NULL, 0};
+    const struct assessment *result = analysis_step(world->analysis, &input);
     for (uint32_t i = 0; i < result->event_count; i++)
         rows_alert(&world->alerts, result->events[i]);
     world->open_count = result->open_count;

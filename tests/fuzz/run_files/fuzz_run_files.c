@@ -35,7 +35,7 @@ static void prepare(void)
 static bool read_table(enum run_table_kind kind, FILE *file, struct mon_error *err)
 {
     struct run_table table;
-    struct turn_input turn;
+    struct turn turn;
     struct run_path_row path;
     struct congestion congestion;
     struct text_buffer text = {0};

@@ -43,7 +43,7 @@ void exact_destroy(struct exact_run *run)
     free(run);
 }
 
-struct turn_input exact_turn(struct exact_run *run)
+struct turn exact_turn(struct exact_run *run)
 {
     for (uint32_t t = 0; t < run->plan->tasks.count; t++) {
         struct flow flow = run->plan->tasks.items[t];
@@ -51,7 +51,7 @@ struct turn_input exact_turn(struct exact_run *run)
             run->latency_us[flow.from] + run->latency_us[flow.to] + (t >= run->plan->l1_count ? 7 : 0);
         run->samples[t] = (struct sample){flow, {100, 100, time_us, time_us, time_us, time_us}, NULL};
     }
-    struct turn_input input = {
+    struct turn input = {
         run->turn, 1767322800.5 + (double)run->turn, run->samples, run->plan->tasks.count, NULL, 0};
     run->turn++;
     return input;
@@ -99,4 +99,14 @@ const char *slurp(const char *path)
 const char *logged(void)
 {
     return log_text;
+}
+
+struct analysis *run_analysis;
+
+struct rundir *start_run(const char *path, const struct topology *topo, const struct rundir_options *options,
+                         struct mon_error *err)
+{
+    analysis_destroy(run_analysis);
+    run_analysis = analysis_create(topo, &options->analysis);
+    return rundir_create(path, topo, options, err);
 }

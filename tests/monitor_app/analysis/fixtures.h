@@ -7,7 +7,7 @@
 #include "test.h"
 
 #include "cluster.h"
-#include "rundir.h"
+#include "recording.h"
 #include "scratch.h"
 
 #define assert_near(value, expected) assert_true(fabs((value) - (expected)) < 1e-6)
@@ -27,13 +27,17 @@ struct exact_run {
 };
 struct exact_run *exact_create(struct topology *topo, enum plan_kind kind);
 void exact_destroy(struct exact_run *run);
-struct turn_input exact_turn(struct exact_run *run);
+struct turn exact_turn(struct exact_run *run);
 void exact_set(struct exact_run *run, uint32_t device, uint32_t sent, uint32_t received);
 
 /* Each test works in an empty folder of its own. What these return is freed when it ends. */
 int fixture_enter(void **state);
 int fixture_leave(void **state);
 #define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_enter, fixture_leave)
+/* rundir_create(), and a new run_analysis for it. */
+struct rundir *start_run(const char *path, const struct topology *topo, const struct rundir_options *options,
+                         struct mon_error *err);
+extern struct analysis *run_analysis;
 const char *slurp(const char *path);
 const char *logged(void);
 

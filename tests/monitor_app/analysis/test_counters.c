@@ -21,7 +21,7 @@ static void an_invalid_reading_is_written_as_such_and_counts_for_nothing(void **
     tzset();
     struct exact_run *run = exact_create(DOMAINS(1, 3), PLAN_RFC);
     struct rundir_options options = {.analysis = analysis_default_settings(), .metrics = true};
-    struct rundir *dir = rundir_create("run", run->topo, &options, &err);
+    struct rundir *dir = start_run("run", run->topo, &options, &err);
     assert_non_null(dir);
     const struct counter_reading readings[] = {{1, true, 1767323045.678, {100, 0, 0, 7}},
                                                {1, false, 1767323046, {9, 9, 9, 9}},
@@ -29,8 +29,8 @@ static void an_invalid_reading_is_written_as_such_and_counts_for_nothing(void **
     for (size_t i = 0; i < MON_COUNT(readings); i++)
         rundir_add_counters(dir, &readings[i]);
     for (int turn = 0; turn < 2; turn++) {
-        struct turn_input input = exact_turn(run);
-        assert_non_null(rundir_add_turn(dir, &input, &err));
+        struct turn input = exact_turn(run);
+        assert_non_null(record_turn(dir, run_analysis, &input, &err));
     }
     assert_int_equal(rundir_counter_totals(dir, 1)[COUNTER_TX_PFC], 30);
     assert_true(rundir_close(dir, &err));
@@ -54,10 +54,10 @@ static void rising_counters_are_evidence_and_never_a_cause(void **state)
     struct analysis *analysis = analysis_create(run->topo, &settings);
     for (int turn = 0; turn < 50; turn++) {
         run->latency_us[2] = turn < 40 ? 10 : 30;
-        struct turn_input input = exact_turn(run);
+        struct turn input = exact_turn(run);
         input.congestion = &(struct congestion){2, {0, 100000, 0, 0}};
         input.congestion_count = 1;
-        const struct turn_result *result = analysis_add_turn(analysis, &input);
+        const struct assessment *result = analysis_step(analysis, &input);
         assert_int_equal(result->open_count, turn >= 46);
         if (turn >= 46)
             assert_in_range(result->open[0]->evidence.congestion[COUNTER_RX_PFC], 700000, 800000);

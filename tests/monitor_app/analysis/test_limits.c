@@ -30,7 +30,7 @@ static void expect_samples(char *text, const char *refusal)
 {
     struct topology *topo = DOMAINS(2);
     struct run_table table;
-    struct turn_input turn;
+    struct turn turn;
     struct mon_error err = {""};
     run_table_attach(&table, RUN_SAMPLES, stream_of(text), "samples", topo);
     assert_int_equal(run_next_turn(&table, &turn, &err), refusal != NULL ? READ_FAILED : READ_ROW);
@@ -125,9 +125,8 @@ static void suspects_past_1024_are_dropped(void **state)
     static struct sample samples[1025];
     for (uint32_t d = 0; d < MON_COUNT(samples); d++)
         samples[d] = (struct sample){{d, (d + 1) % 1025, 1}, reduce_unmeasured(), NULL};
-    analysis_add_turn(analysis, &(struct turn_input){0, 0, samples, 1025, NULL, 0});
-    const struct turn_result *result =
-        analysis_add_turn(analysis, &(struct turn_input){1, 1, samples, 1025, NULL, 0});
+    analysis_step(analysis, &(struct turn){0, 0, samples, 1025, NULL, 0});
+    const struct assessment *result = analysis_step(analysis, &(struct turn){1, 1, samples, 1025, NULL, 0});
     assert_int_equal(result->open_count, 1);
     assert_int_equal(result->open[0]->suspect_count, 1024);
     analysis_destroy(analysis);
@@ -152,10 +151,10 @@ static void a_domain_past_512_is_watched_but_not_solved(void **state)
     cluster_add_fault(cluster, fault);
     struct analysis_settings settings = analysis_default_settings();
     struct analysis *analysis = cluster_analysis(cluster, &settings);
-    const struct turn_result *result = NULL;
+    const struct assessment *result = NULL;
     for (uint32_t turn = 0; turn < 4; turn++) {
-        struct turn_input input = cluster_turn(cluster, turn);
-        result = analysis_add_turn(analysis, &input);
+        struct turn input = cluster_turn(cluster, turn);
+        result = analysis_step(analysis, &input);
     }
     assert_true(!result->links[0].solvable && isnan(result->links[0].latency_us));
     assert_int_equal(result->open_count, 1);

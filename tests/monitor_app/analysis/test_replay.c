@@ -43,20 +43,21 @@ static struct cluster *record(const char *dir, enum plan_kind plan, uint64_t rot
     options.analysis.thresholds.clear_turns = 7;
     options.analysis.windows = &(struct maintenance_window){0, 1767322820, "10.1.0.3"};
     options.analysis.window_count = 1;
-    struct rundir *run = rundir_create(dir, cluster->topo, &options, &err);
+    struct rundir *run = start_run(dir, cluster->topo, &options, &err);
     assert_non_null(run);
     struct retention *retention = retention_start(
         dir, &(struct retention_options){.limit_bytes = 0, .rotate_bytes = rotate_bytes}, &err);
     for (uint32_t i = 0; i < path_set_count(cluster->paths); i++) {
         const char *hops[PATH_MAX_HOPS];
         const struct path *path = path_set_at(cluster->paths, i);
-        rundir_add_path(run, path->flow, path->direction, hops, path_set_texts(cluster->paths, path, hops));
+        analysis_set_path(run_analysis, path->flow, path->direction, hops,
+                          path_set_texts(cluster->paths, path, hops));
     }
     for (uint32_t turn = 0; turn < 40; turn++) {
         bool rotated = false;
-        struct turn_input input = cluster_turn(cluster, turn);
+        struct turn input = cluster_turn(cluster, turn);
         rundir_add_counters(run, &(struct counter_reading){2, true, input.time_s, {10 * turn, 0, 0, 0}});
-        assert_non_null(rundir_add_turn(run, &input, &err));
+        assert_non_null(record_turn(run, run_analysis, &input, &err));
         assert_true(retention_after_turn(retention, turn, &rotated, &err));
         assert_true(!rotated || rundir_reopen(run, &err));
     }
@@ -104,7 +105,7 @@ static void an_adopted_device_is_unmeasured_in_the_replay_too(void **state)
     topo_group(topo);
     struct exact_run *run = exact_create(topo, PLAN_SPARSE);
     struct rundir *dir =
-        rundir_create("run", topo, &(struct rundir_options){.analysis = analysis_default_settings()}, &err);
+        start_run("run", topo, &(struct rundir_options){.analysis = analysis_default_settings()}, &err);
     for (int turn = 0; turn < 12; turn++) {
         if (turn == 5) {
             assert_true(topo_set_address(topo, 4, "10.0.0.5", &err));
@@ -113,8 +114,8 @@ static void an_adopted_device_is_unmeasured_in_the_replay_too(void **state)
             plan_destroy(run->plan);
             run->plan = plan_build(topo, &(struct plan_options){.kind = PLAN_SPARSE}, NULL, NULL);
         }
-        struct turn_input input = exact_turn(run);
-        assert_non_null(rundir_add_turn(dir, &input, &err));
+        struct turn input = exact_turn(run);
+        assert_non_null(record_turn(dir, run_analysis, &input, &err));
     }
     assert_true(rundir_close(dir, &err));
     exact_destroy(run);

@@ -3,8 +3,8 @@
 struct bench {
     struct exact_run *run;
     struct analysis *analysis;
-    struct turn_input input;
-    const struct turn_result *result;
+    struct turn input;
+    const struct assessment *result;
 };
 
 static struct bench start(struct topology *topo, const struct maintenance_window *window)
@@ -42,7 +42,7 @@ static uint32_t alarms(const struct bench *bench, enum link_alarm_kind kind)
 
 static void analyse(struct bench *bench)
 {
-    bench->result = analysis_add_turn(bench->analysis, &bench->input);
+    bench->result = analysis_step(bench->analysis, &bench->input);
 }
 
 static void play(struct bench *bench, uint32_t turns, double first_us)

@@ -58,10 +58,10 @@ static void note(struct story *story, const struct incident *incident)
 static void play_until(struct story *story, uint32_t end_turn)
 {
     for (; story->turn < end_turn; story->turn++) {
-        struct turn_input input = cluster_turn(story->cluster, story->turn);
+        struct turn input = cluster_turn(story->cluster, story->turn);
         for (uint32_t i = 0; story->tamper != NULL && i < input.sample_count; i++)
             story->tamper(story, &story->cluster->samples[i]);
-        const struct turn_result *result = analysis_add_turn(story->analysis, &input);
+        const struct assessment *result = analysis_step(story->analysis, &input);
         story->retraces += result->retrace_count;
         for (uint32_t i = 0; i < result->event_count; i++)
             note(story, result->events[i]);

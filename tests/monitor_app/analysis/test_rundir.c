@@ -13,15 +13,15 @@ static struct rundir *create(const struct exact_run *run, enum detector_kind det
     struct mon_error err;
     struct rundir_options options = {.analysis = analysis_default_settings(), .l1_only = l1_only};
     options.analysis.detector = detector;
-    struct rundir *dir = rundir_create("run", run->topo, &options, &err);
+    struct rundir *dir = start_run("run", run->topo, &options, &err);
     assert_non_null(dir);
     return dir;
 }
 
-static void add(struct rundir *dir, struct turn_input input)
+static void add(struct rundir *dir, struct turn input)
 {
     struct mon_error err;
-    assert_non_null(rundir_add_turn(dir, &input, &err));
+    assert_non_null(record_turn(dir, run_analysis, &input, &err));
 }
 
 static void finish(struct rundir *dir, struct exact_run *run)
@@ -37,10 +37,10 @@ static void every_file_has_its_layout(void **state)
     struct exact_run *run = exact_create(DOMAINS(3, 1), PLAN_RFC);
     struct rundir *dir = create(run, DETECTOR_RFC, false);
     const char *const hops[] = {"10.0.0.254", "", "10.8.0.3", "10.0.1.1"};
-    assert_true(rundir_add_path(dir, (struct flow){0, 3, 49152}, PATH_REQUEST, hops, 4));
-    assert_false(rundir_add_path(dir, (struct flow){0, 3, 49152}, PATH_REQUEST, hops, 4));
+    assert_true(analysis_set_path(run_analysis, (struct flow){0, 3, 49152}, PATH_REQUEST, hops, 4));
+    assert_false(analysis_set_path(run_analysis, (struct flow){0, 3, 49152}, PATH_REQUEST, hops, 4));
     run->latency_us[0] = 12.5;
-    struct turn_input input = exact_turn(run);
+    struct turn input = exact_turn(run);
     exact_set(run, 0, 100, 90);
     add(dir, input);
     input = exact_turn(run);
@@ -85,7 +85,7 @@ static void open_access_incidents_repeat_in_upstreams_forms(void **state)
     struct rundir *dir = create(run, DETECTOR_ROBUST, true);
     run->latency_us[1] = 30;
     for (int turn = 0; turn < 12; turn++) {
-        struct turn_input input = exact_turn(run);
+        struct turn input = exact_turn(run);
         exact_set(run, 5, 100, 80);
         for (uint32_t d = 8; d < 11; d++)
             exact_set(run, d, 0, 0);
@@ -132,14 +132,14 @@ static void task_indices_outlast_a_change_of_plan(void **state)
     assert_int_equal(count_matches(rows, "\n"), 5);
 }
 
-static const struct turn_result *add_under_a_cap(struct rundir *dir, const struct turn_input *input,
-                                                 size_t file_bytes, struct mon_error *err)
+static const struct assessment *add_under_a_cap(struct rundir *dir, const struct turn *input,
+                                                size_t file_bytes, struct mon_error *err)
 {
     struct rlimit old;
     getrlimit(RLIMIT_FSIZE, &old);
     signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){file_bytes, old.rlim_max});
-    const struct turn_result *result = rundir_add_turn(dir, input, err);
+    const struct assessment *result = record_turn(dir, run_analysis, input, err);
     setrlimit(RLIMIT_FSIZE, &old);
     return result;
 }
@@ -153,7 +153,7 @@ static void a_turn_that_cannot_be_written_is_taken_back(void **state)
     add(dir, exact_turn(run));
     const char *samples = slurp("run/samples.tsv");
     const char *l2 = slurp("run/l2_status/l2_path_lat.txt");
-    struct turn_input input = exact_turn(run);
+    struct turn input = exact_turn(run);
     assert_null(add_under_a_cap(dir, &input, strlen(samples) + 100, &err));
     assert_holds(err.text, "cannot write run/samples.tsv");
     finish(dir, run);
@@ -167,7 +167,7 @@ static void a_file_that_logrotate_emptied_is_taken_back_to_empty(void **state)
     struct mon_error err;
     struct exact_run *run = exact_create(DOMAINS(4), PLAN_RFC);
     struct rundir *dir = create(run, DETECTOR_RFC, false);
-    struct turn_input input = exact_turn(run);
+    struct turn input = exact_turn(run);
     exact_set(run, 0, 100, 50);
     add(dir, input);
     assert_holds(slurp("run/alerts.jsonl"), "raised");
@@ -187,7 +187,7 @@ static void emptied_alerts_start_with_the_open_incidents(void **state)
     struct rundir *dir = create(run, DETECTOR_RFC, false);
     const char *first = NULL;
     for (int turn = 0; turn < 3; turn++) {
-        struct turn_input input = exact_turn(run);
+        struct turn input = exact_turn(run);
         exact_set(run, 0, 100, 50);
         add(dir, input);
         if (turn == 0) {

@@ -174,7 +174,7 @@ static void a_window_far_from_the_run_gets_a_warning(void **state)
         struct analysis *analysis = analysis_create(topo, &settings);
         struct mon_error kept = {""};
         mon_log_redirect(keep_line, &kept);
-        analysis_add_turn(analysis, &(struct turn_input){.time_s = 1767322800});
+        analysis_step(analysis, &(struct turn){.time_s = 1767322800});
         mon_log_redirect(NULL, NULL);
         assert_holds(kept.text, cases[i].warning);
         assert_int_equal(kept.text[0] == '\0', cases[i].warning[0] == '\0');

@@ -85,9 +85,9 @@ static void both_plans_recover_any_links_and_the_fabric_between(void **state)
         uint32_t solvable = run->topo->device_count - 2;
         for (uint32_t d = 0; d < run->topo->device_count; d++)
             run->latency_us[d] = 1 + (double)(test_random(&seed) % 1000) / 10;
-        struct turn_input input = exact_turn(run);
+        struct turn input = exact_turn(run);
         exact_set(run, 1, 100, 80);
-        const struct turn_result *result = analysis_add_turn(analysis, &input);
+        const struct assessment *result = analysis_step(analysis, &input);
         for (uint32_t d = 0; d < solvable; d++) {
             assert_near(result->links[d].latency_us, run->latency_us[d]);
             assert_near(result->links[d].pass_rate, d == 1 ? 0.8 : 1);
@@ -110,10 +110,10 @@ static void a_missing_host_does_not_void_a_sparse_domain(void **state)
     struct exact_run *run = exact_create(DOMAINS(16, 3), PLAN_SPARSE);
     struct analysis_settings settings = analysis_default_settings();
     struct analysis *analysis = analysis_create(run->topo, &settings);
-    struct turn_input input = exact_turn(run);
+    struct turn input = exact_turn(run);
     for (uint32_t d = 4; d < 12; d++)
         exact_set(run, d, 0, 0);
-    const struct turn_result *result = analysis_add_turn(analysis, &input);
+    const struct assessment *result = analysis_step(analysis, &input);
     for (uint32_t d = 0; d < 16; d++)
         assert_int_equal(fabs(result->links[d].latency_us - 10) < 1e-6, d < 4 || d >= 12);
     assert_int_equal(result->missing_device_count, 8);
@@ -127,9 +127,9 @@ static void values_stay_in_bounds(void **state)
     struct exact_run *run = exact_create(DOMAINS(3), PLAN_RFC);
     struct analysis_settings settings = analysis_default_settings();
     struct analysis *analysis = analysis_create(run->topo, &settings);
-    struct turn_input input = exact_turn(run);
+    struct turn input = exact_turn(run);
     run->samples[0].summary = (struct summary){100, 64, 20, 20, 100, 20};
-    const struct turn_result *result = analysis_add_turn(analysis, &input);
+    const struct assessment *result = analysis_step(analysis, &input);
     assert_near(result->links[0].latency_us, 50);
     assert_near(result->links[0].pass_rate, 0.8);
     assert_true(isnan(result->links[2].latency_us));

@@ -40,7 +40,7 @@ static void trace_all(struct cluster *cluster, const struct flow_list *flows, bo
         for (enum path_direction direction = PATH_REQUEST; direction <= PATH_REPLY; direction++) {
             size_t count = trace(cluster->topo, flows->items[i], direction, texts, hops);
             if (record)
-                rundir_add_path(cluster->run, flows->items[i], direction, hops, count);
+                analysis_set_path(cluster->analysis, flows->items[i], direction, hops, count);
             else
                 path_set_put(cluster->paths, flows->items[i], direction, hops, count);
         }
@@ -91,6 +91,14 @@ void cluster_open(struct cluster *cluster, const char *run_dir, uint32_t leaves,
     struct rundir_options options = {.analysis = analysis_default_settings(), .metrics = true};
     cluster->run = rundir_create(run_dir, cluster->topo, &options, &err);
     assert_non_null(cluster->run);
+    cluster->settings = options.analysis;
+    cluster_start_analysis(cluster);
+}
+
+void cluster_start_analysis(struct cluster *cluster)
+{
+    analysis_destroy(cluster->analysis);
+    cluster->analysis = analysis_create(cluster->topo, &cluster->settings);
     trace_all(cluster, &cluster->plan->tasks, true);
 }
 
@@ -111,16 +119,16 @@ static struct summary measure(struct cluster *cluster, struct flow flow)
     return (struct summary){PROBES, received, base_us, base_us + 1, base_us + 2, base_us + 0.2};
 }
 
-const struct turn_result *cluster_turn(struct cluster *cluster)
+const struct assessment *cluster_turn(struct cluster *cluster)
 {
     const struct flow_list *tasks = &cluster->plan->tasks;
     struct sample *samples = mon_calloc(tasks->count, sizeof(*samples));
     for (uint32_t i = 0; i < tasks->count; i++)
         samples[i] = (struct sample){tasks->items[i], measure(cluster, tasks->items[i]), NULL};
-    struct turn_input input = {.turn = cluster->turn,
-                               .time_s = 1767322800.0 + (double)cluster->turn,
-                               .samples = samples,
-                               .sample_count = tasks->count};
+    struct turn input = {.turn = cluster->turn,
+                         .time_s = 1767322800.0 + (double)cluster->turn,
+                         .samples = samples,
+                         .sample_count = tasks->count};
     if (cluster->slow_device != TOPO_NONE) {
         cluster->pfc_packets += 700;
         rundir_add_counters(
@@ -128,7 +136,7 @@ const struct turn_result *cluster_turn(struct cluster *cluster)
             &(struct counter_reading){cluster->slow_device, true, input.time_s, {0, cluster->pfc_packets}});
     }
     struct mon_error err;
-    const struct turn_result *result = rundir_add_turn(cluster->run, &input, &err);
+    const struct assessment *result = record_turn(cluster->run, cluster->analysis, &input, &err);
     assert_non_null(result);
     free(samples);
     cluster->turn++;
@@ -139,6 +147,7 @@ void cluster_close(struct cluster *cluster)
 {
     struct mon_error err;
     assert_true(rundir_close(cluster->run, &err));
+    analysis_destroy(cluster->analysis);
     plan_destroy(cluster->plan);
     path_set_destroy(cluster->paths);
     topo_destroy(cluster->topo);

@@ -3,7 +3,7 @@
 #define TESTS_CLUSTER_H
 
 #include "plan.h"
-#include "rundir.h"
+#include "recording.h"
 
 /* U+202E and U+202C around U+200F, U+061C, U+2067 and U+2069. */
 #define CLUSTER_REORDERING "\xe2\x80\xae\xe2\x80\x8f\xd8\x9c\xe2\x81\xa7\xe2\x81\xa9\xe2\x80\xac"
@@ -22,6 +22,8 @@ struct cluster {
     struct topology *topo;
     struct path_set *paths;
     struct plan *plan;
+    struct analysis_settings settings;
+    struct analysis *analysis;
     struct rundir *run;
     uint64_t turn;
     uint64_t seed;
@@ -33,7 +35,9 @@ struct cluster {
 };
 
 void cluster_open(struct cluster *cluster, const char *run_dir, uint32_t leaves, uint32_t leaf_devices);
-const struct turn_result *cluster_turn(struct cluster *cluster);
+/* Before the first turn, after a change of the settings. */
+void cluster_start_analysis(struct cluster *cluster);
+const struct assessment *cluster_turn(struct cluster *cluster);
 void cluster_close(struct cluster *cluster);
 
 #endif

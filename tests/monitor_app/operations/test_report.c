@@ -112,8 +112,8 @@ static void links_that_are_first_solved_late_keep_their_turns(void **state)
             for (uint32_t i = 0; i < 3; i++)
                 ring[i] = (struct sample){{i, (i + 1) % 3, 1}, {9, 9, 1, 1, 2 * turn, 1}, NULL};
             bool rotated = false;
-            assert_non_null(rundir_add_turn(
-                cluster.run, &(struct turn_input){turn, turn, ring, turn < 15 ? 1 : 3, NULL, 0}, &err));
+            assert_non_null(record_turn(cluster.run, cluster.analysis,
+                                        &(struct turn){turn, turn, ring, turn < 15 ? 1 : 3, NULL, 0}, &err));
             assert_true(retention_after_turn(retention, turn, &rotated, &err));
             assert_true(!rotated || rundir_reopen(cluster.run, &err));
         }

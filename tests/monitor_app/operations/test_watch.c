@@ -40,6 +40,8 @@ static void rig_open(struct rig *rig, struct config *config, struct watch_option
     rig->watch = watch_create(config, &options, &err);
     assert_non_null(rig->watch);
     cluster_open(&rig->cluster, "output/run", 4, 8);
+    rig->cluster.settings.scope_in_doubt = config->scope_in_doubt;
+    cluster_start_analysis(&rig->cluster);
     assert_true(watch_begin(rig->watch, "output/run", rig->cluster.topo, &err));
 }
 
@@ -80,7 +82,7 @@ static void a_check_gives_each_verdict(void **state)
 {
     (void)state;
     expect_verdict("", TOPO_NONE, TOPO_NONE, 0, 0,
-                   "GOOD: no bad link; 32 of 32 devices measured over 10 turns\n");
+                   "GOOD: no bad link; 32 of 32 devices measured over 10 turns; not seen: loss under 0.");
     expect_verdict("", 9, TOPO_NONE, 0, 1, "10.1.1.2");
     expect_verdict("", 9, 5, 0, 1, "BAD: 1 incident; 28 of 32");
     expect_verdict("", TOPO_NONE, 5, 0, 2,
@@ -100,6 +102,32 @@ static void a_check_is_not_good_when_a_repeated_key_may_have_dropped_a_host(void
     rig_open(&rig, rig.config, (struct watch_options){.check = true});
     rig_turns(&rig, watch_turn_limit(rig.watch));
     assert_int_equal(rig_close(&rig), 2);
+}
+
+static void a_broken_link_under_a_window_raises_nothing_and_is_not_good(void **state)
+{
+    (void)state;
+    struct rig rig;
+    rig_open(&rig, make_config("", ""), (struct watch_options){.check = true});
+    rig.cluster.settings.windows = &(struct maintenance_window){0, 4e9, "10.1.1.2"};
+    rig.cluster.settings.window_count = 1;
+    rig.cluster.settings.loss_hidden_by_retries = true;
+    cluster_start_analysis(&rig.cluster);
+    rig.cluster.lossy_device = 9;
+    rig_turns(&rig, watch_turn_limit(rig.watch));
+    assert_int_equal(rig_close(&rig), 2);
+    char *alerts = scratch_read("output/run/alerts.jsonl");
+    assert_string_equal(alerts, "");
+    free(alerts);
+    const char *const files[] = {"out", "output/run/" RUNDIR_VERDICT_FILE};
+    for (size_t i = 0; i < MON_COUNT(files); i++) {
+        char *text = scratch_read(files[i]);
+        assert_holds(text, "UNDECIDED: under a window, loss");
+        assert_holds(strstr(text, "UNDECIDED"), "10.1.1.2");
+        assert_holds(text, "hidden by retries, ");
+        assert_holds(text, " paths under a maintenance window");
+        free(text);
+    }
 }
 
 static void a_check_is_long_enough_to_see_delay(void **state)
@@ -204,6 +232,7 @@ static void metrics_are_served_and_names_stay_text(void **state)
     rig_turns(&rig, 8);
     const char *page = fetch(port, "GET /metrics", 1);
     assert_holds(page, "\nhcomm_monitor_devices_measured 28\n");
+    assert_holds(page, "\nhcomm_monitor_verdict{verdict=\"bad\"} 1\n");
     assert_holds(page, "\nhcomm_monitor_incidents_open{kind=\"loss\",layer=\"l1\"} 1\n");
     assert_holds(page, "\nhcomm_monitor_incidents_raised_total{kind=\"loss\",layer=\"l1\"} 1\n");
     assert_holds(page, "place=\"10.1.0.2 -> 10.250.0.1\",host=\"node-0000\","
@@ -345,7 +374,7 @@ static void a_run_rotates_as_configured(void **state)
     assert_true(scratch_has("output/run/rotated"));
     struct run_table samples;
     assert_true(run_table_open(&samples, RUN_SAMPLES, "output/run", rig.cluster.topo, &err));
-    for (struct turn_input turn; run_next_turn(&samples, &turn, &err) == READ_ROW; turns++)
+    for (struct turn turn; run_next_turn(&samples, &turn, &err) == READ_ROW; turns++)
         assert_int_equal(turn.turn, turns);
     run_table_close(&samples);
     assert_int_equal(turns, 20);
@@ -396,6 +425,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_check_gives_each_verdict),
         SCRATCH_TEST(a_check_is_not_good_when_a_repeated_key_may_have_dropped_a_host),
+        SCRATCH_TEST(a_broken_link_under_a_window_raises_nothing_and_is_not_good),
         SCRATCH_TEST(a_check_is_long_enough_to_see_delay),
         SCRATCH_TEST(a_pipe_gets_plain_lines),
         SCRATCH_TEST(a_terminal_gets_a_block_that_is_redrawn),

@@ -1,4 +1,5 @@
 /* watch_run CONFIG RECORDING RUN_DIR: what probe does with its turns, metrics included, without agents. */
+#include "../../support/recording.h"
 #include "main/program.h"
 #include "run_tables.h"
 #include "watch.h"
@@ -8,16 +9,18 @@ static bool record(struct watch *watch, const struct topology *topo, const char 
 {
     struct rundir_options options = {.analysis = analysis_default_settings(), .metrics = true};
     struct rundir *run = rundir_create(to, topo, &options, err);
+    struct analysis *analysis = analysis_create(topo, &options.analysis);
     struct run_table samples = {0};
-    struct turn_input turn;
+    struct turn turn;
     enum read_status status = READ_FAILED;
     bool ok = run != NULL && watch_begin(watch, to, topo, err) &&
               run_table_open(&samples, RUN_SAMPLES, from, topo, err);
     while (ok && (status = run_next_turn(&samples, &turn, err)) == READ_ROW) {
-        const struct turn_result *result = rundir_add_turn(run, &turn, err);
+        const struct assessment *result = record_turn(run, analysis, &turn, err);
         ok = result != NULL && watch_turn(watch, run, result, err);
     }
     run_table_close(&samples);
+    analysis_destroy(analysis);
     struct mon_error later;
     return rundir_close(run, status == READ_END ? err : &later) && status == READ_END;
 }

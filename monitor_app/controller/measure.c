@@ -1,4 +1,4 @@
-#include "turn.h"
+#include "measure.h"
 
 #include <openssl/rand.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ struct task_list {
 };
 
 struct share {
-    struct turn *turn;
+    struct measurer *measurer;
     struct cluster_host *host;
     struct task_list outgoing;
     struct task_list incoming;
@@ -30,7 +30,7 @@ struct share {
     bool steady;           /* it is known to have run throughout the turn */
 };
 
-struct turn {
+struct measurer {
     struct cluster *cluster;
     const struct plan *plan;
     struct rundir *run;
@@ -56,67 +56,67 @@ static const char *const outcome_reasons[RPC_OUTCOMES] = {
     [RPC_CHANNEL_FAILED] = "channel_failed",
 };
 
-static struct share *share_of(const struct turn *turn, uint32_t device)
+static struct share *share_of(const struct measurer *measurer, uint32_t device)
 {
-    return &turn->shares[turn->cluster->topo->devices[device].host];
+    return &measurer->shares[measurer->cluster->topo->devices[device].host];
 }
 
-static void list_tasks(struct turn *turn)
+static void list_tasks(struct measurer *measurer)
 {
-    const struct flow_list *tasks = &turn->plan->tasks;
+    const struct flow_list *tasks = &measurer->plan->tasks;
     for (uint32_t i = 0; i < tasks->count; i++) {
-        share_of(turn, tasks->items[i].from)->outgoing.count++;
-        share_of(turn, tasks->items[i].to)->incoming.count++;
+        share_of(measurer, tasks->items[i].from)->outgoing.count++;
+        share_of(measurer, tasks->items[i].to)->incoming.count++;
     }
-    for (struct share *share = turn->shares; share < turn->shares + turn->host_count; share++) {
+    for (struct share *share = measurer->shares; share < measurer->shares + measurer->host_count; share++) {
         share->sent.items = mon_calloc(share->outgoing.count + share->incoming.count, sizeof(uint32_t));
         share->outgoing = (struct task_list){mon_calloc(share->outgoing.count, sizeof(uint32_t)), 0};
         share->incoming = (struct task_list){mon_calloc(share->incoming.count, sizeof(uint32_t)), 0};
     }
     for (uint32_t i = 0; i < tasks->count; i++) {
-        struct task_list *outgoing = &share_of(turn, tasks->items[i].from)->outgoing;
-        struct task_list *incoming = &share_of(turn, tasks->items[i].to)->incoming;
+        struct task_list *outgoing = &share_of(measurer, tasks->items[i].from)->outgoing;
+        struct task_list *incoming = &share_of(measurer, tasks->items[i].to)->incoming;
         outgoing->items[outgoing->count++] = i;
         incoming->items[incoming->count++] = i;
-        turn->samples[i] = (struct sample){.flow = tasks->items[i], .reason = ""};
+        measurer->samples[i] = (struct sample){.flow = tasks->items[i], .reason = ""};
     }
 }
 
-struct turn *turn_create(struct cluster *cluster, const struct plan *plan, struct rundir *run)
+struct measurer *measurer_create(struct cluster *cluster, const struct plan *plan, struct rundir *run)
 {
-    struct turn *turn = mon_calloc(1, sizeof(*turn));
-    *turn = (struct turn){cluster, plan, run, cluster->topo->host_count, .pending = 0};
-    turn->shares = mon_calloc(turn->host_count, sizeof(*turn->shares));
-    turn->samples = mon_calloc(plan->tasks.count, sizeof(*turn->samples));
-    turn->stuck = mon_calloc(cluster->topo->device_count, sizeof(*turn->stuck));
-    for (uint32_t i = 0; i < turn->host_count; i++)
-        turn->shares[i] = (struct share){.turn = turn, .host = &cluster->hosts[i]};
-    list_tasks(turn);
+    struct measurer *measurer = mon_calloc(1, sizeof(*measurer));
+    *measurer = (struct measurer){cluster, plan, run, cluster->topo->host_count, .pending = 0};
+    measurer->shares = mon_calloc(measurer->host_count, sizeof(*measurer->shares));
+    measurer->samples = mon_calloc(plan->tasks.count, sizeof(*measurer->samples));
+    measurer->stuck = mon_calloc(cluster->topo->device_count, sizeof(*measurer->stuck));
+    for (uint32_t i = 0; i < measurer->host_count; i++)
+        measurer->shares[i] = (struct share){.measurer = measurer, .host = &cluster->hosts[i]};
+    list_tasks(measurer);
     if (!cluster_has(cluster, HCOMM_NIC_DIAG_HAS_PROBE)) {
-        turn->listeners = mon_calloc(plan->tasks.count, sizeof(*turn->listeners));
-        turn->generations = mon_calloc(plan->tasks.count, sizeof(*turn->generations));
+        measurer->listeners = mon_calloc(plan->tasks.count, sizeof(*measurer->listeners));
+        measurer->generations = mon_calloc(plan->tasks.count, sizeof(*measurer->generations));
         /* Agents keep the channels of earlier controllers and plans, whose numbers must not come again. */
-        if (RAND_bytes((unsigned char *)&turn->last_generation, sizeof(turn->last_generation)) != 1)
-            turn->last_generation = kit_now_ns();
+        if (RAND_bytes((unsigned char *)&measurer->last_generation, sizeof(measurer->last_generation)) != 1)
+            measurer->last_generation = kit_now_ns();
     }
-    return turn;
+    return measurer;
 }
 
-void turn_destroy(struct turn *turn)
+void measurer_destroy(struct measurer *measurer)
 {
-    if (turn == NULL)
+    if (measurer == NULL)
         return;
-    for (struct share *share = turn->shares; share < turn->shares + turn->host_count; share++) {
+    for (struct share *share = measurer->shares; share < measurer->shares + measurer->host_count; share++) {
         free(share->outgoing.items);
         free(share->incoming.items);
         free(share->sent.items);
     }
-    free(turn->shares);
-    free(turn->samples);
-    free(turn->stuck);
-    free(turn->listeners);
-    free(turn->generations);
-    free(turn);
+    free(measurer->shares);
+    free(measurer->samples);
+    free(measurer->stuck);
+    free(measurer->listeners);
+    free(measurer->generations);
+    free(measurer);
 }
 
 static bool is_present(const struct share *share)
@@ -136,23 +136,23 @@ static void give_up(struct sample *sample, const char *reason)
     sample->reason = reason;
 }
 
-static void begin(struct turn *turn)
+static void begin(struct measurer *measurer)
 {
-    turn->start_ms = mon_monotonic_ms();
-    memset(turn->stuck, 0, turn->cluster->topo->device_count * sizeof(*turn->stuck));
-    for (struct share *share = turn->shares; share < turn->shares + turn->host_count; share++) {
+    measurer->start_ms = mon_monotonic_ms();
+    memset(measurer->stuck, 0, measurer->cluster->topo->device_count * sizeof(*measurer->stuck));
+    for (struct share *share = measurer->shares; share < measurer->shares + measurer->host_count; share++) {
         share->session = share->host->session;
         share->answered = share->doubted = share->steady = false;
     }
-    for (uint32_t i = 0; i < turn->plan->tasks.count; i++) {
-        struct sample *sample = &turn->samples[i];
-        if (turn->generations != NULL && sample->reason != NULL)
-            turn->generations[i] = ++turn->last_generation;
-        give_up(sample, !share_of(turn, sample->flow.from)->host->ready ? "agent_unreachable"
-                        : !share_of(turn, sample->flow.to)->host->ready ? "peer_unreachable"
-                        : !is_usable(turn->cluster, sample->flow.from)  ? "device_error"
-                        : !is_usable(turn->cluster, sample->flow.to)    ? "no_responder"
-                                                                        : NULL);
+    for (uint32_t i = 0; i < measurer->plan->tasks.count; i++) {
+        struct sample *sample = &measurer->samples[i];
+        if (measurer->generations != NULL && sample->reason != NULL)
+            measurer->generations[i] = ++measurer->last_generation;
+        give_up(sample, !share_of(measurer, sample->flow.from)->host->ready ? "agent_unreachable"
+                        : !share_of(measurer, sample->flow.to)->host->ready ? "peer_unreachable"
+                        : !is_usable(measurer->cluster, sample->flow.from)  ? "device_error"
+                        : !is_usable(measurer->cluster, sample->flow.to)    ? "no_responder"
+                                                                            : NULL);
     }
 }
 
@@ -160,37 +160,37 @@ static void begin(struct turn *turn)
 static void send_tasks(struct share *share, enum rpc_call call, const struct task_list *tasks,
                        rpc_reply_fn *on_reply)
 {
-    struct turn *turn = share->turn;
-    struct rpc_message request = cluster_request(turn->cluster, call, LISTEN_DEADLINE_MS);
+    struct measurer *measurer = share->measurer;
+    struct rpc_message request = cluster_request(measurer->cluster, call, LISTEN_DEADLINE_MS);
     uint32_t device_tasks[RPC_MAX_DEVICES] = {0};
     uint64_t most_tasks = 0;
     request.tasks = mon_calloc(tasks->count, sizeof(*request.tasks));
     for (uint32_t k = 0; k < tasks->count; k++) {
         uint32_t i = tasks->items[k];
-        struct flow flow = turn->samples[i].flow;
+        struct flow flow = measurer->samples[i].flow;
         uint32_t peer = call == RPC_PROBE ? flow.to : flow.from;
-        if (turn->samples[i].reason != NULL)
+        if (measurer->samples[i].reason != NULL)
             continue;
         struct rpc_task *task = &request.tasks[request.count];
         share->sent.items[request.count++] = i;
-        *task = cluster_task(turn->cluster, call == RPC_PROBE ? flow.from : flow.to, peer, flow.sport);
-        if (turn->generations != NULL) {
-            task->generation = turn->generations[i];
-            task->listener = turn->listeners[i];
-            task->region = turn->cluster->devices[peer].region;
+        *task = cluster_task(measurer->cluster, call == RPC_PROBE ? flow.from : flow.to, peer, flow.sport);
+        if (measurer->generations != NULL) {
+            task->generation = measurer->generations[i];
+            task->listener = measurer->listeners[i];
+            task->region = measurer->cluster->devices[peer].region;
         }
         most_tasks = ++device_tasks[task->device] > most_tasks ? device_tasks[task->device] : most_tasks;
     }
     share->sent.count = request.count;
     if (call == RPC_PROBE) {
         /* As if tasks ran one after another. Only a stuck device is waited for this long, and only once. */
-        uint64_t interval_ms = request.work.interval_ms + turn->cluster->limits.minIntervalUs / 1000 + 1;
+        uint64_t interval_ms = request.work.interval_ms + measurer->cluster->limits.minIntervalUs / 1000 + 1;
         uint64_t task_ms = 2 * request.work.times * interval_ms + request.work.timeout_ms + TASK_ALLOWANCE_MS;
-        request.work =
-            cluster_request(turn->cluster, call, most_tasks * task_ms + turn->cluster->config->rpc_timeout_ms)
-                .work;
+        request.work = cluster_request(measurer->cluster, call,
+                                       most_tasks * task_ms + measurer->cluster->config->rpc_timeout_ms)
+                           .work;
     }
-    turn->pending++;
+    measurer->pending++;
     rpc_client_call(share->host->client, &request, on_reply, share);
     free(request.tasks);
 }
@@ -198,21 +198,21 @@ static void send_tasks(struct share *share, enum rpc_call call, const struct tas
 static void on_listening(void *arg, const struct rpc_message *reply)
 {
     struct share *share = arg;
-    struct turn *turn = share->turn;
-    turn->pending--;
+    struct measurer *measurer = share->measurer;
+    measurer->pending--;
     cluster_note_problem(share->host, reply);
     for (uint32_t k = 0; k < share->sent.count; k++) {
         uint32_t i = share->sent.items[k];
         if (reply != NULL && reply->listeners[k].outcome == RPC_DONE)
-            turn->listeners[i] = reply->listeners[k];
+            measurer->listeners[i] = reply->listeners[k];
         else
-            give_up(&turn->samples[i], reply != NULL ? "channel_failed" : "peer_unreachable");
+            give_up(&measurer->samples[i], reply != NULL ? "channel_failed" : "peer_unreachable");
     }
 }
 
 static void take_readings(const struct share *share, const struct rpc_message *reply)
 {
-    const struct topo_host *host = &share->turn->cluster->topo->hosts[share->host->index];
+    const struct topo_host *host = &share->measurer->cluster->topo->hosts[share->host->index];
     double now_s = mon_unix_seconds();
     for (const struct rpc_reading *given = reply->readings; given < reply->readings + reply->reading_count;
          given++) {
@@ -220,24 +220,24 @@ static void take_readings(const struct share *share, const struct rpc_message *r
                                           now_s - given->age_ms / 1e3, .values = {0}};
         memcpy(reading.values, given->values, sizeof(reading.values));
         if (given->device < host->device_count)
-            rundir_add_counters(share->turn->run, &reading);
+            rundir_add_counters(share->measurer->run, &reading);
     }
 }
 
 static void on_measured(void *arg, const struct rpc_message *reply)
 {
     struct share *share = arg;
-    struct turn *turn = share->turn;
-    turn->pending--;
+    struct measurer *measurer = share->measurer;
+    measurer->pending--;
     if (reply == NULL)
         return;
     share->answered = true;
     cluster_note_problem(share->host, reply);
     take_readings(share, reply);
     for (uint32_t k = 0; k < share->sent.count; k++) {
-        struct sample *sample = &turn->samples[share->sent.items[k]];
+        struct sample *sample = &measurer->samples[share->sent.items[k]];
         const struct rpc_measurement *measured = &reply->measurements[k];
-        turn->stuck[sample->flow.from] |= measured->outcome == RPC_BUSY;
+        measurer->stuck[sample->flow.from] |= measured->outcome == RPC_BUSY;
         if (measured->outcome != RPC_DONE)
             give_up(sample, outcome_reasons[measured->outcome]);
         else if (!reduce_is_valid(&measured->summary))
@@ -250,8 +250,9 @@ static void on_measured(void *arg, const struct rpc_message *reply)
 static void on_status(void *arg, const struct rpc_message *reply)
 {
     struct share *share = arg;
-    share->turn->pending--;
-    share->steady = reply != NULL && reply->steady_ms >= share->turn->asked_ms - share->turn->start_ms;
+    share->measurer->pending--;
+    share->steady =
+        reply != NULL && reply->steady_ms >= share->measurer->asked_ms - share->measurer->start_ms;
 }
 
 static bool shows_loss(const struct sample *sample)
@@ -263,48 +264,50 @@ static bool shows_loss(const struct sample *sample)
  * An agent may have died or been held up after it gave its own results, while its peers were still probing
  * it. So loss counts only when the agents at both ends say, after the turn, that they ran all through it.
  */
-static bool confirm_loss(struct turn *turn)
+static bool confirm_loss(struct measurer *measurer)
 {
-    struct sample *end = turn->samples + turn->plan->tasks.count;
-    for (struct sample *sample = turn->samples; sample < end; sample++) {
-        struct share *from = share_of(turn, sample->flow.from);
-        struct share *to = share_of(turn, sample->flow.to);
+    struct sample *end = measurer->samples + measurer->plan->tasks.count;
+    for (struct sample *sample = measurer->samples; sample < end; sample++) {
+        struct share *from = share_of(measurer, sample->flow.from);
+        struct share *to = share_of(measurer, sample->flow.to);
         if (sample->reason == NULL && !(from->answered && to->answered))
             give_up(sample, !from->answered ? "agent_unreachable" : "peer_unreachable");
         if (shows_loss(sample))
             from->doubted = to->doubted = true;
     }
-    turn->asked_ms = mon_monotonic_ms();
-    for (struct share *share = turn->shares; share < turn->shares + turn->host_count; share++) {
+    measurer->asked_ms = mon_monotonic_ms();
+    for (struct share *share = measurer->shares; share < measurer->shares + measurer->host_count; share++) {
         if (share->doubted && is_present(share)) {
-            turn->pending++;
+            measurer->pending++;
             rpc_client_call(share->host->client, &(struct rpc_message){.call = RPC_STATUS}, on_status, share);
         }
     }
-    if (!cluster_wait(turn->cluster, &turn->pending))
+    if (!cluster_wait(measurer->cluster, &measurer->pending))
         return false;
-    for (struct sample *sample = turn->samples; sample < end; sample++) {
-        if (shows_loss(sample) && !share_of(turn, sample->flow.from)->steady)
+    for (struct sample *sample = measurer->samples; sample < end; sample++) {
+        if (shows_loss(sample) && !share_of(measurer, sample->flow.from)->steady)
             give_up(sample, "agent_stalled");
-        if (shows_loss(sample) && (!share_of(turn, sample->flow.to)->steady || turn->stuck[sample->flow.to]))
+        if (shows_loss(sample) &&
+            (!share_of(measurer, sample->flow.to)->steady || measurer->stuck[sample->flow.to]))
             give_up(sample, "peer_stalled");
     }
     return true;
 }
 
-const struct sample *turn_measure(struct turn *turn)
+const struct sample *measurer_run_turn(struct measurer *measurer)
 {
-    struct share *end = turn->shares + turn->host_count;
-    begin(turn);
-    for (struct share *share = turn->shares; turn->generations != NULL && share < end; share++) {
+    struct share *end = measurer->shares + measurer->host_count;
+    begin(measurer);
+    for (struct share *share = measurer->shares; measurer->generations != NULL && share < end; share++) {
         if (is_present(share))
             send_tasks(share, RPC_LISTEN, &share->incoming, on_listening);
     }
-    if (!cluster_wait(turn->cluster, &turn->pending))
+    if (!cluster_wait(measurer->cluster, &measurer->pending))
         return NULL;
-    for (struct share *share = turn->shares; share < end; share++) {
+    for (struct share *share = measurer->shares; share < end; share++) {
         if (is_present(share))
             send_tasks(share, RPC_PROBE, &share->outgoing, on_measured);
     }
-    return cluster_wait(turn->cluster, &turn->pending) && confirm_loss(turn) ? turn->samples : NULL;
+    return cluster_wait(measurer->cluster, &measurer->pending) && confirm_loss(measurer) ? measurer->samples
+                                                                                         : NULL;
 }

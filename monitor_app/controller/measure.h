@@ -1,19 +1,19 @@
 /* Measures one turn of a plan on all hosts at once, and keeps an agent's troubles from passing for loss. */
-#ifndef MONITOR_TURN_H
-#define MONITOR_TURN_H
+#ifndef MONITOR_MEASURE_H
+#define MONITOR_MEASURE_H
 
 #include "cluster.h"
 #include "plan.h"
 #include "rundir.h"
 
-struct turn;
+struct measurer;
 
 /* `plan` must outlive it. Counter readings go to `run`. */
-struct turn *turn_create(struct cluster *cluster, const struct plan *plan, struct rundir *run);
+struct measurer *measurer_create(struct cluster *cluster, const struct plan *plan, struct rundir *run);
 /* Between turns, or after the cluster. */
-void turn_destroy(struct turn *turn);
+void measurer_destroy(struct measurer *measurer);
 
 /* A sample for each task, valid until the next call; NULL if it was interrupted. */
-const struct sample *turn_measure(struct turn *turn);
+const struct sample *measurer_run_turn(struct measurer *measurer);
 
 #endif
