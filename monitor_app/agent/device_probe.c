@@ -17,6 +17,13 @@ static uint32_t least(uint32_t a, uint32_t b)
     return a < b ? a : b;
 }
 
+static enum rpc_outcome outcome_of(int32_t failure)
+{
+    return failure == HCOMM_NIC_DIAG_PEER_FIREWALL  ? RPC_PEER_FIREWALL
+           : failure == HCOMM_NIC_DIAG_OWN_FIREWALL ? RPC_OWN_FIREWALL
+                                                    : RPC_DEVICE_ERROR;
+}
+
 static void probe_group(struct device *device, struct probe_batch *batch, uint32_t first, uint32_t count)
 {
     const struct rpc_work *work = batch->work;
@@ -42,7 +49,7 @@ static void probe_group(struct device *device, struct probe_batch *batch, uint32
             if (ok && totals[f].status == HCCL_E_TCP_CONNECT)
                 result->outcome = RPC_NO_RESPONDER;
             else if (!ok || !device_check(device, totals[f].status, &batch->problem))
-                result->outcome = RPC_DEVICE_ERROR;
+                result->outcome = outcome_of(ok ? totals[f].status : HCCL_E_INTERNAL);
             else
                 memcpy(&batch->samples[(size_t)(first + f) * work->times + done],
                        &samples[(size_t)f * params.count], params.count * sizeof(*samples));

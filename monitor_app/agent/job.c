@@ -56,6 +56,26 @@ static void open_device(struct part *part)
 }
 
 /* The wait goes in slices, so that it ends with its controller. */
+/* Whichever of two switches answers first, the same one is chosen. */
+static void settle_on_one(struct part *part, HcommNicDiagNeighbor *first)
+{
+    HcommNicDiagNeighbor other;
+    struct mon_error ignored;
+    if (!device_get_neighbour(&part->unit->device, 0, &other, &ignored) || other.chassis[0] == '\0' ||
+        strcmp(other.chassis, first->chassis) == 0)
+        return;
+    int order = (other.management.text[0] == '\0') - (first->management.text[0] == '\0');
+    HcommNicDiagNeighbor spare = other;
+    if ((order != 0 ? order : strcmp(other.chassis, first->chassis)) < 0) {
+        spare = *first;
+        *first = other;
+    }
+    mon_error_set(&part->problem,
+                  "it hears two switches, %.60s (%.60s) and %.60s (%.60s), and is taken to be on the first; "
+                  "if that is wrong, name its switch in probe.domains",
+                  first->name, first->chassis, spare.name, spare.chassis);
+}
+
 static void find_neighbour(struct part *part)
 {
     struct rpc_neighbour *result = part->results;
@@ -71,6 +91,8 @@ static void find_neighbour(struct part *part)
                   result->neighbour.chassis[0] == '\0' && left_ms > slice_ms &&
                   mon_monotonic_ms() - now_ms >= slice_ms * 9 / 10;
     }
+    if (result->outcome == RPC_DONE && result->neighbour.chassis[0] != '\0')
+        settle_on_one(part, &result->neighbour);
 }
 
 static void trace_paths(struct part *part)

@@ -54,6 +54,8 @@ static const char *const outcome_reasons[RPC_OUTCOMES] = {
     [RPC_NO_RESPONDER] = "no_responder",
     [RPC_PEER_STARVED] = "peer_stalled",
     [RPC_CHANNEL_FAILED] = "channel_failed",
+    [RPC_PEER_FIREWALL] = REASON_PEER_FIREWALL,
+    [RPC_OWN_FIREWALL] = REASON_OWN_FIREWALL,
 };
 
 static struct share *share_of(const struct measurer *measurer, uint32_t device)
@@ -255,8 +257,11 @@ static void on_status(void *arg, const struct rpc_message *reply)
         reply != NULL && reply->steady_ms >= share->measurer->asked_ms - share->measurer->start_ms;
 }
 
+/* A peer that is held up is as deaf to new ports as one behind a firewall. */
 static bool shows_loss(const struct sample *sample)
 {
+    if (sample->reason == outcome_reasons[RPC_PEER_FIREWALL])
+        return true;
     return sample->reason == NULL && sample->summary.received < sample->summary.sent;
 }
 

@@ -52,6 +52,8 @@ enum rpc_outcome {
     RPC_NO_RESPONDER,
     RPC_PEER_STARVED,
     RPC_CHANNEL_FAILED,
+    RPC_PEER_FIREWALL,
+    RPC_OWN_FIREWALL,
     RPC_OUTCOMES,
 };
 

@@ -93,7 +93,7 @@ typedef struct {
 typedef struct {
     HcommNicDiagAddress management;         /**< The first IPv4 management address. */
     char chassis[HCOMM_NIC_DIAG_TEXT_SIZE]; /**< Chassis ID. */
-    char port[HCOMM_NIC_DIAG_TEXT_SIZE];    /**< Port ID. */
+    char port[HCOMM_NIC_DIAG_TEXT_SIZE];    /**< Port ID, or its description if the ID is a number. */
     char name[HCOMM_NIC_DIAG_TEXT_SIZE];    /**< System name. */
 } HcommNicDiagNeighbor;
 
@@ -122,7 +122,8 @@ typedef struct {
     uint64_t values[HCOMM_NIC_DIAG_COUNTER_SLOTS];
 } HcommNicDiagCounters;
 
-/** Everything that chooses a probe's path. A trace and a probe of equal flows cross the same links. */
+/** Everything that chooses a probe's path. A trace and a probe of equal flows cross the same links, unless
+ *  switches spray each packet or a route moves between the two. */
 typedef struct {
     HcommNicDiagAddress peer; /**< The device at the other end. */
     uint16_t srcPort;         /**< The UDP source port of the requests. */
@@ -180,11 +181,16 @@ typedef struct {
     uint32_t outcome;          /**< An HcommNicDiagOutcome. */
 } HcommNicDiagSample;
 
+/** A flow's status when the peer's firewall stops its probes. */
+#define HCOMM_NIC_DIAG_PEER_FIREWALL HCCL_E_REMOTE
+/** A flow's status when this host's firewall stops its probes. */
+#define HCOMM_NIC_DIAG_OWN_FIREWALL HCCL_E_TCP_TRANSFER
+
 /** One flow's totals. */
 typedef struct {
     /** HCCL_SUCCESS if the flow was measured, even with every packet lost. Otherwise the counts are 0, all
-     *  samples are NOT_SENT, and this says why: HCCL_E_TCP_CONNECT when the peer has no responder, or
-     *  another result for a local cause such as a source port in use. */
+     *  samples are NOT_SENT, and this says why: HCCL_E_TCP_CONNECT when the peer has no responder, one of
+     * the two above for a firewall, or another result for a local cause such as a source port in use. */
     int32_t status;
     uint32_t sent;     /**< Samples that are answered, late or lost. */
     uint32_t received; /**< Samples that are answered. */
@@ -212,7 +218,7 @@ typedef struct {
 
     /** Gives the LLDP neighbour. A back end that must listen for an announcement starts at its first call,
      *  keeps what it hears, and waits up to `waitMs` if it has heard nothing; the others ignore `waitMs`.
-     *  No neighbour is a success, with every field empty. */
+     *  No neighbour is a success, with every field empty. A port that hears several may give them in turn. */
     int32_t (*getNeighbor)(void *ctx, uint32_t waitMs, HcommNicDiagNeighbor *neighbor);
 
     /** Reads the counters. Missing ones are no failure. */

@@ -44,6 +44,9 @@ static int32_t find_peers(struct roce_prober *prober, struct diag_udp *udp, stru
         recall(prober, lookup);
         if (lookup->status == HCCL_E_PARA)
             batch->results[f].status = HCCL_E_PARA;
+        else if (lookup->status == HCOMM_NIC_DIAG_PEER_FIREWALL ||
+                 lookup->status == HCOMM_NIC_DIAG_OWN_FIREWALL)
+            batch->results[f].status = diag_udp_blame_firewall(lookup->status, &lookup->peer, lookup->port);
         else if (lookup->status != HCCL_SUCCESS || lookup->offer == 0)
             batch->results[f].status = DIAG_FAIL(
                 HCCL_E_TCP_CONNECT,

@@ -101,14 +101,17 @@ int64_t diag_batch_patience_ns(const struct diag_batch *batch)
     return batch->params.timeoutUs * DIAG_NS_PER_US + DIAG_BATCH_GRACE_MS * DIAG_NS_PER_MS;
 }
 
-static HcommNicDiagSample judge(const struct diag_flight *flight, int64_t timeout_ns, bool overflowed)
+static HcommNicDiagSample judge(const struct diag_batch *batch, const struct diag_flight *flight,
+                                bool overflowed)
 {
+    const int64_t timeout_ns = batch->params.timeoutUs * DIAG_NS_PER_US;
     if (!flight->answered)
         return (HcommNicDiagSample){.outcome = flight->sent && !overflowed ? HCOMM_NIC_DIAG_LOST
                                                                            : HCOMM_NIC_DIAG_NOT_SENT};
     const int64_t rtt_ns = flight->reply_ns - flight->sent_ns - flight->delay_ns;
     /* A stepped clock or a stopped responder leaves no time to report, and the packet was not lost. */
-    if (rtt_ns < 0 || flight->delay_ns == UINT32_MAX)
+    const bool stepped = batch->clock_step_ns >= DIAG_NS_PER_MS && rtt_ns >= batch->clock_step_ns / 2;
+    if (rtt_ns < 0 || stepped || flight->delay_ns == UINT32_MAX)
         return (HcommNicDiagSample){.outcome = HCOMM_NIC_DIAG_NOT_SENT};
     return (HcommNicDiagSample){.rttNs = (uint64_t)rtt_ns,
                                 .responderDelayNs = flight->delay_ns,
@@ -122,7 +125,7 @@ void diag_batch_finish(struct diag_batch *batch, HcommNicDiagSample *samples)
     for (uint32_t index = 0; index < count * batch->flow_count; index++) {
         const uint32_t f = diag_batch_flow(batch, index);
         samples[(size_t)f * count + index / batch->flow_count] =
-            judge(&batch->flights[index], batch->params.timeoutUs * DIAG_NS_PER_US, batch->overflowed[f]);
+            judge(batch, &batch->flights[index], batch->overflowed[f]);
     }
     for (uint32_t f = 0; f < batch->flow_count; f++)
         diag_tally(&batch->results[f], &samples[(size_t)f * count], count);

@@ -33,6 +33,7 @@ struct diag_batch {
     uint32_t flow_count;
     uint32_t attempted; /* packets before this index have had their turn */
     uint64_t token;
+    int64_t clock_step_ns; /* how far the clock of the times was set forward meanwhile */
     struct diag_flight *flights;
     struct diag_ip peers[DIAG_BATCH_MAX_FLOWS];
     uint32_t awaited[DIAG_BATCH_MAX_FLOWS];

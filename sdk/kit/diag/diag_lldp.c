@@ -16,6 +16,7 @@ enum {
     TLV_CHASSIS = 1,
     TLV_PORT = 2,
     TLV_TTL = 3,
+    TLV_PORT_DESCRIPTION = 4,
     TLV_SYSTEM_NAME = 5,
     TLV_MANAGEMENT = 8,
     /* Each ID's network-address subtype follows its MAC subtype. */
@@ -47,6 +48,13 @@ static void read_id(const uint8_t *value, size_t length, uint8_t mac_subtype, ch
         diag_copy_name(out, id, length - 1);
 }
 
+/* Some switches give an SNMP index as the ID, and the name as the description. One with spaces is a remark.
+ */
+static bool names_the_port(const char *id, const uint8_t *description, size_t size)
+{
+    return id[strspn(id, "0123456789")] == '\0' && size > 0 && memchr(description, ' ', size) == NULL;
+}
+
 bool diag_lldp_parse(const uint8_t *bytes, size_t length, HcommNicDiagNeighbor *neighbor, uint16_t *ttl_s)
 {
     memset(neighbor, 0, sizeof *neighbor);
@@ -68,6 +76,8 @@ bool diag_lldp_parse(const uint8_t *bytes, size_t length, HcommNicDiagNeighbor *
             read_id(value, size, PORT_MAC, neighbor->port);
         else if (type == TLV_TTL)
             *ttl_s = (uint16_t)(value[0] << 8 | value[1]);
+        else if (type == TLV_PORT_DESCRIPTION && names_the_port(neighbor->port, value, size))
+            diag_copy_name(neighbor->port, value, size);
         else if (type == TLV_SYSTEM_NAME)
             diag_copy_name(neighbor->name, value, size);
         else if (type == TLV_MANAGEMENT && neighbor->management.text[0] == '\0' && size > 5 &&
@@ -126,6 +136,42 @@ static int32_t listen_on(struct diag_lldp *lldp, const struct diag_netif *netif)
     return HCCL_SUCCESS;
 }
 
+static void remember(struct diag_lldp *lldp, const HcommNicDiagNeighbor *neighbor, int64_t expiry_wall_ns)
+{
+    struct diag_lldp_entry *entry = lldp->heard;
+    bool known = false;
+    for (size_t i = 0; i < DIAG_LLDP_MAX_NEIGHBORS && !known; i++) {
+        known = strcmp(lldp->heard[i].neighbor.chassis, neighbor->chassis) == 0;
+        if (known || lldp->heard[i].last_frame < entry->last_frame)
+            entry = &lldp->heard[i];
+    }
+    lldp->frames++;
+    *entry = (struct diag_lldp_entry){*neighbor, expiry_wall_ns, known ? entry->first_frame : lldp->frames,
+                                      lldp->frames};
+}
+
+/* A switch that has been silent since another was first heard is where the cable used to lead. */
+static bool is_current(const struct diag_lldp *lldp, const struct diag_lldp_entry *entry, int64_t now_ns)
+{
+    for (size_t i = 0; i < DIAG_LLDP_MAX_NEIGHBORS; i++) {
+        if (lldp->heard[i].first_frame > entry->last_frame && now_ns < lldp->heard[i].expiry_wall_ns)
+            return false;
+    }
+    return now_ns < entry->expiry_wall_ns;
+}
+
+static bool give_next(struct diag_lldp *lldp, HcommNicDiagNeighbor *neighbor)
+{
+    for (size_t i = 0; i < DIAG_LLDP_MAX_NEIGHBORS; i++) {
+        const struct diag_lldp_entry *entry = &lldp->heard[lldp->next++ % DIAG_LLDP_MAX_NEIGHBORS];
+        if (is_current(lldp, entry, diag_wall_ns())) {
+            *neighbor = entry->neighbor;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void read_frames(struct diag_lldp *lldp)
 {
     for (int i = 0; i < MAX_FRAMES_PER_READ; i++) {
@@ -144,8 +190,7 @@ static void read_frames(struct diag_lldp *lldp)
             continue;
         struct timespec arrival;
         memcpy(&arrival, CMSG_DATA(stamp), sizeof arrival);
-        lldp->neighbor = heard;
-        lldp->expiry_wall_ns = (arrival.tv_sec + ttl_s) * DIAG_NS_PER_S + arrival.tv_nsec;
+        remember(lldp, &heard, (arrival.tv_sec + ttl_s) * DIAG_NS_PER_S + arrival.tv_nsec);
     }
 }
 
@@ -163,9 +208,7 @@ int32_t diag_lldp_neighbor(struct diag_lldp *lldp, const struct diag_netif *neti
         const int32_t result = listen_on(lldp, netif);
         if (result == HCCL_SUCCESS)
             read_frames(lldp);
-        const bool known = diag_wall_ns() < lldp->expiry_wall_ns;
-        if (known)
-            *neighbor = lldp->neighbor;
+        const bool known = give_next(lldp, neighbor);
         struct pollfd frames = {.fd = lldp->fd, .events = POLLIN};
         pthread_mutex_unlock(&lldp->lock);
         if (result != HCCL_SUCCESS || known || diag_now_ns() >= deadline_ns)

@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#include <linux/rtnetlink.h>
 
 static bool read_entry(const struct ifaddrs *entry, struct diag_netif *netif)
 {
@@ -75,12 +78,64 @@ bool diag_netif_accepts_local(const struct diag_netif *netif)
     return netif->ip.family != AF_INET || !accept_local_is_off("all") || !accept_local_is_off(netif->name);
 }
 
+/* An IPv6 address that is deprecated, or not yet or never to be used, is not the one that peers reach. */
+static bool is_retired(const struct diag_ip *ip)
+{
+    FILE *table = ip->family == AF_INET6 ? fopen("/proc/thread-self/net/if_inet6", "re") : NULL;
+    if (table == NULL)
+        return false;
+    char wanted[2 * sizeof ip->bytes + 1], line[128];
+    for (size_t i = 0; i < sizeof ip->bytes; i++)
+        snprintf(wanted + 2 * i, 3, "%02x", ip->bytes[i]);
+    unsigned long flags = 0;
+    while (fgets(line, sizeof line, table) != NULL) {
+        if (strncmp(line, wanted, sizeof wanted - 1) != 0)
+            continue;
+        char *cursor = line + sizeof wanted - 1;
+        for (int column = 0; column < 4; column++) /* index, prefix length, scope, flags */
+            flags = strtoul(cursor, &cursor, 16);
+    }
+    fclose(table);
+    return (flags & (IFA_F_DEPRECATED | IFA_F_TENTATIVE | IFA_F_DADFAILED)) != 0;
+}
+
+/* By any of its names, or 0. An alternative name may be too long for if_nametoindex(). */
+static unsigned index_of(const char *name)
+{
+    enum {
+        ALTERNATIVE_NAME = 53,
+        MAX_NAME_BYTES = 128
+    }; /* IFLA_ALT_IFNAME, from Linux 5.5 */
+    const size_t size = strlen(name) + 1;
+    if (size <= IF_NAMESIZE || size > MAX_NAME_BYTES)
+        return if_nametoindex(name);
+    struct {
+        struct nlmsghdr header;
+        struct ifinfomsg link;
+        struct rtattr attribute;
+        char name[MAX_NAME_BYTES];
+    } message = {
+        .header = {.nlmsg_len = sizeof message, .nlmsg_type = RTM_GETLINK, .nlmsg_flags = NLM_F_REQUEST},
+        .attribute = {RTA_LENGTH(MAX_NAME_BYTES), ALTERNATIVE_NAME}};
+    memcpy(message.name, name, size);
+    const int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
+    if (fd < 0)
+        return 0;
+    const bool found = send(fd, &message, sizeof message, 0) > 0 &&
+                       recv(fd, &message, sizeof message, 0) > 0 && message.header.nlmsg_type == RTM_NEWLINK;
+    close(fd);
+    return found ? (unsigned)message.link.ifi_index : 0;
+}
+
 /* The C library lists IPv4 addresses before IPv6 ones. */
 static bool first_address(const struct ifaddrs *list, const char *name, struct diag_netif *netif)
 {
-    for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
-        if (strcmp(entry->ifa_name, name) == 0 && read_entry(entry, netif))
-            return true;
+    for (int any = 0; any <= 1; any++) {
+        for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
+            if (strcmp(entry->ifa_name, name) == 0 && read_entry(entry, netif) &&
+                (any || !is_retired(&netif->ip)))
+                return true;
+        }
     }
     return false;
 }
@@ -93,11 +148,13 @@ int32_t diag_netif_by_name(const char *name, struct diag_netif *netif)
     struct ifaddrs *list;
     if (list_addresses(&list) != HCCL_SUCCESS)
         return HCCL_E_SYSCALL;
-    const bool found = first_address(list, name, netif);
+    char own_name[IF_NAMESIZE];
+    const bool exists = if_indextoname(index_of(name), own_name) != NULL;
+    const bool found = first_address(list, name, netif) || (exists && first_address(list, own_name, netif));
     freeifaddrs(list);
     if (found)
         return HCCL_SUCCESS;
-    if (strlen(name) < IF_NAMESIZE && if_nametoindex(name) != 0)
+    if (exists)
         return DIAG_FAIL(HCCL_E_UNAVAIL, "the interface %s has no IP address; see `ip address`", name);
     return DIAG_FAIL(HCCL_E_NOT_FOUND, "there is no interface named \"%s\"; see `ip link`", name);
 }

@@ -24,6 +24,10 @@ enum {
     AWAIT_SLICE_MS = 5,
     ICMP4_TIME_EXCEEDED = 11,
     ICMP6_TIME_EXCEEDED_TYPE = 3,
+    ICMP4_UNREACHABLE = 3,
+    ICMP4_PROHIBITED_CODES = 1 << 9 | 1 << 10 | 1 << 13, /* network, host, filter */
+    ICMP6_UNREACHABLE_TYPE = 1,
+    ICMP6_PROHIBITED_CODES = 1 << 1 | 1 << 5 | 1 << 6, /* filter, policy, reject route */
 };
 
 struct diag_inbox {
@@ -289,6 +293,13 @@ static void answer(struct diag_udp *udp, const struct diag_event *event, uint8_t
         diag_socket_send(event->socket, &reply, bytes, length);
 }
 
+static bool is_prohibition(const struct sock_extended_err *error)
+{
+    const bool v4 = error->ee_origin == SO_EE_ORIGIN_ICMP;
+    return error->ee_type == (v4 ? ICMP4_UNREACHABLE : ICMP6_UNREACHABLE_TYPE) && error->ee_code < 16 &&
+           ((v4 ? ICMP4_PROHIBITED_CODES : ICMP6_PROHIBITED_CODES) >> error->ee_code & 1) != 0;
+}
+
 static void dispatch(struct diag_udp *udp, const struct diag_socket *socket, struct mmsghdr *received)
 {
     struct msghdr *message = &received->msg_hdr;
@@ -318,6 +329,7 @@ static void dispatch(struct diag_udp *udp, const struct diag_socket *socket, str
         event.expired = error.ee_type == (error.ee_origin == SO_EE_ORIGIN_ICMP ? ICMP4_TIME_EXCEEDED
                                                                                : ICMP6_TIME_EXCEEDED_TYPE);
         event.refused = error.ee_errno == ECONNREFUSED && diag_ip_equal(&event.reporter, &event.remote);
+        event.prohibited = is_prohibition(&error) && diag_ip_equal(&event.reporter, &event.remote);
     } else if (event.packet == NULL) {
         return;
     } else if (packet.kind % 2 == 1) {

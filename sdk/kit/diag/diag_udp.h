@@ -37,12 +37,16 @@ struct diag_lookup {
     struct diag_ip peer;
     uint16_t port;
     uint8_t traffic_class;
-    int32_t status; /* success, HCCL_E_TCP_CONNECT without a responder, or HCCL_E_TIMEOUT */
+    int32_t status; /* success, HCCL_E_TIMEOUT, or as HcommNicDiagFlowResult::status */
     uint32_t offer;
 };
 
 /* Asks several responders at once what they offer, repeating the question until `wait_ms` has passed. */
 int32_t diag_udp_lookup(struct diag_udp *udp, struct diag_lookup *lookups, uint32_t count, uint32_t wait_ms);
+
+/* Sets the error text for HCOMM_NIC_DIAG_PEER_FIREWALL or HCOMM_NIC_DIAG_OWN_FIREWALL, and returns `status`.
+ */
+int32_t diag_udp_blame_firewall(int32_t status, const struct diag_ip *peer, uint16_t port);
 
 static inline uint16_t diag_responder_port(uint16_t port)
 {

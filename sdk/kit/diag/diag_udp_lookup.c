@@ -1,5 +1,7 @@
 #include "diag_udp_private.h"
 
+#include <errno.h>
+
 enum {
     ATTEMPTS = 5,
 };
@@ -16,29 +18,41 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
     struct inquiry *inquiry = (struct inquiry *)listener;
     const bool answered = event->reporter.family == 0 && event->packet->kind == DIAG_PACKET_LOOKUP_REPLY &&
                           event->packet->token == inquiry->token;
-    for (uint32_t i = 0; (answered || event->refused) && i < inquiry->count; i++) {
+    for (uint32_t i = 0; (answered || event->refused || event->prohibited) && i < inquiry->count; i++) {
         struct diag_lookup *lookup = &inquiry->lookups[i];
         if (lookup->status != HCCL_E_TIMEOUT || lookup->port != event->remote_port ||
             !diag_ip_equal(&lookup->peer, &event->remote))
             continue;
-        lookup->status = answered ? HCCL_SUCCESS : HCCL_E_TCP_CONNECT;
+        lookup->status = answered         ? HCCL_SUCCESS
+                         : event->refused ? HCCL_E_TCP_CONNECT
+                                          : HCOMM_NIC_DIAG_PEER_FIREWALL;
         lookup->offer = answered ? event->packet->value : 0;
         inquiry->open--;
     }
 }
 
-static void ask_all(const struct inquiry *inquiry, const struct diag_socket *socket)
+int32_t diag_udp_blame_firewall(int32_t status, const struct diag_ip *peer, uint16_t port)
+{
+    return DIAG_FAIL(status, "the firewall of %s stops probes to %s; let UDP port %u through",
+                     status == HCOMM_NIC_DIAG_OWN_FIREWALL ? "this host" : "the peer",
+                     diag_ip_text(peer).text, port);
+}
+
+static void ask_all(struct inquiry *inquiry, const struct diag_socket *socket)
 {
     for (uint32_t i = 0; i < inquiry->count; i++) {
-        const struct diag_lookup *lookup = &inquiry->lookups[i];
+        struct diag_lookup *lookup = &inquiry->lookups[i];
         const struct diag_packet packet = {
             .kind = DIAG_PACKET_LOOKUP, .traffic_class = lookup->traffic_class, .token = inquiry->token};
         const struct diag_send send = {
             .to = &lookup->peer, .port = lookup->port, .traffic_class = lookup->traffic_class};
         uint8_t bytes[DIAG_PACKET_HEADER_BYTES];
         diag_packet_write(&packet, bytes);
-        if (lookup->status == HCCL_E_TIMEOUT)
-            diag_socket_send(socket, &send, bytes, sizeof bytes);
+        if (lookup->status == HCCL_E_TIMEOUT &&
+            diag_socket_send(socket, &send, bytes, sizeof bytes) == EPERM) {
+            lookup->status = HCOMM_NIC_DIAG_OWN_FIREWALL;
+            inquiry->open--;
+        }
     }
 }
 

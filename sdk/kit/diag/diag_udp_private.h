@@ -25,6 +25,7 @@ struct diag_event {
     uint16_t remote_port;
     struct diag_ip reporter;          /* who sent the error; no address for a datagram */
     bool expired, refused;            /* time exceeded; the peer's own "port unreachable" */
+    bool prohibited;                  /* the peer's own "administratively prohibited" */
     const struct diag_packet *packet; /* NULL when an error quotes too little */
     int64_t wall_ns;
 };

@@ -7,6 +7,9 @@ enum {
     /* The kernel stamps replies as they arrive, so reading them can wait: this many packets, or this long. */
     DRAIN_AFTER_PACKETS = 64,
     DRAIN_AFTER_MS = 20,
+    /* Each round asks from several new ports. So many are not all lost on a path that carries probes. */
+    KNOCK_ROUNDS = 4,
+    KNOCK_ROUND_MS = 100,
 };
 
 struct probe {
@@ -26,12 +29,15 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
         return;
     }
     /* A peer that says its port is closed has no agent, which is not the link's fault. */
-    for (uint32_t f = 0; event->refused && f < batch->flow_count; f++) {
+    for (uint32_t f = 0; (event->refused || event->prohibited) && f < batch->flow_count; f++) {
         if (diag_ip_equal(&batch->peers[f], &event->remote) &&
             diag_responder_port(batch->flows[f].responderPort) == event->remote_port)
             batch->results[f].status =
-                DIAG_FAIL(HCCL_E_TCP_CONNECT, "nothing listens on UDP port %u of %s; start its agent",
-                          event->remote_port, batch->flows[f].peer.text);
+                event->prohibited
+                    ? diag_udp_blame_firewall(HCOMM_NIC_DIAG_PEER_FIREWALL, &event->remote,
+                                              event->remote_port)
+                    : DIAG_FAIL(HCCL_E_TCP_CONNECT, "nothing listens on UDP port %u of %s; start its agent",
+                                event->remote_port, batch->flows[f].peer.text);
     }
 }
 
@@ -43,8 +49,7 @@ static void on_stamp(struct diag_listener *listener, const struct diag_socket *s
 /* The port itself is down or dropped the packet, and that is loss on its link. */
 static bool dropped_at_port(int error)
 {
-    return error == ENETDOWN || error == ENETUNREACH || error == EHOSTUNREACH || error == ENOBUFS ||
-           error == EPERM;
+    return error == ENETDOWN || error == ENETUNREACH || error == EHOSTUNREACH || error == ENOBUFS;
 }
 
 static void send_next(struct probe *probe)
@@ -61,7 +66,9 @@ static void send_next(struct probe *probe)
         wanted ? diag_socket_send(probe->sockets[f], &send, probe->packet, probe->packet_bytes) : EAGAIN;
     const bool sent = error == 0 || dropped_at_port(error);
     diag_batch_attempted(batch, sent, before_ns, diag_wall_ns());
-    if (!sent && error != EAGAIN && error != ECONNREFUSED)
+    if (error == EPERM)
+        batch->results[f].status = diag_udp_blame_firewall(HCOMM_NIC_DIAG_OWN_FIREWALL, send.to, send.port);
+    else if (!sent && error != EAGAIN && error != ECONNREFUSED)
         batch->results[f].status = DIAG_FAIL(HCCL_E_NETWORK, "cannot send to %s: %s",
                                              batch->flows[f].peer.text, kit_strerror(error));
 }
@@ -135,6 +142,47 @@ static void excuse_own_ports(const struct diag_netif *netif, struct diag_batch *
     }
 }
 
+static bool was_prompt(const struct diag_batch *batch, uint32_t flow)
+{
+    /* The first round has each flow's packet at the flow's own index. */
+    const struct diag_flight *first = &batch->flights[flow];
+    return first->answered && first->reply_ns - first->sent_ns < KNOCK_ROUND_MS * DIAG_NS_PER_MS / 2;
+}
+
+/*
+ * A stateful firewall lets a flow in once the peer has traced its reply, and still shuts out everybody else.
+ * So peers that answered every probe are also asked from ports that they have never heard of.
+ */
+static void knock(struct diag_udp *udp, struct diag_batch *batch)
+{
+    struct diag_lookup lookups[DIAG_BATCH_MAX_FLOWS];
+    uint32_t flows[DIAG_BATCH_MAX_FLOWS];
+    uint32_t count = 0;
+    for (uint32_t f = 0; f < batch->flow_count; f++) {
+        if (batch->results[f].status == HCCL_SUCCESS && batch->awaited[f] == 0 && was_prompt(batch, f))
+            flows[count++] = f;
+    }
+    for (int round = 1; round <= KNOCK_ROUNDS && count > 0; round++) {
+        for (uint32_t i = 0; i < count; i++)
+            lookups[i] =
+                (struct diag_lookup){.peer = batch->peers[flows[i]],
+                                     .port = diag_responder_port(batch->flows[flows[i]].responderPort),
+                                     .traffic_class = batch->flows[flows[i]].trafficClass};
+        if (diag_udp_lookup(udp, lookups, count, KNOCK_ROUND_MS) != HCCL_SUCCESS)
+            return;
+        uint32_t silent = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            const int32_t status = lookups[i].status;
+            if (status == HCCL_E_TIMEOUT && round < KNOCK_ROUNDS)
+                flows[silent++] = flows[i];
+            else if (status == HCCL_E_TIMEOUT || status == HCOMM_NIC_DIAG_PEER_FIREWALL)
+                batch->results[flows[i]].status =
+                    diag_udp_blame_firewall(HCOMM_NIC_DIAG_PEER_FIREWALL, &lookups[i].peer, lookups[i].port);
+        }
+        count = silent;
+    }
+}
+
 int32_t diag_udp_probe(struct diag_udp *udp, const HcommNicDiagProbeParams *params,
                        const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlowResult *results,
                        HcommNicDiagSample *samples)
@@ -160,8 +208,10 @@ int32_t diag_udp_probe(struct diag_udp *udp, const HcommNicDiagProbeParams *para
             results[f].status = diag_socket_get(udp, flows[f].srcPort, &probe.sockets[f]);
     }
     diag_listener_add(udp, &probe.listener);
+    const int64_t clock_offset_ns = diag_wall_ns() - diag_now_ns();
     send_rounds(&probe);
     collect(&probe);
+    probe.batch->clock_step_ns = diag_wall_ns() - diag_now_ns() - clock_offset_ns;
     diag_listener_remove(udp, &probe.listener);
     for (uint32_t f = 0; f < flow_count; f++) {
         if (probe.sockets[f] == NULL)
@@ -171,6 +221,8 @@ int32_t diag_udp_probe(struct diag_udp *udp, const HcommNicDiagProbeParams *para
     }
     pthread_mutex_unlock(&udp->lock);
     excuse_own_ports(&udp->netif, probe.batch);
+    if (!udp->netif.loopback)
+        knock(udp, probe.batch);
     diag_batch_finish(probe.batch, samples);
     return HCCL_SUCCESS;
 }

@@ -39,7 +39,7 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
 {
     struct trace *trace = (struct trace *)listener;
     const struct diag_route *route = trace->route;
-    const bool arrived = event->reporter.family == 0 || event->refused;
+    const bool arrived = event->reporter.family == 0 || event->refused || event->prohibited;
     const bool on_path = event->socket == trace->socket && event->remote_port == route->dst_port;
     const bool witnessed = event->socket == trace->witness && event->remote_port == trace->witness_port;
     if (!diag_ip_equal(&event->remote, &route->peer) || !(on_path || witnessed))

@@ -156,6 +156,40 @@ static void lldp_reads_names_and_the_first_ipv4_address(void **state)
     assert_string_equal(neighbor.management.text, "");
 }
 
+static void a_numbered_port_is_known_by_its_description(void **state)
+{
+    (void)state;
+    HcommNicDiagNeighbor neighbor;
+    uint16_t ttl_s;
+#define PORT_504                \
+    "\x02\x02\x07x\x04\x04\x07" \
+    "504\x06\x02\0\1"
+    assert_true(diag_lldp_parse(BYTES(PORT_504 "\x08\x08xe-0/0/7"), &neighbor, &ttl_s));
+    assert_string_equal(neighbor.port, "xe-0/0/7");
+    assert_true(diag_lldp_parse(BYTES(PORT_504 "\x08\x07to gpu1"), &neighbor, &ttl_s));
+    assert_string_equal(neighbor.port, "504");
+    assert_true(diag_lldp_parse(BYTES(MANDATORY "\x08\x04gpu1"), &neighbor, &ttl_s));
+    assert_string_equal(neighbor.port, "swp17");
+}
+
+static void a_clock_that_steps_forward_makes_no_probe_late(void **state)
+{
+    (void)state;
+    const HcommNicDiagFlow flow = {.peer = {"192.0.2.9"}};
+    for (int stepped = 0; stepped <= 1; stepped++) {
+        HcommNicDiagFlowResult result = {0};
+        HcommNicDiagSample sample;
+        struct diag_batch *batch =
+            diag_batch_new(&(HcommNicDiagProbeParams){.count = 1, .timeoutUs = 100}, &flow, 1, &result);
+        diag_batch_attempted(batch, true, 0, 1);
+        diag_batch_reply(batch, &(struct diag_packet){.kind = DIAG_PACKET_PROBE_REPLY, .token = batch->token},
+                         &batch->peers[0], DIAG_NS_PER_S + 9);
+        batch->clock_step_ns = stepped * DIAG_NS_PER_S;
+        diag_batch_finish(batch, &sample);
+        assert_int_equal(sample.outcome, stepped ? HCOMM_NIC_DIAG_NOT_SENT : HCOMM_NIC_DIAG_LATE);
+    }
+}
+
 static void lldp_refuses_malformed_frames(void **state)
 {
     (void)state;
@@ -200,6 +234,8 @@ int main(void)
         cmocka_unit_test(silence_at_a_full_socket_is_not_loss),
         cmocka_unit_test(lldp_reads_names_and_the_first_ipv4_address),
         cmocka_unit_test(lldp_refuses_malformed_frames),
+        cmocka_unit_test(a_numbered_port_is_known_by_its_description),
+        cmocka_unit_test(a_clock_that_steps_forward_makes_no_probe_late),
         cmocka_unit_test(driver_statistics_are_summed_by_priority),
         cmocka_unit_test(path_ends_at_the_peer_or_the_last_answer),
     };

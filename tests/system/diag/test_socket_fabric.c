@@ -291,6 +291,60 @@ static void a_responder_that_cannot_follow_its_port_says_why(void **state)
     close(saved);
 }
 
+static void firewall(const char *node, const char *hook, const char *rules)
+{
+    on(node, "nft 'add table inet wall; add chain inet wall c { type filter hook %s priority 0; %s; }'", hook,
+       rules);
+}
+
+static void a_firewall_is_named_and_is_no_loss(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *node, *hook, *rules;
+        int32_t status;
+    } cases[] = {
+        {"host1", "input", "udp dport 13886 reject with icmpx admin-prohibited",
+         HCOMM_NIC_DIAG_PEER_FIREWALL},
+        {"host1", "input", "ct state established accept; udp dport 13886 drop", HCOMM_NIC_DIAG_PEER_FIREWALL},
+        {"host0", "output", "udp dport 13886 drop", HCOMM_NIC_DIAG_OWN_FIREWALL},
+        {"host0", "input",
+         "udp sport 13886 udp dport 13886 accept; ip protocol udp ip ttl 1 reject with icmpx "
+         "admin-prohibited",
+         HCCL_SUCCESS},
+    };
+    on("host1", "echo 0 >/proc/sys/net/ipv4/icmp_ratemask");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const HcommNicDiagFlow flow = flow_to(&far, SRC_PORT, 0);
+        firewall(cases[i].node, cases[i].hook, cases[i].rules);
+        /* This opens a stateful firewall to the flow. */
+        const char *back = trace(&far, flow_to(&near, SRC_PORT, 0), HCOMM_NIC_DIAG_REPLY, 200);
+        assert_true(cases[i].status != HCCL_SUCCESS || strstr(back, near.address.text) != NULL);
+        const struct outcome out = probe_flows(&near, &flow, 1, TIMEOUT_US);
+        on(cases[i].node, "nft delete table inet wall");
+        assert_int_equal(out.results[0].status, cases[i].status);
+    }
+    on("host1", "echo 6168 >/proc/sys/net/ipv4/icmp_ratemask");
+}
+
+static void a_port_is_found_by_any_name_at_its_live_address(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"old0", "enp9s0", "a-name-too-long-for-an-ioctl"};
+    enter("host0");
+    on("host0",
+       "ip link add old0 up type veth peer name old1; ip link set old1 up;"
+       "ip link property add dev old0 altname %s altname %s; ip address add 2001:db8:9::1/64 dev old0 nodad;"
+       "ip address add 2001:db8:9::2/64 dev old0 nodad preferred_lft 0",
+       names[1], names[2]);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        struct device device = open_device(0, names[i]);
+        assert_string_equal(device.address.text, "2001:db8:9::1");
+        close_device(&device);
+    }
+    on("host0", "ip link delete old0");
+}
+
 static void a_port_that_is_down_loses_its_probes(void **state)
 {
     (void)state;
@@ -321,6 +375,8 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup_teardown(a_probe_that_arrives_by_another_port_is_not_answered, open_all,
                                         close_all),
         cmocka_unit_test_setup_teardown(payloads_shrink_to_one_frame, open_all, close_all),
+        cmocka_unit_test_setup_teardown(a_firewall_is_named_and_is_no_loss, open_all, close_all),
+        cmocka_unit_test(a_port_is_found_by_any_name_at_its_live_address),
         cmocka_unit_test(ipv6_crosses_the_leaf_too),
         cmocka_unit_test_setup_teardown(a_port_that_is_made_again_answers_again, open_all, close_all),
         cmocka_unit_test_setup_teardown(a_responder_that_cannot_follow_its_port_says_why, open_all,
