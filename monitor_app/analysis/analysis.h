@@ -7,15 +7,12 @@
 #include "reduce.h"
 #include "settings.h"
 #include "verdict.h"
-<<<<<<< Updated upstream
-=======
 
 #define REASON_PEER_FIREWALL "peer_firewall"
 #define REASON_OWN_FIREWALL "own_firewall"
->>>>>>> Stashed changes
 
-    /* Give one for every task of the plan, measured or not. The plan may change from turn to turn. */
-    struct sample {
+/* Give one for every task of the plan, measured or not. The plan may change from turn to turn. */
+struct sample {
     struct flow flow;
     struct summary summary;
     const char *reason; /* why it was not measured, such as "agent_unreachable"; else NULL */
