@@ -59,6 +59,8 @@ cd "$scratch"
 prefix=$scratch/prefix
 
 with cmake-3.16 rdma-core-28
+exits 1 cmake -S "$HCOMM_SOURCE_DIR" -B with-tests "-DCMAKE_TOOLCHAIN_FILE=$here/floor.cmake" -DBUILD_TESTS=ON
+complained "-DHCOMM_PLUGIN_ROCE=OFF"
 configure "$HCOMM_SOURCE_DIR" product -DHCOMM_WERROR=ON
 complained "The roce plugin is left out: it needs"
 complained "The mock libibverbs is left out: it needs"

@@ -17,3 +17,9 @@ FetchContent_MakeAvailable(hcomm_nic)" vendor/CMakeLists.txt
 exits 0 cmake -S vendor -B vendor/build -G Ninja -DHCOMM_BUILD_{PLUGINS,MOCKS,MONITOR}=OFF
 exits 0 cmake --build vendor/build
 exits 0 ctest --test-dir vendor/build --no-tests=error --output-on-failure
+
+# A folder that no list names must not drop out unseen.
+mkdir origin/framework/forgotten
+touch origin/framework/forgotten/CMakeLists.txt
+exits 1 cmake -S origin -B unlisted
+complained "forgotten/CMakeLists.txt"
