@@ -1,5 +1,7 @@
 hcomm_add_check(hcomm_perf COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/perf.sh")
-hcomm_add_check(serve_listeners COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/listeners.sh")
+if(HCOMM_PLUGIN_SOCKET)
+    hcomm_add_check(serve_listeners COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/listeners.sh")
+endif()
 
 add_library(altered_template MODULE altered_template.c)
 target_link_libraries(altered_template PRIVATE hcomm_sdk ${CMAKE_DL_LIBS})
