@@ -222,6 +222,7 @@ void cf_case_peer_silence(struct cf_world *w)
 void cf_case_lone_destroy(struct cf_world *w)
 {
     cf_open_all(w, CF_USUAL_BYTES);
+    cf_exercise(w, 0); /* a first transfer may need the peer, as to map its memory */
     const struct cf_op *op = cf_add(w, cf_mover(w), CF_CLIENT, 4 * CF_KIB);
     cf_prepare(w);
     if (w->side == CF_SERVER)
