@@ -70,6 +70,12 @@ static bool walk_member(struct walk *walk, json_t *object, const char *parent, b
     const json_t *earlier = json_object_get(object, name);
     bool ok = value != NULL && (earlier == NULL || in_comment || json_equal((json_t *)earlier, value) ||
                                 note_conflict(walk, where, line));
+    /* Hosts mostly have the same devices, so a name that was copied and not changed looks like this. */
+    if (ok && earlier != NULL && json_equal((json_t *)earlier, value) &&
+        (strcmp(parent, "probe.scope") == 0 || strcmp(parent, "probe_scope") == 0))
+        mon_log_warning(
+            "%s:%u: %s is given twice; if one was meant for another host, that host is not probed",
+            walk->name, line, where);
     json_object_set_new(object, name, value);
     json_decref(key);
     return ok;

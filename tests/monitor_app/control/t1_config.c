@@ -246,7 +246,8 @@ static void a_key_with_two_values_is_refused_at_any_depth(void **state)
         accept_text(V2("'scope':{'a':[0, 1],'a':[0,1]},'tc':1 ,'tc':1,'_':'x\\'}','_':{'k':1,"
                        "'k':-2.5e3},'#':true,'#':[],'budget':{},'budget':{ }"));
     assert_scope(config, "192.0.2.10:0,1");
-    assert_string_equal(logged, "");
+    assert_holds(logged, "probe.scope.a is given twice; if one was meant for another host");
+    assert_int_equal(count_matches(logged, "twice"), 1);
     config_free(config);
 }
 
