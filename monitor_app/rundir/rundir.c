@@ -60,8 +60,9 @@ static const struct {
 };
 
 struct output {
-    int fd;           /* -1 when the run has no such file */
-    off_t turn_start; /* where the text of this turn began; -1 until it is written */
+    int fd;              /* -1 when the run has no such file */
+    off_t turn_start;    /* where the text of this turn began; -1 until it is written */
+    off_t written_bytes; /* since it was opened */
     struct text_buffer pending;
 };
 
@@ -137,6 +138,7 @@ static bool write_header(struct rundir *run, enum run_file file)
     if (run->columns.count > 0 && (file == FILE_LINK_LATENCY || file == FILE_LINK_PASS_RATE))
         rows_link_header(&header, run->topo, &run->columns);
     bool ok = mon_write_all(run->files[file].fd, header.bytes, header.size);
+    run->files[file].written_bytes += (off_t)header.size;
     text_free(&header);
     /* A new paths.tsv starts with every path in force, so that it does not need the parts before it. */
     run->owes_all_paths |= file == FILE_PATHS;
@@ -152,6 +154,7 @@ static bool open_file(struct rundir *run, enum run_file file, int flags, struct 
     output->fd = mon_make_parents_at(run->dir_fd, name)
                      ? openat(run->dir_fd, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | flags, 0644)
                      : -1;
+    output->written_bytes = 0;
     off_t size = output->fd >= 0 ? lseek(output->fd, 0, SEEK_END) : -1;
     return size > 0 || (size == 0 && write_header(run, file)) ||
            mon_fail(err, "cannot write %s/%s: %s", run->path, name, strerror(errno));
@@ -182,6 +185,13 @@ static bool is_displaced(const struct rundir *run, enum run_file file)
     return run->files[file].fd >= 0 && !mon_leads_to(run->dir_fd, layouts[file].name, run->files[file].fd);
 }
 
+/* Further rows would have no header, and those of a link file would be counted as earlier turns. */
+static bool has_shrunk(const struct output *output)
+{
+    struct stat status;
+    return output->fd >= 0 && fstat(output->fd, &status) == 0 && status.st_size < output->written_bytes;
+}
+
 bool rundir_check_in_place(struct rundir *run, struct mon_error *err)
 {
     const char *advice = "was removed, renamed or replaced, so the run stops; start it again";
@@ -196,6 +206,9 @@ bool rundir_check_in_place(struct rundir *run, struct mon_error *err)
     for (enum run_file file = 0; file < RUN_FILES; file++) {
         if (!is_log(file) && is_displaced(run, file))
             return mon_fail(err, "%s/%s %s", run->path, layouts[file].name, advice);
+        if (!is_log(file) && has_shrunk(&run->files[file]))
+            return mon_fail(err, "%s/%s was emptied, so the run stops; bound it with retention.limit instead",
+                            run->path, layouts[file].name);
     }
     for (enum run_file file = 0; file < RUN_FILES; file++) {
         if (!is_log(file) || !is_displaced(run, file))
@@ -482,6 +495,7 @@ static void gather(struct rundir *run, const struct turn *turn, const struct ass
 static bool append(struct output *output)
 {
     output->turn_start = lseek(output->fd, 0, SEEK_END);
+    output->written_bytes += (off_t)output->pending.size;
     return output->turn_start >= 0 && mon_write_all(output->fd, output->pending.bytes, output->pending.size);
 }
 

@@ -86,6 +86,7 @@ static void a_run_stops_when_its_files_go(void **state)
         "rm output/2*/run.json",
         "rm -r output/2*/l2_status",
         "sed -i 1d output/2*/link_lat.txt",
+        "truncate -s 0 output/2*/link_lat.txt",
     };
     bench_start("", "");
     bench_expect(0, TOPO());
@@ -101,7 +102,8 @@ static void a_run_stops_when_its_files_go(void **state)
         shell(changes[i]);
         assert_int_equal(kill(probe, SIGCONT), 0);
         assert_int_equal(bench_finish("probe", probe, i == 0 ? SIGINT : 0), 255);
-        assert_holds(bench.err, "was removed, renamed or replaced");
+        assert_holds(bench.err,
+                     i + 1 < MON_COUNT(changes) ? "was removed, renamed or replaced" : "was emptied");
         assert_int_equal(scratch_has("output"), i > 1);
         shell("test ! -e copy || diff -r copy output");
     }
