@@ -49,10 +49,10 @@ synthetic_run() {
 EOF
     for part in 0 1 2 3; do
         HCOMM_MOCK_FABRIC=fabric.json "$build/tests/synthetic_agents" key $((part * share)) "$share" \
-            >"agents.$part" 2>&1 &
+            >"agents.$part.log" 2>&1 &
         started+=($!)
     done
-    for part in 0 1 2 3; do eventually grep -q ready "agents.$part"; done
+    for part in 0 1 2 3; do eventually grep -q ready "agents.$part.log"; done
     cat agents.* | configure "\"backend\": \"synthetic\", \"rpc_timeout_ms\": 60000,
         \"pingpong\": {\"turns\": $2, \"turn_interval_ms\": 0}"
     timed topo "$monitor" topo -f config.json

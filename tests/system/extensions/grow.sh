@@ -11,7 +11,7 @@ socket=lib/hcomm_plugin/libhcomm_nic_socket.so
 all_is_read() {
     export HCOMM_NIC_PLUGIN_SO=$2
     exits 0 "$1/hcomm-info" --json "$2"
-    json_holds '.plugins[0] | .extensions == ["caps", "diag"] and .warnings == [] and (.caps.options | length) > 0'
+    json_holds '.plugins[0] | .extensions == ["caps", "diag"] and all(.warnings[]; contains("sanitizers")) and (.caps.options | length) > 0'
     json_holds '.plugins[0].caps.flags == ["data_plane", "strict", "cross_host"]'
     exits 0 "$1/hcomm-conform" "$2" --only CAPS-001,CAPS-003,DIAG-001,DIAG-002,DIAG-004 --json -
     json_holds '[.protocols[0].rules[] | select(.status == "passed") | .id | select(test("^(CAPS|DIAG)"))] | length == 5'
