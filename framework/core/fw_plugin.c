@@ -149,8 +149,8 @@ void fw_plugin_close(struct fw_plugin *plugin)
 
 struct fw_plugin fw_plugin_built_in(void)
 {
-    return (struct fw_plugin){.name = shm_info.name,
-                              .info = &shm_info,
+    return (struct fw_plugin){.name = shm_info()->name,
+                              .info = shm_info(),
                               .create_endpoint = shm_create_endpoint,
                               .create_channel = shm_create_channel,
                               .get_extension = shm_get_extension};

@@ -9,7 +9,7 @@
 #ifndef SHM_H
 #define SHM_H
 
-#include "kit_stream.h"
+#include "kit_stream_engine.h"
 
 enum {
     SHM_LINE_BYTES = 64,
@@ -85,7 +85,7 @@ struct shm_mapping {
 };
 
 struct shm_endpoint {
-    struct kit_endpoint kit;
+    struct kit_endpoint face;
     struct kit_list mappings; /* under the reactor's lock */
 };
 
@@ -110,6 +110,11 @@ struct shm_channel {
     uint32_t bulk_shown;
 };
 
+static inline struct shm_channel *shm_channel_of(struct kit_channel *face)
+{
+    return KIT_CONTAINER(face, struct shm_channel, stream.channel.face);
+}
+
 /* shm_file.c: sealed memory files. Both log their errors. */
 int32_t shm_file_create(const char *name, size_t bytes, int *fd, void **base);
 int32_t shm_file_map(int fd, size_t bytes, void **base);
@@ -123,7 +128,7 @@ enum {
     SHM_BLOB_LENGTH = 28,
 };
 int32_t shm_region_register(struct kit_endpoint *endpoint, struct kit_region *region);
-void shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region);
+int shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region);
 int shm_region_lend(const struct kit_region *region, uint64_t allocation_id); /* its file, or -1 */
 extern pthread_mutex_t shm_lock;
 struct shm_allocation *shm_allocation_holding(uint64_t start, uint64_t bytes); /* under the lock */
@@ -137,8 +142,8 @@ static inline struct shm_trailer *shm_trailer_at(uint8_t *base, uint64_t bytes)
 /* shm_recall.c: getting peers out of this process's allocations. */
 int32_t shm_borrower_add(struct shm_channel *channel, size_t inbox_bytes); /* takes `mine`, even on failure */
 void shm_borrower_died(struct shm_borrower *borrower);
-int32_t shm_settle_region(struct kit_endpoint *endpoint, const struct kit_region *region);
-int32_t shm_settle_channel(struct kit_channel *kit);
+int32_t shm_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region);
+int32_t shm_settle_channel(struct kit_channel_state *kit);
 void shm_borrower_release(struct shm_borrower *borrower);
 
 /* shm_direct.c: a peer's allocations. */
@@ -146,20 +151,20 @@ int32_t shm_region_import(struct kit_endpoint *endpoint, struct kit_region *regi
 void shm_region_unimport(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_mapping_answered(struct shm_endpoint *endpoint, uint64_t allocation_id, int fd);
 void shm_mapping_missed(struct shm_endpoint *endpoint, uint64_t allocation_id);
-int32_t shm_post(struct kit_channel *kit, const struct kit_op *op);
+int32_t shm_post(struct kit_channel *face, const struct kit_op *op);
 
 /* shm_ring.c */
 extern const struct kit_carrier shm_carrier;
 int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op);
-bool shm_poll(struct kit_channel *kit);
+bool shm_poll(struct kit_channel *face);
 bool shm_ring_has_work(struct shm_channel *channel);
 bool shm_ring_is_drained(struct shm_channel *channel); /* the peer has applied all that we sent */
 
 /* shm_control.c: the socket, and the reactor's share of the work. */
 void shm_ring_doorbell(struct shm_channel *channel);
 bool shm_request_mapping(struct shm_channel *channel, uint64_t allocation_id, uint64_t token);
-void shm_socket_ready(struct kit_channel *kit, uint32_t events);
-void shm_arm(struct kit_channel *kit, bool on);
+void shm_socket_ready(struct kit_channel *face, uint32_t events);
+void shm_arm(struct kit_channel *face, bool on);
 void shm_on_service(struct kit_timer *timer);
 
 #endif

@@ -52,7 +52,7 @@ int32_t shm_allocate(uint64_t bytes, void **address)
     struct sysinfo host;
     void *base = NULL;
 
-    kit_log_set_source(shm_info.name);
+    shm_info(); /* which names our log lines */
     /* A memory file of any size can be mapped, and would fail only when touched. */
     if (sysinfo(&host) != 0 || bytes / host.mem_unit > host.totalram + host.totalswap)
         return KIT_ERROR(HCCL_E_MEMORY, "%" PRIu64 " bytes is more memory than this host has", bytes);
@@ -163,16 +163,17 @@ int32_t shm_region_register(struct kit_endpoint *endpoint, struct kit_region *re
     return HCCL_SUCCESS;
 }
 
-void shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region)
+int shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region)
 {
     struct shm_allocation *allocation = region->aux;
     (void)endpoint;
     if (allocation == NULL)
-        return;
+        return 0;
     pthread_mutex_lock(&shm_lock);
     atomic_compare_exchange_strong(&trailer_of(allocation)->live[region->key], &(uint64_t){region->token}, 0);
     allocation->registrations--;
     pthread_mutex_unlock(&shm_lock);
+    return 0;
 }
 
 int shm_region_lend(const struct kit_region *region, uint64_t allocation_id)

@@ -25,7 +25,7 @@ struct message {
 
 static bool send_message(const struct shm_channel *channel, const struct message *message, int fd)
 {
-    return kit_socket_send(channel->stream.channel.socket.fd, message, sizeof *message, fd) ==
+    return kit_socket_send(channel->stream.channel.face.socket.fd, message, sizeof *message, fd) ==
            sizeof *message;
 }
 
@@ -55,9 +55,9 @@ static void rearm(struct shm_channel *channel)
         serve_soon(channel);
 }
 
-void shm_arm(struct kit_channel *kit, bool on)
+void shm_arm(struct kit_channel *face, bool on)
 {
-    struct shm_channel *channel = (struct shm_channel *)kit;
+    struct shm_channel *channel = shm_channel_of(face);
 
     channel->reactor_driven = on;
     if (on)
@@ -68,7 +68,7 @@ void shm_arm(struct kit_channel *kit, bool on)
 
 static void serve(struct shm_channel *channel)
 {
-    const bool unfinished = kit_stream_serve(&channel->stream);
+    const bool unfinished = kit_stream_serve(&channel->stream.channel.face);
     if (channel->stream.channel.error != HCCL_SUCCESS || !channel->reactor_driven)
         return;
     if (unfinished)
@@ -84,19 +84,20 @@ void shm_on_service(struct kit_timer *timer)
 
 static void answer_map_request(struct shm_channel *channel, const struct message *request)
 {
-    struct kit_channel *kit = &channel->stream.channel;
+    struct kit_channel_state *kit = &channel->stream.channel;
     const struct kit_region *region = kit_tokens_find(&kit->endpoint->tokens, request->token);
     const struct message answer = {region != NULL ? MESSAGE_MAP_ANSWER : MESSAGE_MAP_MISS,
                                    request->allocation_id, request->token};
     const int fd = region != NULL ? shm_region_lend(region, request->allocation_id) : -1;
 
     if (!send_message(channel, &answer, fd) && !send_message(channel, &answer, -1))
-        kit_channel_fail(kit, HCCL_E_NETWORK, "the peer asks for memory but takes no answer");
+        kit_channel_mark_failed(kit, HCCL_E_NETWORK, "the peer asks for memory but takes no answer");
 }
 
-void shm_socket_ready(struct kit_channel *kit, uint32_t events)
+void shm_socket_ready(struct kit_channel *face, uint32_t events)
 {
-    struct shm_channel *channel = (struct shm_channel *)kit;
+    struct shm_channel *channel = shm_channel_of(face);
+    struct kit_channel_state *kit = &channel->stream.channel;
 
     /* A peer that only fails its end shuts one direction. Both go when it has no thread left in our memory.
      */
@@ -105,18 +106,18 @@ void shm_socket_ready(struct kit_channel *kit, uint32_t events)
     for (int i = 0; i < MESSAGES_PER_WAKE; i++) {
         struct message message;
         int fd = -1;
-        const ssize_t received = kit_socket_receive(kit->socket.fd, &message, sizeof message, &fd);
+        const ssize_t received = kit_socket_receive(kit->face.socket.fd, &message, sizeof message, &fd);
         const bool whole = received == sizeof message;
 
         if (whole && message.type == MESSAGE_MAP_REQUEST) {
             answer_map_request(channel, &message);
         } else if (whole && message.type == MESSAGE_MAP_ANSWER) {
-            shm_mapping_answered((struct shm_endpoint *)kit->endpoint, message.allocation_id, fd);
-            kit_channel_wake(kit);
+            shm_mapping_answered((struct shm_endpoint *)kit->face.endpoint, message.allocation_id, fd);
+            kit_channel_ring_bell(kit);
         } else if (whole && message.type == MESSAGE_MAP_MISS) {
             kit_channel_forget(kit, message.token);
-            shm_mapping_missed((struct shm_endpoint *)kit->endpoint, message.allocation_id);
-            kit_channel_wake(kit);
+            shm_mapping_missed((struct shm_endpoint *)kit->face.endpoint, message.allocation_id);
+            kit_channel_ring_bell(kit);
         } else if (received != 0 && received != -ENOMEM && !(whole && message.type == MESSAGE_DOORBELL)) {
             channel->peer_gone = true; /* the stream reports it, after what is in the ring */
         }

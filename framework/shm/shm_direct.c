@@ -8,7 +8,6 @@
 
 #include "kit_base.h"
 #include "kit_dma.h"
-#include "kit_exclusion.h"
 #include "kit_reduce.h"
 #include "shm.h"
 
@@ -105,13 +104,14 @@ static bool is_answered(void *argument)
 /* Tries the region that has taken this one's place, if any has. Otherwise the owner decides. */
 static int32_t post_again(struct shm_channel *channel, const struct kit_op *op)
 {
-    struct kit_channel *kit = &channel->stream.channel;
+    struct kit_channel_state *kit = &channel->stream.channel;
     struct kit_op again = *op;
 
     const int32_t result = kit_channel_resolve(kit, &again);
     if (result != HCCL_SUCCESS)
         return result;
-    return again.remote_token != op->remote_token ? shm_post(kit, &again) : kit_stream_post(kit, op);
+    return again.remote_token != op->remote_token ? shm_post(&kit->face, &again)
+                                                  : kit_stream_post(&kit->face, op);
 }
 
 /* The first transfer waits for the mapping, so that a later direct one cannot overtake it. */
@@ -125,17 +125,17 @@ __attribute__((noinline)) static int32_t post_unmapped(struct shm_channel *chann
         if (result != HCCL_SUCCESS)
             return result;
     }
-    return mapping->base != NULL ? shm_post(&channel->stream.channel, op) : post_again(channel, op);
+    return mapping->base != NULL ? shm_post(&channel->stream.channel.face, op) : post_again(channel, op);
 }
 
 /* The registration has ended, or the whole allocation has been recalled, or the channel is closed. */
 __attribute__((cold)) static int32_t post_withdrawn(struct shm_channel *channel, const struct kit_op *op,
                                                     const struct shm_trailer *trailer)
 {
-    struct kit_channel *kit = &channel->stream.channel;
+    struct kit_channel_state *kit = &channel->stream.channel;
 
     if (trailer->recalled || channel->theirs->closed)
-        return kit_stream_post(kit, op);
+        return kit_stream_post(&kit->face, op);
     kit_reactor_lock(kit->endpoint->reactor);
     kit_channel_forget(kit, op->remote_token);
     kit_reactor_unlock(kit->endpoint->reactor);
@@ -143,12 +143,12 @@ __attribute__((cold)) static int32_t post_withdrawn(struct shm_channel *channel,
 }
 
 /* Some of it may have landed. A copy can be made again, but neither a sum nor a flag may count twice. */
-__attribute__((cold)) static int32_t post_evicted(struct kit_channel *kit, const struct kit_op *op)
+__attribute__((cold)) static int32_t post_evicted(struct kit_channel_state *kit, const struct kit_op *op)
 {
     if (!op->reduce && (op->kind == KIT_OP_READ || op->bytes > sizeof(uint64_t)))
-        return kit_stream_post(kit, op);
-    kit_channel_fail(kit, HCCL_E_REMOTE,
-                     "this process stopped during a transfer, and the peer took its memory back");
+        return kit_stream_post(&kit->face, op);
+    kit_channel_mark_failed(kit, HCCL_E_REMOTE,
+                            "this process stopped during a transfer, and the peer took its memory back");
     return kit_channel_result(kit);
 }
 
@@ -177,8 +177,9 @@ static bool reduce_here(const struct kit_op *op, const uint8_t *remote, uint64_t
     return true;
 }
 
-__attribute__((noinline)) static bool reduce_directly(struct kit_channel *channel, const struct kit_op *op,
-                                                      uint8_t *remote, struct shm_trailer *trailer)
+__attribute__((noinline)) static bool reduce_directly(struct kit_channel_state *channel,
+                                                      const struct kit_op *op, uint8_t *remote,
+                                                      struct shm_trailer *trailer)
 {
     const uint64_t limit_ns = channel->endpoint->peer_timeout_ns;
 
@@ -187,8 +188,8 @@ __attribute__((noinline)) static bool reduce_directly(struct kit_channel *channe
         const uint64_t count = bytes / kit_reduce_element_bytes(op->data_type);
         if (!(op->kind == KIT_OP_WRITE ? reduce_there(op, remote, trailer, done, count, limit_ns)
                                        : reduce_here(op, remote, done, count, limit_ns))) {
-            kit_channel_fail(channel, HCCL_E_NETWORK,
-                             "another process has stopped while reducing into the same memory");
+            kit_channel_mark_failed(channel, HCCL_E_NETWORK,
+                                    "another process has stopped while reducing into the same memory");
             return false;
         }
     }
@@ -199,7 +200,7 @@ __attribute__((noinline)) static bool reduce_directly(struct kit_channel *channe
 static int32_t notify(struct shm_channel *channel, uint32_t index)
 {
     if (!shm_ring_is_drained(channel) && !kit_stream_is_confirmed(&channel->stream))
-        return kit_stream_post(&channel->stream.channel,
+        return kit_stream_post(&channel->stream.channel.face,
                                &(struct kit_op){.notify = true, .notify_index = index});
     kit_notify_post(&(struct kit_notify){.posted = channel->theirs->posted, .bell = &channel->theirs->bell},
                     index);
@@ -223,7 +224,7 @@ __attribute__((always_inline)) static inline int32_t post_seated(struct shm_chan
                                                                  const struct kit_op *op, uint8_t *base,
                                                                  struct shm_seat *seat, bool fences)
 {
-    struct kit_channel *kit = &channel->stream.channel;
+    struct kit_channel_state *kit = &channel->stream.channel;
     const struct shm_mapping *mapping = op->remote_aux;
     struct shm_trailer *trailer = shm_trailer_at(base, mapping->bytes);
     uint8_t *remote = base + (op->remote - mapping->start);
@@ -270,9 +271,9 @@ post_in_any_seat(struct shm_channel *channel, const struct kit_op *op, uint8_t *
     }
 }
 
-int32_t shm_post(struct kit_channel *kit, const struct kit_op *op)
+int32_t shm_post(struct kit_channel *face, const struct kit_op *op)
 {
-    struct shm_channel *channel = (struct shm_channel *)kit;
+    struct shm_channel *channel = shm_channel_of(face);
 
     if (op->bytes == 0)
         return notify(channel, op->notify_index);

@@ -4,12 +4,7 @@
 #include <sys/mman.h>
 
 #include "kit_base.h"
-#include "kit_caps.h"
 #include "shm.h"
-
-#define PREFIX "HCOMM_NIC_SHM_"
-
-static const HcommNicOptionInfo options[] = {KIT_COMMON_OPTIONS(PREFIX)};
 
 static size_t inbox_bytes(uint32_t notify_num)
 {
@@ -22,9 +17,9 @@ static int32_t endpoint_init(struct kit_endpoint *endpoint)
     return HCCL_SUCCESS;
 }
 
-static int32_t channel_init(struct kit_channel *kit, const HcommChannelDesc *desc)
+static int32_t channel_init(struct kit_channel *face, const HcommChannelDesc *desc)
 {
-    struct shm_channel *channel = (struct shm_channel *)kit;
+    struct shm_channel *channel = shm_channel_of(face);
     (void)desc;
     kit_timer_init(&channel->service, shm_on_service);
     channel->reactor_driven = true;
@@ -32,9 +27,10 @@ static int32_t channel_init(struct kit_channel *kit, const HcommChannelDesc *des
 }
 
 /* The inbox is made only now, so that a channel which waits for its peer holds no descriptor. */
-static int32_t channel_offer(struct kit_channel *kit, struct kit_offer *mine)
+static int32_t channel_offer(struct kit_channel *face, struct kit_blob *mine)
 {
-    struct shm_channel *channel = (struct shm_channel *)kit;
+    struct shm_channel *channel = shm_channel_of(face);
+    struct kit_channel_state *kit = &channel->stream.channel;
     void *base = NULL;
 
     int32_t result = shm_file_create("hcomm-nic-inbox", inbox_bytes(kit->notify_num), &mine->fd, &base);
@@ -49,64 +45,34 @@ static int32_t channel_offer(struct kit_channel *kit, struct kit_offer *mine)
     return result;
 }
 
-static int32_t channel_accept(struct kit_channel *kit, const struct kit_offer *theirs)
+static int32_t channel_accept(struct kit_channel *face, const struct kit_blob *theirs)
 {
     void *base = NULL;
-    const int32_t result = shm_file_map(theirs->fd, inbox_bytes(kit->peer_notify_num), &base);
-    ((struct shm_channel *)kit)->theirs = base;
+    const int32_t result =
+        shm_file_map(theirs->fd, inbox_bytes(kit_channel_state_of(face)->peer_notify_num), &base);
+    shm_channel_of(face)->theirs = base;
     return result;
 }
 
-static void channel_stop(struct kit_channel *kit)
+static void channel_stop(struct kit_channel *face)
 {
-    kit_timer_cancel(kit->endpoint->reactor, &((struct shm_channel *)kit)->service);
+    kit_timer_cancel(kit_channel_state_of(face)->endpoint->reactor, &shm_channel_of(face)->service);
 }
 
-static void channel_fini(struct kit_channel *kit)
+static void channel_fini(struct kit_channel *face)
 {
-    struct shm_channel *channel = (struct shm_channel *)kit;
+    struct shm_channel *channel = shm_channel_of(face);
     if (channel->borrower != NULL)
         shm_borrower_release(channel->borrower);
     if (channel->theirs != NULL)
-        munmap(channel->theirs, inbox_bytes(kit->peer_notify_num));
-    kit_stream_fini(kit);
+        munmap(channel->theirs, inbox_bytes(channel->stream.channel.peer_notify_num));
+    kit_stream_fini(&channel->stream.channel);
 }
 
-static const struct kit_transport transport = {
-    KIT_STREAM_HOOKS,
-    .name = "shm",
-    .option_prefix = PREFIX,
-    .options = options,
-    .option_count = KIT_COUNT(options),
-    .wire_version = 2,
-    .rendezvous = KIT_RENDEZVOUS_LOCAL,
-    .endpoint_bytes = sizeof(struct shm_endpoint),
-    .channel_bytes = sizeof(struct shm_channel),
-    .endpoint_init = endpoint_init,
-    .region_register = shm_region_register,
-    .region_unregister = shm_region_unregister,
-    .region_settle = shm_settle_region,
-    .region_import = shm_region_import,
-    .region_unimport = shm_region_unimport,
-    .channel_init = channel_init,
-    .channel_offer = channel_offer,
-    .channel_accept = channel_accept,
-    .socket_ready = shm_socket_ready,
-    .channel_linger = kit_stream_linger,
-    .channel_stop = channel_stop,
-    .channel_settle = shm_settle_channel,
-    .channel_fini = channel_fini,
-    .post = shm_post,
-    .poll = shm_poll,
-    .arm = shm_arm,
-};
-
-static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
-                           uint32_t *count)
+static int32_t list_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
+                            uint32_t *count)
 {
     (void)protocol;
-    if (count == NULL || (devices == NULL && capacity > 0))
-        return HCCL_E_PTR;
     *count = 1;
     if (capacity > 0) {
         devices[0] = (HcommNicDeviceInfo){.name = "memory", .up = 1};
@@ -115,20 +81,62 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
     return HCCL_SUCCESS;
 }
 
-static const HcommNicCaps caps = {
-    KIT_STRICT_CAPS(HCOMM_NIC_CAP_UNPINNED),
-    .description = "Shared memory between processes of one user on one host",
-    .version = HCOMM_NIC_VERSION_STRING,
-    .optionCount = KIT_COUNT(options),
-    .options = options,
-    .getDevices = get_devices,
+static const struct kit_engine engine = {
+    .state_bytes = KIT_STREAM_STATE_BYTES,
+    .region_settle = shm_settle_region,
+    .channel_settle = shm_settle_channel,
 };
 
-const HcommNicPluginInfo shm_info = KIT_PLUGIN_INFO("shm", COMM_PROTOCOL_PCIE);
+static const struct kit_transport transport = {
+    KIT_STREAM_HOOKS,     .offer = channel_offer, .accept = channel_accept, .socket_ready = shm_socket_ready,
+    .post = shm_post,     .poll = shm_poll,       .arm = shm_arm,           .linger = kit_stream_linger,
+    .stop = channel_stop, .engine = &engine,
+};
+
+static const struct kit_plugin plugin = {
+    .name = "shm",
+    .description = "Shared memory between processes of one user on one host",
+    .version = HCOMM_NIC_VERSION_STRING,
+    .protocols = {COMM_PROTOCOL_PCIE},
+    .protocol_count = 1,
+    .flags = HCOMM_NIC_CAP_UNPINNED,
+    .endpoint_bytes = sizeof(struct shm_endpoint),
+    .channel_bytes = KIT_STREAM_CHANNEL_BYTES(struct shm_channel),
+    .rendezvous = KIT_RENDEZVOUS_LOCAL,
+    .list_devices = list_devices,
+    .endpoint_init = endpoint_init,
+    .region_register = shm_region_register,
+    .region_unregister = shm_region_unregister,
+    .region_import = shm_region_import,
+    .region_unimport = shm_region_unimport,
+    .channel_init = channel_init,
+    .channel_fini = channel_fini,
+    .transport = &transport,
+};
+
+/* What KIT_EXPORT_PLUGIN does, under names that are not exported and with no other engine linked. */
+static const struct kit_runtime *runtime;
+
+static void build_runtime(void)
+{
+    runtime = kit_runtime_build(&plugin, &transport, NULL);
+}
+
+static const struct kit_runtime *shm_runtime(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, build_runtime);
+    return runtime;
+}
+
+const HcommNicPluginInfo *shm_info(void)
+{
+    return &shm_runtime()->info;
+}
 
 int32_t shm_create_endpoint(const EndpointDesc *desc, void **ctx, HcommNicEndpointOps **ops)
 {
-    return kit_create_endpoint(&transport, desc, ctx, ops);
+    return kit_create_endpoint(shm_runtime(), desc, ctx, ops);
 }
 
 int32_t shm_create_channel(void *endpoint_ctx, const HcommChannelDesc *desc, void **ctx,
@@ -139,5 +147,5 @@ int32_t shm_create_channel(void *endpoint_ctx, const HcommChannelDesc *desc, voi
 
 const void *shm_get_extension(const char *name, uint32_t version)
 {
-    return KIT_ASKS_FOR(CAPS, name, version) ? &caps : NULL;
+    return kit_runtime_caps(shm_runtime(), name, version);
 }

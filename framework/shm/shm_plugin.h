@@ -4,7 +4,7 @@
 
 #include "hcomm_nic_plugin.h"
 
-extern const HcommNicPluginInfo shm_info;
+const HcommNicPluginInfo *shm_info(void);
 int32_t shm_create_endpoint(const EndpointDesc *desc, void **ctx, HcommNicEndpointOps **ops);
 int32_t shm_create_channel(void *endpoint_ctx, const HcommChannelDesc *desc, void **ctx,
                            HcommNicChannelOps **ops);

@@ -254,7 +254,7 @@ static int32_t settle_seats(const struct seat_filter *filter)
     return result != HCCL_SUCCESS || await_vacant(&recalled) ? result : visit_seats(&recalled, evict_seat);
 }
 
-int32_t shm_settle_region(struct kit_endpoint *endpoint, const struct kit_region *region)
+int32_t shm_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region)
 {
     const struct shm_allocation *allocation = region->aux;
     (void)endpoint;
@@ -267,9 +267,9 @@ int32_t shm_settle_region(struct kit_endpoint *endpoint, const struct kit_region
                                    : HCCL_SUCCESS;
 }
 
-int32_t shm_settle_channel(struct kit_channel *kit)
+int32_t shm_settle_channel(struct kit_channel_state *kit)
 {
-    const struct shm_channel *channel = (struct shm_channel *)kit;
+    const struct shm_channel *channel = shm_channel_of(&kit->face);
 
     if (channel->borrower == NULL)
         return HCCL_SUCCESS;

@@ -63,9 +63,9 @@ static void publish(struct shm_channel *channel, struct shm_slot *slot, size_t b
         shm_ring_doorbell(channel);
 }
 
-static ssize_t ring_send(struct kit_stream *stream, const struct iovec *parts, size_t count)
+static ssize_t ring_send(struct kit_channel *face, const struct iovec *parts, size_t count)
 {
-    struct shm_channel *channel = (struct shm_channel *)stream;
+    struct shm_channel *channel = shm_channel_of(face);
     size_t total = 0;
     size_t sent = 0;
     size_t part_done = 0;
@@ -106,7 +106,7 @@ int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op)
     struct kit_sender *tx = &channel->stream.tx;
 
     if (op->kind != KIT_OP_WRITE || op->bytes > SHM_INLINE_BYTES - KIT_FRAME_BYTES)
-        return kit_stream_post(&channel->stream.channel, op);
+        return kit_stream_post(&channel->stream.channel.face, op);
     kit_lock_take(&tx->lock);
     const bool sends = tx->queued_bytes == 0 && !tx->broken && room(channel, channel->consumed_seen) != 0;
     if (sends) {
@@ -118,17 +118,17 @@ int32_t shm_ring_post(struct shm_channel *channel, const struct kit_op *op)
         kit_stream_count_write(tx);
     }
     kit_lock_give(&tx->lock);
-    return sends ? HCCL_SUCCESS : kit_stream_post(&channel->stream.channel, op);
+    return sends ? HCCL_SUCCESS : kit_stream_post(&channel->stream.channel.face, op);
 }
 
-static void ring_want_room(struct kit_stream *stream, bool wanted)
+static void ring_want_room(struct kit_channel *face, bool wanted)
 {
-    struct shm_channel *channel = (struct shm_channel *)stream;
+    struct shm_channel *channel = shm_channel_of(face);
 
     channel->theirs->room_wanted = wanted;
     /* Room that was made before the flag went up rings no doorbell. */
     if (wanted && channel->reactor_driven && shm_ring_has_work(channel))
-        kit_timer_set(stream->channel.endpoint->reactor, &channel->service, 0);
+        kit_timer_set(channel->stream.channel.endpoint->reactor, &channel->service, 0);
 }
 
 static const struct shm_slot *arrival(const struct shm_channel *channel)
@@ -138,9 +138,9 @@ static const struct shm_slot *arrival(const struct shm_channel *channel)
     return slot->sequence == number + 1 ? slot : NULL;
 }
 
-static ssize_t ring_peek(struct kit_stream *stream, const uint8_t **data)
+static ssize_t ring_peek(struct kit_channel *face, const uint8_t **data)
 {
-    struct shm_channel *channel = (struct shm_channel *)stream;
+    struct shm_channel *channel = shm_channel_of(face);
     const bool gone = channel->peer_gone;
     const struct shm_slot *slot = arrival(channel);
     if (slot == NULL)
@@ -155,9 +155,9 @@ static ssize_t ring_peek(struct kit_stream *stream, const uint8_t **data)
     return bytes;
 }
 
-static void ring_consume(struct kit_stream *stream)
+static void ring_consume(struct kit_channel *face)
 {
-    struct shm_channel *channel = (struct shm_channel *)stream;
+    struct shm_channel *channel = shm_channel_of(face);
     const uint32_t taken = PEEK(channel->slots_taken) + 1;
 
     POKE(channel->slots_taken, taken);
@@ -172,10 +172,10 @@ static void ring_consume(struct kit_stream *stream)
 const struct kit_carrier shm_carrier = {
     .send = ring_send, .want_room = ring_want_room, .peek = ring_peek, .consume = ring_consume};
 
-bool shm_poll(struct kit_channel *kit)
+bool shm_poll(struct kit_channel *face)
 {
-    const struct shm_channel *channel = (struct shm_channel *)kit;
-    return (arrival(channel) != NULL || PEEK(channel->stream.tx.pending)) && kit_stream_poll(kit);
+    const struct shm_channel *channel = shm_channel_of(face);
+    return (arrival(channel) != NULL || PEEK(channel->stream.tx.pending)) && kit_stream_poll(face);
 }
 
 bool shm_ring_has_work(struct shm_channel *channel)

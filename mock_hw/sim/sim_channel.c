@@ -10,6 +10,11 @@ enum {
     OFFER_NAMES_AT = 12
 };
 
+static struct sim_channel *channel_of(struct kit_channel *base)
+{
+    return KIT_CONTAINER(base, struct sim_channel, stream.channel.face);
+}
+
 static const struct sim_endpoint *endpoint_of(const struct kit_channel *base)
 {
     return (const struct sim_endpoint *)base->endpoint;
@@ -24,7 +29,7 @@ static struct sim_port *port_for_role(const struct kit_channel *base)
 static struct sim_channel *enter(struct kit_channel *base)
 {
     pthread_mutex_lock(&endpoint_of(base)->world->lock);
-    return (struct sim_channel *)base;
+    return channel_of(base);
 }
 
 static void leave(const struct sim_channel *channel)
@@ -32,9 +37,9 @@ static void leave(const struct sim_channel *channel)
     pthread_mutex_unlock(&channel->port->world->lock);
 }
 
-static ssize_t carrier_send(struct kit_stream *stream, const struct iovec *parts, size_t count)
+static ssize_t carrier_send(struct kit_channel *base, const struct iovec *parts, size_t count)
 {
-    struct sim_channel *channel = enter(&stream->channel);
+    struct sim_channel *channel = enter(base);
     const size_t taken = channel->open ? sim_flow_write(&channel->flow, parts, count) : 0;
 
     if (taken > 0)
@@ -43,9 +48,9 @@ static ssize_t carrier_send(struct kit_stream *stream, const struct iovec *parts
     return (ssize_t)taken;
 }
 
-static void carrier_want_room(struct kit_stream *stream, bool wanted)
+static void carrier_want_room(struct kit_channel *base, bool wanted)
 {
-    struct sim_channel *channel = enter(&stream->channel);
+    struct sim_channel *channel = enter(base);
 
     channel->wants_room = wanted;
     if (wanted && sim_flow_has_room(&channel->flow))
@@ -53,9 +58,9 @@ static void carrier_want_room(struct kit_stream *stream, bool wanted)
     leave(channel);
 }
 
-static ssize_t carrier_peek(struct kit_stream *stream, const uint8_t **data)
+static ssize_t carrier_peek(struct kit_channel *base, const uint8_t **data)
 {
-    struct sim_channel *channel = enter(&stream->channel);
+    struct sim_channel *channel = enter(base);
     ssize_t result = channel->wire.arrivals.head == NULL ? channel->ended : 0;
 
     if (channel->shown == NULL)
@@ -68,9 +73,9 @@ static ssize_t carrier_peek(struct kit_stream *stream, const uint8_t **data)
     return result;
 }
 
-static void carrier_consume(struct kit_stream *stream)
+static void carrier_consume(struct kit_channel *base)
 {
-    struct sim_channel *channel = (struct sim_channel *)stream;
+    struct sim_channel *channel = channel_of(base);
 
     kit_packet_free(channel->shown);
     channel->shown = NULL;
@@ -94,7 +99,7 @@ static bool channel_poll(struct kit_channel *base)
     /* More may have come meanwhile, or the thread that has the stream's lock may have missed it. */
     enter(base);
     if (channel->open && sim_channel_has_news(channel))
-        kit_timer_set(base->endpoint->reactor, &channel->port->timer, kit_now_ns());
+        kit_timer_set(kit_endpoint_state_of(base->endpoint)->reactor, &channel->port->timer, kit_now_ns());
     leave(channel);
     return rounds > 0 || received > 0;
 }
@@ -114,7 +119,7 @@ static void channel_arm(struct kit_channel *base, bool on)
     leave(channel);
 }
 
-static int32_t channel_init(struct kit_channel *base, const HcommChannelDesc *desc)
+int32_t sim_channel_init(struct kit_channel *base, const HcommChannelDesc *desc)
 {
     static const struct kit_carrier carrier = {
         .hold_bytes = 4096,
@@ -123,57 +128,56 @@ static int32_t channel_init(struct kit_channel *base, const HcommChannelDesc *de
         .peek = carrier_peek,
         .consume = carrier_consume,
     };
-    struct sim_channel *channel = (struct sim_channel *)base;
+    struct sim_channel *channel = channel_of(base);
     const struct sim_endpoint *endpoint = endpoint_of(base);
 
     (void)desc;
     channel->port = endpoint->port; /* until it starts */
     sim_flow_init(&channel->flow, &endpoint->world->settings, 0);
     channel->flow.checksums = endpoint->world->settings.stage_count > 0;
-    int32_t result = sim_sharing_join(endpoint->world, base->endpoint->reactor);
-    if (result == HCCL_SUCCESS && (result = kit_stream_init(&channel->stream, &carrier)) != HCCL_SUCCESS)
-        sim_sharing_leave(endpoint->world);
-    return result;
+    const int32_t result = sim_sharing_join(endpoint->world, kit_endpoint_state_of(base->endpoint)->reactor);
+    channel->has_joined = result == HCCL_SUCCESS;
+    return channel->has_joined ? kit_stream_init(&channel->stream, &carrier) : result;
 }
 
-static int32_t channel_offer(struct kit_channel *base, struct kit_offer *mine)
+static int32_t channel_offer(struct kit_channel *base, struct kit_blob *mine)
 {
     const struct sim_port *port = port_for_role(base);
     const struct sim_settings *settings = &port->world->settings;
-    char *names = (char *)mine->blob + OFFER_NAMES_AT;
+    char *names = (char *)mine->data + OFFER_NAMES_AT;
     size_t length = 0;
 
-    kit_put32(mine->blob, port->nic.device);
-    kit_put32(mine->blob + 4, fabric_device_count(port->world->fabric));
-    kit_put32(mine->blob + 8, fabric_link_count(port->world->fabric));
+    kit_put32(mine->data, port->nic.device);
+    kit_put32(mine->data + 4, fabric_device_count(port->world->fabric));
+    kit_put32(mine->data + 8, fabric_link_count(port->world->fabric));
     for (uint32_t i = 0; i < settings->stage_count; i++)
-        length += (size_t)snprintf(names + length, sizeof mine->blob - OFFER_NAMES_AT - length, "%s%s",
+        length += (size_t)snprintf(names + length, sizeof mine->data - OFFER_NAMES_AT - length, "%s%s",
                                    i > 0 ? ", " : "", settings->stages[i].ops.name);
-    mine->blob_bytes = (uint32_t)(OFFER_NAMES_AT + length);
+    mine->bytes = (uint32_t)(OFFER_NAMES_AT + length);
     return HCCL_SUCCESS;
 }
 
-static int32_t channel_accept(struct kit_channel *base, const struct kit_offer *theirs)
+static int32_t channel_accept(struct kit_channel *base, const struct kit_blob *theirs)
 {
-    struct sim_channel *channel = (struct sim_channel *)base;
-    struct kit_offer mine;
+    struct sim_channel *channel = channel_of(base);
+    struct kit_blob mine;
 
     channel_offer(base, &mine);
-    if (theirs->blob_bytes < OFFER_NAMES_AT || memcmp(theirs->blob + 4, mine.blob + 4, 8) != 0 ||
-        kit_get32(theirs->blob) >= kit_get32(mine.blob + 4))
+    if (theirs->bytes < OFFER_NAMES_AT || memcmp(theirs->data + 4, mine.data + 4, 8) != 0 ||
+        kit_get32(theirs->data) >= kit_get32(mine.data + 4))
         return KIT_ERROR(HCCL_E_PARA,
                          "%s: the peer is on another fabric; give both ends the same fabric file",
                          base->label);
-    const int own_length = (int)mine.blob_bytes - OFFER_NAMES_AT;
-    const int their_length = (int)theirs->blob_bytes - OFFER_NAMES_AT;
+    const int own_length = (int)mine.bytes - OFFER_NAMES_AT;
+    const int their_length = (int)theirs->bytes - OFFER_NAMES_AT;
     if (own_length != their_length ||
-        memcmp(theirs->blob + OFFER_NAMES_AT, mine.blob + OFFER_NAMES_AT, (size_t)own_length) != 0)
+        memcmp(theirs->data + OFFER_NAMES_AT, mine.data + OFFER_NAMES_AT, (size_t)own_length) != 0)
         return KIT_ERROR(
             HCCL_E_PARA,
             "%s: the stages are [%.*s] here and [%.*s] at the peer; give both ends the same ones",
-            base->label, own_length, (const char *)mine.blob + OFFER_NAMES_AT, their_length,
-            (const char *)theirs->blob + OFFER_NAMES_AT);
-    channel->flow.peer = kit_get32(theirs->blob);
+            base->label, own_length, (const char *)mine.data + OFFER_NAMES_AT, their_length,
+            (const char *)theirs->data + OFFER_NAMES_AT);
+    channel->flow.peer = kit_get32(theirs->data);
     return HCCL_SUCCESS;
 }
 
@@ -191,7 +195,7 @@ static int32_t channel_start(struct kit_channel *base)
 
 static bool is_delivered(void *base)
 {
-    const bool sending = atomic_load(&((struct kit_stream *)base)->tx.pending);
+    const bool sending = atomic_load(&kit_stream_of(base)->tx.pending);
     const struct sim_channel *channel = enter(base);
     const bool delivered = channel->flow.oldest == channel->flow.next;
     leave(channel);
@@ -202,7 +206,7 @@ static bool is_delivered(void *base)
 static void channel_linger(struct kit_channel *base)
 {
     kit_stream_linger(base);
-    kit_channel_linger(base, is_delivered, base);
+    kit_channel_linger(kit_channel_state_of(base), is_delivered, base);
 }
 
 static void channel_stop(struct kit_channel *base)
@@ -210,44 +214,35 @@ static void channel_stop(struct kit_channel *base)
     struct sim_channel *channel = enter(base);
 
     sim_channel_close(channel);
-    kit_timer_cancel(base->endpoint->reactor, &channel->port->timer);
+    kit_timer_cancel(kit_endpoint_state_of(base->endpoint)->reactor, &channel->port->timer);
     sim_port_pump(channel->port, NULL);
     leave(channel);
 }
 
-static void channel_fini(struct kit_channel *base)
+void sim_channel_fini(struct kit_channel *base)
 {
-    struct sim_channel *channel = (struct sim_channel *)base;
+    struct sim_channel *channel = channel_of(base);
 
-    kit_stream_fini(base);
+    kit_stream_fini(&channel->stream.channel);
     kit_packet_free(channel->shown);
     sim_flow_fini(&channel->flow);
     sim_wire_fini(&channel->wire);
-    sim_sharing_leave(channel->port->world);
+    if (channel->has_joined)
+        sim_sharing_leave(channel->port->world);
 }
+
+static const struct kit_engine engine = {.state_bytes = KIT_STREAM_STATE_BYTES};
 
 const struct kit_transport sim_transport = {
     KIT_STREAM_HOOKS,
-    .name = "sim",
-    .option_prefix = SIM_OPTION_PREFIX,
-    .options = sim_options,
-    .option_count = SIM_OPTION_COUNT,
-    .wire_version = 2,
-    .rendezvous = KIT_RENDEZVOUS_LOCAL,
-    .endpoint_bytes = sizeof(struct sim_endpoint),
-    .channel_bytes = sizeof(struct sim_channel),
-    .rendezvous_address = sim_rendezvous_address,
-    .endpoint_init = sim_endpoint_init,
-    .endpoint_fini = sim_endpoint_fini,
-    .channel_init = channel_init,
-    .channel_linger = channel_linger,
-    .channel_fini = channel_fini,
-    .channel_offer = channel_offer,
-    .channel_accept = channel_accept,
-    .channel_start = channel_start,
+    .offer = channel_offer,
+    .accept = channel_accept,
+    .start = channel_start,
     .socket_ready = socket_ready,
-    .channel_stop = channel_stop,
     .post = kit_stream_post,
     .poll = channel_poll,
     .arm = channel_arm,
+    .linger = channel_linger,
+    .stop = channel_stop,
+    .engine = &engine,
 };

@@ -1,12 +1,9 @@
-/* The sim plugin's entry points, endpoints and `caps` extension. */
+/* The sim plugin's table and endpoints. */
 #include <stdio.h>
 
-#include "kit_base.h"
-#include "kit_caps.h"
 #include "sim_plugin.h"
 
 const HcommNicOptionInfo sim_options[SIM_OPTION_COUNT] = {
-    KIT_COMMON_OPTIONS(SIM_OPTION_PREFIX),
     KIT_OPTION_TEXT(SIM_OPTION_PREFIX "HOST", "host0", "The simulated host that a bare device id refers to."),
     KIT_OPTION_INT(SIM_OPTION_PREFIX "PACE_PROBES", "1", 0, 1,
                    "1 makes a batch of probes last as long as its intervals add up to; 0 returns at once."),
@@ -26,7 +23,7 @@ static int32_t find_device(const struct sim_world *world, const CommAddr *comm, 
         fabric_address_text(fabric_device_address(world->fabric, last), text), last);
 }
 
-int32_t sim_rendezvous_address(const CommAddr *comm, struct kit_address *address)
+static int32_t sim_rendezvous_address(const CommAddr *comm, struct kit_address *address)
 {
     struct fabric_error error;
     CommAddr ip = {.type = COMM_ADDR_TYPE_IP_V4};
@@ -67,13 +64,10 @@ static int32_t plug_in(struct sim_endpoint *endpoint)
         return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
     endpoint->client_port = sim_port_acquire(
         world, sim_is_loopback(address) ? far_device(world->fabric) : endpoint->device, &error);
-    if (endpoint->client_port != NULL)
-        return HCCL_SUCCESS;
-    sim_port_release(endpoint->port);
-    return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
+    return endpoint->client_port != NULL ? HCCL_SUCCESS : KIT_ERROR(HCCL_E_PARA, "%s", error.text);
 }
 
-int32_t sim_endpoint_init(struct kit_endpoint *base)
+static int32_t sim_endpoint_init(struct kit_endpoint *base)
 {
     struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
     struct fabric_error error;
@@ -84,22 +78,21 @@ int32_t sim_endpoint_init(struct kit_endpoint *base)
     endpoint->paces_probes = paces != 0;
     endpoint->responder_fd = -1;
     endpoint->world = sim_world_acquire(&error);
-    if (endpoint->world == NULL)
-        return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
-    const int32_t result = plug_in(endpoint);
-    if (result != HCCL_SUCCESS)
-        sim_world_release(endpoint->world);
-    return result;
+    return endpoint->world != NULL ? plug_in(endpoint) : KIT_ERROR(HCCL_E_PARA, "%s", error.text);
 }
 
-void sim_endpoint_fini(struct kit_endpoint *base)
+static void sim_endpoint_fini(struct kit_endpoint *base)
 {
     struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
 
-    sim_diag_ops.stopResponder(endpoint);
-    sim_port_release(endpoint->client_port);
-    sim_port_release(endpoint->port);
-    sim_world_release(endpoint->world);
+    if (endpoint->client_port != NULL) {
+        sim_diag_ops.stopResponder(endpoint);
+        sim_port_release(endpoint->client_port);
+    }
+    if (endpoint->port != NULL)
+        sim_port_release(endpoint->port);
+    if (endpoint->world != NULL)
+        sim_world_release(endpoint->world);
 }
 
 static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
@@ -107,11 +100,7 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
 {
     struct fabric_error error;
 
-    if (count == NULL || (devices == NULL && capacity > 0))
-        return KIT_ERROR(HCCL_E_PTR, "getDevices: a required argument is NULL");
-    *count = 0;
-    if ((int)protocol != SIM_PROTOCOL)
-        return HCCL_SUCCESS;
+    (void)protocol;
     struct sim_world *world = sim_world_acquire(&error);
     if (world == NULL)
         return KIT_ERROR(HCCL_E_PARA, "%s", error.text);
@@ -134,39 +123,26 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
     return HCCL_SUCCESS;
 }
 
-const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
-{
-    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("sim", (CommProtocol)SIM_PROTOCOL);
+static const struct kit_plugin plugin = {
+    .name = "sim",
+    .description = "A simulated NIC on the fabric model",
+    .version = HCOMM_NIC_VERSION_STRING,
+    .protocols = {(CommProtocol)SIM_PROTOCOL},
+    .protocol_count = 1,
+    .flags = HCOMM_NIC_CAP_UNPINNED,
+    .options = sim_options,
+    .option_count = SIM_OPTION_COUNT,
+    .endpoint_bytes = sizeof(struct sim_endpoint),
+    .channel_bytes = KIT_STREAM_CHANNEL_BYTES(struct sim_channel),
+    .rendezvous = KIT_RENDEZVOUS_LOCAL,
+    .list_devices = get_devices,
+    .rendezvous_address = sim_rendezvous_address,
+    .endpoint_init = sim_endpoint_init,
+    .endpoint_fini = sim_endpoint_fini,
+    .channel_init = sim_channel_init,
+    .channel_fini = sim_channel_fini,
+    .transport = &sim_transport,
+    .diag = (const struct kit_diag_backend *)&sim_diag_ops,
+};
 
-    kit_log_set_source(info.name);
-    return &info;
-}
-
-const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
-{
-    static const HcommNicCaps caps = {
-        KIT_STRICT_CAPS(HCOMM_NIC_CAP_UNPINNED),
-        .description = "A simulated NIC on the fabric model",
-        .version = HCOMM_NIC_VERSION_STRING,
-        .optionCount = SIM_OPTION_COUNT,
-        .options = sim_options,
-        .getDevices = get_devices,
-    };
-
-    if (KIT_ASKS_FOR(CAPS, name, version))
-        return &caps;
-    if (KIT_ASKS_FOR(DIAG, name, version))
-        return &sim_diag_ops;
-    return NULL;
-}
-
-int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
-{
-    return kit_create_endpoint(&sim_transport, desc, outCtx, outOps);
-}
-
-int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
-                                    HcommNicChannelOps **outOps)
-{
-    return kit_create_channel(epCtx, desc, outCtx, outOps);
-}
+KIT_EXPORT_PLUGIN(plugin);

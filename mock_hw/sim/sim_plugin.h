@@ -8,7 +8,7 @@
 #define SIM_OPTION_PREFIX "HCOMM_NIC_SIM_"
 
 enum sim_option {
-    SIM_OPTION_HOST = KIT_COMMON_OPTION_COUNT,
+    SIM_OPTION_HOST,
     SIM_OPTION_PACE_PROBES,
     SIM_OPTION_COUNT
 };
@@ -30,8 +30,7 @@ struct sim_endpoint {
     uint16_t responder_port;
 };
 
-int32_t sim_rendezvous_address(const CommAddr *comm, struct kit_address *address);
-int32_t sim_endpoint_init(struct kit_endpoint *base);
-void sim_endpoint_fini(struct kit_endpoint *base);
+int32_t sim_channel_init(struct kit_channel *base, const HcommChannelDesc *desc);
+void sim_channel_fini(struct kit_channel *base);
 
 #endif

@@ -33,11 +33,11 @@ static void on_timer(struct kit_timer *timer)
             sim_channel_close(channel_of(node));
     sim_port_pump(port, NULL);
     KIT_LIST_EACH (node, &port->nic.flows) {
-        struct kit_channel *channel = &channel_of(node)->stream.channel;
+        struct kit_channel_state *channel = &channel_of(node)->stream.channel;
         if (!sim_channel_has_news(channel_of(node)))
             continue;
         pthread_mutex_unlock(&port->world->lock);
-        channel->transport->poll(channel);
+        channel->transport->poll(&channel->face);
         pthread_mutex_lock(&port->world->lock);
     }
     pthread_mutex_unlock(&port->world->lock);
@@ -143,16 +143,16 @@ static uint64_t transmit(struct sim_port *port)
 
 void sim_channel_watch(struct sim_channel *channel)
 {
-    struct kit_channel *base = &channel->stream.channel;
+    struct kit_channel_state *base = &channel->stream.channel;
     const uint32_t wanted = (channel->armed ? EPOLLIN : 0U) | (channel->backlogged ? EPOLLOUT : 0U);
     const uint32_t events = channel->ended == 0 ? wanted : 0;
 
     if (!channel->open || events == channel->events)
         return;
     channel->events = events;
-    /* A channel that nobody serves must end, and the locks held here rule out kit_channel_fail(). */
-    if (!kit_watch_change(base->endpoint->reactor, &base->socket, events))
-        shutdown(base->socket.fd, SHUT_RDWR);
+    /* A channel that nobody serves must end, and the locks held here rule out kit_channel_mark_failed(). */
+    if (!kit_reactor_rewatch(base->endpoint->reactor, &base->face.socket, events))
+        shutdown(base->face.socket.fd, SHUT_RDWR);
 }
 
 static void receive(struct sim_channel *channel, uint64_t now_ns)
@@ -162,8 +162,8 @@ static void receive(struct sim_channel *channel, uint64_t now_ns)
     for (HcommNicPacket *packet; (packet = sim_wire_take(&channel->wire, now_ns)) != NULL;)
         sim_nic_arrive(&channel->port->nic, &channel->flow, packet, now_ns);
     if (channel->flow.oldest != oldest) {
-        kit_channel_heard(&channel->stream.channel);
-        kit_channel_wake(&channel->stream.channel);
+        kit_channel_note_life(&channel->stream.channel);
+        kit_channel_ring_bell(&channel->stream.channel);
     }
 }
 
@@ -181,7 +181,7 @@ void sim_port_pump(struct sim_port *port, const struct sim_channel *polled)
         struct sim_channel *channel = channel_of(node);
         const uint64_t own_ns =
             channel != polled && sim_channel_has_news(channel) ? now_ns : sim_wire_due_ns(&channel->wire);
-        channel->backlogged = sim_wire_flush(&channel->wire, channel->stream.channel.socket.fd);
+        channel->backlogged = sim_wire_flush(&channel->wire, channel->stream.channel.face.socket.fd);
         sim_channel_watch(channel);
         due_ns = own_ns < due_ns ? own_ns : due_ns;
     }

@@ -2,7 +2,7 @@
 #ifndef SIM_PORT_H
 #define SIM_PORT_H
 
-#include "kit_stream.h"
+#include "kit_stream_engine.h"
 #include "sim_nic.h"
 #include "sim_wire.h"
 #include "sim_world.h"
@@ -21,6 +21,7 @@ struct sim_port {
 
 struct sim_channel {
     struct kit_stream stream;
+    bool has_joined; /* the other processes of this fabric */
     struct sim_port *port;
     HcommNicPacket *shown; /* to the stream, under its receive lock */
     /* Under the world's lock. */

@@ -51,7 +51,7 @@ static bool is_own_user(int fd)
 
 static void close_watch(struct kit_reactor *reactor, struct kit_watch *watch)
 {
-    kit_watch_remove(reactor, watch);
+    kit_reactor_unwatch(reactor, watch);
     if (watch->fd >= 0)
         close(watch->fd);
     watch->fd = -1;
@@ -133,7 +133,7 @@ static void admit_member(struct kit_watch *watch, uint32_t events)
     *member = (struct member){.watch = {fd, drop_member}, .reactor = sharing->reactor};
     kit_list_append(&sharing->members, &member->node);
     if (sendmsg(fd, &parcel.message, MSG_NOSIGNAL) != 1 ||
-        kit_watch_add(sharing->reactor, &member->watch, EPOLLIN) != HCCL_SUCCESS)
+        kit_reactor_watch(sharing->reactor, &member->watch, EPOLLIN) != HCCL_SUCCESS)
         drop_member(&member->watch, 0);
 }
 
@@ -171,7 +171,7 @@ static void elect(struct kit_timer *timer)
                : fd >= 0 && connect(fd, (const struct sockaddr *)&name, length) == 0 && is_own_user(fd);
 
     sharing->socket = (struct kit_watch){fd, keeper ? admit_member : hear_keeper};
-    if (!placed || kit_watch_add(sharing->reactor, &sharing->socket, EPOLLIN) != HCCL_SUCCESS)
+    if (!placed || kit_reactor_watch(sharing->reactor, &sharing->socket, EPOLLIN) != HCCL_SUCCESS)
         retry_later(sharing);
 }
 

@@ -7,7 +7,7 @@
 #include "hccn_probe.h"
 #include "hccn_tool.h"
 #include "kit_base.h"
-#include "kit_caps.h"
+#include "kit_transport.h"
 
 #define OPTION_PREFIX "HCOMM_NIC_HCCN_"
 
@@ -43,6 +43,8 @@ static const HcommNicOptionInfo options[OPTION_COUNT] = {
 };
 
 struct hccn_endpoint {
+    struct kit_endpoint kit;
+    bool is_open;
     struct hccn_tool tool;
     struct hccn_prober prober;
 };
@@ -230,9 +232,6 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
                            uint32_t *count)
 {
     (void)protocol;
-    if (count == NULL || (devices == NULL && capacity > 0))
-        return HCCL_E_PTR;
-    *count = 0;
     for (uint32_t id = 0; id < PHYSICAL_IDS; id++) {
         struct diag_ip ip;
         const int32_t result = address_of(id, &ip);
@@ -250,13 +249,11 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
     return HCCL_SUCCESS;
 }
 
-static int32_t destroy(void *ctx)
+static void endpoint_fini(struct kit_endpoint *base)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    if (endpoint != NULL)
+    struct hccn_endpoint *endpoint = (struct hccn_endpoint *)base;
+    if (endpoint->is_open)
         hccn_prober_stop(&endpoint->prober);
-    free(endpoint);
-    return HCCL_SUCCESS;
 }
 
 static int32_t device_of(const EndpointDesc *desc, uint32_t *device)
@@ -274,80 +271,53 @@ static int32_t device_of(const EndpointDesc *desc, uint32_t *device)
     return result == HCCL_SUCCESS ? result : KIT_ERROR(result, "%s", diag_last_error());
 }
 
-int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, HcommNicEndpointOps **outOps)
+static int32_t endpoint_init(struct kit_endpoint *base)
 {
-    static HcommNicEndpointOps ops = {
-        .header = {HCOMM_NIC_ENDPOINT_OPS_VERSION, HCOMM_NIC_ENDPOINT_OPS_MAGIC_WORD, sizeof ops, 0},
-        .destroy = destroy,
-    };
-    if (desc == NULL || outCtx == NULL || outOps == NULL)
-        return HCCL_E_PTR;
-    kit_options_check(OPTION_PREFIX, options, OPTION_COUNT);
-    struct hccn_endpoint *endpoint = calloc(1, sizeof *endpoint);
-    if (endpoint == NULL)
-        return KIT_ERROR(HCCL_E_MEMORY, "no memory for an endpoint");
+    struct hccn_endpoint *endpoint = (struct hccn_endpoint *)base;
     struct hccn_prober *prober = &endpoint->prober;
     int64_t values[OPTION_DEVICES];
-    int32_t result = device_of(desc, &prober->device);
+    int32_t result = device_of(&base->desc, &prober->device);
     if (result == HCCL_SUCCESS)
         result = read_logical_id(prober->device, &prober->fixed_logical_id);
     if (result == HCCL_SUCCESS)
         result = make_tool(prober->device, &endpoint->tool, values);
-    if (result != HCCL_SUCCESS) {
-        free(endpoint);
+    if (result != HCCL_SUCCESS)
         return result;
-    }
     prober->connect_timeout_ms = (uint32_t)values[OPTION_CONNECT_TIMEOUT];
     prober->reply_tc = (uint32_t)values[OPTION_REPLY_TC];
     prober->reply_sl = (uint32_t)values[OPTION_REPLY_SL];
     pthread_mutex_init(&prober->lock, NULL);
-    *outCtx = endpoint;
-    *outOps = &ops;
+    endpoint->is_open = true;
     return HCCL_SUCCESS;
 }
 
-int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, void **outCtx,
-                                    HcommNicChannelOps **outOps)
-{
-    if (epCtx == NULL || desc == NULL || outCtx == NULL || outOps == NULL)
-        return HCCL_E_PTR;
-    return KIT_ERROR(HCCL_E_NOT_SUPPORT, "this plugin only diagnoses ports; CANN moves an NPU's data");
-}
+static const HcommNicDiagOps diag = {
+    .header = HCOMM_NIC_DIAG_HEADER,
+    .lastError = diag_last_error,
+    .getLimits = get_limits,
+    .resolveDevice = resolve_device,
+    .getAddress = get_address,
+    .getNeighbor = get_neighbor,
+    .getCounters = get_counters,
+    .trace = trace,
+    .startResponder = start_responder,
+    .stopResponder = stop_responder,
+    .probe = probe,
+};
 
-const HcommNicPluginInfo *HcommNicPluginGetInfo(void)
-{
-    static const HcommNicPluginInfo info = KIT_PLUGIN_INFO("hccn", (CommProtocol)HCCN_PROTOCOL);
-    kit_log_set_source(info.name);
-    return &info;
-}
+static const struct kit_plugin plugin = {
+    .name = "hccn",
+    .description = "Diagnostics of Ascend NPU ports, through hccn_tool and RPing",
+    .version = HCOMM_NIC_VERSION_STRING,
+    .protocols = {(CommProtocol)HCCN_PROTOCOL},
+    .protocol_count = 1,
+    .options = options,
+    .option_count = OPTION_COUNT,
+    .endpoint_bytes = sizeof(struct hccn_endpoint),
+    .list_devices = get_devices,
+    .endpoint_init = endpoint_init,
+    .endpoint_fini = endpoint_fini,
+    .diag = (const struct kit_diag_backend *)&diag,
+};
 
-const void *HcommNicPluginGetExtension(const char *name, uint32_t version)
-{
-    static const HcommNicCaps caps = {
-        .header = {HCOMM_NIC_CAPS_VERSION, HCOMM_NIC_CAPS_MAGIC_WORD, sizeof caps, 0},
-        .description = "Diagnostics of Ascend NPU ports, through hccn_tool and RPing",
-        .version = HCOMM_NIC_VERSION_STRING,
-        .optionCount = OPTION_COUNT,
-        .options = options,
-        .getDevices = get_devices,
-        .setHost = kit_set_host,
-    };
-    static const HcommNicDiagOps diag = {
-        .header = HCOMM_NIC_DIAG_HEADER,
-        .lastError = diag_last_error,
-        .getLimits = get_limits,
-        .resolveDevice = resolve_device,
-        .getAddress = get_address,
-        .getNeighbor = get_neighbor,
-        .getCounters = get_counters,
-        .trace = trace,
-        .startResponder = start_responder,
-        .stopResponder = stop_responder,
-        .probe = probe,
-    };
-    if (KIT_ASKS_FOR(CAPS, name, version))
-        return &caps;
-    if (KIT_ASKS_FOR(DIAG, name, version))
-        return &diag;
-    return NULL;
-}
+KIT_EXPORT_PLUGIN(plugin);

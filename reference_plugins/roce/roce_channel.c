@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "kit_base.h"
 #include "roce.h"
 
 enum {
@@ -64,9 +63,9 @@ static int32_t read_attributes(struct roce_channel *channel, const HcommChannelD
         read_attribute("sl", attr->sl, UINT8_MAX, 0, 7, &path->service_level) != 0 ||
         read_attribute("qos", desc->qos, UINT32_MAX, 0, 7, &path->service_level) != 0)
         return HCCL_E_PARA;
-    channel->rdma.queue_count = queues != 0 ? queues : 1;
+    channel->shape->queues = queues != 0 ? queues : 1;
     if (attr->qpThreshold != UINT32_MAX && attr->qpThreshold != 0)
-        channel->rdma.stripe_bytes = attr->qpThreshold;
+        channel->shape->stripe_bytes = attr->qpThreshold;
     /* An older host leaves these bytes as it does all unset ones. */
     if (desc->header.version < PORT_LIST_SINCE_VERSION || (uintptr_t)attr->srcPortList == UINTPTR_MAX)
         return HCCL_SUCCESS;
@@ -77,8 +76,8 @@ static int32_t create_cq(struct roce_channel *channel, const struct roce_endpoin
 {
     struct ibv_context *context = endpoint->device.context;
     struct ibv_cq_init_attr_ex attr = {
-        .cqe = 2 * channel->rdma.queue_count * channel->rdma.depth,
-        .cq_context = &channel->rdma,
+        .cqe = 2 * channel->shape->queues * channel->shape->depth,
+        .cq_context = &channel->kit,
         .channel = endpoint->events,
         .wc_flags = IBV_WC_EX_WITH_IMM,
         .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
@@ -105,26 +104,25 @@ static int32_t create_cq(struct roce_channel *channel, const struct roce_endpoin
 static int32_t create_qp(struct roce_channel *channel, const struct roce_endpoint *endpoint,
                          struct ibv_qp **qp)
 {
-    struct kit_rdma_channel *rdma = &channel->rdma;
-
     /* Verbs has no query for the inline limit: a device refuses what is too much. */
-    for (;; rdma->inline_bytes /= 2) {
+    for (;; channel->shape->inline_bytes /= 2) {
         struct ibv_qp_init_attr attr = {
-            .qp_context = rdma,
+            .qp_context = &channel->kit,
             .send_cq = channel->cq,
             .recv_cq = channel->cq,
-            .cap = {.max_send_wr = rdma->depth,
-                    .max_recv_wr = rdma->depth,
+            .cap = {.max_send_wr = channel->shape->depth,
+                    .max_recv_wr = channel->shape->depth,
                     .max_send_sge = 1,
                     .max_recv_sge = 1,
-                    .max_inline_data = rdma->inline_bytes},
+                    .max_inline_data = channel->shape->inline_bytes},
             .qp_type = IBV_QPT_RC,
         };
         *qp = ibv_create_qp(endpoint->pd, &attr);
         if (*qp != NULL)
             break;
-        if (errno != EINVAL || rdma->inline_bytes == 0)
-            return kit_rdma_error(errno, "cannot create a queue pair of depth %" PRIu32, rdma->depth);
+        if (errno != EINVAL || channel->shape->inline_bytes == 0)
+            return kit_rdma_error(errno, "cannot create a queue pair of depth %" PRIu32,
+                                  channel->shape->depth);
     }
 
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT,
@@ -137,7 +135,7 @@ static int32_t create_qp(struct roce_channel *channel, const struct roce_endpoin
 
 static int32_t create_queues(struct roce_channel *channel, uint32_t cq_flags)
 {
-    const struct roce_endpoint *endpoint = roce_endpoint_of(channel->rdma.kit.endpoint);
+    const struct roce_endpoint *endpoint = roce_endpoint_of(channel->kit.endpoint);
     const struct roce_device *device = &endpoint->device;
     struct ibv_port_attr port;
 
@@ -152,45 +150,36 @@ static int32_t create_queues(struct roce_channel *channel, uint32_t cq_flags)
     channel->mtu = port.active_mtu;
     channel->first_psn = kit_rdma_random() & PSN_MASK;
 
-    int32_t result = kit_rdma_fit(&channel->rdma, (uint64_t)device->attr.max_qp_wr,
+    int32_t result = kit_rdma_fit(channel->shape, (uint64_t)device->attr.max_qp_wr,
                                   (uint64_t)device->attr.max_cqe, port.max_msg_sz);
     if (result == HCCL_SUCCESS)
         result = create_cq(channel, endpoint, cq_flags);
-    for (uint32_t i = 0; result == HCCL_SUCCESS && i < channel->rdma.queue_count; i++)
+    for (uint32_t i = 0; result == HCCL_SUCCESS && i < channel->shape->queues; i++)
         result = create_qp(channel, endpoint, &channel->qps[i]);
     return result;
 }
 
-int32_t roce_channel_init(struct kit_channel *base, const HcommChannelDesc *desc)
+int32_t roce_open(struct kit_channel *base, const HcommChannelDesc *desc, struct kit_rdma_shape *shape)
 {
-    struct roce_channel *channel = KIT_CONTAINER(base, struct roce_channel, rdma.kit);
+    struct roce_channel *channel = roce_channel_of(base);
 
-    int32_t result = kit_rdma_open(&channel->rdma, &roce_driver, 0);
-    if (result != HCCL_SUCCESS)
-        return result;
+    channel->shape = shape;
     channel->small_wr = (struct ibv_send_wr){.sg_list = &channel->small_sge,
                                              .num_sge = 1,
                                              .opcode = IBV_WR_RDMA_WRITE,
                                              .send_flags = IBV_SEND_INLINE};
-    result = read_attributes(channel, desc);
-    if (result == HCCL_SUCCESS)
-        result = create_queues(channel, desc->roceAttr.cqAttrFlags);
-    if (result == HCCL_SUCCESS)
-        result = kit_rdma_prepare(&channel->rdma);
-    if (result != HCCL_SUCCESS)
-        roce_channel_fini(base);
-    return result;
+    const int32_t result = read_attributes(channel, desc);
+    return result == HCCL_SUCCESS ? create_queues(channel, desc->roceAttr.cqAttrFlags) : result;
 }
 
-void roce_channel_fini(struct kit_channel *base)
+void roce_close(struct kit_channel *base)
 {
-    struct roce_channel *channel = KIT_CONTAINER(base, struct roce_channel, rdma.kit);
+    const struct roce_channel *channel = roce_channel_of(base);
 
     for (uint32_t i = 0; i < KIT_RDMA_MAX_QUEUES && channel->qps[i] != NULL; i++)
         ibv_destroy_qp(channel->qps[i]);
     if (channel->cq != NULL)
         ibv_destroy_cq(channel->cq);
-    kit_rdma_close(&channel->rdma);
 }
 
 static uint8_t as_byte(int limit)
@@ -198,24 +187,25 @@ static uint8_t as_byte(int limit)
     return limit < UINT8_MAX ? (uint8_t)limit : UINT8_MAX;
 }
 
-uint32_t roce_describe(struct kit_rdma_channel *rdma, uint8_t blob[KIT_RDMA_DRIVER_BLOB_BYTES])
+int32_t roce_describe(struct kit_channel *base, struct kit_blob *mine)
 {
-    const struct roce_channel *channel = roce_channel_of(rdma);
-    const struct roce_device *device = &roce_endpoint_of(rdma->kit.endpoint)->device;
+    const struct roce_channel *channel = roce_channel_of(base);
+    const struct roce_device *device = &roce_endpoint_of(channel->kit.endpoint)->device;
+    uint8_t *blob = mine->data;
 
-    memset(blob, 0, BLOB_QPNS);
     memcpy(blob + BLOB_GID, device->gid.raw, sizeof device->gid.raw);
     blob[BLOB_MTU] = (uint8_t)channel->mtu;
     blob[BLOB_READS] = as_byte(device->attr.max_qp_rd_atom);
     kit_put32(blob + BLOB_PSN, channel->first_psn);
-    for (size_t i = 0; i < rdma->queue_count; i++)
+    for (size_t i = 0; i < channel->shape->queues; i++)
         kit_put32(blob + BLOB_QPNS + 4 * i, channel->qps[i]->qp_num);
-    return BLOB_QPNS + 4 * rdma->queue_count;
+    mine->bytes = BLOB_QPNS + 4 * channel->shape->queues;
+    return HCCL_SUCCESS;
 }
 
 static int32_t connect_qp(const struct roce_channel *channel, size_t index, const uint8_t *blob)
 {
-    const struct roce_device *device = &roce_endpoint_of(channel->rdma.kit.endpoint)->device;
+    const struct roce_device *device = &roce_endpoint_of(channel->kit.endpoint)->device;
     const uint8_t reads = as_byte(device->attr.max_qp_init_rd_atom);
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_RTR,
@@ -245,41 +235,43 @@ static int32_t connect_qp(const struct roce_channel *channel, size_t index, cons
     if (error != 0) {
         const struct kit_address peer = roce_gid_address(&attr.ah_attr.grh.dgid);
         return kit_rdma_error(error, "%s: cannot move a queue pair to RTR, which needs a route to %s",
-                              channel->rdma.kit.label, kit_address_format(&peer).text);
+                              channel->kit.label, kit_address_format(&peer).text);
     }
     attr.qp_state = IBV_QPS_RTS;
     error = ibv_modify_qp(channel->qps[index], &attr,
                           IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                               IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
-    return error != 0 ? kit_rdma_error(error, "%s: cannot move a queue pair to RTS", channel->rdma.kit.label)
+    return error != 0 ? kit_rdma_error(error, "%s: cannot move a queue pair to RTS", channel->kit.label)
                       : HCCL_SUCCESS;
 }
 
-int32_t roce_connect(struct kit_rdma_channel *rdma, const uint8_t *blob, uint32_t bytes)
+int32_t roce_connect(struct kit_channel *base, const struct kit_blob *theirs)
 {
-    struct roce_channel *channel = roce_channel_of(rdma);
-    const struct kit_address own = roce_gid_address(&roce_endpoint_of(rdma->kit.endpoint)->device.gid);
+    const uint8_t *blob = theirs->data;
+    struct roce_channel *channel = roce_channel_of(base);
+    const struct kit_address own = roce_gid_address(&roce_endpoint_of(channel->kit.endpoint)->device.gid);
     struct kit_address peer;
     int32_t result = HCCL_SUCCESS;
 
-    if (bytes < BLOB_QPNS + 4 * rdma->queue_count || blob[BLOB_MTU] < IBV_MTU_256 ||
+    if (theirs->bytes < BLOB_QPNS + 4 * channel->shape->queues || blob[BLOB_MTU] < IBV_MTU_256 ||
         blob[BLOB_MTU] > IBV_MTU_4096 || blob[BLOB_READS] == 0)
-        return KIT_ERROR(HCCL_E_PARA, "%s: the peer's queue pairs are described wrongly", rdma->kit.label);
+        return KIT_ERROR(HCCL_E_PARA, "%s: the peer's queue pairs are described wrongly", channel->kit.label);
     memcpy(peer.bytes, blob + BLOB_GID, sizeof peer.bytes);
     if (kit_address_is_v4(&own) != kit_address_is_v4(&peer))
         return KIT_ERROR(HCCL_E_PARA,
                          "%s: GID %s cannot reach the peer's %s; give both ends GIDs of one IP version",
-                         rdma->kit.label, kit_address_format(&own).text, kit_address_format(&peer).text);
+                         channel->kit.label, kit_address_format(&own).text, kit_address_format(&peer).text);
     if (blob[BLOB_MTU] < channel->mtu)
         channel->mtu = (enum ibv_mtu)blob[BLOB_MTU];
 
-    for (size_t i = 0; result == HCCL_SUCCESS && i < rdma->queue_count; i++)
+    for (size_t i = 0; result == HCCL_SUCCESS && i < channel->shape->queues; i++)
         result = connect_qp(channel, i, blob);
     if (result == HCCL_SUCCESS)
         kit_log(HCOMM_NIC_LOG_INFO,
                 "%s: %" PRIu32 " queue pairs of depth %" PRIu32 ", MTU %" PRIu32 ", %" PRIu32
                 " bytes inline, tc %u, sl %u",
-                rdma->kit.label, rdma->queue_count, rdma->depth, roce_mtu_bytes(channel->mtu),
-                rdma->inline_bytes, channel->path.traffic_class, channel->path.service_level);
+                channel->kit.label, channel->shape->queues, channel->shape->depth,
+                roce_mtu_bytes(channel->mtu), channel->shape->inline_bytes, channel->path.traffic_class,
+                channel->path.service_level);
     return result;
 }

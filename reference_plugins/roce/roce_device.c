@@ -6,7 +6,6 @@
 #include <sys/utsname.h>
 
 #include "kit_base.h"
-#include "kit_list.h"
 #include "kit_rdma.h"
 
 /* An address handle has 8 bits for the index. */
@@ -257,10 +256,8 @@ int32_t roce_list_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, ui
 {
     struct listing listing = {.walk.visit = list_gid, .devices = devices, .capacity = capacity};
 
-    if (count == NULL || (devices == NULL && capacity != 0))
-        return KIT_ERROR(HCCL_E_PTR, "getDevices was given NULL");
-    if (protocol == COMM_PROTOCOL_ROCE)
-        walk_devices(&listing.walk);
+    (void)protocol;
+    walk_devices(&listing.walk);
     if (listing.walk.error != 0)
         kit_log(HCOMM_NIC_LOG_WARNING, "cannot examine %s: %s", listing.walk.failed,
                 kit_strerror(listing.walk.error));

@@ -34,7 +34,7 @@ struct roce_override {
 int32_t roce_device_open(const struct kit_address *address, const struct roce_override *override,
                          struct roce_device *device);
 
-/* Fits HcommNicCaps::getDevices: one entry for each RoCE v2 GID. */
+/* For kit_plugin::list_devices: one entry for each RoCE v2 GID. */
 int32_t roce_list_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
                           uint32_t *count);
 

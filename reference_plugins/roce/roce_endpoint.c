@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "kit_base.h"
 #include "roce.h"
 #include "roce_diag.h"
 
@@ -21,10 +20,10 @@ static void on_completion_event(struct kit_watch *watch, uint32_t events)
     (void)events;
     for (uint32_t i = 0; i < EVENTS_PER_TURN; i++) {
         if (ibv_get_cq_event(endpoint->events, &cq, &channel) != 0) {
-            kit_rdma_on_failed_read(&endpoint->kit, watch, errno);
+            kit_watch_read_failed(&endpoint->kit, watch, errno);
             return;
         }
-        kit_rdma_on_event(channel);
+        kit_rdma_event(channel);
         ibv_ack_cq_events(cq, 1);
     }
 }
@@ -36,7 +35,7 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
 
     (void)events;
     if (ibv_get_async_event(endpoint->device.context, &event) != 0) {
-        kit_rdma_on_failed_read(&endpoint->kit, watch, errno);
+        kit_watch_read_failed(&endpoint->kit, watch, errno);
         return;
     }
     const char *name = ibv_get_device_name(endpoint->device.context->device);
@@ -49,15 +48,16 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: queue pair %#" PRIx32 ": %s", name, event.element.qp->qp_num,
                 what);
         if (event.element.qp->qp_context != NULL)
-            kit_rdma_on_fault(event.element.qp->qp_context, what);
+            kit_channel_fail(event.element.qp->qp_context, HCCL_E_NETWORK, "%s", what);
         break;
     case IBV_EVENT_CQ_ERR:
         if (event.element.cq->channel == endpoint->events)
-            kit_rdma_on_fault(event.element.cq->cq_context, what);
+            kit_channel_fail(event.element.cq->cq_context, HCCL_E_NETWORK, "%s", what);
         break;
     case IBV_EVENT_DEVICE_FATAL:
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);
-        kit_rdma_on_device_fault(&endpoint->kit, KIT_RDMA_DEVICE_FATAL);
+        kit_endpoint_fail(&endpoint->kit,
+                          "the device had a fatal error: see the kernel's log, and make a new endpoint");
         break;
     case IBV_EVENT_PORT_ERR: /* channels ride out a flap that is shorter than their retries */
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: %s", name, what);
@@ -81,25 +81,19 @@ static int32_t create_objects(struct roce_endpoint *endpoint)
     endpoint->completion_watch =
         (struct kit_watch){.fd = endpoint->events->fd, .on_ready = on_completion_event};
     endpoint->async_watch = (struct kit_watch){.fd = context->async_fd, .on_ready = on_async_event};
-    const int32_t result = kit_rdma_watch(&endpoint->kit, &endpoint->completion_watch);
-    return result != HCCL_SUCCESS ? result : kit_rdma_watch(&endpoint->kit, &endpoint->async_watch);
+    const int32_t result = kit_watch_add(&endpoint->kit, &endpoint->completion_watch, EPOLLIN);
+    return result != HCCL_SUCCESS ? result : kit_watch_add(&endpoint->kit, &endpoint->async_watch, EPOLLIN);
 }
 
 int32_t roce_endpoint_init(struct kit_endpoint *base)
 {
     struct roce_endpoint *endpoint = roce_endpoint_of(base);
-    const HcommNicOptionInfo *options = base->transport->options;
-    struct roce_override override = {.device = kit_option_text(&options[ROCE_OPTION_DEVICE])};
+    struct roce_override override = {.device = kit_option_text(&roce_options[ROCE_OPTION_DEVICE])};
 
-    int32_t result = kit_option_int(&options[ROCE_OPTION_GID_INDEX], &override.gid_index);
+    int32_t result = kit_option_int(&roce_options[ROCE_OPTION_GID_INDEX], &override.gid_index);
     if (result == HCCL_SUCCESS)
         result = roce_device_open(&base->address, &override, &endpoint->device);
-    if (result != HCCL_SUCCESS)
-        return result;
-    result = create_objects(endpoint);
-    if (result != HCCL_SUCCESS)
-        roce_endpoint_fini(base);
-    return result;
+    return result == HCCL_SUCCESS ? create_objects(endpoint) : result;
 }
 
 void roce_endpoint_fini(struct kit_endpoint *base)
@@ -107,13 +101,14 @@ void roce_endpoint_fini(struct kit_endpoint *base)
     struct roce_endpoint *endpoint = roce_endpoint_of(base);
 
     roce_diag_release(base);
-    kit_rdma_unwatch(base, &endpoint->async_watch);
-    kit_rdma_unwatch(base, &endpoint->completion_watch);
+    kit_watch_remove(base, &endpoint->async_watch);
+    kit_watch_remove(base, &endpoint->completion_watch);
     if (endpoint->events != NULL)
         ibv_destroy_comp_channel(endpoint->events);
     if (endpoint->pd != NULL)
         ibv_dealloc_pd(endpoint->pd);
-    ibv_close_device(endpoint->device.context);
+    if (endpoint->device.context != NULL)
+        ibv_close_device(endpoint->device.context);
 }
 
 /* No relaxed ordering: a notify's completion has to vouch for the writes before it. */
@@ -131,11 +126,10 @@ int32_t roce_region_register(struct kit_endpoint *base, struct kit_region *regio
     return HCCL_SUCCESS;
 }
 
-void roce_region_unregister(struct kit_endpoint *base, struct kit_region *region)
+int roce_region_unregister(struct kit_endpoint *base, struct kit_region *region)
 {
-    const int error = ibv_dereg_mr(region->aux);
-    if (error != 0)
-        kit_rdma_on_stuck_region(base, region, error);
+    (void)base;
+    return -ibv_dereg_mr(region->aux);
 }
 
 int32_t roce_region_import(struct kit_endpoint *base, struct kit_region *region)

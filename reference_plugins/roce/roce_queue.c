@@ -1,10 +1,10 @@
 /* The data path: the engine's requests as work requests, and work completions as its completions. */
 #include <errno.h>
+#include <stdlib.h>
 
-#include "kit_rdma_fast.h"
 #include "roce.h"
 
-static int submit(struct kit_rdma_channel *rdma, uint32_t queue, const struct kit_rdma_request *requests,
+static int submit(struct kit_channel *base, uint32_t queue, const struct kit_rdma_request *requests,
                   uint32_t count)
 {
     struct ibv_send_wr wrs[KIT_RDMA_DOORBELL];
@@ -32,47 +32,34 @@ static int submit(struct kit_rdma_channel *rdma, uint32_t queue, const struct ki
         wr->wr.rdma.remote_addr = request->remote;
         wr->wr.rdma.rkey = (uint32_t)request->remote_key;
     }
-    return count != 0 ? ibv_post_send(roce_channel_of(rdma)->qps[queue], wrs, &refused) : 0;
+    const int error = ibv_post_send(roce_channel_of(base)->qps[queue], wrs, &refused);
+    return error != 0 ? -abs(error) : (int)count;
 }
 
 /* An inline write needs no lkey. */
-static inline int send_small(struct kit_rdma_channel *rdma, const struct kit_rdma_request *request)
+static int write_inline(struct kit_channel *base, uint64_t remote, uint64_t remote_key, const void *local,
+                        uint32_t bytes, uint64_t local_key)
 {
-    struct roce_channel *channel = roce_channel_of(rdma);
+    struct roce_channel *channel = roce_channel_of(base);
+    (void)local_key;
 
-    channel->small_sge.addr = (uintptr_t)request->local;
-    channel->small_sge.length = request->bytes;
-    channel->small_wr.wr.rdma.remote_addr = request->remote;
-    channel->small_wr.wr.rdma.rkey = (uint32_t)request->remote_key;
+    channel->small_sge.addr = (uintptr_t)local;
+    channel->small_sge.length = bytes;
+    channel->small_wr.wr.rdma.remote_addr = remote;
+    channel->small_wr.wr.rdma.rkey = (uint32_t)remote_key;
     return ibv_post_send(channel->qps[0], &channel->small_wr, &channel->refused_wr);
 }
 
-int32_t roce_write(void *ctx, void *dst, const void *src, uint64_t len)
-{
-    return kit_rdma_write(ctx, dst, src, len, send_small);
-}
-
-int32_t roce_write_on_thread(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t len)
-{
-    (void)thread;
-    return roce_write(ctx, dst, src, len);
-}
-
 /* A write with immediate data puts nothing in its receive, so these have no buffer. */
-static int receive(struct kit_rdma_channel *rdma, uint32_t queue, uint64_t id, uint32_t count)
+static int receive(struct kit_channel *base, uint32_t queue, const struct kit_rdma_request *request,
+                   uint32_t count)
 {
     struct ibv_recv_wr wrs[KIT_RDMA_DOORBELL];
     struct ibv_recv_wr *refused = NULL;
-    int error = 0;
 
-    while (count != 0 && error == 0) {
-        const uint32_t chain = count < KIT_RDMA_DOORBELL ? count : KIT_RDMA_DOORBELL;
-        for (uint32_t i = 0; i < chain; i++)
-            wrs[i] = (struct ibv_recv_wr){.wr_id = id, .next = i + 1 < chain ? &wrs[i + 1] : NULL};
-        error = ibv_post_recv(roce_channel_of(rdma)->qps[queue], wrs, &refused);
-        count -= chain;
-    }
-    return error;
+    for (uint32_t i = 0; i < count; i++)
+        wrs[i] = (struct ibv_recv_wr){.wr_id = request->id, .next = i + 1 < count ? &wrs[i + 1] : NULL};
+    return -abs(ibv_post_recv(roce_channel_of(base)->qps[queue], wrs, &refused));
 }
 
 static struct kit_rdma_completion failure(enum ibv_wc_status status)
@@ -105,14 +92,13 @@ static struct kit_rdma_completion failure(enum ibv_wc_status status)
     return done;
 }
 
-static int poll_cq(struct kit_rdma_channel *rdma, struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH],
-                   uint32_t *count)
+static int poll_cq(struct kit_channel *base, struct kit_rdma_completion *done, uint32_t capacity)
 {
     struct ibv_wc wcs[KIT_RDMA_POLL_BATCH];
-    const int polled = ibv_poll_cq(roce_channel_of(rdma)->cq, KIT_RDMA_POLL_BATCH, wcs);
+    const int polled = ibv_poll_cq(roce_channel_of(base)->cq, (int)capacity, wcs);
 
     if (polled < 0)
-        return EIO;
+        return -EIO;
     for (int i = 0; i < polled; i++) {
         const struct ibv_wc *wc = &wcs[i];
         if (wc->status != IBV_WC_SUCCESS)
@@ -121,30 +107,32 @@ static int poll_cq(struct kit_rdma_channel *rdma, struct kit_rdma_completion don
             done[i] = (struct kit_rdma_completion){
                 .id = wc->wr_id, .message = (wc->wc_flags & IBV_WC_WITH_IMM) ? be32toh(wc->imm_data) : 0};
     }
-    *count = (uint32_t)polled;
-    return 0;
+    return polled;
 }
 
-static int request_event(struct kit_rdma_channel *rdma, enum kit_rdma_events events)
+static int request_event(struct kit_channel *base, enum kit_rdma_events events)
 {
-    return ibv_req_notify_cq(roce_channel_of(rdma)->cq, events == KIT_RDMA_MESSAGE_EVENTS);
+    return -abs(ibv_req_notify_cq(roce_channel_of(base)->cq, events == KIT_RDMA_MESSAGE_EVENTS));
 }
 
 /* If this fails, destroying the queue pairs still stops them. */
-static void halt(struct kit_rdma_channel *rdma)
+static void halt(struct kit_channel *base)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-    for (uint32_t i = 0; i < rdma->queue_count; i++)
-        ibv_modify_qp(roce_channel_of(rdma)->qps[i], &attr, IBV_QP_STATE);
+    for (uint32_t i = 0; i < roce_channel_of(base)->shape->queues; i++)
+        ibv_modify_qp(roce_channel_of(base)->qps[i], &attr, IBV_QP_STATE);
 }
 
 const struct kit_rdma_driver roce_driver = {
     .bare_bytes = 0,
+    .open = roce_open,
     .describe = roce_describe,
     .connect = roce_connect,
     .submit = submit,
     .receive = receive,
     .poll = poll_cq,
     .request_event = request_event,
+    .write_inline = write_inline,
     .halt = halt,
+    .close = roce_close,
 };

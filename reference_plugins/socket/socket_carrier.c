@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "kit_base.h"
-
 enum {
     HOLD_BYTES = 64 << 10,
     INBOX_BYTES = 64 << 10,
@@ -16,25 +14,25 @@ static ssize_t outcome(ssize_t bytes)
     return bytes >= 0 ? bytes : errno == EAGAIN || errno == EINTR ? 0 : -errno;
 }
 
-static ssize_t carrier_send(struct kit_stream *stream, const struct iovec *parts, size_t count)
+static ssize_t carrier_send(struct kit_channel *kit, const struct iovec *parts, size_t count)
 {
-    const int fd = stream->channel.socket.fd;
+    const int fd = kit->socket.fd;
     const struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
     return outcome(count == 1 ? send(fd, parts->iov_base, parts->iov_len, MSG_NOSIGNAL)
                               : sendmsg(fd, &message, MSG_NOSIGNAL));
 }
 
-static ssize_t receive(const struct kit_stream *stream, uint8_t *destination, size_t bytes)
+static ssize_t receive(const struct kit_channel *kit, uint8_t *destination, size_t bytes)
 {
-    const ssize_t received = recv(stream->channel.socket.fd, destination, bytes, 0);
+    const ssize_t received = recv(kit->socket.fd, destination, bytes, 0);
     return received == 0 ? -EPIPE : outcome(received);
 }
 
-static ssize_t carrier_peek(struct kit_stream *stream, const uint8_t **data)
+static ssize_t carrier_peek(struct kit_channel *kit, const uint8_t **data)
 {
-    struct socket_channel *channel = (struct socket_channel *)stream;
+    struct socket_channel *channel = (struct socket_channel *)kit;
     const ssize_t received =
-        receive(stream, channel->inbox, channel->expects_bulk ? HEADER_PEEK_BYTES : INBOX_BYTES);
+        receive(kit, channel->inbox, channel->expects_bulk ? HEADER_PEEK_BYTES : INBOX_BYTES);
 
     if (received > 0)
         channel->expects_bulk = false;
@@ -42,30 +40,25 @@ static ssize_t carrier_peek(struct kit_stream *stream, const uint8_t **data)
     return received;
 }
 
-static void carrier_consume(struct kit_stream *stream)
+static ssize_t carrier_receive(struct kit_channel *kit, uint8_t *destination, size_t bytes)
 {
-    (void)stream; /* peek has already taken the bytes from the kernel */
-}
-
-static ssize_t carrier_receive(struct kit_stream *stream, uint8_t *destination, size_t bytes)
-{
-    ((struct socket_channel *)stream)->expects_bulk = true;
-    return receive(stream, destination, bytes);
+    ((struct socket_channel *)kit)->expects_bulk = true;
+    return receive(kit, destination, bytes);
 }
 
 static void update_watch(struct socket_channel *channel)
 {
-    const struct kit_channel *kit = &channel->stream.channel;
+    const struct kit_channel *kit = &channel->kit;
     const uint32_t events = channel->room_wanted ? EPOLLIN | EPOLLOUT : EPOLLIN;
 
     /* A channel that nobody serves must end, and the locks held here rule out kit_channel_fail(). */
-    if (!kit_watch_change(kit->endpoint->reactor, &kit->socket, channel->armed ? events : 0))
+    if (!kit_watch_change(kit->endpoint, &kit->socket, channel->armed ? events : 0))
         shutdown(kit->socket.fd, SHUT_RDWR);
 }
 
-static void carrier_want_room(struct kit_stream *stream, bool wanted)
+static void carrier_want_room(struct kit_channel *kit, bool wanted)
 {
-    struct socket_channel *channel = (struct socket_channel *)stream;
+    struct socket_channel *channel = (struct socket_channel *)kit;
 
     pthread_mutex_lock(&channel->watch_lock);
     channel->room_wanted = wanted;
@@ -74,7 +67,7 @@ static void carrier_want_room(struct kit_stream *stream, bool wanted)
     pthread_mutex_unlock(&channel->watch_lock);
 }
 
-void socket_arm(struct kit_channel *kit, bool on)
+static void carrier_arm(struct kit_channel *kit, bool on)
 {
     struct socket_channel *channel = (struct socket_channel *)kit;
 
@@ -84,20 +77,13 @@ void socket_arm(struct kit_channel *kit, bool on)
     pthread_mutex_unlock(&channel->watch_lock);
 }
 
-/* The watch is level-triggered, so whatever is left brings the reactor back. */
-void socket_ready(struct kit_channel *kit, uint32_t events)
-{
-    (void)events;
-    kit_stream_serve((struct kit_stream *)kit);
-}
-
-static const struct kit_carrier carrier = {
+const struct kit_carrier socket_carrier = {
     .hold_bytes = HOLD_BYTES,
     .send = carrier_send,
     .want_room = carrier_want_room,
     .peek = carrier_peek,
-    .consume = carrier_consume,
     .receive = carrier_receive,
+    .arm = carrier_arm,
 };
 
 int32_t socket_channel_init(struct kit_channel *kit, const HcommChannelDesc *desc)
@@ -105,17 +91,10 @@ int32_t socket_channel_init(struct kit_channel *kit, const HcommChannelDesc *des
     struct socket_channel *channel = (struct socket_channel *)kit;
     (void)desc;
 
-    channel->inbox = malloc(INBOX_BYTES);
-    if (channel->inbox == NULL)
-        return KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
-    const int32_t result = kit_stream_init(&channel->stream, &carrier);
-    if (result != HCCL_SUCCESS) {
-        free(channel->inbox);
-        return result;
-    }
     pthread_mutex_init(&channel->watch_lock, NULL);
     channel->armed = true;
-    return HCCL_SUCCESS;
+    channel->inbox = malloc(INBOX_BYTES);
+    return channel->inbox != NULL ? HCCL_SUCCESS : KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
 }
 
 void socket_channel_fini(struct kit_channel *kit)
@@ -123,5 +102,4 @@ void socket_channel_fini(struct kit_channel *kit)
     struct socket_channel *channel = (struct socket_channel *)kit;
     pthread_mutex_destroy(&channel->watch_lock);
     free(channel->inbox);
-    kit_stream_fini(kit);
 }

@@ -8,7 +8,7 @@
 #include "ub_library.h"
 
 enum {
-    UB_OPTION_DEVICE = KIT_RDMA_OPTION_COUNT,
+    UB_OPTION_DEVICE,
     UB_OPTION_RENDEZVOUS,
     UB_OPTION_TRUST_LIBRARY,
     UB_OPTION_COUNT
@@ -29,10 +29,12 @@ struct ub_endpoint {
     struct ub_device device;
     urma_context_t *context;
     struct kit_watch async_watch;
+    bool has_library;
 };
 
 struct ub_channel {
-    struct kit_rdma_channel rdma;
+    struct kit_channel kit;
+    struct kit_rdma_shape *shape;
     urma_jfc_t *jfc;
     urma_jfr_t *jfr;
     urma_jetty_t *jetty;
@@ -49,9 +51,9 @@ static inline struct ub_endpoint *ub_endpoint_of(struct kit_endpoint *base)
     return KIT_CONTAINER(base, struct ub_endpoint, kit);
 }
 
-static inline struct ub_channel *ub_channel_of(struct kit_rdma_channel *rdma)
+static inline struct ub_channel *ub_channel_of(struct kit_channel *base)
 {
-    return KIT_CONTAINER(rdma, struct ub_channel, rdma);
+    return KIT_CONTAINER(base, struct ub_channel, kit);
 }
 
 /* A region's key is its segment, registered or imported. */
@@ -71,20 +73,18 @@ int32_t ub_rendezvous_address(const CommAddr *comm, struct kit_address *address)
 int32_t ub_endpoint_init(struct kit_endpoint *base);
 void ub_endpoint_fini(struct kit_endpoint *base);
 int32_t ub_region_register(struct kit_endpoint *base, struct kit_region *region);
-void ub_region_unregister(struct kit_endpoint *base, struct kit_region *region);
+int ub_region_unregister(struct kit_endpoint *base, struct kit_region *region);
 int32_t ub_region_import(struct kit_endpoint *base, struct kit_region *region);
 void ub_region_unimport(struct kit_endpoint *base, struct kit_region *region);
 
 /* ub_channel.c */
-int32_t ub_channel_init(struct kit_channel *base, const HcommChannelDesc *desc);
-void ub_channel_fini(struct kit_channel *base);
-uint32_t ub_describe(struct kit_rdma_channel *rdma, uint8_t blob[KIT_RDMA_DRIVER_BLOB_BYTES]);
-int32_t ub_connect(struct kit_rdma_channel *rdma, const uint8_t *blob, uint32_t bytes);
+int32_t ub_open(struct kit_channel *base, const HcommChannelDesc *desc, struct kit_rdma_shape *shape);
+void ub_close(struct kit_channel *base);
+int32_t ub_describe(struct kit_channel *base, struct kit_blob *mine);
+int32_t ub_connect(struct kit_channel *base, const struct kit_blob *theirs);
 
 /* ub_queue.c */
 extern const struct kit_rdma_driver ub_driver;
 void ub_drain(struct ub_channel *channel);
-int32_t ub_write(void *ctx, void *dst, const void *src, uint64_t len);
-int32_t ub_write_on_thread(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t len);
 
 #endif

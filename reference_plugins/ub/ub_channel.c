@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "kit_base.h"
 #include "ub.h"
 
 enum {
@@ -24,21 +23,21 @@ static uint32_t smaller(uint32_t a, uint32_t b)
     return a < b ? a : b;
 }
 
-static int32_t fit_to_device(struct kit_rdma_channel *rdma, const urma_device_cap_t *cap)
+static int32_t fit_to_device(struct kit_rdma_shape *shape, const urma_device_cap_t *cap)
 {
     /* The device rounds a depth up to a power of two before it compares. */
     const uint32_t depth = smaller(cap->max_jfs_depth, cap->max_jfr_depth) | 1U;
 
-    rdma->inline_bytes =
-        smaller(rdma->inline_bytes, smaller(cap->max_jfs_inline_len, MAX_MESSAGE_INLINE_BYTES));
-    return kit_rdma_fit(rdma, 1U << (31 - __builtin_clz(depth)),
+    shape->inline_bytes =
+        smaller(shape->inline_bytes, smaller(cap->max_jfs_inline_len, MAX_MESSAGE_INLINE_BYTES));
+    return kit_rdma_fit(shape, 1U << (31 - __builtin_clz(depth)),
                         cap->max_jfc_depth > 0 ? cap->max_jfc_depth - 1 : 0,
                         smaller(cap->max_read_size, cap->max_write_size));
 }
 
 static int32_t create_queues(struct ub_channel *channel, const struct ub_endpoint *endpoint)
 {
-    const uint32_t depth = channel->rdma.depth;
+    const uint32_t depth = channel->shape->depth;
 
     /* One more for the record that ends a flush. */
     urma_jfc_cfg_t jfc = {.depth = 2 * depth + 1};
@@ -70,7 +69,7 @@ static int32_t create_queues(struct ub_channel *channel, const struct ub_endpoin
                     .priority = endpoint->device.priority,
                     .max_sge = 1,
                     .max_rsge = 1,
-                    .max_inline_data = channel->rdma.inline_bytes,
+                    .max_inline_data = channel->shape->inline_bytes,
                     .rnr_retry = URMA_TYPICAL_RNR_RETRY,
                     .err_timeout = URMA_TYPICAL_ERR_TIMEOUT,
                     .jfc = channel->jfc},
@@ -102,33 +101,38 @@ static int32_t find_path(struct ub_channel *channel, const struct ub_endpoint *e
     return HCCL_SUCCESS;
 }
 
-int32_t ub_channel_init(struct kit_channel *base, const HcommChannelDesc *desc)
+static int32_t read_depth(uint32_t depth, struct kit_rdma_shape *shape)
 {
-    struct ub_channel *channel = KIT_CONTAINER(base, struct ub_channel, rdma.kit);
-    const struct ub_endpoint *endpoint = ub_endpoint_of(base->endpoint);
-
-    int32_t result = ub_eid_of(&desc->remoteEndpoint.commAddr, &channel->peer_eid);
-    if (result == HCCL_SUCCESS)
-        result = kit_rdma_open(&channel->rdma, &ub_driver, desc->ubAttr.sqDepth);
-    if (result != HCCL_SUCCESS)
-        return result;
-    channel->token = kit_rdma_random();
-    channel->first_psn = kit_rdma_random() & PSN_MASK;
-    result = fit_to_device(&channel->rdma, &endpoint->device.attr.dev_cap);
-    if (result == HCCL_SUCCESS)
-        result = create_queues(channel, endpoint);
-    if (result == HCCL_SUCCESS)
-        result = find_path(channel, endpoint);
-    if (result == HCCL_SUCCESS)
-        result = kit_rdma_prepare(&channel->rdma);
-    if (result != HCCL_SUCCESS)
-        ub_channel_fini(base);
-    return result;
+    if (depth == 0 || depth == UINT32_MAX)
+        return HCCL_SUCCESS;
+    if (depth > KIT_RDMA_MAX_DEPTH)
+        return KIT_ERROR(HCCL_E_PARA, "sqDepth is %" PRIu32 ": give at most %d, or leave it unset", depth,
+                         KIT_RDMA_MAX_DEPTH);
+    shape->depth = depth > KIT_RDMA_MIN_DEPTH ? depth : KIT_RDMA_MIN_DEPTH;
+    return HCCL_SUCCESS;
 }
 
-void ub_channel_fini(struct kit_channel *base)
+int32_t ub_open(struct kit_channel *base, const HcommChannelDesc *desc, struct kit_rdma_shape *shape)
 {
-    struct ub_channel *channel = KIT_CONTAINER(base, struct ub_channel, rdma.kit);
+    struct ub_channel *channel = ub_channel_of(base);
+    const struct ub_endpoint *endpoint = ub_endpoint_of(base->endpoint);
+
+    channel->shape = shape;
+    channel->token = kit_rdma_random();
+    channel->first_psn = kit_rdma_random() & PSN_MASK;
+    int32_t result = ub_eid_of(&desc->remoteEndpoint.commAddr, &channel->peer_eid);
+    if (result == HCCL_SUCCESS)
+        result = read_depth(desc->ubAttr.sqDepth, shape);
+    if (result == HCCL_SUCCESS)
+        result = fit_to_device(shape, &endpoint->device.attr.dev_cap);
+    if (result == HCCL_SUCCESS)
+        result = create_queues(channel, endpoint);
+    return result == HCCL_SUCCESS ? find_path(channel, endpoint) : result;
+}
+
+void ub_close(struct kit_channel *base)
+{
+    struct ub_channel *channel = ub_channel_of(base);
 
     if (channel->peer != NULL) {
         ub_drain(channel);
@@ -140,13 +144,13 @@ void ub_channel_fini(struct kit_channel *base)
         ub_urma.delete_jfr(channel->jfr);
     if (channel->jfc != NULL)
         ub_urma.delete_jfc(channel->jfc);
-    kit_rdma_close(&channel->rdma);
 }
 
-uint32_t ub_describe(struct kit_rdma_channel *rdma, uint8_t blob[KIT_RDMA_DRIVER_BLOB_BYTES])
+int32_t ub_describe(struct kit_channel *base, struct kit_blob *mine)
 {
-    const struct ub_channel *channel = ub_channel_of(rdma);
+    const struct ub_channel *channel = ub_channel_of(base);
     const urma_jetty_id_t *id = &channel->jetty->jetty_id;
+    uint8_t *blob = mine->data;
 
     memcpy(blob + BLOB_EID, id->eid.raw, sizeof id->eid.raw);
     kit_put32(blob + BLOB_UASID, id->uasid);
@@ -154,23 +158,25 @@ uint32_t ub_describe(struct kit_rdma_channel *rdma, uint8_t blob[KIT_RDMA_DRIVER
     kit_put32(blob + BLOB_TOKEN, channel->token);
     kit_put32(blob + BLOB_PSN, channel->first_psn);
     kit_put64(blob + BLOB_TP_HANDLE, channel->tp_handle);
-    blob[BLOB_TP_TYPE] = ub_endpoint_of(rdma->kit.endpoint)->device.tp_type == URMA_CTP;
-    return BLOB_BYTES;
+    blob[BLOB_TP_TYPE] = ub_endpoint_of(base->endpoint)->device.tp_type == URMA_CTP;
+    mine->bytes = BLOB_BYTES;
+    return HCCL_SUCCESS;
 }
 
-int32_t ub_connect(struct kit_rdma_channel *rdma, const uint8_t *blob, uint32_t bytes)
+int32_t ub_connect(struct kit_channel *base, const struct kit_blob *theirs)
 {
-    struct ub_channel *channel = ub_channel_of(rdma);
-    const struct ub_endpoint *endpoint = ub_endpoint_of(rdma->kit.endpoint);
+    const uint8_t *blob = theirs->data;
+    struct ub_channel *channel = ub_channel_of(base);
+    const struct ub_endpoint *endpoint = ub_endpoint_of(base->endpoint);
 
-    if (bytes != BLOB_BYTES ||
+    if (theirs->bytes != BLOB_BYTES ||
         memcmp(blob + BLOB_EID, channel->peer_eid.raw, sizeof channel->peer_eid.raw) != 0)
         return KIT_ERROR(HCCL_E_PARA, "%s: the peer's jetty is not on the EID in remoteEndpoint",
-                         rdma->kit.label);
+                         base->label);
     if (blob[BLOB_TP_TYPE] != (endpoint->device.tp_type == URMA_CTP))
         return KIT_ERROR(HCCL_E_PARA,
                          "%s: one end is UB_CTP and the other UBC_TP; give both the same protocol",
-                         rdma->kit.label);
+                         base->label);
 
     urma_rjetty_t remote = {
         .jetty_id = {.eid = channel->peer_eid,
@@ -190,8 +196,8 @@ int32_t ub_connect(struct kit_rdma_channel *rdma, const uint8_t *blob, uint32_t 
     errno = 0;
     channel->peer = ub_urma.import_jetty_ex(endpoint->context, &remote, &token, &path);
     if (channel->peer == NULL)
-        return kit_rdma_error(errno, "%s: cannot import the peer's jetty", rdma->kit.label);
-    kit_log(HCOMM_NIC_LOG_INFO, "%s: a jetty of depth %" PRIu32 ", %" PRIu32 " bytes inline", rdma->kit.label,
-            rdma->depth, rdma->inline_bytes);
+        return kit_rdma_error(errno, "%s: cannot import the peer's jetty", base->label);
+    kit_log(HCOMM_NIC_LOG_INFO, "%s: a jetty of depth %" PRIu32 ", %" PRIu32 " bytes inline", base->label,
+            channel->shape->depth, channel->shape->inline_bytes);
     return HCCL_SUCCESS;
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "kit_base.h"
 #include "ub.h"
 
 /* Field by field, since the two ends may have different versions of liburma. */
@@ -20,10 +19,10 @@ enum {
 
 static void fail_owner(struct ub_endpoint *endpoint, const void *object, const char *cause)
 {
-    KIT_LIST_EACH (node, &endpoint->kit.channels) {
-        struct ub_channel *channel = KIT_CONTAINER(node, struct ub_channel, rdma.kit.node);
+    for (struct kit_channel *base = NULL; (base = kit_channel_next(&endpoint->kit, base)) != NULL;) {
+        const struct ub_channel *channel = ub_channel_of(base);
         if (object == channel->jfc || object == channel->jfr || object == channel->jetty)
-            kit_rdma_on_fault(&channel->rdma, cause);
+            kit_channel_fail(base, HCCL_E_NETWORK, "%s", cause);
     }
 }
 
@@ -36,7 +35,7 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
     (void)events;
     errno = EAGAIN; /* the library does not always set it */
     if (ub_urma.get_async_event(endpoint->context, &event) != URMA_SUCCESS) {
-        kit_rdma_on_failed_read(&endpoint->kit, watch, errno);
+        kit_watch_read_failed(&endpoint->kit, watch, errno);
         return;
     }
     switch (event.event_type) {
@@ -52,7 +51,8 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
     case URMA_EVENT_DEV_FATAL:
     case URMA_EVENT_ELR_ERR: /* of the whole entity */
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: fatal error", name);
-        kit_rdma_on_device_fault(&endpoint->kit, KIT_RDMA_DEVICE_FATAL);
+        kit_endpoint_fail(&endpoint->kit,
+                          "the device had a fatal error: see the kernel's log, and make a new endpoint");
         break;
     case URMA_EVENT_PORT_DOWN: /* channels ride out a flap that is shorter than their retries */
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: port %" PRIu32 " is down", name, event.element.port_id);
@@ -71,35 +71,28 @@ int32_t ub_endpoint_init(struct kit_endpoint *base)
     struct ub_endpoint *endpoint = ub_endpoint_of(base);
 
     int32_t result = ub_library_acquire(false);
+    endpoint->has_library = result == HCCL_SUCCESS;
+    if (endpoint->has_library)
+        result = ub_device_choose(&base->desc, &endpoint->device);
     if (result != HCCL_SUCCESS)
         return result;
-    result = ub_device_choose(&base->desc, &endpoint->device);
-    if (result != HCCL_SUCCESS)
-        goto release_library;
     errno = 0;
     endpoint->context = ub_urma.create_context(endpoint->device.handle, endpoint->device.eid.eid_index);
-    if (endpoint->context == NULL) {
-        result = kit_rdma_error(errno, "cannot create a context on %s", endpoint->device.handle->name);
-        goto release_library;
-    }
+    if (endpoint->context == NULL)
+        return kit_rdma_error(errno, "cannot create a context on %s", endpoint->device.handle->name);
     endpoint->async_watch = (struct kit_watch){.fd = endpoint->context->async_fd, .on_ready = on_async_event};
-    result = kit_rdma_watch(base, &endpoint->async_watch);
-    if (result == HCCL_SUCCESS)
-        return result;
-
-    ub_urma.delete_context(endpoint->context);
-release_library:
-    ub_library_release();
-    return result;
+    return kit_watch_add(base, &endpoint->async_watch, EPOLLIN);
 }
 
 void ub_endpoint_fini(struct kit_endpoint *base)
 {
     struct ub_endpoint *endpoint = ub_endpoint_of(base);
 
-    kit_rdma_unwatch(base, &endpoint->async_watch);
-    ub_urma.delete_context(endpoint->context);
-    ub_library_release();
+    kit_watch_remove(base, &endpoint->async_watch);
+    if (endpoint->context != NULL)
+        ub_urma.delete_context(endpoint->context);
+    if (endpoint->has_library)
+        ub_library_release();
 }
 
 int32_t ub_region_register(struct kit_endpoint *base, struct kit_region *region)
@@ -132,17 +125,10 @@ int32_t ub_region_register(struct kit_endpoint *base, struct kit_region *region)
     return HCCL_SUCCESS;
 }
 
-void ub_region_unregister(struct kit_endpoint *base, struct kit_region *region)
+int ub_region_unregister(struct kit_endpoint *base, struct kit_region *region)
 {
-    urma_status_t status = ub_urma.unregister_seg(ub_segment_of(region->key));
-
-    /* The caller is about to reuse the memory, so whatever still uses the segment has to stop. */
-    if (status == URMA_EAGAIN) {
-        kit_rdma_fail_busy(base, "memory was unregistered before a fence ended its transfer");
-        status = ub_urma.unregister_seg(ub_segment_of(region->key));
-    }
-    if (status != URMA_SUCCESS)
-        kit_rdma_on_stuck_region(base, region, ub_errno(status));
+    (void)base;
+    return -ub_errno(ub_urma.unregister_seg(ub_segment_of(region->key)));
 }
 
 int32_t ub_region_import(struct kit_endpoint *base, struct kit_region *region)

@@ -1,8 +1,6 @@
 /* The data path: the engine's requests as work requests, and completion records as its completions. */
 #include <errno.h>
 
-#include "kit_base.h"
-#include "kit_rdma_fast.h"
 #include "ub.h"
 
 #define DRAIN_LIMIT_NS (1000 * KIT_NS_PER_MS)
@@ -39,10 +37,10 @@ static inline void translate(const struct ub_channel *channel, const struct kit_
     };
 }
 
-static int submit(struct kit_rdma_channel *rdma, uint32_t queue, const struct kit_rdma_request *requests,
+static int submit(struct kit_channel *base, uint32_t queue, const struct kit_rdma_request *requests,
                   uint32_t count)
 {
-    const struct ub_channel *channel = ub_channel_of(rdma);
+    const struct ub_channel *channel = ub_channel_of(base);
     urma_jfs_wr_t wrs[KIT_RDMA_DOORBELL];
     urma_sge_t sges[KIT_RDMA_DOORBELL][2];
     urma_jfs_wr_t *refused = NULL;
@@ -52,51 +50,46 @@ static int submit(struct kit_rdma_channel *rdma, uint32_t queue, const struct ki
         translate(channel, &requests[i], &wrs[i], sges[i]);
         wrs[i].next = i + 1 < count ? &wrs[i + 1] : NULL;
     }
-    return count != 0 ? ub_errno(ub_urma.post_jetty_send_wr(channel->jetty, wrs, &refused)) : 0;
+    const urma_status_t status = ub_urma.post_jetty_send_wr(channel->jetty, wrs, &refused);
+    if (status == URMA_EAGAIN && refused != NULL)
+        return (int)(refused - wrs);
+    return status == URMA_SUCCESS ? (int)count : -ub_errno(status);
 }
 
-static inline int send_small(struct kit_rdma_channel *rdma, const struct kit_rdma_request *request)
+static int write_inline(struct kit_channel *base, uint64_t remote, uint64_t remote_key, const void *local,
+                        uint32_t bytes, uint64_t local_key)
 {
-    const struct ub_channel *channel = ub_channel_of(rdma);
+    const struct ub_channel *channel = ub_channel_of(base);
+    const struct kit_rdma_request request = {.local = (uint8_t *)local,
+                                             .remote = remote,
+                                             .local_key = local_key,
+                                             .remote_key = remote_key,
+                                             .bytes = bytes,
+                                             .flags = KIT_RDMA_INLINE};
     urma_jfs_wr_t wr;
     urma_sge_t sges[2];
     urma_jfs_wr_t *refused = NULL;
 
-    translate(channel, request, &wr, sges);
+    translate(channel, &request, &wr, sges);
     const urma_status_t status = ub_urma.post_jetty_send_wr(channel->jetty, &wr, &refused);
     return status == URMA_SUCCESS ? 0 : ub_errno(status);
 }
 
-int32_t ub_write(void *ctx, void *dst, const void *src, uint64_t len)
-{
-    return kit_rdma_write(ctx, dst, src, len, send_small);
-}
-
-int32_t ub_write_on_thread(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t len)
-{
-    (void)thread;
-    return ub_write(ctx, dst, src, len);
-}
-
 /* Nothing is put in these, but an empty receive is not known to be allowed. */
-static int receive(struct kit_rdma_channel *rdma, uint32_t queue, uint64_t id, uint32_t count)
+static int receive(struct kit_channel *base, uint32_t queue, const struct kit_rdma_request *request,
+                   uint32_t count)
 {
-    urma_sge_t scratch = {.addr = rdma->control.start, .len = 8, .tseg = ub_segment_of(rdma->control.key)};
+    urma_sge_t scratch = {
+        .addr = (uintptr_t)request->local, .len = request->bytes, .tseg = ub_segment_of(request->local_key)};
     urma_jfr_wr_t wrs[KIT_RDMA_DOORBELL];
     urma_jfr_wr_t *refused = NULL;
-    urma_status_t status = URMA_SUCCESS;
 
     (void)queue;
-    while (count != 0 && status == URMA_SUCCESS) {
-        const uint32_t chain = count < KIT_RDMA_DOORBELL ? count : KIT_RDMA_DOORBELL;
-        for (uint32_t i = 0; i < chain; i++)
-            wrs[i] = (urma_jfr_wr_t){.src = {.sge = &scratch, .num_sge = 1},
-                                     .user_ctx = id,
-                                     .next = i + 1 < chain ? &wrs[i + 1] : NULL};
-        status = ub_urma.post_jetty_recv_wr(ub_channel_of(rdma)->jetty, wrs, &refused);
-        count -= chain;
-    }
-    return ub_errno(status);
+    for (uint32_t i = 0; i < count; i++)
+        wrs[i] = (urma_jfr_wr_t){.src = {.sge = &scratch, .num_sge = 1},
+                                 .user_ctx = request->id,
+                                 .next = i + 1 < count ? &wrs[i + 1] : NULL};
+    return -ub_errno(ub_urma.post_jetty_recv_wr(ub_channel_of(base)->jetty, wrs, &refused));
 }
 
 static struct kit_rdma_completion failure(urma_cr_status_t status)
@@ -125,14 +118,13 @@ static struct kit_rdma_completion failure(urma_cr_status_t status)
     };
 }
 
-static int poll_jfc(struct kit_rdma_channel *rdma, struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH],
-                    uint32_t *count)
+static int poll_jfc(struct kit_channel *base, struct kit_rdma_completion *done, uint32_t capacity)
 {
     urma_cr_t records[KIT_RDMA_POLL_BATCH];
-    const int polled = ub_urma.poll_jfc(ub_channel_of(rdma)->jfc, KIT_RDMA_POLL_BATCH, records);
+    const int polled = ub_urma.poll_jfc(ub_channel_of(base)->jfc, (int)capacity, records);
 
     if (polled < 0)
-        return EIO;
+        return -EIO;
     for (int i = 0; i < polled; i++) {
         const urma_cr_t *record = &records[i];
         const bool is_message = record->flag.bs.s_r && record->opcode == URMA_CR_OPC_WRITE_WITH_IMM;
@@ -142,13 +134,12 @@ static int poll_jfc(struct kit_rdma_channel *rdma, struct kit_rdma_completion do
             done[i] = (struct kit_rdma_completion){.id = record->user_ctx,
                                                    .message = is_message ? (uint32_t)record->imm_data : 0};
     }
-    *count = (uint32_t)polled;
-    return 0;
+    return polled;
 }
 
-static void halt(struct kit_rdma_channel *rdma)
+static void halt(struct kit_channel *base)
 {
-    struct ub_channel *channel = ub_channel_of(rdma);
+    struct ub_channel *channel = ub_channel_of(base);
     urma_jetty_attr_t attr = {.mask = JETTY_STATE, .state = URMA_JETTY_STATE_ERROR};
     channel->aborted = ub_urma.modify_jetty(channel->jetty, &attr) == URMA_SUCCESS;
 }
@@ -179,7 +170,7 @@ void ub_drain(struct ub_channel *channel)
 
     if (!channel->aborted || !await_end_of_flush(channel)) {
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: the jetty did not flush, so deleting it may be slow",
-                channel->rdma.kit.label);
+                channel->kit.label);
         return;
     }
     while (ub_urma.flush_jetty(channel->jetty, KIT_RDMA_MIN_DEPTH, records) > 0)
@@ -188,10 +179,13 @@ void ub_drain(struct ub_channel *channel)
 
 const struct kit_rdma_driver ub_driver = {
     .bare_bytes = 8,
+    .open = ub_open,
     .describe = ub_describe,
     .connect = ub_connect,
     .submit = submit,
     .receive = receive,
     .poll = poll_jfc,
+    .write_inline = write_inline,
     .halt = halt,
+    .close = ub_close,
 };

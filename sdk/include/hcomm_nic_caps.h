@@ -33,6 +33,7 @@ extern "C" {
 #define HCOMM_NIC_CAP_STRICT 0x2U     /**< The plugin claims the strict contract. */
 #define HCOMM_NIC_CAP_CROSS_HOST 0x4U /**< The two ends of a channel may be on different hosts. */
 #define HCOMM_NIC_CAP_UNPINNED 0x8U   /**< Registered memory is reached by its address, and never pinned. */
+#define HCOMM_NIC_CAP_DEVICE_MEMORY 0x10U /**< Memory of type DEVICE can be registered. */
 
 /** The bit for a member of HcommNicChannelOps in HcommNicCaps::channelSlots. `init` is bit 0. */
 #define HCOMM_NIC_CHANNEL_SLOT_BIT(slot) \

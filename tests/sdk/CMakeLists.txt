@@ -1,1 +1,1 @@
-hcomm_add_folders(base core diag extensions headers reduce stage tools)
+hcomm_add_folders(base diag extensions headers kit reduce stage tools)

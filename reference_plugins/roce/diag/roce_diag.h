@@ -4,7 +4,7 @@
 
 #include "hcomm_nic_diag.h"
 
-const HcommNicDiagOps *roce_diag_extension(void);
+extern const HcommNicDiagOps roce_diag_ops;
 
 /* Frees what the extension keeps for an endpoint. Call it before the endpoint's device is closed. */
 void roce_diag_release(void *endpoint_ctx);

@@ -77,23 +77,19 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
                                   : diag_udp_probe(port->udp, params, flows, flow_count, results, samples);
 }
 
-const HcommNicDiagOps *socket_diag_extension(void)
-{
-    static const HcommNicDiagOps ops = {
-        .header = HCOMM_NIC_DIAG_HEADER,
-        .lastError = diag_last_error,
-        .getLimits = get_limits,
-        .resolveDevice = resolve_device,
-        .getAddress = diag_port_address,
-        .getNeighbor = diag_port_neighbor,
-        .getCounters = diag_port_counters,
-        .trace = trace,
-        .startResponder = start_responder,
-        .stopResponder = stop_responder,
-        .probe = probe,
-    };
-    return &ops;
-}
+const HcommNicDiagOps socket_diag_ops = {
+    .header = HCOMM_NIC_DIAG_HEADER,
+    .lastError = diag_last_error,
+    .getLimits = get_limits,
+    .resolveDevice = resolve_device,
+    .getAddress = diag_port_address,
+    .getNeighbor = diag_port_neighbor,
+    .getCounters = diag_port_counters,
+    .trace = trace,
+    .startResponder = start_responder,
+    .stopResponder = stop_responder,
+    .probe = probe,
+};
 
 void socket_diag_release(void *endpoint_ctx)
 {

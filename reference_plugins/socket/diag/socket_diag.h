@@ -6,7 +6,7 @@
 
 #define SOCKET_PROTOCOL ((CommProtocol)1100)
 
-const HcommNicDiagOps *socket_diag_extension(void);
+extern const HcommNicDiagOps socket_diag_ops;
 
 /* Frees what the extension keeps for an endpoint. Call it when the endpoint ends. */
 void socket_diag_release(void *endpoint_ctx);

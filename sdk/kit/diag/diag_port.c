@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "kit_endpoint.h"
 #include "kit_fork.h"
+#include "kit_transport.h"
 
 static pthread_mutex_t ports_lock = PTHREAD_MUTEX_INITIALIZER;
 KIT_HOLD_ACROSS_FORK(ports_lock);

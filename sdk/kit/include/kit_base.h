@@ -5,6 +5,7 @@
 
 #include <endian.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -16,6 +17,9 @@
 extern "C" {
 #endif
 
+/** The structure of this `type` whose `member` is at `pointer`. */
+#define KIT_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+/** The length of an array. */
 #define KIT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Logging, to the host's logger when it gave one and else to stderr under HCOMM_NIC_LOG_LEVEL. */

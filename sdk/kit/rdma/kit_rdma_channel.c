@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "kit_base.h"
+#include "kit_memory.h"
 #include "kit_rdma_private.h"
 
 enum {
@@ -20,6 +21,7 @@ enum {
     REGION_BLOB_BYTES = 16,
     REGION_BLOB = 18,
 
+    ALL_RIGHTS = KIT_MAY_READ | KIT_MAY_WRITE | KIT_MAY_TOUCH,
     CONTROL_BYTES = 4096,
     MAX_TRANSFER_BYTES = 1 << 30,
     DEFAULT_STRIPE_BYTES = 512 << 10,
@@ -28,7 +30,7 @@ enum {
 #define CALLERS_LEAVE_NS (1000 * KIT_NS_PER_MS)
 
 _Static_assert(sizeof(struct kit_rdma_control) <= CONTROL_BYTES, "the control area is one page");
-_Static_assert(OFFER_DRIVER + KIT_RDMA_DRIVER_BLOB_BYTES <= KIT_OFFER_BLOB_BYTES, "an offer holds it all");
+_Static_assert(OFFER_DRIVER + KIT_RDMA_BLOB_BYTES <= KIT_BLOB_BYTES, "an offer holds it all");
 _Static_assert(KIT_MAX_NOTIFY_NUM - 1 <= KIT_RDMA_VALUE_MASK, "a message holds any index");
 _Static_assert((int)KIT_RDMA_REGION_WIRE_BYTES <= (int)KIT_RDMA_MIN_TRANSFER_BYTES, "one request holds it");
 
@@ -39,8 +41,8 @@ int32_t kit_rdma_pin(struct kit_rdma_channel *channel, struct kit_region *region
     if (memory == MAP_FAILED)
         return KIT_ERROR(HCCL_E_MEMORY, "cannot map %" PRIu64 " bytes: %s", bytes, kit_strerror(errno));
 
-    *region = (struct kit_region){.start = (uintptr_t)memory, .bytes = bytes};
-    const int32_t result = channel->kit.transport->region_register(channel->kit.endpoint, region);
+    *region = (struct kit_region){.start = (uintptr_t)memory, .bytes = bytes, .rights = ALL_RIGHTS};
+    const int32_t result = kit_region_register(channel->kit.endpoint, region);
     if (result != HCCL_SUCCESS) {
         munmap(memory, bytes);
         region->bytes = 0;
@@ -52,7 +54,7 @@ static void unpin(struct kit_rdma_channel *channel, struct kit_region *region)
 {
     if (region->bytes == 0)
         return;
-    channel->kit.transport->region_unregister(channel->kit.endpoint, region);
+    kit_region_unregister(channel->kit.endpoint, region);
     munmap((void *)(uintptr_t)region->start, region->bytes);
 }
 
@@ -70,6 +72,7 @@ int32_t kit_rdma_import(struct kit_rdma_channel *channel, struct kit_region *reg
     struct kit_region decoded = {
         .start = kit_get64(wire + REGION_START),
         .bytes = kit_get64(wire + REGION_BYTES),
+        .rights = ALL_RIGHTS,
         .blob_bytes = kit_get16(wire + REGION_BLOB_BYTES),
     };
 
@@ -77,7 +80,7 @@ int32_t kit_rdma_import(struct kit_rdma_channel *channel, struct kit_region *reg
         decoded.start > UINT64_MAX - decoded.bytes || decoded.blob_bytes > sizeof decoded.blob)
         return KIT_ERROR(HCCL_E_PARA, "%s: the peer described its own memory wrongly", channel->kit.label);
     memcpy(decoded.blob, wire + REGION_BLOB, sizeof decoded.blob);
-    const int32_t result = channel->kit.transport->region_import(channel->kit.endpoint, &decoded);
+    const int32_t result = kit_region_import(channel->kit.endpoint, &decoded);
     if (result == HCCL_SUCCESS)
         *region = decoded;
     return result;
@@ -85,142 +88,153 @@ int32_t kit_rdma_import(struct kit_rdma_channel *channel, struct kit_region *reg
 
 static void unimport(struct kit_rdma_channel *channel, struct kit_region *region)
 {
-    if (region->bytes != 0 && channel->kit.transport->region_unimport != NULL)
-        channel->kit.transport->region_unimport(channel->kit.endpoint, region);
+    if (region->bytes != 0)
+        kit_region_unimport(channel->kit.endpoint, region);
 }
 
-/* A device that has failed says so once, and would leave a new channel to its timeout. */
-static int32_t check_device(const struct kit_channel *base)
-{
-    if (!base->endpoint->device_failed)
-        return HCCL_SUCCESS;
-    return KIT_ERROR(HCCL_E_UNAVAIL, "%s: the device has failed: make a new endpoint", base->label);
-}
-
-int32_t kit_rdma_open(struct kit_rdma_channel *channel, const struct kit_rdma_driver *driver, uint32_t depth)
+static int32_t read_options(struct kit_rdma_channel *channel)
 {
     int64_t values[KIT_RDMA_OPTION_COUNT] = {0};
 
-    if (check_device(&channel->kit) != HCCL_SUCCESS)
-        return HCCL_E_UNAVAIL;
     for (uint32_t i = KIT_COMMON_OPTION_COUNT; i < KIT_RDMA_OPTION_COUNT; i++) {
-        const int32_t result = kit_option_int(&channel->kit.transport->options[i], &values[i]);
+        const int32_t result = kit_option_int(&channel->kit.endpoint->runtime->options[i], &values[i]);
         if (result != HCCL_SUCCESS)
             return result;
     }
-    if (depth == 0 || depth == UINT32_MAX)
-        depth = (uint32_t)values[KIT_RDMA_OPTION_QUEUE_DEPTH];
-    if (depth > KIT_RDMA_MAX_DEPTH)
-        return KIT_ERROR(HCCL_E_PARA, "sqDepth is %" PRIu32 ": give at most %d, or leave it unset", depth,
-                         KIT_RDMA_MAX_DEPTH);
-
-    channel->driver = driver;
-    channel->queue_count = 1;
-    channel->width = 1;
-    channel->depth = depth > KIT_RDMA_MIN_DEPTH ? depth : KIT_RDMA_MIN_DEPTH;
-    channel->inline_bytes = (uint32_t)values[KIT_RDMA_OPTION_INLINE_BYTES];
+    channel->shape = (struct kit_rdma_shape){.queues = 1,
+                                             .depth = (uint32_t)values[KIT_RDMA_OPTION_QUEUE_DEPTH],
+                                             .inline_bytes = (uint32_t)values[KIT_RDMA_OPTION_INLINE_BYTES],
+                                             .max_transfer_bytes = MAX_TRANSFER_BYTES,
+                                             .stripe_bytes = DEFAULT_STRIPE_BYTES};
     channel->stage_bytes = (uint32_t)values[KIT_RDMA_OPTION_STAGE_KIB] * 1024;
-    channel->stripe_bytes = DEFAULT_STRIPE_BYTES;
-    kit_timer_init(&channel->service, kit_rdma_on_timer);
-    return kit_rdma_pin(channel, &channel->control, CONTROL_BYTES);
-}
-
-int32_t kit_rdma_fit(struct kit_rdma_channel *channel, uint64_t max_depth, uint64_t max_completions,
-                     uint64_t max_transfer_bytes)
-{
-    max_depth = kit_rdma_min(max_depth, max_completions / 2 / channel->queue_count);
-    if (max_depth < KIT_RDMA_MIN_DEPTH || max_transfer_bytes < KIT_RDMA_MIN_TRANSFER_BYTES)
-        return KIT_ERROR(HCCL_E_UNAVAIL,
-                         "the device allows %" PRIu32 " queues a depth of %" PRIu64
-                         ", and transfers of %" PRIu64 " bytes; a channel needs %d and %d",
-                         channel->queue_count, max_depth, max_transfer_bytes, KIT_RDMA_MIN_DEPTH,
-                         KIT_RDMA_MIN_TRANSFER_BYTES);
-    channel->depth = (uint32_t)kit_rdma_min(channel->depth, max_depth);
-    channel->max_transfer_bytes = (uint32_t)kit_rdma_min(max_transfer_bytes, MAX_TRANSFER_BYTES);
     return HCCL_SUCCESS;
 }
 
-int32_t kit_rdma_prepare(struct kit_rdma_channel *channel)
+static bool is_usable(const struct kit_rdma_shape *shape)
 {
-    channel->held = calloc(channel->depth, sizeof channel->held[0]);
-    if (channel->held == NULL)
+    return shape->queues != 0 && shape->queues <= KIT_RDMA_MAX_QUEUES && shape->depth >= KIT_RDMA_MIN_DEPTH &&
+           shape->depth <= KIT_RDMA_MAX_DEPTH && shape->max_transfer_bytes >= KIT_RDMA_MIN_TRANSFER_BYTES &&
+           shape->stripe_bytes != 0;
+}
+
+static int32_t prepare_queues(struct kit_rdma_channel *channel)
+{
+    const struct kit_rdma_shape *shape = &channel->shape;
+    const bool any_order = (channel->driver->flags & KIT_RDMA_ANY_ORDER) != 0;
+
+    if (!is_usable(shape))
+        return KIT_ERROR(HCCL_E_INTERNAL,
+                         "the driver's open left %" PRIu32 " queues of depth %" PRIu32
+                         " and transfers of %" PRIu32 " bytes, which kit_rdma_shape does not allow",
+                         shape->queues, shape->depth, shape->max_transfer_bytes);
+    channel->places = shape->queues * shape->depth;
+    channel->held = calloc(shape->depth, sizeof channel->held[0]);
+    channel->finished = any_order ? calloc(channel->places, sizeof channel->finished[0]) : NULL;
+    if (channel->held == NULL || (any_order && channel->finished == NULL))
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
-    for (uint32_t i = 0; i < channel->queue_count; i++) {
-        const int error = channel->driver->receive(channel, i, KIT_RDMA_ID_RECEIVE | i, channel->depth);
+    for (uint32_t i = 0; i < shape->queues; i++) {
+        const int error = kit_rdma_post_receives(channel, i, shape->depth);
         if (error != 0)
             return KIT_ERROR(HCCL_E_DRV, "the device refused to post a receive: %s", kit_strerror(error));
     }
     return HCCL_SUCCESS;
 }
 
-void kit_rdma_close(struct kit_rdma_channel *channel)
+int32_t kit_rdma_open(struct kit_channel_state *state, const HcommChannelDesc *desc)
 {
+    struct kit_rdma_channel *channel = kit_rdma_of(&state->face);
+    const struct kit_rdma_driver *driver = state->endpoint->runtime->plugin->rdma;
+
+    channel->width = 1;
+    kit_timer_init(&channel->service, kit_rdma_on_timer);
+    int32_t result = read_options(channel);
+    if (result == HCCL_SUCCESS)
+        result = kit_rdma_pin(channel, &channel->control, CONTROL_BYTES);
+    if (result != HCCL_SUCCESS)
+        return result;
+    channel->driver = driver;
+    channel->write_inline = driver->write_inline;
+    result = driver->open(&state->face, desc, &channel->shape);
+    return result == HCCL_SUCCESS ? prepare_queues(channel) : result;
+}
+
+void kit_rdma_close(struct kit_channel_state *state)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(&state->face);
+
+    if (channel->driver != NULL && channel->driver->close != NULL)
+        channel->driver->close(&state->face);
     unimport(channel, &channel->push.region);
     unimport(channel, &channel->peer_control);
     unpin(channel, &channel->inbox);
     unpin(channel, &channel->fetch.region);
     unpin(channel, &channel->control);
+    free(channel->backlog);
+    free(channel->finished);
     free(channel->held);
 }
 
-int32_t kit_rdma_offer(struct kit_channel *base, struct kit_offer *mine)
+int32_t kit_rdma_offer(struct kit_channel *face, struct kit_blob *mine)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
+    struct kit_blob drivers = {.fd = -1};
 
-    kit_put32(mine->blob + OFFER_QUEUES, channel->queue_count);
-    kit_put32(mine->blob + OFFER_DEPTH, channel->depth);
-    kit_put32(mine->blob + OFFER_MAX_TRANSFER, channel->max_transfer_bytes);
-    kit_rdma_encode_region(mine->blob + OFFER_CONTROL, &channel->control);
-    mine->blob_bytes = OFFER_DRIVER + channel->driver->describe(channel, mine->blob + OFFER_DRIVER);
+    const int32_t result = channel->driver->describe(face, &drivers);
+    mine->fd = drivers.fd;
+    if (result != HCCL_SUCCESS)
+        return result;
+    if (drivers.bytes > KIT_RDMA_BLOB_BYTES)
+        return KIT_ERROR(HCCL_E_INTERNAL, "the driver's describe gave %" PRIu32 " bytes: the most is %d",
+                         drivers.bytes, KIT_RDMA_BLOB_BYTES);
+    kit_put32(mine->data + OFFER_QUEUES, channel->shape.queues);
+    kit_put32(mine->data + OFFER_DEPTH, channel->shape.depth);
+    kit_put32(mine->data + OFFER_MAX_TRANSFER, channel->shape.max_transfer_bytes);
+    kit_rdma_encode_region(mine->data + OFFER_CONTROL, &channel->control);
+    memcpy(mine->data + OFFER_DRIVER, drivers.data, drivers.bytes);
+    mine->bytes = OFFER_DRIVER + drivers.bytes;
     return HCCL_SUCCESS;
 }
 
-int32_t kit_rdma_accept(struct kit_channel *base, const struct kit_offer *theirs)
+static int32_t agree_with_peer(struct kit_rdma_channel *channel, const struct kit_blob *theirs)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
-    const uint32_t queue_count = kit_get32(theirs->blob + OFFER_QUEUES);
-    const uint32_t depth = kit_get32(theirs->blob + OFFER_DEPTH);
-    const uint32_t max_transfer_bytes = kit_get32(theirs->blob + OFFER_MAX_TRANSFER);
+    struct kit_rdma_shape *shape = &channel->shape;
+    const struct kit_rdma_shape peers = {.queues = kit_get32(theirs->data + OFFER_QUEUES),
+                                         .depth = kit_get32(theirs->data + OFFER_DEPTH),
+                                         .max_transfer_bytes = kit_get32(theirs->data + OFFER_MAX_TRANSFER),
+                                         .stripe_bytes = shape->stripe_bytes};
 
-    if (theirs->blob_bytes < OFFER_DRIVER || queue_count == 0 || queue_count > KIT_RDMA_MAX_QUEUES ||
-        depth < KIT_RDMA_MIN_DEPTH || depth > KIT_RDMA_MAX_DEPTH ||
-        max_transfer_bytes < KIT_RDMA_MIN_TRANSFER_BYTES)
-        return KIT_ERROR(HCCL_E_PARA, "%s: the peer's offer is malformed", base->label);
-    channel->queue_count = (uint32_t)kit_rdma_min(channel->queue_count, queue_count);
-    channel->max_transfer_bytes = (uint32_t)kit_rdma_min(channel->max_transfer_bytes, max_transfer_bytes);
-    channel->inline_bytes = (uint32_t)kit_rdma_min(channel->inline_bytes, channel->max_transfer_bytes);
-    channel->peer_depth = channel->credits = depth;
-
-    const int32_t result =
-        kit_rdma_import(channel, &channel->peer_control, theirs->blob + OFFER_CONTROL, CONTROL_BYTES);
-    if (result != HCCL_SUCCESS)
-        return result;
-    return channel->driver->connect(channel, theirs->blob + OFFER_DRIVER, theirs->blob_bytes - OFFER_DRIVER);
+    if (theirs->bytes < OFFER_DRIVER || !is_usable(&peers))
+        return KIT_ERROR(HCCL_E_PARA, "%s: the peer's offer is malformed", channel->kit.label);
+    shape->queues = (uint32_t)kit_rdma_min(shape->queues, peers.queues);
+    shape->max_transfer_bytes = (uint32_t)kit_rdma_min(shape->max_transfer_bytes, peers.max_transfer_bytes);
+    shape->inline_bytes = (uint32_t)kit_rdma_min(shape->inline_bytes, shape->max_transfer_bytes);
+    channel->peer_depth = channel->credits = peers.depth;
+    return kit_rdma_import(channel, &channel->peer_control, theirs->data + OFFER_CONTROL, CONTROL_BYTES);
 }
 
-int32_t kit_rdma_start(struct kit_channel *base)
+int32_t kit_rdma_accept(struct kit_channel *face, const struct kit_blob *theirs)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
 
-    if (check_device(base) != HCCL_SUCCESS)
-        return HCCL_E_UNAVAIL;
+    const int32_t result = channel->peer_control.bytes == 0 ? agree_with_peer(channel, theirs) : HCCL_SUCCESS;
+    if (result != HCCL_SUCCESS)
+        return result;
+    struct kit_blob drivers = {.bytes = theirs->bytes - OFFER_DRIVER, .fd = theirs->fd};
+    memcpy(drivers.data, theirs->data + OFFER_DRIVER, drivers.bytes);
+    return channel->driver->connect(face, &drivers);
+}
+
+int32_t kit_rdma_start(struct kit_channel *face)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
+
     kit_lock_take(&channel->lock);
     channel->running = true;
     channel->active_ns = kit_now_ns();
-    atomic_store(&base->answered_ns, channel->active_ns); /* so that the first wait needs no ping */
+    atomic_store(&channel->kit.answered_ns, channel->active_ns); /* so that the first wait needs no ping */
     atomic_store(&channel->armed, true);
     kit_rdma_unlock(channel);
     return HCCL_SUCCESS;
-}
-
-/* The CPU touches the caller's memory only under the lock, and no request is left unsent with an old key. */
-void kit_rdma_quiesce(struct kit_channel *base)
-{
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
-
-    kit_lock_take(&channel->lock);
-    kit_rdma_ring(channel);
-    kit_rdma_unlock(channel);
 }
 
 static bool is_idle(void *argument)
@@ -229,7 +243,7 @@ static bool is_idle(void *argument)
     bool idle = true;
 
     kit_lock_take(&channel->lock);
-    for (uint32_t i = 0; i < channel->queue_count; i++)
+    for (uint32_t i = 0; i < channel->shape.queues; i++)
         idle = idle && channel->queues[i].completed >= channel->queues[i].signalled;
     idle = (idle && channel->owed_steps == 0) || channel->halted;
     kit_lock_give(&channel->lock);
@@ -237,28 +251,28 @@ static bool is_idle(void *argument)
 }
 
 /* Destroying a queue drops what is on it, such as the last notify of a job. */
-void kit_rdma_linger(struct kit_channel *base)
+void kit_rdma_linger(struct kit_channel *face)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
 
     kit_lock_take(&channel->lock);
-    for (uint32_t i = 0; i < channel->queue_count; i++) {
+    for (uint32_t i = 0; i < channel->shape.queues; i++) {
         if (channel->queues[i].posted > channel->queues[i].signalled && kit_rdma_room(channel, i) > 0)
             kit_rdma_send_flush(channel, i);
     }
     kit_rdma_ring(channel);
     channel->stalled++;
     kit_rdma_unlock(channel);
-    kit_channel_linger(base, is_idle, channel);
+    kit_channel_linger(&channel->kit, is_idle, channel);
     kit_lock_take(&channel->lock);
     kit_rdma_say_goodbye(channel);
     channel->stalled--;
     kit_lock_give(&channel->lock);
 }
 
-void kit_rdma_stop(struct kit_channel *base)
+void kit_rdma_stop(struct kit_channel *face)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
 
     kit_lock_take(&channel->lock);
     channel->running = false;
@@ -271,5 +285,5 @@ void kit_rdma_stop(struct kit_channel *base)
         kit_lock_take(&channel->lock);
     }
     kit_lock_give(&channel->lock);
-    kit_timer_cancel(base->endpoint->reactor, &channel->service);
+    kit_timer_cancel(channel->kit.endpoint->reactor, &channel->service);
 }

@@ -23,19 +23,19 @@ void kit_rdma_halt(struct kit_rdma_channel *channel)
     if (channel->halted)
         return;
     channel->halted = true;
-    channel->driver->halt(channel);
+    channel->driver->halt(&channel->kit.face);
 }
 
 bool kit_rdma_say(const struct kit_rdma_channel *channel, const void *words, size_t bytes)
 {
     return channel->halted ||
-           send(channel->kit.socket.fd, words, bytes, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)bytes;
+           send(channel->kit.face.socket.fd, words, bytes, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)bytes;
 }
 
 /* A channel that is ending need not act on what it reads. True if last words, or the end, come next. */
 static bool take_words(struct kit_rdma_channel *channel, bool acts)
 {
-    const int fd = channel->kit.socket.fd;
+    const int fd = channel->kit.face.socket.fd;
     uint8_t *word = channel->word;
 
     for (uint32_t i = 0; i < WORDS_PER_TURN; i++) {
@@ -50,7 +50,7 @@ static bool take_words(struct kit_rdma_channel *channel, bool acts)
         channel->word_bytes = (channel->word_bytes + (uint32_t)bytes) % whole_bytes;
         if (channel->word_bytes != 0)
             continue;
-        kit_channel_heard(&channel->kit);
+        kit_channel_note_life(&channel->kit);
         if (word[0] == KIT_RDMA_PING)
             kit_rdma_say(channel, &(uint8_t){KIT_RDMA_PONG}, 1);
         if (acts)
@@ -68,7 +68,7 @@ static bool hear_peer(struct kit_rdma_channel *channel, bool acts)
         return false;
     if (channel->leave_ns != 0)
         return true;
-    const ssize_t bytes = recv(channel->kit.socket.fd, words, sizeof words - 1, MSG_DONTWAIT);
+    const ssize_t bytes = recv(channel->kit.face.socket.fd, words, sizeof words - 1, MSG_DONTWAIT);
     memcpy(channel->peer_cause, words, sizeof words);
     channel->peer_said_goodbye = bytes >= GOODBYE_BYTES && words[0] == 0;
     channel->peer_taken = kit_get64(words + GOODBYE_TAKEN);
@@ -91,7 +91,7 @@ void kit_rdma_fail(struct kit_rdma_channel *channel, int32_t code, const char *f
     if (channel->running && !hear_peer(channel, false))
         kit_rdma_say(channel, cause, strlen(cause));
     kit_rdma_halt(channel);
-    kit_channel_fail(&channel->kit, code, "%s", cause);
+    kit_channel_mark_failed(&channel->kit, code, "%s", cause);
 }
 
 void kit_rdma_fail_call(struct kit_rdma_channel *channel, int error, const char *action)
@@ -107,15 +107,6 @@ void kit_rdma_fail_departed(struct kit_rdma_channel *channel)
         kit_rdma_fail(channel, HCCL_E_NETWORK, "the peer has closed the channel, or has died");
 }
 
-void kit_rdma_give_up(struct kit_channel *base, int32_t code, const char *cause)
-{
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
-
-    kit_lock_take(&channel->lock);
-    kit_rdma_fail(channel, code, "%s", cause);
-    kit_rdma_unlock(channel);
-}
-
 /*
  * The ping takes the socket, where no backlog of data delays its answer. Each queue may have a path of its
  * own, and some devices retry for ever, so each must complete something within the timeout.
@@ -128,7 +119,7 @@ void kit_rdma_check_life(struct kit_rdma_channel *channel)
     if (channel->leave_ns != 0)
         return;
     kit_rdma_say(channel, &(uint8_t){KIT_RDMA_PING}, 1);
-    for (uint32_t i = 0; i < channel->queue_count && !channel->halted; i++) {
+    for (uint32_t i = 0; i < channel->shape.queues && !channel->halted; i++) {
         struct kit_rdma_queue *queue = &channel->queues[i];
         if (queue->completed >= queue->signalled)
             kit_rdma_send_probe(channel, i);
@@ -136,59 +127,49 @@ void kit_rdma_check_life(struct kit_rdma_channel *channel)
             queue->awaited = queue->completed + 1;
             queue->since_ns = now_ns;
         } else if (now_ns - queue->since_ns > timeout_ns) {
-            kit_rdma_fail(
-                channel, HCCL_E_NETWORK,
-                "the path of queue %" PRIu32 " was silent for %" PRIu64 " ms; if it is only slow, raise %s",
-                i, timeout_ns / KIT_NS_PER_MS, channel->kit.transport->options[KIT_OPTION_PEER_TIMEOUT].name);
+            kit_rdma_fail(channel, HCCL_E_NETWORK,
+                          "the path of queue %" PRIu32 " was silent for %" PRIu64
+                          " ms; if it is only slow, raise %s",
+                          i, timeout_ns / KIT_NS_PER_MS,
+                          channel->kit.endpoint->runtime->options[KIT_OPTION_PEER_TIMEOUT].name);
         }
     }
 }
 
-void kit_rdma_on_fault(struct kit_rdma_channel *channel, const char *cause)
+/* What has arrived is bounded by the queues, but a busy peer would keep adding to it. */
+static void take_completions(struct kit_rdma_channel *channel)
 {
+    for (uint32_t i = 0; i < channel->places && kit_rdma_progress(channel); i++)
+        continue;
+}
+
+void kit_rdma_on_fault(struct kit_channel *face, int32_t code, const char *cause)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
+
     kit_lock_take(&channel->lock);
     if (channel->running) {
-        /* A completion, if there is one, knows more. */
-        while (kit_rdma_progress(channel))
-            continue;
-        kit_rdma_fail(channel, HCCL_E_NETWORK, "%s", cause);
+        take_completions(channel); /* one of them may know more */
+        kit_rdma_fail(channel, code, "%s", cause);
     }
     kit_rdma_unlock(channel);
 }
 
-void kit_rdma_on_device_fault(struct kit_endpoint *endpoint, const char *cause)
+bool kit_rdma_is_busy(struct kit_channel *face)
 {
-    endpoint->device_failed = true;
-    KIT_LIST_EACH (node, &endpoint->channels)
-        kit_rdma_on_fault(KIT_CONTAINER(node, struct kit_rdma_channel, kit.node), cause);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
+    bool busy = false;
+
+    kit_lock_take(&channel->lock);
+    for (uint32_t i = 0; i < channel->shape.queues && channel->running; i++)
+        busy = busy || channel->queues[i].completed < kit_rdma_last_of_caller(&channel->queues[i]);
+    kit_lock_give(&channel->lock);
+    return busy;
 }
 
-void kit_rdma_on_stuck_region(struct kit_endpoint *endpoint, const struct kit_region *region, int error)
+void kit_rdma_socket_ready(struct kit_channel *face, uint32_t events)
 {
-    kit_log(HCOMM_NIC_LOG_WARNING, "%" PRIu64 " bytes stay pinned: %s", region->bytes, kit_strerror(error));
-    kit_reactor_lock(endpoint->reactor);
-    kit_rdma_on_device_fault(endpoint, "the device would not end a registration: make a new endpoint");
-    kit_reactor_unlock(endpoint->reactor);
-}
-
-void kit_rdma_fail_busy(struct kit_endpoint *endpoint, const char *cause)
-{
-    kit_reactor_lock(endpoint->reactor);
-    KIT_LIST_EACH (node, &endpoint->channels) {
-        struct kit_rdma_channel *channel = KIT_CONTAINER(node, struct kit_rdma_channel, kit.node);
-        kit_lock_take(&channel->lock);
-        for (uint32_t i = 0; i < channel->queue_count && channel->running; i++) {
-            if (channel->queues[i].completed < kit_rdma_last_of_caller(&channel->queues[i]))
-                kit_rdma_fail(channel, HCCL_E_UNAVAIL, "%s", cause);
-        }
-        kit_rdma_unlock(channel);
-    }
-    kit_reactor_unlock(endpoint->reactor);
-}
-
-void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
-{
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
 
     (void)events;
     kit_lock_take(&channel->lock);
@@ -196,8 +177,8 @@ void kit_rdma_socket_ready(struct kit_channel *base, uint32_t events)
     kit_rdma_unlock(channel);
     if (!left)
         return;
-    kit_watch_remove(base->endpoint->reactor, &base->socket);
-    kit_rdma_on_event(channel);
+    kit_reactor_unwatch(channel->kit.endpoint->reactor, &face->socket);
+    kit_rdma_event(face);
 }
 
 /* The peer's fence may still wait for acknowledgements, which our queues will no longer send or repeat. */
@@ -205,9 +186,7 @@ void kit_rdma_say_goodbye(struct kit_rdma_channel *channel)
 {
     uint8_t words[GOODBYE_BYTES] = {0};
 
-    /* What has arrived is bounded by the queues, but a busy peer would keep adding to it. */
-    for (uint32_t i = 0; i < channel->queue_count * channel->depth && kit_rdma_progress(channel); i++)
-        continue;
+    take_completions(channel);
     kit_put64(words + GOODBYE_TAKEN, channel->ordered_taken);
     take_words(channel, false); /* closing a socket with unread bytes resets it */
     kit_rdma_say(channel, words, sizeof words);

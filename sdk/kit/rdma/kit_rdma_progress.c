@@ -1,4 +1,5 @@
 /* The receiving side: completions, the peer's messages, and who polls for them. */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "kit_rdma_private.h"
@@ -39,7 +40,7 @@ static void release_held(struct kit_rdma_channel *channel)
             return;
         for (uint32_t i = 1; i <= marks_of(message); i++)
             channel->queues[i].marks--;
-        channel->held_head = (channel->held_head + 1) % channel->depth;
+        channel->held_head = (channel->held_head + 1) % channel->shape.depth;
         channel->held_count--;
         channel->ordered_taken++;
         channel->owed_credits++;
@@ -78,14 +79,14 @@ static void on_message(struct kit_rdma_channel *channel, uint32_t queue, uint32_
     const uint32_t kind = message >> KIT_RDMA_KIND_SHIFT;
 
     channel->queues[queue].spent_receives++;
-    if ((queue != 0) != (kind == KIT_RDMA_MARK) || marks_of(message) >= channel->queue_count ||
-        (queue == 0 && channel->held_count + channel->owed_credits >= channel->depth) ||
+    if ((queue != 0) != (kind == KIT_RDMA_MARK) || marks_of(message) >= channel->shape.queues ||
+        (queue == 0 && channel->held_count + channel->owed_credits >= channel->shape.depth) ||
         (kind == KIT_RDMA_NOTIFY && (message & KIT_RDMA_VALUE_MASK) >= channel->kit.notify_num))
         refuse(channel, message);
     else if (kind == KIT_RDMA_MARK)
         channel->queues[queue].marks++;
     else if (kind == KIT_RDMA_NOTIFY || kind == KIT_RDMA_STEP)
-        channel->held[(channel->held_head + channel->held_count++) % channel->depth] = message;
+        channel->held[(channel->held_head + channel->held_count++) % channel->shape.depth] = message;
     else
         on_own_message(channel, message);
     release_held(channel);
@@ -104,12 +105,12 @@ static void on_completion(struct kit_rdma_channel *channel, const struct kit_rdm
     }
     /* The peer's NIC answers a probe by itself, so that says nothing about its software. */
     if ((done->id & KIT_RDMA_ID_OWN) == 0)
-        kit_channel_heard(&channel->kit);
+        kit_channel_note_life(&channel->kit);
     if ((done->id & KIT_RDMA_ID_RECEIVE) != 0) {
         on_message(channel, queue, done->message);
         return;
     }
-    channel->queues[queue].completed = done->id >> KIT_RDMA_ID_SHIFT;
+    kit_rdma_complete(channel, done->id);
     if (channel->fetch.issued != channel->fetch.finished)
         kit_rdma_on_fetched(channel);
 }
@@ -119,24 +120,26 @@ static void retry_reductions(struct kit_rdma_channel *channel)
     channel->reduction_waits = false;
     kit_rdma_on_fetched(channel);
     release_held(channel);
-    kit_channel_wake(&channel->kit);
+    kit_channel_ring_bell(&channel->kit);
 }
 
 bool kit_rdma_progress(struct kit_rdma_channel *channel)
 {
     struct kit_rdma_completion done[KIT_RDMA_POLL_BATCH];
     const uint32_t held = channel->batch_count;
-    uint32_t count = 0;
 
     if (!channel->running || channel->halted)
         return false;
     if (channel->reduction_waits)
         retry_reductions(channel);
-    const int error = channel->driver->poll(channel, done, &count);
-    if (error != 0)
-        kit_rdma_fail_call(channel, error, "poll for completions");
+    const int polled = channel->driver->poll(&channel->kit.face, done, KIT_RDMA_POLL_BATCH);
+    const uint32_t count = polled > 0 ? (uint32_t)kit_rdma_min((uint32_t)polled, KIT_RDMA_POLL_BATCH) : 0;
+    if (polled < 0 && polled != -EAGAIN)
+        kit_rdma_fail_call(channel, -polled, "poll for completions");
     for (uint32_t i = 0; i < count && !channel->halted; i++)
         on_completion(channel, &done[i]);
+    if (channel->backlog_count != 0)
+        kit_rdma_submit_backlog(channel);
     const bool pings = count == 0 && atomic_load_explicit(&channel->ping_wanted, memory_order_relaxed) &&
                        atomic_exchange(&channel->ping_wanted, false);
     if (pings)
@@ -148,7 +151,7 @@ bool kit_rdma_progress(struct kit_rdma_channel *channel)
     if (channel->batch_count != held || pings)
         kit_rdma_ring(channel);
     if (count != 0)
-        kit_channel_wake(&channel->kit);
+        kit_channel_ring_bell(&channel->kit);
     return count != 0;
 }
 
@@ -158,7 +161,7 @@ static enum kit_rdma_events events_needed(const struct kit_rdma_channel *channel
     if (!channel->running || channel->halted || !(atomic_load(&channel->armed) || channel->leave_ns != 0))
         return KIT_RDMA_NO_EVENTS;
     const bool owes = channel->owed_kinds != 0 || channel->owed_steps != 0 || channel->draining ||
-                      channel->owed_credits >= channel->depth / 2;
+                      channel->owed_credits >= channel->shape.depth / 2;
     return channel->stalled != 0 || owes || channel->leave_ns != 0 ? KIT_RDMA_ALL_EVENTS
                                                                    : KIT_RDMA_MESSAGE_EVENTS;
 }
@@ -183,15 +186,18 @@ static void request_events(struct kit_rdma_channel *channel)
     if (needed <= channel->requested)
         return;
     channel->requested = needed;
-    const int error =
-        channel->driver->request_event != NULL ? channel->driver->request_event(channel, needed) : 0;
-    if (error != 0)
-        kit_rdma_fail_call(channel, error, "request a completion event");
+    const int result = channel->driver->request_event != NULL
+                           ? channel->driver->request_event(&channel->kit.face, needed)
+                           : 0;
+    if (result == -EAGAIN)
+        channel->requested = KIT_RDMA_NO_EVENTS; /* which kit_rdma_unlock() answers with another turn */
+    else if (result < 0)
+        kit_rdma_fail_call(channel, -result, "request a completion event");
 }
 
 static bool awaits_completions(const struct kit_rdma_channel *channel)
 {
-    for (uint32_t i = 0; i < channel->queue_count; i++) {
+    for (uint32_t i = 0; i < channel->shape.queues; i++) {
         const struct kit_rdma_queue *queue = &channel->queues[i];
         if (queue->completed < kit_rdma_min(kit_rdma_last_of_caller(queue), queue->signalled))
             return true;
@@ -207,8 +213,9 @@ static uint64_t poll_gap_ns(const struct kit_rdma_channel *channel, uint64_t now
 }
 
 /* The reactor's turn. Asking for the event before the last, empty poll leaves no gap to miss one in. */
-void kit_rdma_on_event(struct kit_rdma_channel *channel)
+void kit_rdma_event(struct kit_channel *face)
 {
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
     const uint64_t now_ns = kit_now_ns();
     uint32_t rounds = 0;
 
@@ -235,12 +242,12 @@ void kit_rdma_on_event(struct kit_rdma_channel *channel)
 
 void kit_rdma_on_timer(struct kit_timer *timer)
 {
-    kit_rdma_on_event(KIT_CONTAINER(timer, struct kit_rdma_channel, service));
+    kit_rdma_event(&KIT_CONTAINER(timer, struct kit_rdma_channel, service)->kit.face);
 }
 
-bool kit_rdma_poll(struct kit_channel *base)
+bool kit_rdma_poll(struct kit_channel *face)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
 
     kit_lock_take(&channel->lock);
     const bool moved = kit_rdma_progress(channel);
@@ -249,17 +256,17 @@ bool kit_rdma_poll(struct kit_channel *base)
 }
 
 /* This and the ping leave the work to the reactor, so they are safe under any lock of the kit. */
-void kit_rdma_arm(struct kit_channel *base, bool on)
+void kit_rdma_arm(struct kit_channel *face, bool on)
 {
-    atomic_store(&kit_rdma_of(base)->armed, on);
+    atomic_store(&kit_rdma_of(face)->armed, on);
     if (on)
-        serve_at(kit_rdma_of(base), 0);
+        serve_at(kit_rdma_of(face), 0);
 }
 
-void kit_rdma_ping(struct kit_channel *base)
+void kit_rdma_ping(struct kit_channel *face)
 {
-    atomic_store(&kit_rdma_of(base)->ping_wanted, true);
-    serve_at(kit_rdma_of(base), 0);
+    atomic_store(&kit_rdma_of(face)->ping_wanted, true);
+    serve_at(kit_rdma_of(face), 0);
 }
 
 struct waiting {

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #include "kit_base.h"
-#include "kit_exclusion.h"
 #include "kit_rdma_private.h"
 #include "kit_reduce.h"
 
@@ -32,7 +31,8 @@ static uint64_t aligned(uint64_t bytes)
 static uint64_t step_bytes(const struct kit_rdma_channel *channel, const struct kit_rdma_stage *stage,
                            uint64_t left_bytes)
 {
-    const uint64_t most = kit_rdma_min(stage->region.bytes / STEPS_PER_STAGE, channel->max_transfer_bytes);
+    const uint64_t most =
+        kit_rdma_min(stage->region.bytes / STEPS_PER_STAGE, channel->shape.max_transfer_bytes);
     return kit_rdma_min(left_bytes, most / STEP_ALIGNMENT * STEP_ALIGNMENT);
 }
 
@@ -88,7 +88,7 @@ static bool pin_stage(struct kit_rdma_channel *channel, struct kit_region *regio
     if (result != HCCL_SUCCESS)
         kit_rdma_fail(channel, result, "cannot pin %" PRIu32 " KiB to stage reductions; lower %s%s",
                       channel->stage_bytes / 1024,
-                      channel->kit.transport->options[KIT_RDMA_OPTION_STAGE_KIB].name,
+                      channel->kit.endpoint->runtime->options[KIT_RDMA_OPTION_STAGE_KIB].name,
                       result == HCCL_E_MEMORY ? " or raise the memlock limit" : "");
     return result == HCCL_SUCCESS;
 }
@@ -113,6 +113,7 @@ bool kit_rdma_fetch(struct kit_rdma_channel *channel, struct kit_op *op)
         const struct kit_rdma_request read = {
             .local = (uint8_t *)(uintptr_t)(stage->region.start + offset_of_step(stage, step)),
             .remote = op->remote + offset,
+            .remote_offset = op->remote + offset - op->remote_start,
             .local_key = stage->region.key,
             .remote_key = op->remote_key,
             .bytes = step->bytes,
@@ -138,11 +139,11 @@ void kit_rdma_on_fetched(struct kit_rdma_channel *channel)
         if (step->request > channel->queues[0].completed)
             return;
         const uint64_t address = (uintptr_t)step->local;
-        if (!apply(
-                channel,
-                kit_channel_still_owns(&channel->kit, step->newest_id, address, step->bytes, KIT_MAY_WRITE),
-                address, stage->region.start + offset_of_step(stage, step), step->bytes,
-                (HcommDataType)step->data_type, (HcommReduceOp)step->reduce_op))
+        if (!apply(channel,
+                   kit_channel_still_owns(&channel->kit, step->newest_id, address, step->bytes,
+                                          KIT_MAY_WRITE | KIT_MAY_TOUCH),
+                   address, stage->region.start + offset_of_step(stage, step), step->bytes,
+                   (HcommDataType)step->data_type, (HcommReduceOp)step->reduce_op))
             return;
         stage->head = step->end;
     }
@@ -184,9 +185,11 @@ static void push_step(struct kit_rdma_channel *channel, const struct kit_op *op,
     const struct kit_rdma_request data = {
         .local = op->local + offset,
         .remote = stage->region.start + place,
+        .remote_offset = place,
         .local_key = op->local_key,
         .remote_key = stage->region.key,
         .bytes = (uint32_t)bytes,
+        .flags = kit_rdma_source_flags(op),
     };
     const size_t at = slot * KIT_RDMA_ORDER_BYTES;
     kit_rdma_enqueue(channel, 0, data);
@@ -245,8 +248,9 @@ bool kit_rdma_on_step(struct kit_rdma_channel *channel)
         kit_rdma_fail(channel, HCCL_E_REMOTE, "the peer broke the protocol with a malformed reduction");
         return false;
     }
-    if (!apply(channel, kit_channel_admits(&channel->kit, token, address, bytes, KIT_MAY_WRITE), address,
-               channel->inbox.start + offset, bytes, type, op))
+    if (!apply(channel,
+               kit_peer_may_touch(&channel->kit, token, address, bytes, KIT_MAY_WRITE | KIT_MAY_TOUCH),
+               address, channel->inbox.start + offset, bytes, type, op))
         return false;
     channel->inbox_steps++;
     channel->owed_steps++;

@@ -1,48 +1,17 @@
-/* The sending side: requests, stripes, messages and the fence. */
+/* The sending side: stripes, messages and the fence. */
 #include "kit_memory.h"
-#include "kit_rdma_fast.h"
 #include "kit_rdma_private.h"
 
 enum {
-    SIGNAL_EVERY = 64,
-    SIGNAL_BYTES = 1 << 20, /* so that a long run of large writes shows its progress */
     STRIPE_ALIGNMENT = 128, /* no two queues share a cache line of an aligned buffer */
 };
 
-/* At most half a queue is ever unsignalled, so a wait for room always ends. */
-static uint64_t signal_due(const struct kit_rdma_channel *channel, const struct kit_rdma_queue *queue)
-{
-    return queue->signalled + kit_rdma_min(SIGNAL_EVERY, channel->depth / 2);
-}
-
-uint64_t kit_rdma_fast_limit(const struct kit_rdma_channel *channel)
-{
-    const struct kit_rdma_queue *queue = &channel->queues[0];
-    if (channel->halted || channel->leave_ns != 0 || channel->batch_count != 0 ||
-        channel->push.issued != channel->push.finished)
-        return 0;
-    return kit_rdma_min(signal_due(channel, queue) - 1, queue->completed + channel->depth);
-}
-
 /* A channel that failed because it is being destroyed may be gone once its lock is free. */
-static int32_t finish_call(struct kit_rdma_channel *channel, bool succeeded)
+int32_t kit_rdma_finish_call(struct kit_rdma_channel *channel, bool succeeded)
 {
     const int32_t result = succeeded ? HCCL_SUCCESS : kit_channel_result(&channel->kit);
     kit_rdma_unlock(channel);
     return result;
-}
-
-static bool aim(struct kit_rdma_window *window, const struct kit_regions *table, const void *start,
-                uint64_t bytes, enum kit_right need)
-{
-    struct kit_found found;
-
-    if (kit_rdma_in_window(window, table, start, bytes))
-        return true;
-    if (!kit_regions_find(table, (uintptr_t)start, bytes, need, &found))
-        return false;
-    *window = (struct kit_rdma_window){found.start, found.end - found.start, found.key, found.sequence};
-    return true;
 }
 
 bool kit_rdma_renew_keys(struct kit_rdma_channel *channel, struct kit_op *op)
@@ -54,78 +23,13 @@ bool kit_rdma_renew_keys(struct kit_rdma_channel *channel, struct kit_op *op)
     return false;
 }
 
-int32_t kit_rdma_write_refused(struct kit_rdma_channel *channel, int error)
-{
-    kit_rdma_fail_call(channel, error, "post a request");
-    return finish_call(channel, false);
-}
-
-static void submit(struct kit_rdma_channel *channel, uint32_t queue, const struct kit_rdma_request *requests,
-                   uint32_t count)
-{
-    const int error = channel->halted ? 0 : channel->driver->submit(channel, queue, requests, count);
-    if (error != 0)
-        kit_rdma_fail_call(channel, error, "post a request");
-}
-
-/* Submits the batch's requests for one queue, and returns how many others stay, closed up. */
-static uint32_t ring_queue(struct kit_rdma_channel *channel, uint32_t queue, uint32_t count)
-{
-    struct kit_rdma_request own[KIT_RDMA_DOORBELL];
-    uint32_t taken = 0;
-
-    for (uint32_t i = 0; i < count; i++) {
-        if ((channel->batch[i].id & KIT_RDMA_ID_QUEUE_MASK) == queue)
-            own[taken++] = channel->batch[i];
-        else
-            channel->batch[i - taken] = channel->batch[i];
-    }
-    submit(channel, queue, own, taken);
-    return count - taken;
-}
-
-void kit_rdma_ring(struct kit_rdma_channel *channel)
-{
-    uint32_t count = channel->batch_count;
-
-    channel->batch_count = 0;
-    for (; channel->batch_queues != 0; channel->batch_queues &= channel->batch_queues - 1)
-        count = ring_queue(channel, (uint32_t)__builtin_ctz(channel->batch_queues), count);
-    if (count != 0)
-        submit(channel, 0, channel->batch, count);
-}
-
-/* The queue has room. The request waits for kit_rdma_ring(). */
-void kit_rdma_enqueue(struct kit_rdma_channel *channel, uint32_t index, struct kit_rdma_request request)
-{
-    struct kit_rdma_queue *queue = &channel->queues[index];
-    const uint64_t number = ++queue->posted;
-
-    request.id |= number << KIT_RDMA_ID_SHIFT | index;
-    if ((request.flags & KIT_RDMA_READ) == 0 && request.bytes - 1 < channel->inline_bytes)
-        request.flags |= KIT_RDMA_INLINE;
-    if ((request.flags & (KIT_RDMA_READ | KIT_RDMA_MESSAGE)) != 0)
-        queue->flushed = number;
-    queue->unsignalled_bytes += request.bytes;
-    if ((request.flags & (KIT_RDMA_SIGNAL | KIT_RDMA_MESSAGE)) != 0 || number >= signal_due(channel, queue) ||
-        queue->unsignalled_bytes >= SIGNAL_BYTES) {
-        request.flags |= KIT_RDMA_SIGNAL;
-        queue->signalled = number;
-        queue->unsignalled_bytes = 0;
-    }
-
-    channel->batch_queues |= 1U << index & ~1U;
-    channel->batch[channel->batch_count++] = request;
-    if (channel->batch_count == KIT_RDMA_DOORBELL)
-        kit_rdma_ring(channel);
-}
-
 struct kit_rdma_request kit_rdma_control_write(const struct kit_rdma_channel *channel, size_t to, size_t from,
                                                uint32_t bytes)
 {
     return (struct kit_rdma_request){
         .local = (uint8_t *)kit_rdma_control_of(channel) + from,
         .remote = channel->peer_control.start + to,
+        .remote_offset = to,
         .local_key = channel->control.key,
         .remote_key = channel->peer_control.key,
         .bytes = bytes,
@@ -141,8 +45,11 @@ static struct kit_rdma_request bare_write(const struct kit_rdma_channel *channel
 /* The last credit is kept for returning credits, or two busy ends could each wait for the other. */
 bool kit_rdma_can_order(const struct kit_rdma_channel *channel, uint32_t requests)
 {
-    for (uint32_t i = 1; i < channel->width; i++) {
-        if (kit_rdma_room(channel, i) == 0)
+    const bool awaits_reads = (channel->driver->flags & KIT_RDMA_NO_FENCE) != 0;
+
+    for (uint32_t i = 0; i < channel->width; i++) {
+        const struct kit_rdma_queue *queue = &channel->queues[i];
+        if (kit_rdma_room(channel, i) == 0 || (awaits_reads && queue->last_read > queue->completed))
             return false;
     }
     return channel->credits > 1 && kit_rdma_room(channel, 0) >= requests;
@@ -203,10 +110,8 @@ static void send_own(struct kit_rdma_channel *channel, enum kit_rdma_kind kind, 
 
 static void return_credits(struct kit_rdma_channel *channel)
 {
-    for (uint32_t i = 0; i < channel->queue_count && !channel->halted; i++) {
-        const uint32_t spent = channel->queues[i].spent_receives;
-        const int error =
-            spent != 0 ? channel->driver->receive(channel, i, KIT_RDMA_ID_RECEIVE | i, spent) : 0;
+    for (uint32_t i = 0; i < channel->shape.queues && !channel->halted; i++) {
+        const int error = kit_rdma_post_receives(channel, i, channel->queues[i].spent_receives);
         channel->queues[i].spent_receives = 0;
         if (error != 0)
             kit_rdma_fail_call(channel, error, "post a receive");
@@ -220,7 +125,7 @@ void kit_rdma_send_owed(struct kit_rdma_channel *channel)
 {
     if (channel->leave_ns != 0)
         return;
-    if (channel->owed_credits >= channel->depth / 2 && can_send_own(channel, 1))
+    if (channel->owed_credits >= channel->shape.depth / 2 && can_send_own(channel, 1))
         return_credits(channel);
     if (channel->owed_steps != 0 && can_send_own(channel, 2)) {
         send_own(channel, KIT_RDMA_REDUCED, channel->owed_steps);
@@ -248,10 +153,11 @@ static struct kit_rdma_request piece_of(const struct kit_op *op, uint64_t offset
     return (struct kit_rdma_request){
         .local = op->local + offset,
         .remote = op->remote + offset,
+        .remote_offset = op->remote + offset - op->remote_start,
         .local_key = op->local_key,
         .remote_key = op->remote_key,
         .bytes = (uint32_t)bytes,
-        .flags = op->kind == KIT_OP_READ ? KIT_RDMA_READ : 0,
+        .flags = op->kind == KIT_OP_READ ? KIT_RDMA_READ : kit_rdma_source_flags(op),
     };
 }
 
@@ -269,11 +175,11 @@ static bool transfer(struct kit_rdma_channel *channel, struct kit_op *op)
 {
     uint32_t stripes = 1;
     uint64_t share = op->bytes;
-    if (channel->queue_count > 1 && op->bytes / 2 >= channel->stripe_bytes) {
-        stripes = (uint32_t)kit_rdma_min(channel->queue_count, op->bytes / channel->stripe_bytes);
+    if (channel->shape.queues > 1 && op->bytes / 2 >= channel->shape.stripe_bytes) {
+        stripes = (uint32_t)kit_rdma_min(channel->shape.queues, op->bytes / channel->shape.stripe_bytes);
         share = ((op->bytes - 1) / stripes / STRIPE_ALIGNMENT + 1) * STRIPE_ALIGNMENT;
     }
-    share = kit_rdma_min(share, channel->max_transfer_bytes);
+    share = kit_rdma_min(share, channel->shape.max_transfer_bytes);
 
     uint32_t queue = 0;
     for (uint64_t offset = 0; offset < op->bytes; offset += share) {
@@ -300,8 +206,8 @@ static bool post(struct kit_rdma_channel *channel, struct kit_op *op)
         if (channel->push.issued != channel->push.finished && !kit_rdma_follow_pushes(channel, op))
             return false;
         /* One request carries both, if the data needs no more than one. */
-        if (op->notify && op->bytes <= channel->max_transfer_bytes &&
-            (channel->queue_count == 1 || op->bytes / 2 < channel->stripe_bytes))
+        if (op->notify && op->bytes <= channel->shape.max_transfer_bytes &&
+            (channel->shape.queues == 1 || op->bytes / 2 < channel->shape.stripe_bytes))
             return send_notify(channel, op, true);
         sent = op->reduce ? kit_rdma_fetch(channel, op) : transfer(channel, op);
     }
@@ -309,53 +215,29 @@ static bool post(struct kit_rdma_channel *channel, struct kit_op *op)
 }
 
 /* Reaping behind the doorbell adds no latency, and spares a stream of writes from stalling. */
-static int32_t ring_and_finish(struct kit_rdma_channel *channel)
+int32_t kit_rdma_ring_and_finish(struct kit_rdma_channel *channel)
 {
     kit_rdma_ring(channel);
     const bool posted = !channel->halted;
-    if (kit_rdma_room(channel, 0) < channel->depth / 2 &&
+    if (kit_rdma_room(channel, 0) < channel->shape.depth / 2 &&
         channel->queues[0].signalled == channel->queues[0].posted)
         kit_rdma_progress(channel);
-    return finish_call(channel, posted);
+    return kit_rdma_finish_call(channel, posted);
 }
 
-int32_t kit_rdma_post(struct kit_channel *base, const struct kit_op *op)
+int32_t kit_rdma_post(struct kit_channel *face, const struct kit_op *op)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
     struct kit_op renewable = *op;
 
-    if (base->peer->newest_overlap != 0)
+    if (channel->kit.peer->newest_overlap != 0)
         kit_rdma_catch_up(channel);
     kit_lock_take(&channel->lock);
     if (channel->leave_ns != 0)
         kit_rdma_fail_departed(channel);
     const bool posted = post(channel, &renewable);
-    return posted && !op->more ? ring_and_finish(channel) : finish_call(channel, posted && !channel->halted);
-}
-
-int32_t kit_rdma_write_slowly(struct kit_rdma_channel *channel, void *dst, const void *src, uint64_t len)
-{
-    struct kit_rdma_window *local = &channel->local[kit_rdma_window_of(src)];
-    struct kit_rdma_window *remote = &channel->remote[kit_rdma_window_of(dst)];
-
-    /* The kit reports bad ranges and sees to overlaps, and kit_rdma_post() does all waiting. */
-    if (channel->fast_until == 0 || kit_rdma_room(channel, 0) == 0 ||
-        !aim(local, &channel->kit.endpoint->regions, src, len, KIT_MAY_READ) ||
-        !aim(remote, channel->kit.remote_regions, dst, len, KIT_MAY_WRITE) ||
-        channel->kit.peer->newest_overlap != 0) {
-        remote->bytes = 0;
-        kit_lock_give(&channel->lock);
-        return kit_channel_ops.writeNbi(channel, dst, src, len);
-    }
-    const struct kit_rdma_request request = {
-        .local = (uint8_t *)src,
-        .remote = (uintptr_t)dst,
-        .local_key = local->key,
-        .remote_key = remote->key,
-        .bytes = (uint32_t)len,
-    };
-    kit_rdma_enqueue(channel, 0, request);
-    return ring_and_finish(channel);
+    return posted && !op->more ? kit_rdma_ring_and_finish(channel)
+                               : kit_rdma_finish_call(channel, posted && !channel->halted);
 }
 
 /* A goodbye stands in for acknowledgements that went with the peer's queues, but not for a read's data. */
@@ -364,7 +246,7 @@ bool kit_rdma_peer_took_all(const struct kit_rdma_channel *channel)
     if (!channel->peer_said_goodbye || channel->peer_taken != channel->ordered_sent ||
         channel->fetch.finished != channel->fetch.issued)
         return false;
-    for (uint32_t i = 0; i < channel->queue_count; i++) {
+    for (uint32_t i = 0; i < channel->shape.queues; i++) {
         const struct kit_rdma_queue *queue = &channel->queues[i];
         const uint64_t last = kit_rdma_last_of_caller(queue);
         if (queue->last_read > queue->completed ||
@@ -374,9 +256,9 @@ bool kit_rdma_peer_took_all(const struct kit_rdma_channel *channel)
     return true;
 }
 
-bool kit_rdma_is_settled(struct kit_channel *base)
+bool kit_rdma_is_settled(struct kit_channel *face)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
 
     kit_lock_take(&channel->lock);
     const bool settled = kit_rdma_peer_took_all(channel);
@@ -395,7 +277,7 @@ static bool fence_reached(const struct kit_rdma_channel *channel, const void *ar
     const struct fence_goal *goal = argument;
     if (kit_rdma_peer_took_all(channel))
         return true;
-    for (uint32_t i = 0; i < channel->queue_count; i++) {
+    for (uint32_t i = 0; i < channel->shape.queues; i++) {
         if (channel->queues[i].completed < goal->requests[i])
             return false;
     }
@@ -439,20 +321,20 @@ static bool flush_queue(struct kit_rdma_channel *channel, uint32_t index, uint64
     return true;
 }
 
-int32_t kit_rdma_fence(struct kit_channel *base)
+int32_t kit_rdma_fence(struct kit_channel *face)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
     struct fence_goal goal;
     bool good = true;
 
     kit_lock_take(&channel->lock);
     goal.pushes = channel->push.issued;
     goal.fetches = channel->fetch.issued;
-    for (uint32_t i = 0; good && i < channel->queue_count; i++)
+    for (uint32_t i = 0; good && i < channel->shape.queues; i++)
         good = flush_queue(channel, i, &goal.requests[i]);
     kit_rdma_ring(channel);
     if (good)
         kit_rdma_wait(channel, fence_reached, &goal);
     /* Work that finished is a success, whatever became of the channel afterwards. */
-    return finish_call(channel, good && fence_reached(channel, &goal));
+    return kit_rdma_finish_call(channel, good && fence_reached(channel, &goal));
 }

@@ -42,7 +42,7 @@ static void say_word(struct kit_rdma_channel *channel, enum kit_rdma_word word, 
 
 static void start_drain(struct kit_rdma_channel *channel)
 {
-    for (uint32_t i = 0; i < channel->queue_count; i++)
+    for (uint32_t i = 0; i < channel->shape.queues; i++)
         channel->queues[i].drain_goal = kit_rdma_last_of_caller(&channel->queues[i]);
     channel->draining = true;
 }
@@ -50,7 +50,7 @@ static void start_drain(struct kit_rdma_channel *channel)
 void kit_rdma_advance_drain(struct kit_rdma_channel *channel)
 {
     channel->draining = false;
-    for (uint32_t i = 0; i < channel->queue_count; i++) {
+    for (uint32_t i = 0; i < channel->shape.queues; i++) {
         const struct kit_rdma_queue *queue = &channel->queues[i];
         channel->draining = channel->draining || queue->completed < queue->drain_goal;
         if (queue->signalled < queue->drain_goal && kit_rdma_room(channel, i) > 0)
@@ -77,7 +77,7 @@ void kit_rdma_on_word(struct kit_rdma_channel *channel, enum kit_rdma_word word,
         kit_rdma_ring(channel);
     } else if (word == KIT_RDMA_SYNCED) {
         channel->syncs_answered += kit_rdma_min(value, channel->syncs_sent - channel->syncs_answered);
-        kit_channel_wake(&channel->kit);
+        kit_channel_ring_bell(&channel->kit);
     }
 }
 
@@ -88,7 +88,7 @@ void kit_rdma_catch_up(struct kit_rdma_channel *channel)
     if (now_ns < atomic_load_explicit(&channel->listened_ns, memory_order_acquire) + LISTEN_EVERY_NS)
         return;
     kit_reactor_lock(channel->kit.endpoint->reactor);
-    kit_rdma_socket_ready(&channel->kit, 0);
+    kit_rdma_socket_ready(&channel->kit.face, 0);
     kit_reactor_unlock(channel->kit.endpoint->reactor);
     channel->listened_ns = now_ns;
 }
@@ -98,9 +98,9 @@ static bool is_synced(const struct kit_rdma_channel *channel, const void *syncs)
     return channel->syncs_answered >= *(const uint64_t *)syncs;
 }
 
-int32_t kit_rdma_show_tokens(struct kit_channel *base, const uint64_t *tokens, size_t count)
+int32_t kit_rdma_show_tokens(struct kit_channel *face, const uint64_t *tokens, size_t count)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(base);
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
     bool good = true;
 
     kit_lock_take(&channel->lock);
@@ -115,7 +115,7 @@ int32_t kit_rdma_show_tokens(struct kit_channel *base, const uint64_t *tokens, s
         say_words(channel, words, bytes);
         good = kit_rdma_wait(channel, is_synced, &syncs);
     }
-    const int32_t result = good ? HCCL_SUCCESS : kit_channel_result(base);
+    const int32_t result = good ? HCCL_SUCCESS : kit_channel_result(&channel->kit);
     kit_rdma_unlock(channel);
     return result;
 }
@@ -143,7 +143,7 @@ static void start_letting_go(struct kit_rdma_channel *channel, uint64_t token)
 }
 
 /* One look at each channel, of which the first starts the work. True while any is worth waiting for. */
-static bool await_channels(struct kit_endpoint *endpoint, const struct kit_region *first, bool pings)
+static bool await_channels(struct kit_endpoint_state *endpoint, const struct kit_region *first, bool pings)
 {
     bool waits = false;
 
@@ -165,7 +165,7 @@ static bool await_channels(struct kit_endpoint *endpoint, const struct kit_regio
 }
 
 /* Past the deadline the key dies all the same, and a request that still has it fails its channel. */
-int32_t kit_rdma_settle_region(struct kit_endpoint *endpoint, const struct kit_region *region)
+int32_t kit_rdma_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region)
 {
     const struct timespec pause = kit_timespec(PAUSE_NS);
     const uint64_t start_ns = kit_now_ns();

@@ -1,4 +1,5 @@
 hcomm_add_library(hcomm_kit_reduce SOURCES kit_reduce.c reduce_neon.c reduce_scalar.c)
+target_include_directories(hcomm_kit_reduce PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/../include>")
 
 # Only these files may use the wider instructions, and they run only on a processor that has them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

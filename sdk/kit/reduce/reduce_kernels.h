@@ -2,7 +2,7 @@
 #ifndef REDUCE_KERNELS_H
 #define REDUCE_KERNELS_H
 
-#include "kit_reduce.h"
+#include "reduce_isa.h"
 
 enum {
     REDUCE_TYPES = HCOMM_DATA_TYPE_BFP16 + 1,

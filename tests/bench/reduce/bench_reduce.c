@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "kit_reduce.h"
+#include "reduce_isa.h"
 #include "test.h"
 
 enum {

@@ -1,6 +1,6 @@
 hcomm_add_test_program(bench_dispatch SOURCES bench_dispatch.c LIBS hcomm_nic)
 target_include_directories(bench_dispatch PRIVATE "${PROJECT_SOURCE_DIR}/framework/core"
-                           "${PROJECT_SOURCE_DIR}/sdk/kit/core" "${PROJECT_SOURCE_DIR}/sdk/kit/include"
+                           "${PROJECT_SOURCE_DIR}/sdk/kit/base" "${PROJECT_SOURCE_DIR}/sdk/kit/include"
                            "${PROJECT_SOURCE_DIR}/sdk/abi")
 
 hcomm_add_test_program(bench_peers SOURCES bench_peers.c peer_bare.c peer_fabric.c LIBS hcomm_kit)

@@ -14,7 +14,7 @@ endfunction()
 add_custom_target(conform_samples)
 add_sample(specimen SOURCES specimen_connect.c specimen_endpoint.c specimen_engine.c specimen_extensions.c
                             specimen_reduce.c specimen_slots.c LIBS Threads::Threads)
-target_include_directories(conform_specimen PRIVATE "${PROJECT_SOURCE_DIR}/sdk/kit/core")
+target_include_directories(conform_specimen PRIVATE "${PROJECT_SOURCE_DIR}/sdk/kit/base")
 add_sample(stub SOURCES stub.c)
 add_sample(stub_lacking SOURCES stub.c DEFINE STUB_LACKS_CHANNELS)
 add_sample(stub_exporting SOURCES stub.c DEFINE STUB_EXPORTS=stub_helper)

@@ -90,7 +90,7 @@ static void create_channel(struct end *end, HcommSocketRole role)
 
 static void await_state(const struct end *end, bool ready)
 {
-    const struct kit_channel *channel = end->channel;
+    const struct kit_channel_state *channel = kit_channel_state_of(end->channel);
     const uint64_t until_ns = kit_now_ns() + 15 * KIT_NS_PER_S;
 
     while (ready ? !channel->opened : channel->error == HCCL_SUCCESS) {
@@ -102,7 +102,7 @@ static void await_state(const struct end *end, bool ready)
 /* The other end's region, as this one knows it. */
 static const struct kit_region *region_seen_by(const struct end *end)
 {
-    return ((const struct kit_channel *)end->channel)->offered[0];
+    return kit_channel_state_of(end->channel)->offered[0];
 }
 
 static int count_descriptors(void)

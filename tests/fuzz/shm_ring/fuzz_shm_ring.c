@@ -19,13 +19,13 @@ static void receive(struct shm_channel *channel, uint32_t bytes)
 
     slot->bytes = bytes;
     slot->sequence = channel->slots_taken + 1;
-    const ssize_t shown = shm_carrier.peek(&channel->stream, &data);
+    const ssize_t shown = shm_carrier.peek(&channel->stream.channel.face, &data);
     if (shown <= 0)
         return;
     if (!lies_in(data, (size_t)shown, slot->data, sizeof slot->data) &&
         !lies_in(data, (size_t)shown, channel->mine->bulk, sizeof channel->mine->bulk))
         abort();
-    shm_carrier.consume(&channel->stream);
+    shm_carrier.consume(&channel->stream.channel.face);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const struct iovec part = {payload, 1 + (size_t)kit_get16(data + 12)};
         channel.theirs->consumed = kit_get64(data);
         receive(&channel, kit_get32(data + 8));
-        if (shm_carrier.send(&channel.stream, &part, 1) > (ssize_t)part.iov_len ||
+        if (shm_carrier.send(&channel.stream.channel.face, &part, 1) > (ssize_t)part.iov_len ||
             channel.theirs->posted[0] != 0)
             abort();
     }

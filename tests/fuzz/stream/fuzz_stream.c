@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "kit_stream.h"
+#include "kit_stream_engine.h"
 #include "test.h"
 
 /* At a fixed address, so that seeds can name it. */
@@ -29,7 +29,7 @@ static size_t shown(void)
     return input.left < input.step ? input.left : input.step;
 }
 
-static ssize_t send_all(struct kit_stream *stream, const struct iovec *parts, size_t count)
+static ssize_t send_all(struct kit_channel *stream, const struct iovec *parts, size_t count)
 {
     static uint8_t sink[1 << 20];
     size_t total = 0;
@@ -41,26 +41,26 @@ static ssize_t send_all(struct kit_stream *stream, const struct iovec *parts, si
     return (ssize_t)total;
 }
 
-static void want_room(struct kit_stream *stream, bool wanted)
+static void want_room(struct kit_channel *stream, bool wanted)
 {
     (void)stream, (void)wanted;
 }
 
-static ssize_t peek(struct kit_stream *stream, const uint8_t **data)
+static ssize_t peek(struct kit_channel *stream, const uint8_t **data)
 {
     (void)stream;
     *data = input.data;
     return (ssize_t)shown();
 }
 
-static void consume(struct kit_stream *stream)
+static void consume(struct kit_channel *stream)
 {
     (void)stream;
     input.data += shown();
     input.left -= shown();
 }
 
-static ssize_t receive(struct kit_stream *stream, uint8_t *destination, size_t bytes)
+static ssize_t receive(struct kit_channel *stream, uint8_t *destination, size_t bytes)
 {
     (void)stream;
     bytes = bytes < shown() ? bytes : shown();
@@ -80,12 +80,12 @@ static void run(const uint8_t *data, size_t size, size_t step)
         {.start = (uintptr_t)ARENA + REGION_AT, .bytes = REGION_BYTES, .id = 1, .rights = rights},
         {.start = (uintptr_t)ARENA, .bytes = ARENA_BYTES, .id = 2, .rights = rights},
     };
-    struct kit_endpoint endpoint = {.newest_id = 1};
+    struct kit_endpoint_state endpoint = {.newest_id = 1};
     _Atomic uint64_t posted[NOTIFY_NUM] = {0};
     struct kit_stream stream = {.channel = {.endpoint = &endpoint,
                                             .notify_num = NOTIFY_NUM,
                                             .notify = {.posted = posted, .bell = &stream.channel.own_bell},
-                                            .socket.fd = -1,
+                                            .face.socket.fd = -1,
                                             .state_lock = PTHREAD_MUTEX_INITIALIZER}};
 
     memset(ARENA, 0, ARENA_BYTES);
@@ -104,9 +104,9 @@ static void run(const uint8_t *data, size_t size, size_t step)
     }
     if (kit_stream_init(&stream, &carrier) != 0)
         abort();
-    kit_stream_post(&stream.channel,
+    kit_stream_post(&stream.channel.face,
                     &(struct kit_op){.kind = KIT_OP_READ, .local = ARENA + REGION_AT, .bytes = 16});
-    while (kit_stream_poll(&stream.channel)) {
+    while (kit_stream_poll(&stream.channel.face)) {
         const HcommDataType type = stream.rx.sink.data_type;
         reduced_floats |=
             stream.rx.sink.reduce && (type == HCOMM_DATA_TYPE_FP16 || type == HCOMM_DATA_TYPE_FP32 ||

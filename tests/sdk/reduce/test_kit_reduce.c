@@ -3,7 +3,7 @@
 #include <fenv.h>
 #include <math.h>
 
-#include <kit_reduce.h>
+#include "reduce_isa.h"
 
 #define FOR_EACH_ISA(isa)                                                    \
     for (enum kit_reduce_isa isa = 0; (isa) < KIT_REDUCE_ISA_COUNT; (isa)++) \

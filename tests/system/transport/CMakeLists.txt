@@ -1,7 +1,7 @@
 # One body for every transport: test_transport PROTOCOL [ADDRESS [CASE_PATTERN]]. "--large" as the pattern runs
 # the cases that move gigabytes.
 hcomm_add_test_program(test_transport SOURCES rig.c side.c test_transport.c test_connecting.c test_failures.c
-                       test_regions.c test_sharing.c LIBS hcomm_nic_static)
+                       test_device_memory.c test_regions.c test_sharing.c LIBS hcomm_nic_static)
 hcomm_add_check(transport_shm COMMAND test_transport 2)
 hcomm_add_check(transport_shm_large COMMAND test_transport 2 127.0.0.1 --large LABELS full TIMEOUT 600)
 set_tests_properties(transport_shm_large PROPERTIES RESOURCE_LOCK much_memory)
@@ -15,4 +15,15 @@ if(HCOMM_PLUGIN_SOCKET)
     hcomm_add_test(test_transport_limits SOURCES side.c test_transport_limits.c LIBS hcomm_nic_static)
     add_dependencies(test_transport_limits hcomm_nic_socket)
     hcomm_add_check(transport_limits_slow COMMAND test_transport_limits --slow LABELS full plain)
+endif()
+if(HCOMM_EVERY_PART)
+    set(roce "${PROJECT_SOURCE_DIR}/reference_plugins/roce")
+    add_library(awkward_plugin MODULE awkward_plugin.c ${roce}/roce_channel.c ${roce}/roce_device.c
+                ${roce}/roce_endpoint.c ${roce}/roce_queue.c)
+    target_include_directories(awkward_plugin PRIVATE ${roce} ${roce}/diag)
+    target_link_libraries(awkward_plugin PRIVATE hcomm_kit PkgConfig::ROCE_VERBS)
+    set(run_awkward hcomm-mock run -- $<TARGET_FILE:test_transport> 2001 127.0.0.1)
+    set(load_awkward HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:awkward_plugin>)
+    hcomm_add_check(transport_awkward COMMAND ${run_awkward} ENV ${load_awkward} LABELS full)
+    hcomm_add_check(device_memory COMMAND ${run_awkward} "device_memory*" ENV ${load_awkward})
 endif()

@@ -79,6 +79,7 @@ bool is_ours_alone(void); /* shm or socket: no mock hardware stands in between *
 
 int run_connecting_tests(void);
 int run_failure_tests(void);
+int run_device_memory_tests(void);
 int run_region_tests(void);
 int run_sharing_tests(void);
 

@@ -56,8 +56,6 @@ static void bad_memory_calls_are_refused(void **state)
     assert_int_equal(HcommMemReg(me.endpoint, NULL, NULL, &handle), HCCL_E_PTR);
     assert_int_equal(HcommMemReg(me.endpoint, NULL, &(CommMem){COMM_MEM_TYPE_HOST, copy, 0}, &handle),
                      HCCL_E_PARA);
-    assert_int_equal(HcommMemReg(me.endpoint, NULL, &(CommMem){COMM_MEM_TYPE_DEVICE, copy, 8}, &handle),
-                     HCCL_E_NOT_SUPPORT);
     OK(HcommMemExport(me.endpoint, me.handles[0], &blob, &bytes));
     memcpy(copy, blob, bytes);
     assert_int_equal(HcommMemImport(me.endpoint, copy, bytes - 1, &mem), HCCL_E_PARA);

@@ -340,6 +340,7 @@ int main(int argc, char **argv)
         failed += cmocka_run_group_tests(built_in, NULL, NULL);
 #endif
     failed += run_connecting_tests();
+    failed += run_device_memory_tests();
     failed += run_region_tests();
     failed += run_sharing_tests();
     return failed + run_failure_tests() != 0;

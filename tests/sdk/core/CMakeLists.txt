@@ -1,2 +1,0 @@
-hcomm_add_test(test_kit_core SOURCES test_kit_core.c LIBS hcomm_kit)
-hcomm_add_test(test_kit_system SOURCES test_kit_system.c LIBS hcomm_kit -Wl,--wrap=clock_gettime,--wrap=ioctl)

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* What the kit makes of a plugin's table. A library has one plugin, so each table gets a process. */
+#include <unistd.h>
+
+#include "child.h"
+#include "kit_rdma.h"
+#include "kit_stream.h"
+#include "scratch.h"
+
+static void never_called(void)
+{
+    abort();
+}
+
+#define HOOK(type, member) .member = (__typeof__(((type *)0)->member))never_called
+
+static const struct kit_rdma_driver whole_driver = {
+    HOOK(struct kit_rdma_driver, open),    HOOK(struct kit_rdma_driver, describe),
+    HOOK(struct kit_rdma_driver, connect), HOOK(struct kit_rdma_driver, submit),
+    HOOK(struct kit_rdma_driver, poll),    HOOK(struct kit_rdma_driver, halt)};
+static const struct kit_carrier whole_carrier = {
+    HOOK(struct kit_carrier, send), HOOK(struct kit_carrier, want_room), HOOK(struct kit_carrier, peek),
+    HOOK(struct kit_carrier, arm)};
+static const struct kit_transport whole_transport = {
+    HOOK(struct kit_transport, post), HOOK(struct kit_transport, fence), HOOK(struct kit_transport, poll)};
+static const struct kit_plugin bare = {.name = "Acme-nic", .protocols = {1000}, .protocol_count = 1};
+
+/* Registers, exports and imports with no region hook at all. */
+static void use_endpoint(const struct kit_plugin *plugin)
+{
+    static uint8_t memory[64];
+    const EndpointDesc desc = {.protocol = 1000, .loc.locType = ENDPOINT_LOC_TYPE_HOST};
+    const HcommNicCaps *caps = kit_export_extension(plugin, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION);
+    HcommNicEndpointOps *ops = NULL;
+    void *ctx = NULL, *handle = NULL, *blob = NULL;
+    uint32_t bytes = 0;
+    CommMem imported;
+
+    if (kit_export_endpoint(plugin, &desc, &ctx, &ops) != 0)
+        _exit(caps->getDevices(1000, NULL, 0, &bytes) != 0 ? 1 : 2);
+    for (uint32_t i = 0; i < caps->optionCount; i++)
+        fprintf(stderr, "%s\n", caps->options[i].name);
+    _exit(ops->registerMemory(ctx, &(CommMem){COMM_MEM_TYPE_HOST, memory, sizeof memory}, NULL, &handle) ||
+                  ops->memoryExport(ctx, handle, &blob, &bytes) ||
+                  ops->memoryImport(ctx, blob, bytes, &imported) || ops->unregisterMemory(ctx, handle) ||
+                  ops->destroy(ctx)
+              ? 3
+              : 0);
+}
+
+static void check_table(const struct kit_plugin *plugin, int status, const char *words)
+{
+    scratch_write("log", "");
+    const pid_t child = child_fork();
+    if (child == 0) {
+        child_redirect(NULL, "log");
+        use_endpoint(plugin);
+    }
+    assert_int_equal(child_wait(child), status);
+    char *log = scratch_read("log");
+    assert_holds(log, words);
+    free(log);
+}
+
+#define CHECK_WITHOUT(level, whole, member)              \
+    do {                                                 \
+        __typeof__(whole) *const model = &(whole);       \
+        struct kit_plugin plugin = bare;                 \
+        union {                                          \
+            struct kit_rdma_driver rdma;                 \
+            struct kit_carrier stream;                   \
+            struct kit_transport transport;              \
+        } table = {.level = *model};                     \
+        table.level.member = NULL;                       \
+        plugin.level = &table.level;                     \
+        check_table(&plugin, 1, "has no `" #member "`"); \
+    } while (0)
+
+TEST(a_missing_hook_is_refused_by_name)
+{
+    CHECK_WITHOUT(rdma, whole_driver, open);
+    CHECK_WITHOUT(rdma, whole_driver, describe);
+    CHECK_WITHOUT(rdma, whole_driver, connect);
+    CHECK_WITHOUT(rdma, whole_driver, submit);
+    CHECK_WITHOUT(rdma, whole_driver, poll);
+    CHECK_WITHOUT(rdma, whole_driver, halt);
+    CHECK_WITHOUT(stream, whole_carrier, send);
+    CHECK_WITHOUT(stream, whole_carrier, want_room);
+    CHECK_WITHOUT(stream, whole_carrier, peek);
+    CHECK_WITHOUT(stream, whole_carrier, arm);
+    CHECK_WITHOUT(transport, whole_transport, post);
+    CHECK_WITHOUT(transport, whole_transport, fence);
+    CHECK_WITHOUT(transport, whole_transport, poll);
+}
+
+TEST(a_table_has_a_name_and_one_level)
+{
+    struct kit_plugin plugin = bare;
+
+    check_table(&plugin, 1, "it needs one of");
+    plugin.stream = &whole_carrier;
+    plugin.flags = HCOMM_NIC_CAP_DEVICE_MEMORY;
+    check_table(&plugin, 1, "cannot have HCOMM_NIC_CAP_DEVICE_MEMORY");
+    plugin.rdma = &whole_driver;
+    check_table(&plugin, 1, "more than one of");
+    plugin.stream = NULL;
+    plugin.name = NULL;
+    check_table(&plugin, 1, "needs a `name`");
+}
+
+TEST(optional_hooks_may_be_null_and_the_name_gives_the_settings)
+{
+    struct kit_plugin plugin = bare;
+
+    plugin.rdma = &whole_driver;
+    check_table(&plugin, 0, "HCOMM_NIC_ACME_NIC_PEER_TIMEOUT_MS\nHCOMM_NIC_ACME_NIC_QUEUE_DEPTH\n");
+    plugin.rdma = NULL;
+    plugin.stream = &whole_carrier;
+    check_table(&plugin, 0, "HCOMM_NIC_ACME_NIC_CONNECT_TIMEOUT_MS\n");
+    plugin.stream = NULL;
+    plugin.transport = &whole_transport;
+    check_table(&plugin, 0, "HCOMM_NIC_ACME_NIC_CONNECT_TIMEOUT_MS\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(a_missing_hook_is_refused_by_name),
+        SCRATCH_TEST(a_table_has_a_name_and_one_level),
+        SCRATCH_TEST(optional_hooks_may_be_null_and_the_name_gives_the_settings),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
