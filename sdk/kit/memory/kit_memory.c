@@ -168,7 +168,8 @@ int32_t kit_memory_register(void *ctx, const CommMem *mem, const char *tag, void
     if (registration == NULL)
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a registration");
 
-    const uint16_t rights = KIT_MAY_READ | (read_only ? 0 : KIT_MAY_WRITE) | (on_host ? KIT_MAY_TOUCH : 0);
+    const uint16_t rights =
+        (uint16_t)(KIT_MAY_READ | (read_only ? 0 : KIT_MAY_WRITE) | (on_host ? KIT_MAY_TOUCH : 0));
     const uint64_t id = atomic_fetch_add(&last_id, 1) + 1;
     registration->region =
         (struct kit_region){.start = (uintptr_t)mem->addr, .bytes = mem->size, .id = id, .rights = rights};
