@@ -1,5 +1,5 @@
-set(sources fw_api.c fw_channel.c fw_defaults.c fw_desc.c fw_discover.c fw_dispatch.c fw_endpoint.c fw_holder.c
-            fw_home.c fw_log.c fw_plugin.c fw_registry.c fw_validate.c)
+set(sources fw_api.c fw_channel.c fw_defaults.c fw_desc.c fw_discover.c fw_dispatch.c fw_endpoint.c fw_group.c
+            fw_holder.c fw_home.c fw_log.c fw_plugin.c fw_registry.c fw_validate.c)
 set(libraries hcomm_shm hcomm_abi hcomm_kit ${CMAKE_DL_LIBS})
 if(TARGET hcomm_layers)
     list(APPEND libraries hcomm_layers)

@@ -6,6 +6,7 @@
 #include "fw_desc.h"
 #include "fw_holder.h"
 #include "fw_log.h"
+#include "hcomm_nic.h"
 
 enum {
     MAX_BATCH = 1 << 20
@@ -61,6 +62,7 @@ static int32_t create(struct fw_endpoint *endpoint, const HcommChannelDesc *desc
         return result;
     }
     fw_copy_channel_ops(&channel->ops, ops);
+    channel->slots = fw_filled_channel_slots(&channel->ops);
     result = fw_layers_wrap_channel(endpoint->layers, desc, &channel->ops, &channel->layers);
     if (result == HCCL_SUCCESS)
         result = channel->ops.init(channel->ctx);
@@ -143,6 +145,18 @@ HcommResult HcommChannelGetStatus(const ChannelHandle *channelList, uint32_t lis
             return result;
         statusList[i] = status;
     }
+    return HCCL_SUCCESS;
+}
+
+HcommResult HcommNicChannelGetSlots(ChannelHandle channel, uint64_t *slots)
+{
+    if (channel == 0 || slots == NULL)
+        return FW_ERROR(HCCL_E_PTR, "%s: an argument is NULL.", __func__);
+    const struct fw_channel *found = fw_channel_find(channel);
+    if (found == NULL)
+        return FW_ERROR(HCCL_E_NOT_FOUND, "%s: channel[0x%" PRIx64 "] is unknown or destroyed.", __func__,
+                        channel);
+    *slots = found->slots;
     return HCCL_SUCCESS;
 }
 

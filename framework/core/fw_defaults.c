@@ -58,6 +58,15 @@ void fw_copy_channel_ops(HcommNicChannelOps *copy, const HcommNicChannelOps *giv
     copy_table(copy, sizeof *copy, &given->header, ABI_CH_INIT, ABI_SLOT_COUNT);
 }
 
+uint64_t fw_filled_channel_slots(const HcommNicChannelOps *copy)
+{
+    uint64_t slots = 0;
+
+    for (enum abi_slot_id slot = ABI_CH_INIT; slot < ABI_SLOT_COUNT; slot++)
+        slots |= (uint64_t)(abi_slot_get(copy, slot) != stand_ins[slot].absent) << (slot - ABI_CH_INIT);
+    return slots;
+}
+
 void fw_retire_channel_ops(HcommNicChannelOps *ops)
 {
     for (enum abi_slot_id slot = ABI_CH_INIT; slot < ABI_SLOT_COUNT; slot++)

@@ -24,6 +24,7 @@ struct fw_channel {
     struct fw_endpoint *endpoint;
     struct fw_layer_channel *layers;
     struct kit_list node;
+    uint64_t slots;       /* those that the plugin filled */
     ChannelHandle handle; /* 0 unless it is live */
     uint16_t generation;
 };

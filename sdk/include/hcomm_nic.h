@@ -99,6 +99,76 @@ HCOMM_NIC_API HcommResult HcommNicEndpointGetExtension(EndpointHandle endpoint, 
                                                        uint32_t version, const void **extension, void **ctx);
 
 /**
+ * Tells which slots a channel's plugin has filled, without calling any. The call for an absent slot answers
+ * NOT_SUPPORT. So may one that is present, as a reduction does for some types. Never blocks. Thread-safe.
+ *
+ * @param channel A channel in any state.
+ * @param[out] slots HCOMM_NIC_CHANNEL_SLOT_BIT() of each.
+ * @return 0; PTR; NOT_FOUND for an unknown channel.
+ */
+HCOMM_NIC_API HcommResult HcommNicChannelGetSlots(ChannelHandle channel, uint64_t *slots);
+
+#define HCOMM_NIC_GROUP_MAX_RANKS 4096U /**< Greatest HcommNicGroupDesc::rankNum. */
+#define HCOMM_NIC_GROUP_MAX_MEMS 64U    /**< Greatest HcommNicGroupDesc::memNum. */
+
+/** One rank's part in HcommNicGroupCreate(). Zero what you do not set. */
+typedef struct {
+    EndpointDesc endpoint; /**< This rank's NIC. */
+    uint32_t rank;         /**< From 0. */
+    uint32_t rankNum;      /**< The same on every rank. */
+    const CommMem *mems;   /**< Memory to register and offer to every peer. Some plugins need at least one. */
+    uint32_t memNum;       /**< The same on every rank, though the sizes may differ. */
+    uint32_t notifyNum;    /**< Notify indices of each channel. */
+    uint32_t timeoutMs;    /**< For the whole call; above 0. */
+    /**
+     * Your way to exchange bytes, such as MPI_Allgather: puts the `bytes` at `mine` of each rank R at
+     * `all + R * bytes`. Returns 0, or an error within `timeoutMs`. Every rank is asked for the same sizes in
+     * the same order, on the thread that called HcommNicGroupCreate().
+     */
+    int32_t (*allGather)(void *user, const void *mine, void *all, uint32_t bytes, uint32_t timeoutMs);
+    void *user; /**< Passed to #allGather. */
+    /**
+     * NULL, or the `qos` and attributes for every channel. If it has a `port`, rank R listens on that plus R;
+     * otherwise on a free one.
+     */
+    const HcommChannelDesc *channel;
+    uint64_t reserved[4]; /**< Zero. */
+} HcommNicGroupDesc;
+
+/** What one rank has of another. */
+typedef struct {
+    ChannelHandle channel; /**< READY; 0 in the rank's own entry. */
+    const CommMem *mems;   /**< The peer's HcommNicGroupDesc::mems, with the addresses that transfers take. */
+} HcommNicPeer;
+
+/** Ranks with a channel between each two. The library owns it, and all that it points to. */
+typedef struct {
+    EndpointHandle endpoint;   /**< This rank's. */
+    const HcommNicPeer *peers; /**< By rank. */
+} HcommNicGroup;
+
+/**
+ * Creates an endpoint, registers memory, imports every peer's, and connects a channel to each. All ranks call
+ * it, and it succeeds once all are connected. It needs only the core contract, and keeps its deadline even if
+ * the plugin blocks: the stuck call is then left to a thread, which cleans up if it ever returns.
+ * Thread-safe.
+ *
+ * @param desc Not kept. The memory must stay mapped until HcommNicGroupDestroy().
+ * @param[out] group The caller's, until HcommNicGroupDestroy().
+ * @return 0; PTR; PARA, also if the ranks disagree; TIMEOUT; NETWORK for a channel that failed; REMOTE if
+ * another rank failed; or the code of `allGather` or the plugin. The log names the rank.
+ */
+HCOMM_NIC_API HcommResult HcommNicGroupCreate(const HcommNicGroupDesc *desc, HcommNicGroup **group);
+
+/**
+ * Undoes HcommNicGroupCreate() on this rank. First make sure that every rank has finished its transfers.
+ *
+ * @param group A group, or NULL, which does nothing.
+ * @return 0, or as HcommEndpointDestroy().
+ */
+HCOMM_NIC_API HcommResult HcommNicGroupDestroy(HcommNicGroup *group);
+
+/**
  * Names a result code. Never blocks. Thread-safe.
  *
  * @param result Any value.

@@ -1,1 +1,1 @@
-hcomm_add_folders(core tools IF HCOMM_BUILD_LAYERS layers)
+hcomm_add_folders(core group tools IF HCOMM_BUILD_LAYERS layers)
