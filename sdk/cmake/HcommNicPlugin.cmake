@@ -8,8 +8,8 @@ function(hcomm_set_plugin_options target)
         hcomm_strict(${target})
         return()
     endif()
-    set_target_properties(${target} PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden
-                          POSITION_INDEPENDENT_CODE ON)
+    set_target_properties(${target} PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden
+                          VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
     target_compile_definitions(${target} PRIVATE HCOMM_NIC_VERSION_STRING="${PROJECT_VERSION}")
 endfunction()
 
@@ -42,7 +42,8 @@ function(hcomm_add_plugin name)
     add_library(${target} MODULE ${ARG_SOURCES})
     target_link_libraries(${target} PRIVATE HcommNic::sdk ${ARG_LIBS})
     target_link_options(${target} PRIVATE "-Wl,--version-script=${exports}")
-    if(NOT HCOMM_SANITIZE AND NOT CMAKE_C_FLAGS MATCHES "-fsanitize")
+    # Clang leaves a sanitizer's runtime to the program, and the flag may yet be added to this target.
+    if(NOT "${CMAKE_C_COMPILER_ID} ${CMAKE_CXX_COMPILER_ID}" MATCHES Clang)
         target_link_options(${target} PRIVATE -Wl,--no-undefined)
     endif()
     set_target_properties(${target} PROPERTIES LINK_DEPENDS "${exports}")

@@ -8,6 +8,7 @@
 #ifndef HCOMM_CHANNEL_H
 #define HCOMM_CHANNEL_H
 
+#include "hcomm_nic_base.h"
 #include "hcomm_res_defs.h"
 
 #ifdef __cplusplus
@@ -27,10 +28,13 @@ typedef enum {
     HCOMM_CHANNEL_STATUS_READY = 0,
     HCOMM_CHANNEL_STATUS_CONNECTING = 1,
     HCOMM_CHANNEL_STATUS_FAILED = 2,
+    HCOMM_CHANNEL_STATUS_FAILED_INTERNAL = HCOMM_CHANNEL_STATUS_FAILED,
     HCOMM_CHANNEL_STATUS_TIMEOUT = 3,
     HCOMM_CHANNEL_STATUS_RES_LOC_UNAVAIL = 4, /**< This end lacks a resource. */
     HCOMM_CHANNEL_STATUS_RES_RMT_UNAVAIL = 5  /**< The peer lacks a resource. */
 } HcommChannelLinkStatus;
+
+typedef HcommChannelLinkStatus HcommChannelStatus; /**< Its name in later releases of CANN. */
 
 /** Settings that a CANN ::HcommChannelConfig can hold; no plugin sees them. */
 typedef enum {
@@ -48,6 +52,8 @@ struct HcommNicRoceAttr {
     uint32_t qpThreshold;   /**< Least bytes per queue pair when a transfer is striped. */
     uint32_t cqAttrFlags;   /**< Verbs flags for the completion queue; default 0. */
     uint16_t *srcPortList;  /**< NULL, or one UDP source port per queue pair. */
+    uint32_t sqDepth;       /**< Send queue entries. The plugins of this project ignore it. */
+    uint32_t scqDepth;      /**< Entries of its completion queue; likewise. */
 };
 
 /** HCCS attributes. */
@@ -57,7 +63,8 @@ struct HcommNicHccsAttr {
 
 /** UB attributes. */
 struct HcommNicUbAttr {
-    uint32_t sqDepth; /**< Send queue entries; 0 or all ones for the default. */
+    uint32_t sqDepth;  /**< Send queue entries; 0 or all ones for the default. */
+    uint32_t scqDepth; /**< Entries of its completion queue. The plugins of this project ignore it. */
 };
 
 /** UB memory attributes. */

@@ -15,6 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "hcomm_nic_base.h"
 #include "hcomm_nic_plugin.h"
 
 #ifdef __cplusplus

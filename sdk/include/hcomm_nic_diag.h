@@ -30,6 +30,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "hcomm_nic_base.h"
 #include "hcomm_res_defs.h"
 
 #ifdef __cplusplus

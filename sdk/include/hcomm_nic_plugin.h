@@ -11,6 +11,7 @@
 #define HCOMM_NIC_PLUGIN_H
 
 #include "hcomm_channel.h"
+#include "hcomm_nic_base.h"
 #include "hcomm_primitives.h"
 #include "hcomm_res.h"
 #include "hcomm_res_defs.h"

@@ -22,6 +22,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "hcomm_nic_base.h"
 #include "hcomm_nic_plugin.h"
 
 #ifdef __cplusplus

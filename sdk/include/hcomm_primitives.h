@@ -18,6 +18,7 @@
 #ifndef HCOMM_PRIMITIVES_H
 #define HCOMM_PRIMITIVES_H
 
+#include "hcomm_nic_base.h"
 #include "hcomm_res_defs.h"
 
 #ifdef __cplusplus

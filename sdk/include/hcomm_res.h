@@ -10,6 +10,7 @@
 #define HCOMM_RES_H
 
 #include "hcomm_channel.h"
+#include "hcomm_nic_base.h"
 #include "hcomm_res_defs.h"
 
 #ifdef __cplusplus

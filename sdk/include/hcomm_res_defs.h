@@ -7,21 +7,13 @@
 #ifndef HCOMM_RES_DEFS_H
 #define HCOMM_RES_DEFS_H
 
-#include <netinet/in.h>
+#include <arpa/inet.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-/** Exports a plugin's entry point, even under -fvisibility=hidden. */
-#define HCOMM_NIC_EXPORT __attribute__((visibility("default")))
-
-/** Marks a function of the library. Define HCOMM_NIC_STATIC to link it in without exporting it. */
-#ifdef HCOMM_NIC_STATIC
-#define HCOMM_NIC_API
-#else
-#define HCOMM_NIC_API HCOMM_NIC_EXPORT
-#endif
+#include "hcomm_nic_base.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,39 +22,8 @@ extern "C" {
 /** What every call and slot returns: one of the ::HcclResult numbers. */
 typedef int32_t HcommResult;
 
-/** Result codes. A plugin's code reaches the caller unchanged. */
-typedef enum {
-    HCCL_SUCCESS = 0,
-    HCCL_E_PARA = 1,        /**< An argument has a bad value. */
-    HCCL_E_PTR = 2,         /**< A required pointer or handle is NULL. */
-    HCCL_E_MEMORY = 3,      /**< Memory could not be allocated, mapped or pinned. */
-    HCCL_E_INTERNAL = 4,    /**< A failure with no better code. */
-    HCCL_E_NOT_SUPPORT = 5, /**< The transport lacks the operation, type or address kind. */
-    HCCL_E_NOT_FOUND = 6,   /**< No such handle, device or region. */
-    HCCL_E_UNAVAIL = 7,     /**< A resource is missing, busy or not ready. */
-    HCCL_E_SYSCALL = 8,     /**< A system call failed. */
-    HCCL_E_TIMEOUT = 9,     /**< A wait reached its deadline. */
-    HCCL_E_OPEN_FILE_FAILURE = 10,
-    HCCL_E_TCP_CONNECT = 11,
-    HCCL_E_ROCE_CONNECT = 12,
-    HCCL_E_TCP_TRANSFER = 13,
-    HCCL_E_ROCE_TRANSFER = 14,
-    HCCL_E_RUNTIME = 15,
-    HCCL_E_DRV = 16, /**< The device's driver or library refused. */
-    HCCL_E_PROFILING = 17,
-    HCCL_E_CCE = 18,
-    HCCL_E_NETWORK = 19, /**< The link or the peer has failed. */
-    HCCL_E_AGAIN = 20,   /**< Nothing was queued: fence, then repeat the call. */
-    HCCL_E_REMOTE = 21,  /**< The peer refused the operation. */
-    HCCL_E_SUSPENDING = 22,
-    HCCL_E_OPRETRY_FAIL = 23,
-    HCCL_E_OOM = 24,
-    HCCL_E_IN_STATUS = 1041,
-    HCCL_E_RESERVED = 1042
-} HcclResult;
-
 /** Second names for the first seven ::HcclResult codes. */
-enum {
+typedef enum {
     HCOMM_SUCCESS = 0,
     HCOMM_E_PARA = 1,
     HCOMM_E_PTR = 2,
@@ -70,7 +31,9 @@ enum {
     HCOMM_E_INTERNAL = 4,
     HCOMM_E_NOT_SUPPORT = 5,
     HCOMM_E_NOT_FOUND = 6
-};
+} HcommResultDef;
+
+#define HCOMM_RES_TAG_MAX_LEN 255U /**< Bytes in a memory tag, without the NUL. */
 
 typedef void *EndpointHandle;     /**< An endpoint, from HcommEndpointCreate(). */
 typedef void *HcommMemHandle;     /**< A registration, from HcommMemReg(). */
@@ -191,11 +154,12 @@ typedef struct {
     };
 } EndpointDesc;
 
-/** Where memory lives. The transports of this project take host memory only. */
+/** Where memory lives. */
 typedef enum {
     COMM_MEM_TYPE_INVALID = -1,
     COMM_MEM_TYPE_DEVICE = 0,
-    COMM_MEM_TYPE_HOST = 1
+    COMM_MEM_TYPE_HOST = 1,
+    COMM_MEM_TYPE_CCU = 2
 } CommMemType;
 
 /** A range of memory. */
@@ -215,13 +179,15 @@ typedef enum {
 /** Optional features of CANN's endpoints; no plugin sees them. */
 typedef enum {
     HCOMM_ENDPOINT_FEATURE_INVALID = -1,
-    HCOMM_ENDPOINT_FEATURE_NDA = 0
+    HCOMM_ENDPOINT_FEATURE_NDA = 0,
+    HCOMM_ENDPOINT_FEATURE_INLINE_REDUCE = 1
 } HcommEndpointFeatureType;
 
 /** Kinds of CANN thread; no plugin sees them. */
 typedef enum {
     THREAD_TYPE_INVALID = -1,
-    THREAD_TYPE_TS = 0
+    THREAD_TYPE_TS = 0,
+    THREAD_TYPE_CPU = 1
 } ThreadType;
 
 /** Resources behind a CANN thread; no plugin sees them. */

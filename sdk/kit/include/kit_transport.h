@@ -213,25 +213,25 @@ struct kit_plugin {
 };
 
 /** Defines the four entry points, for a ::kit_plugin with static storage. Use it once, with a semicolon. */
-#define KIT_EXPORT_PLUGIN(plugin)                                                                          \
-    const HcommNicPluginInfo *HcommNicPluginGetInfo(void)                                                  \
-    {                                                                                                      \
-        return kit_export_info(&(plugin));                                                                 \
-    }                                                                                                      \
-    const void *HcommNicPluginGetExtension(const char *kit_name, uint32_t kit_version)                     \
-    {                                                                                                      \
-        return kit_export_extension(&(plugin), kit_name, kit_version);                                     \
-    }                                                                                                      \
-    int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *kit_desc, void **kit_ctx,                     \
-                                         HcommNicEndpointOps **kit_ops)                                    \
-    {                                                                                                      \
-        return kit_export_endpoint(&(plugin), kit_desc, kit_ctx, kit_ops);                                 \
-    }                                                                                                      \
-    int32_t HcommNicPluginCreateChannel(void *kit_owner, const HcommChannelDesc *kit_desc, void **kit_ctx, \
-                                        HcommNicChannelOps **kit_ops)                                      \
-    {                                                                                                      \
-        return kit_create_channel(kit_owner, kit_desc, kit_ctx, kit_ops);                                  \
-    }                                                                                                      \
+#define KIT_EXPORT_PLUGIN(plugin)                                                                           \
+    HCOMM_NIC_EXPORT const HcommNicPluginInfo *HcommNicPluginGetInfo(void)                                  \
+    {                                                                                                       \
+        return kit_export_info(&(plugin));                                                                  \
+    }                                                                                                       \
+    const void *HcommNicPluginGetExtension(const char *kit_name, uint32_t kit_version)                      \
+    {                                                                                                       \
+        return kit_export_extension(&(plugin), kit_name, kit_version);                                      \
+    }                                                                                                       \
+    HCOMM_NIC_EXPORT int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *kit_desc, void **kit_ctx,     \
+                                                          HcommNicEndpointOps **kit_ops)                    \
+    {                                                                                                       \
+        return kit_export_endpoint(&(plugin), kit_desc, kit_ctx, kit_ops);                                  \
+    }                                                                                                       \
+    HCOMM_NIC_EXPORT int32_t HcommNicPluginCreateChannel(void *kit_owner, const HcommChannelDesc *kit_desc, \
+                                                         void **kit_ctx, HcommNicChannelOps **kit_ops)      \
+    {                                                                                                       \
+        return kit_create_channel(kit_owner, kit_desc, kit_ctx, kit_ops);                                   \
+    }                                                                                                       \
     struct kit_plugin
 
 /** @cond */
