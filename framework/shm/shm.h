@@ -53,6 +53,7 @@ struct shm_inbox {
 /* Follows an allocation's pages in its file. */
 struct shm_trailer {
     pthread_mutex_t reduce_lock; /* robust, and shared between processes */
+    _Atomic bool was_lent;       /* a peer has been given the file */
     _Atomic bool recalled;       /* nobody may touch it directly any more */
     _Alignas(2 * SHM_LINE_BYTES) _Atomic uint64_t live[KIT_MAX_REGIONS]; /* the tokens of its registrations */
 };
@@ -64,7 +65,7 @@ struct shm_allocation {
     size_t bytes; /* whole pages, without the trailer */
     uint64_t id;
     int fd;
-    _Atomic pid_t lender;     /* this process, once it has given a peer the file */
+    bool is_marked;           /* with the lock that tells who keeps it */
     _Atomic bool has_evicted; /* whoever may hold the trailer's lock is no longer in our pages */
     size_t registrations;
     size_t pins; /* registrations with plugins that may have pinned its pages */
@@ -129,7 +130,7 @@ enum {
 };
 int32_t shm_region_register(struct kit_endpoint *endpoint, struct kit_region *region);
 int shm_region_unregister(struct kit_endpoint *endpoint, struct kit_region *region);
-int shm_region_lend(const struct kit_region *region, uint64_t allocation_id); /* its file, or -1 */
+int shm_region_lend(const struct kit_region *region, uint64_t allocation_id); /* a new descriptor, or -1 */
 extern pthread_mutex_t shm_lock;
 struct shm_allocation *shm_allocation_holding(uint64_t start, uint64_t bytes); /* under the lock */
 int shm_lock_trailer(struct shm_trailer *trailer, uint64_t limit_ns);          /* 0 or an errno value */
@@ -141,16 +142,20 @@ static inline struct shm_trailer *shm_trailer_at(uint8_t *base, uint64_t bytes)
 
 /* shm_recall.c: getting peers out of this process's allocations. */
 int32_t shm_borrower_add(struct shm_channel *channel, size_t inbox_bytes); /* takes `mine`, even on failure */
+void shm_borrower_meet(struct shm_channel *channel);                       /* once it has its socket */
 void shm_borrower_died(struct shm_borrower *borrower);
 int32_t shm_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region);
 int32_t shm_settle_channel(struct kit_channel_state *kit);
 void shm_borrower_release(struct shm_borrower *borrower);
 
-/* shm_direct.c: a peer's allocations. */
+/* shm_mapping.c: a peer's allocations. */
+extern _Atomic bool shm_is_fenced_by_owners; /* an owner's membarrier() reaches this process's threads */
 int32_t shm_region_import(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_region_unimport(struct kit_endpoint *endpoint, struct kit_region *region);
 void shm_mapping_answered(struct shm_endpoint *endpoint, uint64_t allocation_id, int fd);
 void shm_mapping_missed(struct shm_endpoint *endpoint, uint64_t allocation_id);
+
+/* shm_direct.c */
 int32_t shm_post(struct kit_channel *face, const struct kit_op *op);
 
 /* shm_ring.c */

@@ -2,12 +2,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "kit_access.h"
 #include "kit_base.h"
 #include "kit_exclusion.h"
 #include "kit_fork.h"
@@ -34,6 +36,22 @@ static _Atomic size_t allocation_count;
 static struct shm_trailer *trailer_of(const struct shm_allocation *allocation)
 {
     return shm_trailer_at(allocation->base, allocation->bytes);
+}
+
+/*
+ * The file's first description has a lock, which lasts while the allocator or any forked child has the
+ * memory. Peers get other descriptions, so the last to free it can tell that only they are left.
+ */
+static struct flock keepers_lock(short type)
+{
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_len = 1};
+}
+
+static int reopen_file(int fd)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", fd);
+    return open(path, O_RDWR | O_CLOEXEC);
 }
 
 static void init_reduce_lock(pthread_mutex_t *mutex)
@@ -63,12 +81,14 @@ int32_t shm_allocate(uint64_t bytes, void **address)
     const int32_t result =
         getrandom(&allocation->id, sizeof allocation->id, 0) != sizeof allocation->id
             ? KIT_ERROR(HCCL_E_SYSCALL, "getrandom failed: %s", kit_strerror(errno))
-            : shm_file_create("hcomm-nic-memory", allocation->bytes + sizeof(struct shm_trailer),
+            : shm_file_create(KIT_ALLOCATION_NAME, allocation->bytes + sizeof(struct shm_trailer),
                               &allocation->fd, &base);
     if (result != HCCL_SUCCESS) {
         free(allocation);
         return result;
     }
+    struct flock kept = keepers_lock(F_RDLCK);
+    allocation->is_marked = fcntl(allocation->fd, F_OFD_SETLK, &kept) == 0;
     allocation->base = base;
     init_reduce_lock(&trailer_of(allocation)->reduce_lock);
     pthread_mutex_lock(&shm_lock);
@@ -101,6 +121,24 @@ static void remove_allocation(struct shm_allocation *allocation)
     }
 }
 
+/* A peer's mapping would keep the pages for as long as it keeps its import. */
+static void release_pages(const struct shm_allocation *allocation)
+{
+    const bool was_lent = trailer_of(allocation)->was_lent;
+    const int fd = was_lent && allocation->is_marked ? reopen_file(allocation->fd) : -1;
+    struct flock keeper = keepers_lock(F_WRLCK);
+
+    munmap(allocation->base, allocation->bytes + sizeof(struct shm_trailer));
+    close(allocation->fd);
+    if (was_lent && (fd < 0 || fcntl(fd, F_OFD_GETLK, &keeper) != 0 ||
+                     (keeper.l_type == F_UNLCK && fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                                                            (off_t)allocation->bytes) != 0)))
+        kit_log(HCOMM_NIC_LOG_WARNING, "%zu freed bytes stay in use until peers unimport them: %s",
+                allocation->bytes, kit_strerror(errno));
+    if (fd >= 0)
+        close(fd);
+}
+
 int32_t shm_free(void *address)
 {
     pthread_mutex_lock(&shm_lock);
@@ -116,14 +154,7 @@ int32_t shm_free(void *address)
                          address);
     if (!unused)
         return KIT_ERROR(HCCL_E_UNAVAIL, "%p is still registered: call HcommMemUnreg first", address);
-    /* A peer's mapping would keep the pages for as long as it keeps its import. */
-    if (allocation->lender == getpid() &&
-        fallocate(allocation->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)allocation->bytes) !=
-            0)
-        kit_log(HCOMM_NIC_LOG_WARNING, "%zu freed bytes stay in use until peers unimport them: %s",
-                allocation->bytes, kit_strerror(errno));
-    munmap(allocation->base, allocation->bytes + sizeof(struct shm_trailer));
-    close(allocation->fd);
+    release_pages(allocation);
     free(allocation->taken);
     free(allocation);
     return HCCL_SUCCESS;
@@ -182,8 +213,10 @@ int shm_region_lend(const struct kit_region *region, uint64_t allocation_id)
 
     if (allocation == NULL || allocation->id != allocation_id)
         return -1;
-    allocation->lender = getpid();
-    return allocation->fd;
+    trailer_of(allocation)->was_lent = true;
+    const int fd = reopen_file(allocation->fd);
+    return fd >= 0 ? fd
+                   : fcntl(allocation->fd, F_DUPFD_CLOEXEC, 0); /* with no /proc, the peer is a keeper too */
 }
 
 int shm_lock_trailer(struct shm_trailer *trailer, uint64_t limit_ns)
@@ -207,7 +240,7 @@ int32_t shm_run_exclusive(void *dst, uint64_t bytes, void (*work)(void *argument
 
     if (allocation_count != 0) {
         pthread_mutex_lock(&shm_lock);
-        const struct shm_allocation *allocation = shm_allocation_holding((uintptr_t)dst, bytes);
+        const struct shm_allocation *allocation = shm_allocation_holding((uintptr_t)dst, 1);
         trailer = allocation != NULL && !allocation->has_evicted ? trailer_of(allocation) : NULL;
         pthread_mutex_unlock(&shm_lock);
     }

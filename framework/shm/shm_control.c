@@ -92,6 +92,8 @@ static void answer_map_request(struct shm_channel *channel, const struct message
 
     if (!send_message(channel, &answer, fd) && !send_message(channel, &answer, -1))
         kit_channel_mark_failed(kit, HCCL_E_NETWORK, "the peer asks for memory but takes no answer");
+    if (fd >= 0)
+        close(fd);
 }
 
 void shm_socket_ready(struct kit_channel *face, uint32_t events)

@@ -1,10 +1,5 @@
 /* Transfers to a peer's HcommNicMemAlloc memory: one copy, by the initiator, with no system call. */
-#include <linux/membarrier.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "kit_base.h"
 #include "kit_dma.h"
@@ -15,85 +10,21 @@ enum {
     REDUCE_STEP_BYTES = 4 << 20 /* under one hold of the lock */
 };
 
-/* Whether an owner's membarrier() reaches this process's threads. */
-static _Atomic bool is_fenced_by_owners;
+/* How long a wait for another's reduction goes without a look at the channel. */
+#define LOCK_SLICE_NS (10 * KIT_NS_PER_MS)
+
+enum visit {
+    VISIT_DONE,
+    VISIT_BUSY,      /* another process is reducing into the destination; nothing was touched */
+    VISIT_WITHDRAWN, /* nothing was touched */
+    VISIT_EVICTED,   /* some of it may have landed */
+    VISIT_FAILED,    /* the channel has */
+};
 
 struct mapping_wait {
     const struct shm_mapping *mapping;
     uint32_t misses;
 };
-
-static struct shm_mapping *find(struct shm_endpoint *endpoint, uint64_t id)
-{
-    KIT_LIST_EACH (node, &endpoint->mappings) {
-        struct shm_mapping *mapping = KIT_CONTAINER(node, struct shm_mapping, node);
-        if (mapping->id == id)
-            return mapping;
-    }
-    return NULL;
-}
-
-int32_t shm_region_import(struct kit_endpoint *endpoint, struct kit_region *region)
-{
-    if (region->blob_bytes == 0)
-        return HCCL_SUCCESS;
-    const uint64_t id = kit_get64(region->blob + SHM_BLOB_ID);
-    const uint64_t start = kit_get64(region->blob + SHM_BLOB_START);
-    const uint64_t bytes = kit_get64(region->blob + SHM_BLOB_BYTES);
-    const uint64_t offset = region->start - start;
-    struct shm_mapping *mapping = find((struct shm_endpoint *)endpoint, id);
-
-    region->key = kit_get32(region->blob + SHM_BLOB_INDEX);
-    if (region->blob_bytes != SHM_BLOB_LENGTH || region->key >= KIT_MAX_REGIONS || bytes > INT64_MAX ||
-        bytes % _Alignof(struct shm_trailer) != 0 || offset >= bytes || region->bytes > bytes - offset ||
-        (mapping != NULL && (mapping->start != start || mapping->bytes != bytes)))
-        return KIT_ERROR(HCCL_E_PARA, "a memory descriptor does not fit the allocation that it names");
-    if (mapping == NULL) {
-        mapping = calloc(1, sizeof *mapping);
-        if (mapping == NULL)
-            return KIT_ERROR(HCCL_E_MEMORY, "no memory for a peer's region");
-        mapping->id = id;
-        mapping->start = start;
-        mapping->bytes = bytes;
-        kit_list_append(&((struct shm_endpoint *)endpoint)->mappings, &mapping->node);
-    }
-    mapping->references++;
-    region->aux = mapping;
-    return HCCL_SUCCESS;
-}
-
-void shm_region_unimport(struct kit_endpoint *endpoint, struct kit_region *region)
-{
-    struct shm_mapping *mapping = region->aux;
-    (void)endpoint;
-    if (mapping == NULL || --mapping->references != 0)
-        return;
-    if (mapping->base != NULL)
-        munmap(mapping->base, mapping->bytes + sizeof(struct shm_trailer));
-    kit_list_remove(&mapping->node);
-    free(mapping);
-}
-
-void shm_mapping_answered(struct shm_endpoint *endpoint, uint64_t allocation_id, int fd)
-{
-    struct shm_mapping *mapping = find(endpoint, allocation_id);
-    void *base = NULL;
-
-    if (mapping == NULL || mapping->base != NULL)
-        return;
-    is_fenced_by_owners = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
-    if (fd >= 0 && shm_file_map(fd, mapping->bytes + sizeof(struct shm_trailer), &base) == HCCL_SUCCESS)
-        mapping->base = base;
-    else
-        mapping->refused = true;
-}
-
-void shm_mapping_missed(struct shm_endpoint *endpoint, uint64_t allocation_id)
-{
-    struct shm_mapping *mapping = find(endpoint, allocation_id);
-    if (mapping != NULL)
-        mapping->misses++;
-}
 
 static bool is_answered(void *argument)
 {
@@ -145,55 +76,11 @@ __attribute__((cold)) static int32_t post_withdrawn(struct shm_channel *channel,
 /* Some of it may have landed. A copy can be made again, but neither a sum nor a flag may count twice. */
 __attribute__((cold)) static int32_t post_evicted(struct kit_channel_state *kit, const struct kit_op *op)
 {
-    if (!op->reduce && (op->kind == KIT_OP_READ || op->bytes > sizeof(uint64_t)))
+    if (!op->reduce && op->bytes > sizeof(uint64_t))
         return kit_stream_post(&kit->face, op);
     kit_channel_mark_failed(kit, HCCL_E_REMOTE,
                             "this process stopped during a transfer, and the peer took its memory back");
     return kit_channel_result(kit);
-}
-
-static bool reduce_there(const struct kit_op *op, uint8_t *remote, struct shm_trailer *trailer,
-                         uint64_t offset, uint64_t count, uint64_t limit_ns)
-{
-    if (shm_lock_trailer(trailer, limit_ns) != 0)
-        return false;
-    kit_dma_begin();
-    kit_reduce(remote + offset, op->local + offset, count, op->data_type, op->reduce_op);
-    kit_dma_end();
-    pthread_mutex_unlock(&trailer->reduce_lock);
-    return true;
-}
-
-static bool reduce_here(const struct kit_op *op, const uint8_t *remote, uint64_t offset, uint64_t count,
-                        uint64_t limit_ns)
-{
-    for (uint64_t until_ns = 0;
-         !kit_reduce_exclusively(op->local + offset, remote + offset, count, op->data_type, op->reduce_op);) {
-        if (until_ns == 0)
-            until_ns = kit_now_ns() + limit_ns;
-        else if (kit_now_ns() > until_ns)
-            return false;
-    }
-    return true;
-}
-
-__attribute__((noinline)) static bool reduce_directly(struct kit_channel_state *channel,
-                                                      const struct kit_op *op, uint8_t *remote,
-                                                      struct shm_trailer *trailer)
-{
-    const uint64_t limit_ns = channel->endpoint->peer_timeout_ns;
-
-    for (uint64_t done = 0; done < op->bytes; done += REDUCE_STEP_BYTES) {
-        const uint64_t bytes = op->bytes - done < REDUCE_STEP_BYTES ? op->bytes - done : REDUCE_STEP_BYTES;
-        const uint64_t count = bytes / kit_reduce_element_bytes(op->data_type);
-        if (!(op->kind == KIT_OP_WRITE ? reduce_there(op, remote, trailer, done, count, limit_ns)
-                                       : reduce_here(op, remote, done, count, limit_ns))) {
-            kit_channel_mark_failed(channel, HCCL_E_NETWORK,
-                                    "another process has stopped while reducing into the same memory");
-            return false;
-        }
-    }
-    return true;
 }
 
 /* A notify follows our earlier writes into the ring for as long as any of them is still there. */
@@ -205,6 +92,19 @@ static int32_t notify(struct shm_channel *channel, uint32_t index)
     kit_notify_post(&(struct kit_notify){.posted = channel->theirs->posted, .bell = &channel->theirs->bell},
                     index);
     return HCCL_SUCCESS;
+}
+
+/* Tells threads apart. pthread_self() is this load, behind a call that costs as much as the rest of a small
+ * write. */
+static inline uintptr_t shm_thread_mark(void)
+{
+#if defined(__x86_64__)
+    uintptr_t mark;
+    __asm__("mov %%fs:0, %0" : "=r"(mark));
+    return mark;
+#else
+    return (uintptr_t)pthread_self();
+#endif
 }
 
 /* Keeps our stores before our loads, as the owner sees them. Its membarrier() usually spares us the fence. */
@@ -219,56 +119,140 @@ static inline void order_for_owner(bool fences)
 #endif
 }
 
-/* Copies or reduces, from a seat that the caller has made its own. */
-__attribute__((always_inline)) static inline int32_t post_seated(struct shm_channel *channel,
-                                                                 const struct kit_op *op, uint8_t *base,
-                                                                 struct shm_seat *seat, bool fences)
+static inline struct shm_trailer *trailer_of(const struct kit_op *op, uint8_t *base)
 {
-    struct kit_channel_state *kit = &channel->stream.channel;
-    const struct shm_mapping *mapping = op->remote_aux;
-    struct shm_trailer *trailer = shm_trailer_at(base, mapping->bytes);
-    uint8_t *remote = base + (op->remote - mapping->start);
-    const uint64_t token = op->remote_token;
-    bool done = true;
+    return shm_trailer_at(base, ((const struct shm_mapping *)op->remote_aux)->bytes);
+}
+
+static inline bool is_withdrawn(const struct shm_channel *channel, const struct kit_op *op, uint8_t *base)
+{
+    return atomic_load_explicit(&trailer_of(op, base)->live[op->remote_key], memory_order_acquire) !=
+               op->remote_token ||
+           atomic_load_explicit(&channel->theirs->closed, memory_order_acquire) != 0;
+}
+
+static bool reduce_step(struct shm_channel *channel, const struct kit_op *op, uint8_t *remote)
+{
+    const uint64_t count = op->bytes / kit_reduce_element_bytes(op->data_type);
+
+    if (op->kind == KIT_OP_READ)
+        return kit_reduce_exclusively(&channel->stream.channel.face, op->local, remote, count, op->data_type,
+                                      op->reduce_op);
+    kit_dma_begin();
+    kit_reduce(remote, op->local, count, op->data_type,
+               op->reduce_op); /* our caller has the trailer's lock */
+    kit_dma_end();
+    return true;
+}
+
+/* Copies or reduces, from a seat that the caller has made its own. */
+__attribute__((always_inline)) static inline enum visit visit_from(struct shm_channel *channel,
+                                                                   const struct kit_op *op, uint8_t *base,
+                                                                   struct shm_seat *seat, bool fences,
+                                                                   bool reduces)
+{
+    uint8_t *remote = base + (op->remote - ((const struct shm_mapping *)op->remote_aux)->start);
+    enum visit visit = VISIT_DONE;
 
     atomic_store_explicit(&seat->address, op->remote, memory_order_relaxed);
     atomic_store_explicit(&seat->bytes, op->bytes, memory_order_relaxed);
-    atomic_store_explicit(&seat->token, token, memory_order_release);
+    atomic_store_explicit(&seat->token, op->remote_token, memory_order_release);
     order_for_owner(fences);
-    if (atomic_load_explicit(&trailer->live[op->remote_key], memory_order_acquire) != token ||
-        atomic_load_explicit(&channel->theirs->closed, memory_order_acquire) != 0) {
-        atomic_store_explicit(&seat->token, 0, memory_order_release);
-        return post_withdrawn(channel, op, trailer);
-    }
-    if (op->reduce)
-        done = reduce_directly(kit, op, remote, trailer);
+    if (is_withdrawn(channel, op, base))
+        visit = VISIT_WITHDRAWN;
+    else if (reduces)
+        visit = reduce_step(channel, op, remote) ? VISIT_DONE : VISIT_BUSY;
     else if (op->kind == KIT_OP_WRITE)
         kit_dma_copy(remote, op->local, op->bytes);
     else
         kit_dma_copy(op->local, remote, op->bytes);
     order_for_owner(fences);
-    const bool evicted = atomic_load_explicit(&seat->token, memory_order_relaxed) != token;
+    if (visit == VISIT_DONE && atomic_load_explicit(&seat->token, memory_order_relaxed) == SHM_SEAT_EVICTED)
+        visit = VISIT_EVICTED;
     atomic_store_explicit(&seat->token, 0, memory_order_release);
-    if (evicted)
-        return post_evicted(kit, op);
-    if (!done)
-        return kit_channel_result(kit);
-    return op->notify ? notify(channel, op->notify_index) : HCCL_SUCCESS;
+    return visit;
 }
 
-/* For a thread with no seat of its own. The others leave theirs within the peer timeout. */
-__attribute__((noinline)) static int32_t
-post_in_any_seat(struct shm_channel *channel, const struct kit_op *op, uint8_t *base, size_t first)
+/* For a thread with no seat of its own. The others leave theirs as soon as they have copied. */
+__attribute__((noinline)) static enum visit
+visit_from_any_seat(struct shm_channel *channel, const struct kit_op *op, uint8_t *base, size_t first)
 {
-    for (size_t i = first;; i++) {
+    for (size_t i = first; channel->stream.channel.error == HCCL_SUCCESS; i++) {
         struct shm_seat *seat = &channel->theirs->seats[SHM_OWN_SEATS + i % (SHM_SEATS - SHM_OWN_SEATS)];
         if (atomic_compare_exchange_strong(&seat->token, &(uint64_t){0}, SHM_SEAT_EVICTED))
-            return post_seated(channel, op, base, seat, !is_fenced_by_owners);
-        if (channel->stream.channel.error != HCCL_SUCCESS)
-            return kit_channel_result(&channel->stream.channel);
+            return visit_from(channel, op, base, seat, !shm_is_fenced_by_owners, op->reduce);
         if (i - first >= SHM_SEATS - SHM_OWN_SEATS)
             sched_yield();
     }
+    return VISIT_FAILED;
+}
+
+__attribute__((always_inline)) static inline enum visit
+visit_peer(struct shm_channel *channel, const struct kit_op *op, uint8_t *base, bool reduces)
+{
+    /* A multiplicative hash, since threads' stacks lie a power of two apart. */
+    const uintptr_t self = shm_thread_mark();
+    const size_t index = (size_t)(self * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHM_OWN_SEAT_BITS));
+    uintptr_t owner = atomic_load_explicit(&channel->seat_owners[index], memory_order_relaxed);
+
+    if (owner != self && (owner != 0 || !shm_is_fenced_by_owners ||
+                          !atomic_compare_exchange_strong(&channel->seat_owners[index], &owner, self)))
+        return visit_from_any_seat(channel, op, base, index);
+    return visit_from(channel, op, base, &channel->theirs->seats[index], false, reduces);
+}
+
+/* `op` is what was left to do before that visit. */
+__attribute__((cold)) static int32_t recover_from(enum visit visit, struct shm_channel *channel,
+                                                  const struct kit_op *op, uint8_t *base)
+{
+    if (visit == VISIT_WITHDRAWN)
+        return post_withdrawn(channel, op, trailer_of(op, base));
+    if (visit == VISIT_EVICTED)
+        return post_evicted(&channel->stream.channel, op);
+    if (visit == VISIT_BUSY)
+        kit_channel_mark_failed(&channel->stream.channel, HCCL_E_NETWORK,
+                                "another process has stopped while reducing into the same memory");
+    return kit_channel_result(&channel->stream.channel);
+}
+
+/* It waits for the lock with no seat, so that the eviction of whoever holds that is not ours too. */
+static enum visit try_step(struct shm_channel *channel, const struct kit_op *step, uint8_t *base)
+{
+    struct shm_trailer *trailer = trailer_of(step, base);
+    const bool writes = step->kind == KIT_OP_WRITE;
+
+    if (writes && shm_lock_trailer(trailer, LOCK_SLICE_NS) != 0)
+        return is_withdrawn(channel, step, base) ? VISIT_WITHDRAWN : VISIT_BUSY;
+    const enum visit visit = visit_peer(channel, step, base, true);
+    if (writes)
+        pthread_mutex_unlock(&trailer->reduce_lock);
+    return visit;
+}
+
+__attribute__((noinline)) static int32_t reduce_directly(struct shm_channel *channel, const struct kit_op *op,
+                                                         uint8_t *base)
+{
+    const struct kit_channel_state *kit = &channel->stream.channel;
+    struct kit_op rest = *op;
+
+    for (uint64_t until_ns = 0; rest.bytes != 0;) {
+        const uint64_t left_bytes = rest.bytes;
+        const uint64_t step_bytes = left_bytes < REDUCE_STEP_BYTES ? left_bytes : REDUCE_STEP_BYTES;
+        rest.bytes = step_bytes;
+        const enum visit visit = try_step(channel, &rest, base);
+        rest.bytes = left_bytes;
+        if (visit == VISIT_BUSY && until_ns == 0)
+            until_ns = kit_now_ns() + kit->endpoint->peer_timeout_ns;
+        if (visit == VISIT_BUSY && kit->error == HCCL_SUCCESS && kit_now_ns() < until_ns)
+            continue;
+        if (visit != VISIT_DONE)
+            return recover_from(visit, channel, &rest, base);
+        rest.local += step_bytes;
+        rest.remote += step_bytes;
+        rest.bytes -= step_bytes;
+        until_ns = 0;
+    }
+    return op->notify ? notify(channel, op->notify_index) : HCCL_SUCCESS;
 }
 
 int32_t shm_post(struct kit_channel *face, const struct kit_op *op)
@@ -283,13 +267,11 @@ int32_t shm_post(struct kit_channel *face, const struct kit_op *op)
     uint8_t *base = atomic_load_explicit(&mapping->base, memory_order_acquire);
     if (base == NULL)
         return post_unmapped(channel, op);
+    if (op->reduce)
+        return reduce_directly(channel, op, base);
 
-    /* A multiplicative hash, since threads' stacks lie a power of two apart. */
-    const uintptr_t self = (uintptr_t)pthread_self();
-    const size_t index = (size_t)(self * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHM_OWN_SEAT_BITS));
-    uintptr_t owner = atomic_load_explicit(&channel->seat_owners[index], memory_order_relaxed);
-    if (owner != self && (owner != 0 || !is_fenced_by_owners ||
-                          !atomic_compare_exchange_strong(&channel->seat_owners[index], &owner, self)))
-        return post_in_any_seat(channel, op, base, index);
-    return post_seated(channel, op, base, &channel->theirs->seats[index], false);
+    const enum visit visit = visit_peer(channel, op, base, false);
+    if (visit != VISIT_DONE)
+        return recover_from(visit, channel, op, base);
+    return op->notify ? notify(channel, op->notify_index) : HCCL_SUCCESS;
 }

@@ -54,6 +54,12 @@ static int32_t channel_accept(struct kit_channel *face, const struct kit_blob *t
     return result;
 }
 
+static int32_t channel_start(struct kit_channel *face)
+{
+    shm_borrower_meet(shm_channel_of(face));
+    return HCCL_SUCCESS;
+}
+
 static void channel_stop(struct kit_channel *face)
 {
     kit_timer_cancel(kit_channel_state_of(face)->endpoint->reactor, &shm_channel_of(face)->service);
@@ -83,14 +89,23 @@ static int32_t list_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, 
 
 static const struct kit_engine engine = {
     .state_bytes = KIT_STREAM_STATE_BYTES,
+    .hide_token = kit_stream_hide_token,
     .region_settle = shm_settle_region,
     .channel_settle = shm_settle_channel,
 };
 
 static const struct kit_transport transport = {
-    KIT_STREAM_HOOKS,     .offer = channel_offer, .accept = channel_accept, .socket_ready = shm_socket_ready,
-    .post = shm_post,     .poll = shm_poll,       .arm = shm_arm,           .linger = kit_stream_linger,
-    .stop = channel_stop, .engine = &engine,
+    KIT_STREAM_HOOKS,
+    .offer = channel_offer,
+    .accept = channel_accept,
+    .start = channel_start,
+    .socket_ready = shm_socket_ready,
+    .post = shm_post,
+    .poll = shm_poll,
+    .arm = shm_arm,
+    .linger = kit_stream_linger,
+    .stop = channel_stop,
+    .engine = &engine,
 };
 
 static const struct kit_plugin plugin = {

@@ -7,13 +7,16 @@
  * open, copies, and leaves. The owner withdraws the one or closes the other, and waits for the seats to
  * empty. One of the two must see the other's store, and membarrier() lets the owner pay for that alone.
  *
- * A peer that stays seated has been stopped in the middle of its copy. It is evicted: we replace the pages
- * under that copy with private ones, and it finishes into pages that nobody reads. From then on the
- * allocation is ordinary memory, which everybody reaches through the ring.
+ * One whose range is covered by another registration that it holds need not leave: its seat passes to that
+ * one. Any other that stays seated, and is alive, has been stopped in the middle of its copy. It is evicted:
+ * we replace the pages under that copy with private ones, and it finishes into pages that nobody reads. From
+ * then on the allocation is ordinary memory, which everybody reaches through the ring.
  */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/membarrier.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -24,7 +27,7 @@
 
 #define PATIENCE_NS \
     (500 * KIT_NS_PER_MS) /* many time slices, so that a peer which only waits its turn stays */
-#define PAUSE_NS (20 * KIT_NS_PER_US)
+#define PAUSE_NS (50 * KIT_NS_PER_US)
 #define STORES_DRAIN_NS KIT_NS_PER_MS
 
 /* A channel's peer, as a user of our allocations. Under shm_lock. */
@@ -32,14 +35,15 @@ struct shm_borrower {
     struct kit_list node;
     struct shm_inbox *inbox;
     size_t inbox_bytes;
-    bool is_dead;   /* its seats mean nothing */
-    bool is_orphan; /* its channel has gone, but a later call may yet evict it */
+    struct kit_channel_state *channel; /* NULL for an orphan, which a later call may yet evict */
+    pid_t pid;                         /* 0 if it is in another namespace */
+    bool is_dead;                      /* its seats mean nothing */
 };
 
 /* Which seats. A member that is 0 admits any. */
 struct seat_filter {
-    const struct shm_borrower *borrower;
-    uint64_t token;
+    struct shm_borrower *borrower;
+    const struct kit_region *region;
     bool in_recalled; /* only those in an allocation that has been recalled */
 };
 
@@ -49,8 +53,7 @@ static struct kit_list borrowers = {&borrowers, &borrowers};
 
 static void forget_borrowers_in_child(void)
 {
-    while (!kit_list_empty(&borrowers))
-        kit_list_remove(borrowers.next);
+    kit_list_init(&borrowers);
 }
 
 __attribute__((constructor)) static void forget_borrowers_across_fork(void)
@@ -67,12 +70,56 @@ int32_t shm_borrower_add(struct shm_channel *channel, size_t inbox_bytes)
         channel->mine = NULL;
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
     }
-    *borrower = (struct shm_borrower){.inbox = channel->mine, .inbox_bytes = inbox_bytes};
+    *borrower = (struct shm_borrower){
+        .inbox = channel->mine, .inbox_bytes = inbox_bytes, .channel = &channel->stream.channel};
     channel->borrower = borrower;
     pthread_mutex_lock(&shm_lock);
     kit_list_append(&borrowers, &borrower->node);
     pthread_mutex_unlock(&shm_lock);
     return HCCL_SUCCESS;
+}
+
+void shm_borrower_meet(struct shm_channel *channel)
+{
+    struct ucred peer = {0};
+    socklen_t bytes = sizeof peer;
+
+    getsockopt(channel->stream.channel.face.socket.fd, SOL_SOCKET, SO_PEERCRED, &peer, &bytes);
+    pthread_mutex_lock(&shm_lock);
+    channel->borrower->pid = peer.pid;
+    pthread_mutex_unlock(&shm_lock);
+}
+
+/* Whether it is gone, or is a zombie with no thread left. A number in use again only makes us cautious. */
+static bool has_exited(pid_t pid)
+{
+    char text[1024] = "";
+    char state = 0, threads[8] = "";
+
+    if (pid == 0 || kill(pid, 0) != 0)
+        return pid != 0 && errno == ESRCH;
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+    FILE *file = fopen(text, "re");
+    if (file == NULL)
+        return false;
+    const char *fields = fgets(text, sizeof text, file) != NULL ? strrchr(text, ')') : NULL;
+    fclose(file);
+    return fields != NULL &&
+           sscanf(fields, ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %7s", &state,
+                  threads) == 2 &&
+           state == 'Z' && strcmp(threads, "1") == 0;
+}
+
+static bool pass_seat_on(const struct shm_borrower *borrower, struct shm_seat *seat,
+                         const struct kit_region *ending)
+{
+    struct kit_found other;
+
+    return borrower->channel != NULL &&
+           kit_channel_was_shown(borrower->channel, seat->address, seat->bytes,
+                                 ending->rights & KIT_MAY_WRITE, &other) &&
+           other.aux != NULL &&
+           atomic_compare_exchange_strong(&seat->token, &(uint64_t){ending->token}, other.token);
 }
 
 void shm_borrower_died(struct shm_borrower *borrower)
@@ -84,18 +131,23 @@ void shm_borrower_died(struct shm_borrower *borrower)
 
 /* Calls `action`, if any, on the seats that are taken, up to its first error. Returns that, or AGAIN for a
  * seat. */
-static int32_t visit_borrower(const struct shm_borrower *borrower, const struct seat_filter *filter,
+static int32_t visit_borrower(struct shm_borrower *borrower, const struct seat_filter *filter,
                               seat_action action)
 {
     for (size_t i = 0; i < SHM_SEATS && !borrower->is_dead; i++) {
         struct shm_seat *seat = &borrower->inbox->seats[i];
         const uint64_t token = seat->token;
-        if (token == 0 || token == SHM_SEAT_EVICTED || (filter->token != 0 && token != filter->token))
+        if (token == 0 || token == SHM_SEAT_EVICTED ||
+            (filter->region != NULL &&
+             (token != filter->region->token || pass_seat_on(borrower, seat, filter->region))))
             continue;
         struct shm_allocation *allocation = shm_allocation_holding(seat->address, 1);
         if (allocation == NULL ||
             (filter->in_recalled && !shm_trailer_at(allocation->base, allocation->bytes)->recalled))
             continue;
+        borrower->is_dead = has_exited(borrower->pid);
+        if (borrower->is_dead)
+            break;
         const int32_t result = action != NULL ? action(seat, token, allocation) : HCCL_E_AGAIN;
         if (result != HCCL_SUCCESS)
             return result;
@@ -120,12 +172,12 @@ static int32_t visit_seats(const struct seat_filter *filter, seat_action action)
 void shm_borrower_release(struct shm_borrower *released)
 {
     pthread_mutex_lock(&shm_lock);
-    released->is_orphan = true;
+    released->channel = NULL;
     kit_list_remove(&released->node);
     kit_list_append(borrowers.next, &released->node); /* orphans come first */
     KIT_LIST_EACH (node, &borrowers) {
         struct shm_borrower *borrower = KIT_CONTAINER(node, struct shm_borrower, node);
-        if (!borrower->is_orphan)
+        if (borrower->channel != NULL)
             break;
         if (visit_borrower(borrower, &(struct seat_filter){0}, NULL) != HCCL_SUCCESS)
             continue;
@@ -196,14 +248,14 @@ static int32_t cannot_evict(const struct shm_allocation *allocation, int error)
                      (void *)allocation->base, kit_strerror(error));
 }
 
-static bool can_write(const uint8_t *page)
+static bool can_touch(const uint8_t *page, bool writes)
 {
-    return kit_access_touch((uintptr_t)page, (uintptr_t)page + 1, true) != (uintptr_t)page;
+    return kit_access_touch((uintptr_t)page, (uintptr_t)page + 1, writes) != (uintptr_t)page;
 }
 
 /*
  * A private mapping of the same file takes a page's place at once, and its first write then copies it. So no
- * store of our own threads is lost. A page that is already ours, or that cannot be written, stays as it is.
+ * store of our own threads is lost. It keeps the protection that it had.
  */
 static int32_t take_pages(struct shm_allocation *allocation, uint64_t offset, uint64_t bytes)
 {
@@ -214,11 +266,14 @@ static int32_t take_pages(struct shm_allocation *allocation, uint64_t offset, ui
         return cannot_evict(allocation, ENOMEM);
     for (uint64_t at = offset - offset % page_bytes; at < end; at += page_bytes) {
         uint8_t *page = allocation->base + at;
-        if (allocation->taken[at / page_bytes] || !can_write(page))
+        if (allocation->taken[at / page_bytes])
             continue;
+        const int rights = can_touch(page, true)    ? PROT_READ | PROT_WRITE
+                           : can_touch(page, false) ? PROT_READ
+                                                    : PROT_NONE;
         if (mmap(page, page_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, allocation->fd,
                  (off_t)at) == MAP_FAILED ||
-            !can_write(page))
+            !can_touch(page, true) || mprotect(page, page_bytes, rights) != 0)
             return cannot_evict(allocation, errno);
         allocation->taken[at / page_bytes] = true;
     }
@@ -259,12 +314,11 @@ int32_t shm_settle_region(struct kit_endpoint_state *endpoint, const struct kit_
     const struct shm_allocation *allocation = region->aux;
     (void)endpoint;
 
-    if (region->blob_bytes == 0)
+    if (allocation == NULL)
         return HCCL_SUCCESS;
-    atomic_compare_exchange_strong(&shm_trailer_at(allocation->base, allocation->bytes)->live[region->key],
-                                   &(uint64_t){region->token}, 0);
-    return allocation->lender != 0 ? settle_seats(&(struct seat_filter){.token = region->token})
-                                   : HCCL_SUCCESS;
+    struct shm_trailer *trailer = shm_trailer_at(allocation->base, allocation->bytes);
+    atomic_compare_exchange_strong(&trailer->live[region->key], &(uint64_t){region->token}, 0);
+    return trailer->was_lent ? settle_seats(&(struct seat_filter){.region = region}) : HCCL_SUCCESS;
 }
 
 int32_t shm_settle_channel(struct kit_channel_state *kit)

@@ -28,7 +28,7 @@ HCOMM_NIC_API HcommResult HcommNicMemAlloc(uint64_t size, void **addr);
 
 /**
  * Frees memory from HcommNicMemAlloc(). If a peer has mapped it, its pages go back to the system all the
- * same, and a forked child loses them too. Thread-safe.
+ * same, once no forked child shares them. Thread-safe.
  *
  * @param addr The start of the allocation, or NULL, which does nothing.
  * @return 0; NOT_FOUND for any other address; UNAVAIL while it is registered with the built-in transport.

@@ -59,7 +59,8 @@ typedef struct {
     /**
      * Calls `work(argument)`, which reduces into the `bytes` at `dst`, while nobody else who comes this way
      * does. Returns 0, or HCCL_E_AGAIN with `work` not called if another process kept the range for 1 ms:
-     * that one may have been stopped, so give up all locks before the next try. Absent if `header.size`
+     * that one may have been stopped, so give up all locks before the next try. A range that
+     * runs to the end of the address space excludes every other reduction. Absent if `header.size`
      * is 32.
      */
     int32_t (*runExclusive)(void *dst, uint64_t bytes, void (*work)(void *argument), void *argument);

@@ -31,7 +31,9 @@ HCOMM_NIC_API HcommResult HcommEndpointCreate(const EndpointDesc *endpoint, Endp
  * Closes an endpoint, with the registrations and imports that it still holds.
  *
  * Destroy its channels first: this library tolerates live ones, but CANN does not.
- * @return 0; HCCL_E_NOT_FOUND; or as HcommChannelDestroy(). A failure inside a plugin is only logged.
+ * @return 0; HCCL_E_NOT_FOUND; HCCL_E_UNAVAIL or HCCL_E_MEMORY if it is closed, but a stopped peer may still
+ * write to its HcommNicMemAlloc() memory, which is then only fit to be freed. A failure inside a plugin is
+ * only logged.
  */
 HCOMM_NIC_API HcommResult HcommEndpointDestroy(EndpointHandle ep);
 

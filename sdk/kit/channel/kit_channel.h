@@ -105,7 +105,7 @@ int32_t kit_channel_resolve(const struct kit_channel_state *channel, struct kit_
  */
 bool kit_channel_take_token(struct kit_channel_state *channel, uint64_t token);
 bool kit_channel_was_shown(const struct kit_channel_state *channel, uint64_t start, uint64_t bytes,
-                           uint32_t need);
+                           uint32_t need, struct kit_found *found);
 
 /* Whether the peer, which gave `token`, may touch this range of ours. */
 static inline bool kit_peer_may_touch(const struct kit_channel_state *channel, uint64_t token, uint64_t start,
@@ -116,7 +116,8 @@ static inline bool kit_peer_may_touch(const struct kit_channel_state *channel, u
     if (region != NULL && (region->rights & need) == need && start - region->start <= region->bytes &&
         bytes <= region->bytes - (start - region->start))
         return true;
-    return kit_channel_was_shown(channel, start, bytes, need);
+    struct kit_found shown;
+    return kit_channel_was_shown(channel, start, bytes, need, &shown);
 }
 
 /* Whether a registration that our own transfer began with, when `newest_id` was the endpoint's, is left. */

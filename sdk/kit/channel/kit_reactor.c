@@ -161,13 +161,26 @@ static void run_timers(struct kit_reactor *reactor)
     pthread_mutex_unlock(&reactor->timer_lock);
 }
 
+/*
+ * Zeroed, and on pages of its own. A forked child's handler reads it, and before Linux 5.12 the child lacks
+ * any page that has registered memory on it.
+ */
+static void *allocate_for_fork(size_t bytes)
+{
+    const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t rounded = (bytes + page_bytes - 1) / page_bytes * page_bytes;
+    void *memory = aligned_alloc(page_bytes, rounded);
+    return memory != NULL ? memset(memory, 0, rounded) : NULL;
+}
+
 static bool grow_table(struct kit_reactor *reactor, size_t capacity)
 {
     pthread_mutex_lock(&reactor->table_lock);
-    struct kit_watch **watches = realloc(reactor->watches, capacity * sizeof(struct kit_watch *));
+    struct kit_watch **watches = allocate_for_fork(capacity * sizeof(struct kit_watch *));
     if (watches != NULL) {
-        for (size_t i = reactor->watch_capacity; i < capacity; i++)
-            watches[i] = NULL;
+        for (size_t i = 0; i < reactor->watch_capacity; i++)
+            watches[i] = reactor->watches[i];
+        free(reactor->watches);
         reactor->watches = watches;
         reactor->watch_capacity = capacity;
     }
@@ -281,7 +294,7 @@ static int32_t create_instance(void)
 {
     if (!fork_handled)
         fork_handled = pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
-    struct kit_reactor *reactor = fork_handled ? calloc(1, sizeof *reactor) : NULL;
+    struct kit_reactor *reactor = fork_handled ? allocate_for_fork(sizeof *reactor) : NULL;
     if (reactor == NULL)
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for the progress thread");
     reactor->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;

@@ -57,6 +57,7 @@ enum kit_right {
     KIT_MAY_READ = 1,  /**< Every region has this. */
     KIT_MAY_WRITE = 2, /**< Unless part of it is read-only. */
     KIT_MAY_TOUCH = 4, /**< By its owner's processor: unless it is DEVICE memory. */
+    KIT_MAY_ALIAS = 8, /**< It is in a shared mapping, so its bytes may have another address too. */
 };
 
 /** A registration, ours or a peer's. A hook sets `key` and `aux`, and for our own also the blob. */
@@ -309,7 +310,8 @@ void kit_channel_shown(struct kit_channel *channel, uint64_t token);
  * changed, while another process is reducing there. That one may have been stopped, so give up all locks
  * before the next try.
  */
-bool kit_reduce_exclusively(void *dst, const void *src, uint64_t count, HcommDataType type, HcommReduceOp op);
+bool kit_reduce_exclusively(struct kit_channel *channel, void *dst, const void *src, uint64_t count,
+                            HcommDataType type, HcommReduceOp op);
 
 /** @} */
 

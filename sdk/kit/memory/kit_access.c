@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,6 +43,7 @@ struct mapping {
 struct survey {
     uint64_t reached, end; /* all before `reached` is sound */
     bool read_only;
+    bool shared;
     bool unbacked; /* `reached` is mapped, but its file has no page for it */
 };
 
@@ -74,6 +76,13 @@ static bool is_shared_memory(const char *path)
            strcmp(path, "/dev/zero (deleted)") == 0 || strncmp(path, "[anon_shmem:", 12) == 0;
 }
 
+static uint64_t room_beside(const char *path)
+{
+    struct statvfs disk;
+    return statvfs(path, &disk) == 0 && disk.f_blocks != 0 ? (uint64_t)disk.f_bfree * disk.f_frsize
+                                                           : UINT64_MAX;
+}
+
 /* A page past the end of its file raises SIGBUS, and so does a hole for which the file system has no room. */
 static uint64_t backed_until(const struct mapping *mapping, uint64_t from, uint64_t to)
 {
@@ -83,14 +92,20 @@ static uint64_t backed_until(const struct mapping *mapping, uint64_t from, uint6
 
     if (mapping->inode == 0 || (may_lack_room && mapping->path[0] != '/'))
         return to;
+    const bool writes = (mapping->flags & shared_write) == shared_write;
     if (may_lack_room && stat(mapping->path, &file) == 0 && file.st_ino == mapping->inode) {
         if (!S_ISREG(file.st_mode))
             return to; /* touching a device may have effects */
-        may_lack_room = file.st_blocks * STAT_BLOCK_BYTES < file.st_size;
+        const uint64_t used_bytes = (uint64_t)file.st_blocks * STAT_BLOCK_BYTES;
+        const uint64_t room_bytes = room_beside(mapping->path);
+        if (writes && to - from > used_bytes && to - from - used_bytes > room_bytes)
+            return to - 1; /* trying would only fill the disk */
+        /* Blocks past its end can hide holes, which matters only on a disk that is nearly full. */
+        may_lack_room = used_bytes < (uint64_t)file.st_size || room_bytes < to - from;
     }
     if (kit_access_touch(to - 1, to, false) != to)
         return to - 1;
-    return may_lack_room ? kit_access_touch(from, to, (mapping->flags & shared_write) == shared_write) : to;
+    return may_lack_room ? kit_access_touch(from, to, writes) : to;
 }
 
 /* The mapping holds `reached`. False if the survey cannot go on. */
@@ -101,6 +116,9 @@ static bool survey_mapping(struct survey *survey, const struct mapping *mapping)
     if ((mapping->flags & MAPPING_READABLE) == 0)
         return false;
     survey->read_only = survey->read_only || (mapping->flags & MAPPING_WRITABLE) == 0;
+    survey->shared =
+        survey->shared || ((mapping->flags & MAPPING_SHARED) != 0 &&
+                           strcmp(mapping->path, "/memfd:" KIT_ALLOCATION_NAME " (deleted)") != 0);
     survey->reached = backed_until(mapping, survey->reached, to);
     survey->unbacked = survey->reached != to;
     return !survey->unbacked;
@@ -170,6 +188,7 @@ static int survey_maps(struct survey *survey)
     if (maps == NULL) {
         /* With no /proc, every page has to be tried. */
         const uint64_t writable_until = kit_access_touch(survey->reached, survey->end, true);
+        survey->shared = true;
         survey->read_only = writable_until != survey->end;
         survey->reached = kit_access_touch(writable_until, survey->end, false);
         return 0;
@@ -185,11 +204,11 @@ static int survey_maps(struct survey *survey)
     return error;
 }
 
-int32_t kit_access_check(const CommMem *mem, bool *read_only)
+int32_t kit_access_check(const CommMem *mem, uint16_t *rights)
 {
     struct survey survey = {.reached = (uintptr_t)mem->addr, .end = (uintptr_t)mem->addr + mem->size};
 
-    *read_only = false;
+    *rights = 0;
     const int error = survey_maps(&survey);
     if (error != 0)
         return KIT_ERROR(error == ENOMEM ? HCCL_E_MEMORY : HCCL_E_SYSCALL,
@@ -199,6 +218,7 @@ int32_t kit_access_check(const CommMem *mem, bool *read_only)
                          mem->size, mem->addr, survey.reached,
                          survey.unbacked ? "is past the end of its file, or in a hole that has no room"
                                          : "is not readable memory");
-    *read_only = survey.read_only;
+    *rights = KIT_MAY_READ | KIT_MAY_TOUCH | (survey.read_only ? 0 : KIT_MAY_WRITE) |
+              (survey.shared ? KIT_MAY_ALIAS : 0);
     return HCCL_SUCCESS;
 }

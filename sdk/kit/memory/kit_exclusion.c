@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "kit_base.h"
+#include "kit_channel.h"
 #include "kit_dma.h"
 #include "kit_lock.h"
 #include "kit_reduce.h"
@@ -61,11 +62,18 @@ static void apply_reduction(void *argument)
     kit_dma_end();
 }
 
-bool kit_reduce_exclusively(void *dst, const void *src, uint64_t count, HcommDataType type, HcommReduceOp op)
+bool kit_reduce_exclusively(struct kit_channel *channel, void *dst, const void *src, uint64_t count,
+                            HcommDataType type, HcommReduceOp op)
 {
     const kit_exclusive_runner run = kit_host_runner();
     struct reduction reduction = {dst, src, count, type, op};
+    uint64_t bytes = count * kit_reduce_element_bytes(type);
+    struct kit_found found;
 
-    return (run != NULL ? run : kit_run_exclusive)(dst, count * kit_reduce_element_bytes(type),
-                                                   apply_reduction, &reduction) == HCCL_SUCCESS;
+    /* Its other address could be anywhere. */
+    if (kit_regions_find(&kit_channel_state_of(channel)->endpoint->regions, (uintptr_t)dst, bytes,
+                         KIT_MAY_WRITE, &found) &&
+        (found.rights & KIT_MAY_ALIAS) != 0)
+        bytes = UINT64_MAX - (uintptr_t)dst;
+    return (run != NULL ? run : kit_run_exclusive)(dst, bytes, apply_reduction, &reduction) == HCCL_SUCCESS;
 }

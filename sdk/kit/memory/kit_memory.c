@@ -157,19 +157,16 @@ int32_t kit_memory_register(void *ctx, const CommMem *mem, const char *tag, void
 
     if (mem == NULL || handle == NULL)
         return KIT_ERROR(HCCL_E_PTR, "registerMemory: the memory or the handle is NULL");
-    bool read_only = false;
+    uint16_t rights = KIT_MAY_READ | KIT_MAY_WRITE;
     int32_t result = check_memory(endpoint->runtime->plugin, mem, tag);
-    const bool on_host = mem->type == COMM_MEM_TYPE_HOST;
-    if (result == HCCL_SUCCESS && on_host)
-        result = kit_access_check(mem, &read_only); /* a peer's transfer must not fault in this process */
+    if (result == HCCL_SUCCESS && mem->type == COMM_MEM_TYPE_HOST)
+        result = kit_access_check(mem, &rights); /* a peer's transfer must not fault in this process */
     if (result != HCCL_SUCCESS)
         return result;
     struct kit_registration *registration = calloc(1, sizeof *registration);
     if (registration == NULL)
         return KIT_ERROR(HCCL_E_MEMORY, "no memory for a registration");
 
-    const uint16_t rights =
-        (uint16_t)(KIT_MAY_READ | (read_only ? 0 : KIT_MAY_WRITE) | (on_host ? KIT_MAY_TOUCH : 0));
     const uint64_t id = atomic_fetch_add(&last_id, 1) + 1;
     registration->region =
         (struct kit_region){.start = (uintptr_t)mem->addr, .bytes = mem->size, .id = id, .rights = rights};
@@ -282,14 +279,12 @@ bool kit_channel_take_token(struct kit_channel_state *channel, uint64_t token)
 }
 
 bool kit_channel_was_shown(const struct kit_channel_state *channel, uint64_t start, uint64_t bytes,
-                           uint32_t need)
+                           uint32_t need, struct kit_found *found)
 {
-    struct kit_found found;
-
     for (uint64_t newest_id = UINT64_MAX;
-         kit_regions_search(&channel->endpoint->regions, start, bytes, need, newest_id, &found);
-         newest_id = found.id - 1) {
-        if (kit_shown_has(&channel->shown, found.token))
+         kit_regions_search(&channel->endpoint->regions, start, bytes, need, newest_id, found);
+         newest_id = found->id - 1) {
+        if (kit_shown_has(&channel->shown, found->token))
             return true;
     }
     return false;

@@ -11,7 +11,8 @@ struct remote_region {
     size_t imports;
     size_t holds; /* the imports, and each channel to which it was offered */
     struct kit_list overlap_node;
-    uint64_t overlap_number; /* 0 until it overlaps another */
+    uint64_t overlap_number; /* 0 unless it overlaps another */
+    bool has_overlapped;
 };
 
 static struct kit_peer *find_peer(struct kit_endpoint_state *endpoint, uint64_t id)
@@ -83,33 +84,54 @@ static void count_overlap(struct remote_region *remote)
 
     if (remote->overlap_number != 0)
         return;
+    remote->has_overlapped = true;
     peer->newest_overlap = remote->overlap_number = ++peer->overlaps_counted;
     kit_list_append(&peer->overlapping, &remote->overlap_node);
 }
 
 static void uncount_overlap(struct remote_region *remote)
 {
+    remote->overlap_number = 0;
     kit_list_remove(&remote->overlap_node);
     if (kit_list_empty(&remote->peer->overlapping))
         remote->peer->newest_overlap = 0;
 }
 
-/* Before `added` is in the table. Of the regions that start earlier, all but the last are counted already. */
-static void count_overlaps(struct remote_region *added)
+/*
+ * Counts the regions that `changed` is about to overlap, or uncounts those that only it did. It is not in the
+ * table. Of those that start earlier, all but the last overlap that last one, and so do not change.
+ */
+static void recount_neighbours(const struct remote_region *changed, bool is_added)
 {
-    const struct kit_regions *table = &added->peer->regions;
-    const uint64_t start = added->region.start;
+    const struct kit_regions *table = &changed->peer->regions;
+    const uint64_t start = changed->region.start;
 
-    if (!kit_regions_overlap(table, start, added->region.bytes))
-        return;
-    for (size_t i = kit_regions_before(table, start + added->region.bytes); i > 0; i--) {
+    for (size_t i = kit_regions_before(table, start + changed->region.bytes); i > 0; i--) {
         struct remote_region *other = (struct remote_region *)kit_regions_at(table, i - 1);
-        if (other->region.start + other->region.bytes > start)
+        if (is_added && other->region.start + other->region.bytes > start)
             count_overlap(other);
+        else if (!is_added && kit_regions_is_alone(table, i - 1))
+            uncount_overlap(other);
         if (other->region.start <= start)
             break;
     }
-    count_overlap(added);
+}
+
+/* A transfer to a region that it overlaps may have picked this one, and the peer may count on our having it.
+ */
+static void let_go_of_overlap(struct kit_endpoint_state *endpoint, const struct remote_region *remote)
+{
+    const struct kit_runtime *runtime = endpoint->runtime;
+
+    recount_neighbours(remote, false);
+    if (runtime->plugin->region_unimport != NULL)
+        kit_memory_quiesce(endpoint, &remote->region);
+    KIT_LIST_EACH (node, &endpoint->channels) {
+        struct kit_channel_state *channel = KIT_CONTAINER(node, struct kit_channel_state, node);
+        if (runtime->engine.hide_token != NULL && channel->peer == remote->peer &&
+            channel->overlaps_shown != 0 && channel->error == HCCL_SUCCESS)
+            runtime->engine.hide_token(&channel->face, remote->region.token);
+    }
 }
 
 int32_t kit_peer_show_overlaps(struct kit_channel_state *channel)
@@ -174,7 +196,10 @@ static int32_t admit(struct kit_endpoint_state *endpoint, struct remote_region *
     if (result != HCCL_SUCCESS)
         return result;
     kit_list_init(&remote->overlap_node);
-    count_overlaps(remote);
+    if (kit_regions_overlap(&remote->peer->regions, remote->region.start, remote->region.bytes)) {
+        recount_neighbours(remote, true);
+        count_overlap(remote);
+    }
     if (kit_regions_insert(&remote->peer->regions, &remote->region))
         return HCCL_SUCCESS;
     uncount_overlap(remote);
@@ -228,9 +253,8 @@ void kit_peer_drop(struct kit_endpoint_state *endpoint, struct kit_region *regio
         return;
     kit_regions_remove(&remote->peer->regions, region);
     uncount_overlap(remote);
-    /* A transfer to a region that it overlaps may have picked this one. */
-    if (remote->overlap_number != 0 && endpoint->runtime->plugin->region_unimport != NULL)
-        kit_memory_quiesce(endpoint, region);
+    if (remote->has_overlapped)
+        let_go_of_overlap(endpoint, remote);
     kit_region_unimport(endpoint, region);
     kit_peer_release(remote->peer);
     free(remote);

@@ -28,6 +28,19 @@ static size_t upper_bound(const struct kit_region_array *array, uint64_t start, 
     return low;
 }
 
+/* The same with no regard to ids, which is all that a lookup needs, and half the work. */
+static size_t count_starting_by(const struct kit_region_array *array, uint64_t start)
+{
+    const struct kit_region_entry *first = array->entries;
+    size_t left = GET(array->count);
+
+    if (left == 0)
+        return 0;
+    for (; left > 1; left -= left / 2)
+        first = GET(first[left / 2].start) <= start ? first + left / 2 : first;
+    return (size_t)(first - array->entries) + (GET(first->start) <= start);
+}
+
 static void copy_entry(struct kit_region_entry *to, const struct kit_region_entry *from)
 {
     SET(to->start, GET(from->start));
@@ -159,7 +172,16 @@ struct kit_region *kit_regions_exact(const struct kit_regions *table, uint64_t s
 size_t kit_regions_before(const struct kit_regions *table, uint64_t address)
 {
     const struct kit_region_array *array = GET(table->array);
-    return array != NULL && address != 0 ? upper_bound(array, address - 1, UINT64_MAX) : 0;
+    return array != NULL && address != 0 ? count_starting_by(array, address - 1) : 0;
+}
+
+bool kit_regions_is_alone(const struct kit_regions *table, size_t index)
+{
+    const struct kit_region_array *array = GET(table->array);
+    const struct kit_region_entry *entry = &array->entries[index];
+
+    return (index == 0 || GET(entry[-1].reach) <= GET(entry->start)) &&
+           (index + 1 == GET(array->count) || GET(entry[1].start) >= GET(entry->end));
 }
 
 bool kit_regions_overlap(const struct kit_regions *table, uint64_t start, uint64_t bytes)
@@ -174,7 +196,7 @@ static const struct kit_region_entry *newest_holding(const struct kit_region_arr
 {
     const struct kit_region_entry *best = NULL;
     uint64_t best_id = 0;
-    for (size_t i = upper_bound(array, start, UINT64_MAX); i > 0; i--) {
+    for (size_t i = count_starting_by(array, start); i > 0; i--) {
         const struct kit_region_entry *entry = &array->entries[i - 1];
         if (GET(entry->reach) < end)
             break;

@@ -61,6 +61,7 @@ size_t kit_regions_count(const struct kit_regions *table);
 struct kit_region *kit_regions_at(const struct kit_regions *table, size_t index);
 struct kit_region *kit_regions_exact(const struct kit_regions *table, uint64_t start, uint64_t id);
 size_t kit_regions_before(const struct kit_regions *table, uint64_t address); /* how many start below it */
+bool kit_regions_is_alone(const struct kit_regions *table, size_t index);
 bool kit_regions_overlap(const struct kit_regions *table, uint64_t start, uint64_t bytes);
 
 /* kit_regions_find() among the regions whose id is at most `newest_id`. */

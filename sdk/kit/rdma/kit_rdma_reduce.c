@@ -73,9 +73,9 @@ static bool apply(struct kit_rdma_channel *channel, bool registered, uint64_t ad
                       address);
         return false;
     }
-    if (!channel->reduction_waits &&
-        kit_reduce_exclusively((void *)(uintptr_t)address, (const void *)(uintptr_t)source,
-                               bytes / kit_reduce_element_bytes(type), type, op))
+    if (!channel->reduction_waits && kit_reduce_exclusively(&channel->kit.face, (void *)(uintptr_t)address,
+                                                            (const void *)(uintptr_t)source,
+                                                            bytes / kit_reduce_element_bytes(type), type, op))
         return true;
     channel->reduction_waits = true;
     kit_channel_poll_soon(&channel->kit);

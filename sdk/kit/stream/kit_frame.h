@@ -6,8 +6,8 @@
  *
  * Integers are big-endian. WRITE and ANSWER are followed by `bytes` of payload. Each READ gets one ANSWER,
  * in order, so a READ of 0 bytes is a fence. REFUSAL repeats the range that its sender would not touch.
- * SHOW has only a token (kit_tokens.h). GOODBYE ends the stream, with the number of WRITEs that were applied
- * in `address`.
+ * SHOW has only a token (kit_tokens.h), and HIDE takes one back. GOODBYE ends the stream, with the number of
+ * WRITEs that were applied in `address`.
  */
 #ifndef KIT_FRAME_H
 #define KIT_FRAME_H
@@ -24,6 +24,7 @@ enum kit_frame_type {
     KIT_FRAME_REFUSAL,
     KIT_FRAME_GOODBYE,
     KIT_FRAME_SHOW,
+    KIT_FRAME_HIDE,
 };
 
 enum {

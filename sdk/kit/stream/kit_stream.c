@@ -341,6 +341,12 @@ int32_t kit_stream_show_tokens(struct kit_channel *face, const uint64_t *tokens,
     return HCCL_SUCCESS;
 }
 
+void kit_stream_hide_token(struct kit_channel *face, uint64_t token)
+{
+    kit_stream_reply(kit_stream_of(face), &(struct kit_frame){.type = KIT_FRAME_HIDE, .token = token}, NULL);
+    kit_stream_flush(kit_stream_of(face));
+}
+
 bool kit_stream_is_settled(struct kit_channel *face)
 {
     const struct kit_stream *stream = kit_stream_of(face);

@@ -110,6 +110,7 @@ void kit_stream_fini(struct kit_channel_state *channel);
 int32_t kit_stream_post(struct kit_channel *face, const struct kit_op *op);
 int32_t kit_stream_fence(struct kit_channel *face);
 int32_t kit_stream_show_tokens(struct kit_channel *face, const uint64_t *tokens, size_t count);
+void kit_stream_hide_token(struct kit_channel *face, uint64_t token);
 bool kit_stream_is_settled(struct kit_channel *face);
 bool kit_stream_poll(struct kit_channel *face);
 void kit_stream_ping(struct kit_channel *face);

@@ -144,6 +144,10 @@ static void begin_frame(struct kit_stream *stream, const uint8_t *header)
     case KIT_FRAME_SHOW:
         kit_channel_take_token(&stream->channel, frame.token);
         break;
+    case KIT_FRAME_HIDE:
+        if (kit_tokens_find(&stream->channel.endpoint->tokens, frame.token) != NULL)
+            kit_shown_remove(&stream->channel.shown, frame.token);
+        break;
     case KIT_FRAME_PING:
         kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_PONG}, NULL);
         break;
@@ -215,7 +219,8 @@ static size_t take_elements(struct kit_stream *stream, const uint8_t *data, size
     } else {
         bytes = count * element_bytes;
     }
-    if (!kit_reduce_exclusively(rx->sink.address, data, count, rx->sink.data_type, rx->sink.reduce_op)) {
+    if (!kit_reduce_exclusively(&stream->channel.face, rx->sink.address, data, count, rx->sink.data_type,
+                                rx->sink.reduce_op)) {
         rx->partial_bytes = collected_bytes;
         return 0;
     }

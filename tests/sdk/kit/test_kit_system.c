@@ -44,15 +44,14 @@ static void access_is_the_same_on_every_kernel(void **state)
         const size_t start = test_random(&random) % ((PAGES - 3) * page);
         const CommMem mem = {COMM_MEM_TYPE_HOST, base + start, 1 + test_random(&random) % (3 * page)};
         int least = PROT_READ | PROT_WRITE;
-        bool read_only;
+        uint16_t found;
 
         for (size_t i = start / page; i <= (start + mem.size - 1) / page; i++)
             least &= rights[i];
         old_kernel = round % 2;
-        assert_int_equal(kit_access_check(&mem, &read_only), least != PROT_NONE ? 0 : HCCL_E_PARA);
-        assert_int_equal(read_only, least == PROT_READ);
-        assert_int_equal(kit_access_check(&(CommMem){COMM_MEM_TYPE_HOST, (void *)8, 8}, &read_only),
-                         HCCL_E_PARA);
+        assert_int_equal(kit_access_check(&mem, &found), least != PROT_NONE ? 0 : HCCL_E_PARA);
+        assert_int_equal(found & (KIT_MAY_READ | KIT_MAY_WRITE), least); /* the same bits as PROT_ */
+        assert_int_equal(kit_access_check(&(CommMem){COMM_MEM_TYPE_HOST, (void *)8, 8}, &found), HCCL_E_PARA);
     }
     munmap(base, PAGES * page);
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -156,6 +157,19 @@ static int64_t side_fork(void)
     return child < 0;
 }
 
+static void stop_in_fault(int signal_number)
+{
+    (void)signal_number;
+    raise(SIGSTOP);
+}
+
+static int64_t side_stall(void)
+{
+    OK(mprotect(me.memory[1] + MIB, MIB, PROT_NONE));
+    signal(SIGSEGV, stop_in_fault);
+    return HcommWriteNbi(me.channels[0], me.remote[1], me.memory[1], 2 * MIB);
+}
+
 static int64_t side_close(void)
 {
     if (me.channel_count > 0)
@@ -200,6 +214,8 @@ int64_t side_do(enum order order, const uint64_t *arguments)
         const int32_t result = HcommWriteNbi(me.channels[0], me.remote[1], me.memory[0], 8);
         return result != 0 ? result : HcommChannelFence(me.channels[0]);
     }
+    case DO_STALL:
+        return side_stall();
     case DO_UNREGISTER:
         return HcommMemUnreg(me.endpoint, me.handles[a]);
     case DO_FORK:

@@ -33,6 +33,7 @@ enum order {
     DO_RECORD,       /* channel, index */
     DO_STREAM,       /* bytes, rounds, whether to read: the heap's first half to or from the other's second */
     DO_WRITE_SECOND, /* 8 bytes of the heap to the other's second buffer, and a fence */
+    DO_STALL,        /* stops in the middle of a write to the other's second buffer */
     DO_UNREGISTER,   /* buffer */
     DO_FORK,         /* a child that lives until the test hangs up */
     DO_CLOSE,

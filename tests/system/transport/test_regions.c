@@ -62,6 +62,22 @@ TEST(a_revoked_slice_is_not_saved_by_an_arena_that_the_peer_lacks)
     }
 }
 
+TEST(a_revoked_import_is_not_saved_by_one_that_was_given_up)
+{
+    const struct rig_pair pair = rig_connect(test_protocol, NULL, NULL);
+    uint8_t *pool = rig_memory(RIG_HEAP, POOL_BYTES);
+    uint8_t *local = rig_memory(RIG_HEAP, POOL_BYTES);
+
+    rig_register(pair.peer, local, POOL_BYTES);
+    OK(HcommMemUnreg(pair.owner, rig_lend(&pair, pool, POOL_BYTES)));
+    const struct rig_descriptor later =
+        rig_import(pair.peer, pair.owner, rig_register(pair.owner, pool, POOL_BYTES));
+    OK(rig_write(&pair, pool, local, 64));
+    OK(HcommMemUnimport(pair.peer, later.data, later.bytes));
+    assert_int_not_equal(rig_write(&pair, pool, memset(local, 1, 64), 64), 0);
+    assert_true(rig_is_all(pool, POOL_BYTES, 0));
+}
+
 TEST(either_of_two_regions_may_end_before_the_channel_exists)
 {
     for (int round = 0; round < 4; round++) {
@@ -325,6 +341,7 @@ int run_region_tests(void)
     const struct CMUnitTest regions[] = {
         RIG_TEST(a_revoked_import_reaches_no_later_registration),
         RIG_TEST(a_revoked_slice_is_not_saved_by_an_arena_that_the_peer_lacks),
+        RIG_TEST(a_revoked_import_is_not_saved_by_one_that_was_given_up),
         RIG_TEST(either_of_two_regions_may_end_before_the_channel_exists),
         RIG_TEST(overlapping_regions_are_independent),
         RIG_TEST(slices_come_and_go_under_traffic_to_their_arenas),

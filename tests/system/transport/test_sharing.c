@@ -3,9 +3,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "kit_base.h"
+#include "child.h"
+#include "kit_access.h"
 #include "rig.h"
 
 enum {
@@ -51,6 +53,22 @@ static struct adder make_adder(CommProtocol protocol, int32_t *sum, bool pulls)
         .channel = pulls ? pair.at_owner : pair.at_peer, .sum = sum, .ones = ones, .pulls = pulls};
 }
 
+static void check_sum(struct adder *adders, size_t count)
+{
+    int32_t total = 0;
+
+    for (size_t i = 0; i < count; i++)
+        OK(pthread_create(&adders[i].thread, NULL, keep_adding, &adders[i]));
+    for (size_t i = 0; i < count; i++)
+        OK(pthread_join(adders[i].thread, NULL));
+    for (size_t i = 0; i < count; i++) {
+        OK(adders[i].result);
+        total += adders[i].rounds;
+    }
+    for (int i = 0; i < TERMS; i++)
+        assert_int_equal(adders->sum[i], total);
+}
+
 TEST(reductions_from_every_side_lose_nothing)
 {
     for (enum rig_memory kind = 0; kind < RIG_MEMORY_KINDS; kind++) {
@@ -60,19 +78,22 @@ TEST(reductions_from_every_side_lose_nothing)
             make_adder(test_protocol, sum, true),      make_adder(COMM_PROTOCOL_PCIE, sum, false),
             make_adder(COMM_PROTOCOL_PCIE, sum, true),
         };
-        int32_t total = 0;
-
-        for (size_t i = 0; i < KIT_COUNT(adders); i++)
-            OK(pthread_create(&adders[i].thread, NULL, keep_adding, &adders[i]));
-        for (size_t i = 0; i < KIT_COUNT(adders); i++)
-            OK(pthread_join(adders[i].thread, NULL));
-        for (size_t i = 0; i < KIT_COUNT(adders); i++) {
-            OK(adders[i].result);
-            total += adders[i].rounds;
-        }
-        for (int i = 0; i < TERMS; i++)
-            assert_int_equal(sum[i], total);
+        check_sum(adders, KIT_COUNT(adders));
     }
+}
+
+TEST(reductions_through_two_mappings_of_one_buffer_lose_nothing)
+{
+    uint8_t *places = rig_memory(RIG_HEAP, 4 * MIB);
+    const int fd = memfd_create("sum", MFD_CLOEXEC);
+
+    OK(ftruncate(fd, SUM_BYTES));
+    int32_t *one = mmap(places, SUM_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
+    int32_t *other = mmap(places + 3 * MIB, SUM_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
+    OK(close(fd));
+    struct adder adders[] = {make_adder(test_protocol, one, false),
+                             make_adder(COMM_PROTOCOL_PCIE, other, true)};
+    check_sum(adders, KIT_COUNT(adders));
 }
 
 /* A transfer into a peer's HcommNicMemAlloc memory, held up halfway by a fault on its own source. */
@@ -145,12 +166,17 @@ TEST(nothing_lands_after_an_unregistration_or_a_destroy)
         OK(rig_write(&other, stall.target + STALLED_BYTES, threes, PAGE_BYTES));
 
         begin_stall();
+        /* Pages that the owner cannot write just now are taken too, and stay so. */
+        OK(mprotect(stall.target + PAGE_BYTES, PAGE_BYTES, way == 0 ? PROT_READ : PROT_NONE));
         if (way == 0)
             OK(HcommMemUnreg(stall.pair.owner, stall.handle));
         else if (way == 1)
             OK(HcommChannelDestroy(&stall.pair.at_owner, 1));
         else
             rig_destroy(stall.pair.owner, 0);
+        const uintptr_t sealed = (uintptr_t)stall.target + PAGE_BYTES;
+        assert_int_equal(kit_access_touch(sealed, sealed + 1, way == 0), sealed);
+        OK(mprotect(stall.target, STALLED_BYTES, PROT_READ | PROT_WRITE));
         memset(stall.target, 9, STALLED_BYTES);
         /* The other peer is still served, in the same pages, though the stalled one may hold the lock. */
         OK(HcommWriteReduceOnThread(0, other.at_peer, stall.target, threes, PAGE_BYTES, HCOMM_DATA_TYPE_UINT8,
@@ -164,14 +190,55 @@ TEST(nothing_lands_after_an_unregistration_or_a_destroy)
     }
 }
 
-TEST(a_stalled_write_to_an_arena_outlives_the_slice_that_it_used)
+TEST(a_stalled_transfer_passes_from_its_slice_to_the_arena)
 {
-    prepare_stall(false);
-    rig_lend(&stall.pair, stall.target, 2 * STALLED_BYTES);
+    for (int ends_both = 0; ends_both < 2; ends_both++) {
+        prepare_stall(true);
+        HcommMemHandle arena = rig_lend(&stall.pair, stall.target, 2 * STALLED_BYTES);
+        begin_stall();
+        OK(HcommMemUnreg(stall.pair.owner, stall.handle));
+        if (ends_both) {
+            OK(HcommMemUnreg(stall.pair.owner, arena));
+            memset(stall.target, 9, STALLED_BYTES);
+        }
+        assert_int_equal(end_stall(), ends_both ? HCCL_E_REMOTE : 0);
+        assert_true(rig_is_all(stall.target, STALLED_BYTES, ends_both ? 9 : 1));
+    }
+}
+
+TEST(a_peer_that_waits_behind_an_evicted_one_goes_on)
+{
+    prepare_stall(true);
+    struct adder adder =
+        make_adder(COMM_PROTOCOL_PCIE, (int32_t *)(void *)(stall.target + STALLED_BYTES), false);
+
     begin_stall();
-    OK(HcommMemUnreg(stall.pair.owner, stall.handle));
-    OK(end_stall());
-    assert_true(rig_is_all(stall.target, STALLED_BYTES, 1));
+    OK(pthread_create(&adder.thread, NULL, keep_adding, &adder));
+    OK(HcommChannelDestroy(&stall.pair.at_owner, 1));
+    OK(pthread_join(adder.thread, NULL));
+    assert_int_not_equal(end_stall(), 0);
+    OK(adder.result);
+    assert_int_equal(adder.sum[TERMS - 1], adder.rounds);
+}
+
+/* The channel has failed by then, so its socket no longer tells of the death. */
+TEST(a_peer_that_was_killed_in_its_seat_is_not_waited_for)
+{
+    EndpointHandle device = rig_endpoint(test_protocol);
+
+    setenv("HCOMM_NIC_SHM_PEER_TIMEOUT_MS", "100", 1);
+    const CommProtocol protocol = test_protocol;
+    test_protocol = COMM_PROTOCOL_PCIE;
+    pair_connect(8 * MIB, 1);
+    test_protocol = protocol;
+    unsetenv("HCOMM_NIC_SHM_PEER_TIMEOUT_MS");
+    rig_register(device, me.memory[1], MIB);
+    peer_order(DO_STALL, (const uint64_t[4]){0});
+    assert_int_equal(waitpid(peer_pid, NULL, WUNTRACED), peer_pid);
+    assert_int_equal(HERE(DO_WAIT, 0, 0, WAIT_S), HCCL_E_NETWORK);
+    OK(kill(peer_pid, SIGKILL));
+    OK(HERE(DO_UNREGISTER, 1));
+    peer_kill();
 }
 
 TEST(a_reduction_waits_for_a_stalled_one_and_holds_up_nothing_else)
@@ -252,17 +319,48 @@ TEST(freed_memory_goes_back_though_a_peer_maps_it)
     assert_true(resident_shared_kib() < before_kib + (4 << 10));
 }
 
+TEST(a_forked_child_and_its_parent_do_not_free_for_each_other)
+{
+    for (int child_frees = 0; child_frees < 2; child_frees++) {
+        const struct rig_pair pair = rig_connect(COMM_PROTOCOL_PCIE, NULL, NULL);
+        uint8_t *sevens = memset(rig_memory(RIG_HEAP, 64), 7, 64);
+        void *kept = NULL;
+
+        OK(HcommNicMemAlloc(64, &kept));
+        rig_register(pair.peer, sevens, 64);
+        HcommMemHandle handle = rig_lend(&pair, kept, 64);
+        OK(rig_write(&pair, kept, sevens, 64));
+        OK(HcommMemUnreg(pair.owner, handle));
+        const pid_t child = child_fork();
+        if (child == 0)
+            _exit(child_frees ? HcommNicMemFree(kept) : raise(SIGSTOP) || !rig_is_all(kept, 64, 7));
+        if (child_frees) {
+            OK(child_wait(child));
+            assert_true(rig_is_all(kept, 64, 7));
+        }
+        OK(HcommNicMemFree(kept));
+        if (!child_frees) {
+            assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+            OK(child_stop(child, SIGCONT));
+        }
+    }
+}
+
 int run_sharing_tests(void)
 {
-    const struct CMUnitTest any[] = {RIG_TEST(reductions_from_every_side_lose_nothing)};
+    const struct CMUnitTest any[] = {RIG_TEST(reductions_from_every_side_lose_nothing),
+                                     RIG_TEST(reductions_through_two_mappings_of_one_buffer_lose_nothing)};
     const struct CMUnitTest built_in[] = {
         RIG_TEST(nothing_lands_after_an_unregistration_or_a_destroy),
-        RIG_TEST(a_stalled_write_to_an_arena_outlives_the_slice_that_it_used),
+        RIG_TEST(a_stalled_transfer_passes_from_its_slice_to_the_arena),
+        RIG_TEST(a_peer_that_waits_behind_an_evicted_one_goes_on),
+        RIG_TEST(a_forked_child_and_its_parent_do_not_free_for_each_other),
         RIG_TEST(freed_memory_goes_back_though_a_peer_maps_it),
     };
     const struct CMUnitTest beside_built_in[] = {
         RIG_TEST(a_reduction_waits_for_a_stalled_one_and_holds_up_nothing_else),
         RIG_TEST(pages_are_not_taken_from_under_a_device),
+        RIG_TEST(a_peer_that_was_killed_in_its_seat_is_not_waited_for),
     };
 
     const int failed = cmocka_run_group_tests(any, NULL, NULL);
