@@ -6,6 +6,25 @@
 #include "abi_names.h"
 #include "kit_base.h"
 
+enum {
+    CASE_TIMEOUTS = 6
+};
+
+const char *const cf_features[] = {"write", "read", "notify", "fence", "reduce", NULL};
+
+uint32_t cf_spoke_count(const struct cf_case *test)
+{
+    return test->flags & CF_THREE_SPOKES ? 3 : test->flags & CF_TWO_SPOKES ? 2 : 0;
+}
+
+uint32_t cf_case_timeout_s(const struct cf_plan *plan)
+{
+    uint32_t flags = cf_cases[plan->case_index].flags;
+
+    return (CASE_TIMEOUTS + (flags & CF_LONG ? CF_LONG_TIMEOUTS : 0U)) * plan->timeout_s +
+           plan->lonely_timeout_s + (flags & CF_SOAKS ? plan->soak_s : 0);
+}
+
 uint32_t cf_route_slot(uint32_t route)
 {
     return route < CF_BATCH_ROUTE ? route : ABI_CH_BATCH_TRANSFER_ON_THREAD;

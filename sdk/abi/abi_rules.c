@@ -5,6 +5,9 @@
 #define DOC(topic) "HCOMM API reference: " topic
 #define EXTENSION(name) "hcomm_nic_" name ".h"
 #define CORE_CONTRACT "Core contract: a correct caller meets no crash, hang, corruption or leak"
+#define SEVERAL_PEERS "Core contract: an endpoint that accepts several peers keeps them apart"
+#define HONEST_COMPLETION "Core contract: a transfer that failed is never reported as done"
+#define HIXL "HIXL's client and server layer"
 #define STRICT_CONTRACT "Strict contract"
 
 const struct abi_rule abi_rules[ABI_RULE_COUNT] = {
@@ -16,7 +19,7 @@ const struct abi_rule abi_rules[ABI_RULE_COUNT] = {
 
 const char *abi_level_name(enum abi_level level)
 {
-    static const char *const names[] = {"core", "strict", "caller"};
+    static const char *const names[] = {"core", "strict", "asked", "caller"};
 
     return names[level];
 }

@@ -1,11 +1,11 @@
-/* The catalogue of rules. hcomm-conform checks the core and strict ones; the validate layer quotes the
- * caller's. */
+/* The catalogue of rules. hcomm-conform checks all but the caller's, which the validate layer quotes. */
 #ifndef ABI_RULES_H
 #define ABI_RULES_H
 
 enum abi_level {
     ABI_LEVEL_CORE,   /* every plugin */
     ABI_LEVEL_STRICT, /* what this project's transports add */
+    ABI_LEVEL_ASKED,  /* what a buyer names with --require or --profile */
     ABI_LEVEL_CALLER  /* the application */
 };
 

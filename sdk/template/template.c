@@ -194,7 +194,8 @@ static int32_t memory_export(void *ctx, void *handle, void **desc, uint32_t *des
     return OK;
 }
 
-/* The owner checks every access, so an import has nothing to remember. A real NIC would keep its key here. */
+/* The owner checks every access, so an import has nothing to remember. A real NIC keeps the key here, with
+ * the identity of its owner: two peers' buffers may have one address, and one peer's may overlap. */
 static int32_t memory_import(void *ctx, const void *desc, uint32_t desc_len, CommMem *mem)
 {
     struct blob blob;
@@ -304,7 +305,7 @@ static int32_t transfer(void *ctx, uint64_t kind, const void *local, const void 
     struct request request = {htobe64(kind), htobe64((uintptr_t)remote), htobe64(len), htobe64(notify)};
     uint8_t result = OK;
 
-    if (len > 0 && (!local || !remote))
+    if (len > 0 && (!local || !remote)) /* an empty write still goes, since it may carry a notify */
         return E_PTR;
     pthread_rwlock_rdlock(&ch->ep->lock);
     bool registered = is_registered(ch->ep, (uintptr_t)local, len);
@@ -527,7 +528,8 @@ static int32_t notify_wait(void *ctx, uint32_t index, uint32_t timeout_s)
     return result;
 }
 
-/* Transfers finish before they return. A device with a queue would wait for its completions here. */
+/* Transfers finish before they return. A device with a queue waits for its completions here, with a deadline,
+ * and fails if any of them failed, whichever call polled it. */
 static int32_t fence(void *ctx)
 {
     (void)ctx;

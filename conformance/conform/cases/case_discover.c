@@ -293,6 +293,7 @@ void cf_case_discover(struct cf_world *w)
         cf_sleep_us(1000);
     }
     record(w, ABI_EP_GET_LISTEN_PORT, abi_slot_get(&w->endpoint.ops, ABI_EP_GET_LISTEN_PORT) != NULL);
+    w->facts.mocks = cf_mocks_in_use();
     cf_publish(&w->facts, CF_STAGE_DATA);
     cf_meet();
 }
@@ -337,6 +338,41 @@ void cf_case_all_slots(struct cf_world *w)
     cf_expect_success(ABI_EP_GET_LISTEN_PORT,
                       cf_call(&w->endpoint, ABI_EP_GET_LISTEN_PORT,
                               &(struct cf_args){{[ABI_PARAM_PORT_OUT] = (uintptr_t)&port}}));
+}
+
+static bool has_any(const struct cf_world *w, uint32_t mask, uint32_t effects)
+{
+    for (uint32_t route = 0; route < CF_ROUTE_COUNT; route++) {
+        if ((cf_route_effects(route) & mask) == effects && cf_has(w, route))
+            return true;
+    }
+    return false;
+}
+
+void cf_case_completion(struct cf_world *w)
+{
+    if (w->fence_slot == CF_NO_SLOT &&
+        !(has_any(w, ABI_SIGNALS, ABI_SIGNALS) && has_any(w, ABI_WRITES, ABI_WRITES)))
+        cf_fail("a fence, a drain, or a write and a notify that can be awaited",
+                "there is none, so no caller can reuse a buffer");
+}
+
+void cf_case_required(struct cf_world *w)
+{
+    /* In the order of cf_features. */
+    const bool has[] = {has_any(w, UINT32_MAX, ABI_WRITES), has_any(w, UINT32_MAX, ABI_READS),
+                        has_any(w, ABI_SIGNALS, ABI_SIGNALS), w->fence_slot != CF_NO_SLOT,
+                        has_any(w, ABI_REDUCES, ABI_REDUCES)};
+    struct cf_text absent = {""};
+
+    if (w->plan->required == 0)
+        cf_skip("it needs --require");
+    for (uint32_t i = 0; i < CF_COUNT(has); i++) {
+        if ((w->plan->required >> i & 1) && !has[i])
+            cf_append(&absent, ", ", "%s", cf_features[i]);
+    }
+    if (absent.text[0])
+        cf_fail("all that --require names", "the plugin has no working %s", absent.text);
 }
 
 void cf_case_reduce_all(struct cf_world *w)

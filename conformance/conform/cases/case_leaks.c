@@ -1,6 +1,7 @@
 /* Leaks. What a plugin allocates once, caches up to a bound or releases a little later is no leak: only a
  * level that keeps rising over many cycles, and then stays up, is one. */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -51,6 +52,34 @@ static int64_t heap_bytes(bool in_use)
     if (__sanitizer_get_current_allocated_bytes)
         return (int64_t)__sanitizer_get_current_allocated_bytes();
     return (int64_t)info.hblkhd + (int64_t)(in_use ? info.uordblks : info.arena);
+}
+
+/* Under another allocator, or valgrind, the C library's figures may stand still whatever leaks. */
+static bool heap_is_seen(void)
+{
+    enum {
+        PROBE_BYTES = 100,
+        TRIES = 3 /* the plugin may have threads already */
+    };
+
+    for (uint32_t i = 0; i < TRIES; i++) {
+        int64_t before = heap_bytes(true);
+        void *volatile probe = malloc(PROBE_BYTES);
+        int64_t grown = heap_bytes(true) - before;
+
+        if (!probe)
+            cf_system_failed("allocate memory");
+        free(probe);
+        if (grown >= PROBE_BYTES && heap_bytes(true) == before)
+            return true;
+    }
+    return false;
+}
+
+/* Whether malloc is not the C library's, so that its mappings cannot be told from the plugin's. */
+static bool has_own_allocator(void)
+{
+    return dlsym(RTLD_DEFAULT, "mallctl") || dlsym(RTLD_DEFAULT, "tc_malloc") || !heap_is_seen();
 }
 
 static int64_t mapped_bytes(void)
@@ -114,6 +143,11 @@ static void watch(struct cf_world *w, void (*cycle)(struct cf_world *), uint32_t
     static int64_t levels[CF_RESOURCE_COUNT][MAX_CYCLES];
     uint32_t cycles = 0;
 
+    /* The cycles still run, for the other resources and for a wrapper. */
+    if (first == CF_HEAP && !heap_is_seen()) {
+        cf_leave_out(CF_UNSEEN, "the heap cannot be measured under this allocator or wrapper");
+        first++;
+    }
     cycle(w);
     for (bool more = true; more;) {
         bool rising = false;
@@ -161,8 +195,9 @@ static void need_teardown(const struct cf_world *w)
 void cf_case_leak(struct cf_world *w)
 {
     need_teardown(w);
-    if (w->part == CF_MAPPINGS && (__sanitizer_get_current_allocated_bytes || w->plan->wrapped))
-        cf_skip("a sanitizer or wrapper makes mappings of its own");
+    if (w->part == CF_MAPPINGS &&
+        (__sanitizer_get_current_allocated_bytes || w->plan->wrapped || has_own_allocator()))
+        cf_omit(CF_UNSEEN, "a sanitizer, wrapper or allocator makes mappings of its own");
     watch(w, whole_cycle, w->part, w->part,
           "an endpoint, a region and a channel are made, used and destroyed");
 }
@@ -201,7 +236,8 @@ static void rollback_cycle(struct cf_world *w)
     int64_t since_ms = cf_now_ms();
     cf_abandon_channel(w, w->side, w->side == CF_SERVER ? cf_claim_free_port(&w->port_claims[1]) : theirs);
     if (cf_now_ms() - since_ms > 2 * w->plan->budget_ms)
-        cf_skip("an unconnected channel takes %ld ms to destroy, too long to repeat", cf_now_ms() - since_ms);
+        cf_omit(CF_CUT_SHORT, "an unconnected channel takes %ld ms to destroy, too long to repeat",
+                cf_now_ms() - since_ms);
     cf_close_all(w);
 }
 
@@ -219,7 +255,8 @@ static void port_taken_cycle(struct cf_world *w)
     int64_t since_ms = cf_now_ms();
     cf_abandon_on_taken_port(w);
     if (cf_now_ms() - since_ms > 2 * w->plan->budget_ms)
-        cf_skip("an unconnected channel takes %ld ms to destroy, too long to repeat", cf_now_ms() - since_ms);
+        cf_omit(CF_CUT_SHORT, "an unconnected channel takes %ld ms to destroy, too long to repeat",
+                cf_now_ms() - since_ms);
     cf_close_all(w);
 }
 

@@ -31,6 +31,7 @@ void cf_case_loads(struct cf_world *w)
         w->facts.built_in = path == NULL;
         cf_publish_path(path ? path : "");
     } else {
+        cf_check_runtime(path);
         cf_load(&w->plugin, w->plan, CF_STAGE_OPENED);
     }
     cf_publish(&w->facts, CF_STAGE_OPENED);

@@ -36,17 +36,6 @@ void cf_case_unimport(struct cf_world *w)
     cf_expect_success(ABI_EP_MEMORY_UNIMPORT, cf_call(&w->endpoint, ABI_EP_MEMORY_UNIMPORT, &args));
 }
 
-/* A write or a read, whichever the plugin has, preferring the given one. */
-static uint32_t copier(struct cf_world *w, bool reads)
-{
-    uint32_t route = cf_any_route(w, reads ? ABI_READS : ABI_WRITES);
-
-    if (route == CF_ROUTE_COUNT)
-        route = cf_mover(w);
-    cf_need(!(cf_route_effects(route) & ABI_REDUCES), "write or read");
-    return route;
-}
-
 /* Transfers between every pair of the regions that exist, from both ends. */
 static void cross_regions(struct cf_world *w)
 {
@@ -59,7 +48,7 @@ static void cross_regions(struct cf_world *w)
             uint32_t regions[2] = {pair / CF_MAX_REGIONS, pair % CF_MAX_REGIONS};
             if (!w->regions[regions[0]].pages || !w->regions[regions[1]].pages)
                 continue;
-            struct cf_op *op = cf_add(w, copier(w, turn / 2), turn % 2, 1 + cf_below(w, SLICE_BYTES / 2));
+            struct cf_op *op = cf_add(w, cf_copier(w, turn / 2), turn % 2, 1 + cf_below(w, SLICE_BYTES / 2));
             for (uint32_t side = 0; side < 2; side++) {
                 op->regions[side] = regions[side];
                 op->offsets[side] = (1 + regions[!side]) * SLICE_BYTES + cf_below(w, SLICE_BYTES / 2);
@@ -91,7 +80,7 @@ void cf_case_edges(struct cf_world *w)
     cf_add_region(w, 1, SIZE, 3);
     cf_connect(w, 0);
     for (uint32_t i = 0; i < 4 * CF_COUNT(ranges); i++) {
-        struct cf_op *op = cf_add(w, copier(w, i & 2), i % 2, ranges[i / 4][1]);
+        struct cf_op *op = cf_add(w, cf_copier(w, i & 2), i % 2, ranges[i / 4][1]);
         op->regions[CF_CLIENT] = op->regions[CF_SERVER] = 1;
         op->offsets[CF_CLIENT] = op->offsets[CF_SERVER] = ranges[i / 4][0];
         cf_run(w);
@@ -107,8 +96,8 @@ void cf_case_unregister(struct cf_world *w)
     cf_add_region(w, 0, CF_USUAL_BYTES, 0);
     w->checks_teardown = true;
     /* More often than a small table has room for, and mostly at the same address. */
-    for (uint32_t i = 0; i < 80 && cf_both(i < 2 || cf_now_ms() - w->started_ms < 4 * w->plan->budget_ms);
-         i++) {
+    for (uint32_t i = 0; i < 80; i++) {
+        cf_keep_pace(w, i, 80, "registrations");
         cf_hint(cf_format("%u regions had been withdrawn", i).text);
         cf_drop_region(w, 1);
         cf_add_region(w, 1, 4 * CF_KIB + i % 2 * 512, i % 2);
@@ -164,7 +153,7 @@ static bool try_to_join(struct cf_world *w)
 /* Only the client gives a list, since a server may listen only with exchangeAllMems. */
 void cf_case_all_handles(struct cf_world *w)
 {
-    uint32_t route = copier(w, false);
+    uint32_t route = cf_copier(w, false);
     bool reached = true;
 
     if (w->facts.progress == CF_PROGRESS_WAIT || w->fence_slot == CF_NO_SLOT)

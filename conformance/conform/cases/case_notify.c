@@ -23,14 +23,11 @@ void cf_case_record(struct cf_world *w)
 {
     cf_need(cf_route(w, ABI_SIGNALS) < CF_BATCH_ROUTE, "notify record");
     cf_open_all(w, CF_USUAL_BYTES);
-    /* More than the receives, or the ring, that a plugin is likely to start with. */
-    for (uint32_t i = 0; i < 1100; i++) {
+    /* More than the receives that a plugin is likely to start with, and than 8 bits can count. */
+    for (uint32_t i = 0; i < 300; i++) {
         uint32_t slot = ABI_CH_NOTIFY_RECORD + i % 2;
 
-        /* A slow plugin gets a little longer to pass 256 signals on one index. */
-        if (i >= 20 && !w->has_time &&
-            !cf_both(i < 300 && cf_now_ms() - w->started_ms < 4 * w->plan->budget_ms))
-            break;
+        cf_keep_pace(w, i, 300, "signals");
         for (uint32_t side = 0; side < 2; side++) {
             struct cf_op *op = cf_add(w, cf_has(w, slot) ? slot : cf_route(w, ABI_SIGNALS), side, 0);
             if (i >= 20)
@@ -277,8 +274,7 @@ void cf_case_every_index(struct cf_world *w)
         for (uint32_t i = done; i < done + group && i <= last && !sends; i++)
             cf_wait(w, 0, last - i);
         cf_meet_helping(w);
-        if (!cf_both(cf_now_ms() - w->started_ms < w->plan->budget_ms))
-            break;
+        cf_keep_pace(w, done + group, last + 1, "indices");
     }
 }
 

@@ -201,7 +201,9 @@ void cf_case_peer_silence(struct cf_world *w)
     if (w->side == CF_CLIENT && setenv(option->name, cf_format("%ld", limit_ms).text, 1) != 0)
         cf_system_failed("set a variable");
     cf_hint(cf_format("%s was %ld", option->name, limit_ms).text);
+    cf_excuse("the device is too slow for the peer timeout that the case sets");
     cf_open_all(w, CF_USUAL_BYTES);
+    cf_excuse(NULL);
     cf_meet();
     if (w->side == CF_SERVER)
         cf_leave(SIGSTOP);

@@ -1,8 +1,12 @@
 /* What a plugin leaves to the application. */
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cf_cases.h"
@@ -85,4 +89,87 @@ void cf_case_environment(struct cf_world *w)
         cf_fail("the working directory as it was", "it is now %s", folder);
     if (umask(mask) != mask)
         cf_fail("the umask as it was", "it has changed");
+}
+
+static bool survives_exec(int fd)
+{
+    int flags = fcntl(fd, F_GETFD);
+
+    return flags >= 0 && !(flags & FD_CLOEXEC);
+}
+
+void cf_case_descriptors(struct cf_world *w)
+{
+    static bool before[FD_SETSIZE];
+    char target[PATH_MAX] = "";
+    uint32_t port;
+
+    for (int fd = 0; fd < FD_SETSIZE; fd++)
+        before[fd] = survives_exec(fd);
+    load_and_use(w);
+    cf_call(&w->endpoint, ABI_EP_GET_LISTEN_PORT,
+            &(struct cf_args){{[ABI_PARAM_PORT_OUT] = (uintptr_t)&port}});
+    for (int fd = 0; fd < FD_SETSIZE; fd++) {
+        if (!before[fd] && survives_exec(fd) &&
+            readlink(cf_format("/proc/self/fd/%d", fd).text, target, sizeof(target) - 1) > 0)
+            cf_fail("close-on-exec on each of the plugin's descriptors",
+                    "a helper program would inherit %d, %s", fd, target);
+    }
+}
+
+/* By fork and exec, which runs a plugin's fork handlers, or as system() does. It lives until `input` ends. */
+static pid_t start_helper(bool forks, int input)
+{
+    char *const arguments[] = {(char *)"sh", (char *)"-c", (char *)"read line", NULL}, *const no_variables[] =
+                                                                                           {NULL};
+    posix_spawn_file_actions_t actions;
+    pid_t pid = -1;
+
+    cf_enter(forks ? "fork" : "posix_spawn");
+    if (forks && (pid = fork()) == 0) {
+        if (dup2(input, STDIN_FILENO) >= 0)
+            execve("/bin/sh", arguments, no_variables);
+        _exit(127);
+    }
+    if (!forks) {
+        posix_spawn_file_actions_init(&actions);
+        if ((errno = posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO)) != 0 ||
+            (errno = posix_spawn(&pid, "/bin/sh", &actions, NULL, arguments, no_variables)) != 0)
+            pid = -1;
+        posix_spawn_file_actions_destroy(&actions);
+    }
+    cf_exit();
+    if (pid < 0)
+        cf_system_failed("start a helper program");
+    return pid;
+}
+
+static void await_helper(pid_t pid)
+{
+    cf_enter("the wait for a helper program");
+    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    cf_exit();
+}
+
+void cf_case_helper(struct cf_world *w)
+{
+    int lasting[2], brief[2];
+
+    cf_open_all(w, CF_USUAL_BYTES);
+    cf_exercise(w, 0);
+    if (pipe2(lasting, O_CLOEXEC) != 0 || pipe2(brief, O_CLOEXEC) != 0)
+        cf_system_failed("make a pipe");
+    cf_hint("helper programs had been started while the channel was open");
+    close(brief[1]);
+    await_helper(start_helper(true, brief[0]));
+    cf_exercise(w, 0);
+    const pid_t helpers[] = {start_helper(true, lasting[0]), start_helper(false, lasting[0])};
+    cf_exercise(w, 0);
+    cf_close_all(w);
+    cf_open_all(w, CF_USUAL_BYTES);
+    cf_exercise(w, 0);
+    close(lasting[1]);
+    for (uint32_t i = 0; i < CF_COUNT(helpers); i++)
+        await_helper(helpers[i]);
 }

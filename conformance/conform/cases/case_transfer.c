@@ -64,8 +64,8 @@ void cf_case_exact(struct cf_world *w)
     while (nth_size(sizes) > 0)
         sizes++;
     /* Every size through one slot or another, before any is repeated; a round has one direction. */
-    for (uint32_t pass = 0; pass < count && w->has_time; pass++) {
-        for (uint32_t i = 0; i < sizes && w->has_time; i++)
+    for (uint32_t pass = 0; pass < count && (pass == 0 || w->has_time); pass++) {
+        for (uint32_t i = 0; i < sizes && (pass == 0 || w->has_time); i++)
             cf_add(w, routes[(pass + i) % count], pass % 2, nth_size(i * 37 % sizes));
         cf_run(w);
     }
@@ -152,8 +152,6 @@ void cf_case_batch(struct cf_world *w)
     }
     for (uint32_t i = 0; i < CF_COUNT(lengths) && cf_has(w, CF_BATCH_ROUTE + HCOMM_TRANSFER_TYPE_WRITE);
          i++) {
-        if (lengths[i] > 100 && !w->has_time)
-            break;
         for (uint32_t entry = 0; entry < lengths[i]; entry++) {
             uint32_t route =
                 CF_BATCH_ROUTE + (cf_below(w, 3) ? HCOMM_TRANSFER_TYPE_WRITE : HCOMM_TRANSFER_TYPE_READ);
@@ -161,7 +159,7 @@ void cf_case_batch(struct cf_world *w)
         }
         cf_run(w);
     }
-    for (uint32_t round = 0; round < 60 && w->has_time; round++) {
+    for (uint32_t round = 0; round < 60 && (round < 4 || w->has_time); round++) {
         for (uint32_t entry = 0; entry < 4; entry++)
             cf_add(w, routes[cf_below(w, count)], round % 2, 1 + cf_below(w, 3000));
         cf_run(w);
@@ -293,9 +291,10 @@ void cf_case_full_queue(struct cf_world *w)
 
     cf_open_all(w, CF_MIB);
     for (uint32_t i = 0; i < CF_COUNT(counts); i++) {
-        /* A plugin that takes a round trip for each transfer has no queue to fill, and may be slow. */
-        if (i > 0 && !cf_both(last_ms * counts[i] / counts[i - 1] < 2 * w->plan->budget_ms))
-            break;
+        /* One fence may have to wait for them all, and must not be late only because the plugin is slow. */
+        if (i > 0 && !cf_both(last_ms * counts[i] / counts[i - 1] < w->plan->timeout_s * 1000))
+            cf_omit(CF_CUT_SHORT, "cut short after %u of %u transfers without a fence; raise --timeout",
+                    counts[i - 1], CF_MAX_OPS);
         int64_t since_ms = cf_now_ms();
         for (uint32_t kind = 0; kind < CF_COUNT(effects); kind++) {
             uint32_t route = cf_route(w, effects[kind]);
@@ -335,6 +334,44 @@ void cf_case_empty(struct cf_world *w)
     if (cf_both(accepted))
         cf_exercise(w, 0);
     cf_check_memory(w, "after transfers of length 0");
+}
+
+/* Whether it was taken. A refusal may come from the fence, and may end the channel. */
+static bool signal_with_nothing(struct cf_world *w, uint32_t route)
+{
+    struct cf_op op = *cf_add(w, route, CF_CLIENT, 64);
+    bool accepted = true;
+
+    w->op_count = 0;
+    op.bytes = 0;
+    cf_hint(cf_format("%s had returned 0", cf_describe_op(w, &op).text).text);
+    if (w->side == CF_CLIENT)
+        accepted = cf_try(w, &op) == HCCL_SUCCESS &&
+                   (w->facts.progress == CF_PROGRESS_WAIT || cf_try_fence(w, 0) == HCCL_SUCCESS);
+    cf_meet_helping(w);
+    if (!cf_both(accepted))
+        return false;
+    if (w->side == CF_SERVER)
+        cf_wait(w, 0, op.notify);
+    cf_finish(w, 0);
+    cf_check_memory(w, "after an empty write with a notify");
+    return true;
+}
+
+void cf_case_empty_signal(struct cf_world *w)
+{
+    const uint32_t both = ABI_WRITES | ABI_SIGNALS;
+    uint32_t routes[CF_ROUTE_COUNT];
+    uint32_t count = list_routes(w, 0, CF_ROUTE_COUNT, both, both, routes, "write with notify");
+
+    for (uint32_t i = 0; i < count; i++) {
+        if (!w->paired)
+            cf_open_all(w, CF_USUAL_BYTES);
+        if (!signal_with_nothing(w, routes[i]))
+            cf_close_all(w);
+    }
+    if (w->paired)
+        cf_exercise(w, 0);
 }
 
 void cf_case_thread_handle(struct cf_world *w)
@@ -389,6 +426,7 @@ static void scatter(struct cf_world *w, struct cf_op *op)
 void cf_case_random(struct cf_world *w)
 {
     enum {
+        LEAST_ROUNDS = 30,
         ROUNDS = 250,
         MAX_ROUND_OPS = 12,
         MAX_BYTES_LOG2 = 15
@@ -400,7 +438,10 @@ void cf_case_random(struct cf_world *w)
     cf_add_region(w, 0, CF_MIB, 0);
     cf_add_region(w, 1, 2 * CF_USUAL_BYTES + 11, 7);
     cf_connect(w, 0);
-    while (w->round < ROUNDS && w->has_time) {
+    bool soaks = w->plan->soak_s > 0 && (cf_cases[w->plan->case_index].flags & CF_SOAKS);
+    if (soaks)
+        w->budget_ms = cf_now_ms() - w->started_ms + (int64_t)w->plan->soak_s * 1000;
+    while (w->round < LEAST_ROUNDS || ((soaks || w->round < ROUNDS) && w->has_time)) {
         uint32_t fence = cf_any_route(w, ABI_COMPLETES), wait = cf_any_route(w, ABI_WAITS);
 
         w->fence_slot = (enum abi_slot_id)(fence < CF_BATCH_ROUTE ? fence : CF_NO_SLOT);
@@ -417,6 +458,47 @@ void cf_case_random(struct cf_world *w)
             if (!(cf_route_effects(route) & ABI_REDUCES))
                 scatter(w, op);
         }
+        cf_run(w);
+    }
+    if (soaks)
+        cf_note("it ran for %u s, in %u rounds", w->plan->soak_s, w->round);
+}
+
+/* A little of everything, for a condition to act on. */
+void cf_case_workout(struct cf_world *w)
+{
+    static const uint32_t effects[] = {ABI_WRITES, ABI_READS, ABI_WRITES | ABI_SIGNALS,
+                                       ABI_WRITES | ABI_REDUCES};
+    static const uint64_t sizes[] = {8, 1025, 4097, 70001, 3 * CF_MIB + 1};
+
+    cf_open_all(w, 3 * CF_MIB + CF_USUAL_BYTES);
+    cf_exercise(w, 0);
+    for (uint32_t i = 0; i < CF_COUNT(sizes) * CF_COUNT(effects); i++) {
+        uint32_t route = cf_any_route(w, effects[i % CF_COUNT(effects)]);
+        uint64_t bytes = sizes[i / CF_COUNT(effects)];
+
+        if (route == CF_ROUTE_COUNT || (bytes > CF_MIB && cf_route_effects(route) > ABI_READS))
+            continue;
+        for (uint32_t side = 0; side < 2; side++) {
+            cf_add(w, route, side, bytes);
+            cf_run(w);
+        }
+    }
+}
+
+/* Queues overtake each other, so a notify or a fence that heeds only one is early now and then. */
+void cf_case_stripes(struct cf_world *w)
+{
+    uint32_t signalling = cf_route(w, ABI_WRITES | ABI_SIGNALS);
+
+    cf_open_all(w, CF_MIB + CF_USUAL_BYTES);
+    w->overwrites_sources = w->fence_slot != CF_NO_SLOT;
+    for (uint32_t round = 0; round < 36; round++) {
+        uint32_t route =
+            round % 3 < 2 && signalling != CF_ROUTE_COUNT ? signalling : cf_copier(w, round % 6 == 5);
+
+        w->regions[0].cursors[CF_CLIENT] = w->regions[0].cursors[CF_SERVER] = 0;
+        cf_add(w, route, round % 2, round % 9 == 0 ? CF_MIB + 3 : 16 * CF_KIB + cf_below(w, 300 * CF_KIB));
         cf_run(w);
     }
 }

@@ -20,8 +20,34 @@ enum cf_death {
     CF_DEATH_OF_READER
 };
 
-#define CASE(rule, function, needs, flags, part, fallbacks) void cf_case_##function(struct cf_world *w);
-#define AGAIN(rule, function, needs, flags, part, fallbacks)
+/* What goes wrong with the device, and with which transfers. case_faults.c has a row for each. */
+enum cf_mishap {
+    CF_WRITE_FAILS,
+    CF_READ_FAILS,
+    CF_ONE_OF_MANY_WRITES_FAILS,
+    CF_ONE_OF_MANY_READS_FAILS,
+    CF_SIGNALLING_WRITE_FAILS,
+    CF_REDUCTION_FAILS,
+    CF_STRIPE_FAILS,
+    CF_SHORT_FLAP,
+    CF_LONG_FLAP,
+    CF_FLAP_AT_TARGET,
+    CF_QUEUE_DIES,
+    CF_COMPLETION_QUEUE_DIES,
+    CF_DEVICE_DIES,
+    CF_DEVICE_DIES_AT_TARGET,
+    CF_WRITE_FAILS_BEFORE_POLL
+};
+
+/* What HIXL relies on, beyond the descriptors and the order of its calls. */
+enum cf_reliance {
+    CF_ON_SESSION,
+    CF_ON_OWNERS_ADDRESS,
+    CF_ON_LONE_READ
+};
+
+#define CASE(rule, function, ...) void cf_case_##function(struct cf_world *w);
+#define AGAIN(rule, function, ...)
 #include "cf_cases.def"
 #undef CASE
 #undef AGAIN

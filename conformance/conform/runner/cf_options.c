@@ -5,6 +5,7 @@
 
 #include "cf_runner.h"
 #include "kit_base.h"
+#include "tool_json.h"
 
 enum {
     USUAL_TIMEOUT_S = 10,
@@ -16,7 +17,7 @@ enum {
 static const char usage[] =
     "Usage: hcomm-conform PLUGIN.so|--protocol N [OPTION...]\n"
     "\n"
-    "Tells whether a NIC plugin keeps its contract, and if not, why. Each case runs in two fresh\n"
+    "Tells whether a NIC plugin keeps its contract, and if not, why. Each case runs in fresh\n"
     "processes. The file is executed, with your rights and no sandbox: test only code that you trust.\n"
     "With PLUGIN.so it loads that file alone, and tests every protocol that the file claims.\n";
 
@@ -26,7 +27,7 @@ struct reading {
     struct cf_text kept; /* the options that a repeat of the run needs */
 };
 
-static struct cf_text shell_word(const char *word)
+struct cf_text cf_shell_word(const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
     struct cf_text quoted = {"'"};
@@ -70,7 +71,7 @@ static bool select_rules(void *context, const char *list)
 static void keep(struct reading *reading, const char *option, const char *value)
 {
     if (value)
-        cf_append(&reading->kept, "", " %s %s", option, shell_word(value).text);
+        cf_append(&reading->kept, "", " %s %s", option, cf_shell_word(value).text);
 }
 
 static bool take_address(void *context, const char *text)
@@ -89,8 +90,41 @@ static bool take_field(void *context, const char *text)
     struct cf_text error;
 
     keep(reading, "--set", text);
+    if (reading->options->plan.settings.count < CF_MAX_SETTINGS)
+        reading->options->fields[reading->options->plan.settings.count] = text;
     return cf_settings_add(&reading->options->plan.settings, text, &error) ||
            tool_complain("--set %s: %s", text, error.text);
+}
+
+static bool take_features(void *context, const char *list)
+{
+    struct reading *reading = context;
+
+    for (const char *name = list;; name += strcspn(name, ",") + 1) {
+        name += strspn(name, " ");
+        size_t length = strcspn(name, ", ");
+        uint32_t i = 0;
+
+        while (cf_features[i] &&
+               (strlen(cf_features[i]) != length || strncasecmp(cf_features[i], name, length) != 0))
+            i++;
+        name += length + strspn(name + length, " ");
+        if (!cf_features[i] || (*name != ',' && *name != '\0'))
+            return tool_complain(
+                "--require takes some of write,read,notify,fence,reduce, with commas, not '%s'", list);
+        reading->options->plan.required |= 1U << i;
+        if (*name == '\0')
+            return true;
+    }
+}
+
+/* What an option asks for is checked, whatever --only chose. */
+static void select_asked(struct cf_options *options, bool hixl)
+{
+    for (uint32_t rule = 0; rule < ABI_RULE_COUNT; rule++)
+        options->selected[rule] |= hixl && strncmp(abi_rules[rule].id, "HIXL-", strlen("HIXL-")) == 0;
+    options->selected[ABI_RULE_REQUIRED] |= options->plan.required != 0;
+    options->selected[ABI_RULE_RANDOM] |= options->plan.soak_s > 0;
 }
 
 static bool complete(struct cf_options *options, const bool *in_group)
@@ -106,6 +140,13 @@ static bool complete(struct cf_options *options, const bool *in_group)
         tool_complain("the server writes no report: give --json and --junit to the host with --peer");
         options->json = options->junit = NULL;
     }
+    if (options->serve && (options->expect || options->compare))
+        return tool_complain(
+            "the server gives no verdict: give --expect and --compare to the host with --peer");
+    if (options->verify && (options->serve || options->peer || options->json || options->junit ||
+                            options->expect || options->compare))
+        return tool_complain(
+            "--verify runs no rule, so it takes no --serve, --peer, --json, --junit, --expect or --compare");
     if (options->listen && !options->serve)
         return tool_complain("--listen goes with --serve");
     if (options->json && options->junit && strcmp(options->json, options->junit) == 0)
@@ -113,7 +154,9 @@ static bool complete(struct cf_options *options, const bool *in_group)
     for (uint32_t rule = 0; rule < ABI_RULE_COUNT; rule++) {
         enum abi_level level = abi_rules[rule].level;
         if (!options->has_selection || in_group[rule])
-            options->selected[rule] |= level == ABI_LEVEL_CORE || (level == ABI_LEVEL_STRICT && plan->strict);
+            options->selected[rule] |= level == ABI_LEVEL_CORE ||
+                                       (level == ABI_LEVEL_STRICT && plan->strict) ||
+                                       (level == ABI_LEVEL_ASKED && in_group[rule]);
         any = any || options->selected[rule];
     }
     if (!any)
@@ -138,8 +181,8 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
     struct reading reading = {.options = options};
     struct cf_plan *plan = &options->plan;
     const char *form = NULL, *timeout = NULL;
-    uint32_t protocol = UINT32_MAX;
-    bool lists = false, strict = false;
+    uint32_t protocol = UINT32_MAX, profile;
+    bool hixl = false, lists = false, strict = false;
     const struct tool_option table[] = {
         {"--protocol N", "test the installed plugin that serves N; with a file, only N", .u32 = &protocol,
          .max = INT32_MAX},
@@ -158,16 +201,29 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
         {"--set FIELD=VALUE", "set a descriptor field, such as roceAttr.tc=132", .take = take_field},
         {"--wrap COMMAND", "run each worker under this, such as 'valgrind -q --error-exitcode=9'",
          .text = &options->wrap},
+        {"--profile hixl", "also check what HIXL, the caller in CANN, relies on", .flag = &hixl,
+         .u32 = &profile, .choices = (const char *const[]){"hixl", NULL}},
+        {"--require KIND[,...]", "fail a plugin that lacks any of these: write, read, notify, fence, reduce",
+         .take = take_features},
+        {"--soak SECONDS", "run the random operations of DATA-006 for this long", .u32 = &plan->soak_s,
+         .min = 1, .max = CF_MAX_SOAK_S},
+        {"--logs DIR", "keep all that each worker prints in this folder", .text = &options->logs},
+        {"--expect FILE", "waive the rules that it names, one to a line, each with a reason",
+         .text = &options->expect},
+        {"--compare REPORT.json", "also fail for a new failure, a rule no longer run or a slot now absent",
+         .text = &options->compare},
+        {"--verify REPORT.json", "run no rule: tell whether the report is for this file and these libraries",
+         .text = &options->verify},
         {"--serve", "be the second host of one run", .flag = &options->serve},
         {"--listen ADDR[:PORT]",
          "where --serve waits (default: the IP of --addr, else every address; port 61002)",
          .text = &options->listen},
         {"--peer HOST[:PORT]", "run against hcomm-conform --serve on that host", .text = &options->peer},
     };
-    struct tool_command_line line = {
-        usage,
-        "Exit status: 0 it conforms, 1 it does not, 2 no verdict: misuse, no device, or the suite failed.",
-        TOOL_OPTIONS(table), .context = &reading, .max_operands = (size_t)argc};
+    struct tool_command_line line = {usage,
+                                     "Exit status: 0 it conforms, 1 it does not or has regressed, 2 no "
+                                     "verdict: misuse, no device, or the suite failed.",
+                                     TOOL_OPTIONS(table), .context = &reading, .max_operands = (size_t)argc};
     uint64_t entropy[2] = {(uint64_t)cf_now_ms(), (uint64_t)cf_now_ms() << 16};
 
     if (getrandom(entropy, sizeof(entropy), GRND_NONBLOCK) < 0)
@@ -175,6 +231,9 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
     plan->seed = entropy[0] % 1000000000;
     plan->nonce = entropy[1];
     plan->addr = (CommAddr){.type = COMM_ADDR_TYPE_IP_V4, .addr = {htonl(INADDR_LOOPBACK)}};
+    /* The parser may reorder them. */
+    options->arguments = memcpy(tool_allocate_or_exit((size_t)(argc + 1) * sizeof(*argv)), argv,
+                                (size_t)(argc + 1) * sizeof(*argv));
     if (!tool_parse_options(argc, argv, &line, status))
         return false;
     if (lists && (!form || strcmp(form, "markdown") == 0)) {
@@ -194,9 +253,10 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
     keep(&reading, "--timeout", timeout);
     keep(&reading, "--wrap", options->wrap);
     keep(&reading, "--peer", options->peer);
-    options->repeat = shell_word(argv[0]);
+    select_asked(options, hixl);
+    options->repeat = cf_shell_word(argv[0]);
     cf_append(&options->repeat, "", "%s%s%s%s", options->plugin ? " " : "",
-              options->plugin ? shell_word(options->plugin).text : "", plan->strict ? " --strict" : "",
+              options->plugin ? cf_shell_word(options->plugin).text : "", plan->strict ? " --strict" : "",
               reading.kept.text);
     return complete(options, reading.in_group);
 }

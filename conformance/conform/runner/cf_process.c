@@ -18,7 +18,9 @@
 
 enum {
     TICK_MS = 10,
-    MAX_TICK_MS = 100
+    MAX_TICK_MS = 100,
+    EXIT_MS = 1000,
+    GIVEN_FDS = 2 + CF_MAX_SPOKES /* the output, the board and the links */
 };
 
 static char own_path[PATH_MAX];
@@ -116,8 +118,8 @@ static char **environment_with(const char *variable)
     return made;
 }
 
-/* `fds` are the output, the board and the link. They are above the numbers that they are about to take. */
-static int place_descriptors(posix_spawn_file_actions_t *actions, const int fds[3])
+/* `fds` are above the numbers that they are about to take. */
+static int place_descriptors(posix_spawn_file_actions_t *actions, const int fds[GIVEN_FDS])
 {
     const int moves[][2] = {{fds[0], STDOUT_FILENO},
                             {fds[0], STDERR_FILENO},
@@ -127,10 +129,12 @@ static int place_descriptors(posix_spawn_file_actions_t *actions, const int fds[
 
     for (uint32_t i = 0; i < CF_COUNT(moves) && error == 0; i++)
         error = posix_spawn_file_actions_adddup2(actions, moves[i][0], moves[i][1]);
+    for (int i = 1; i < CF_MAX_SPOKES && fds[2 + i] >= 0 && error == 0; i++)
+        error = posix_spawn_file_actions_adddup2(actions, fds[2 + i], CF_LINK_FD + i);
     return error;
 }
 
-static int spawn(struct cf_process *process, const int fds[3], const char *wrap, bool exact_heap)
+static int spawn(struct cf_process *process, const int fds[GIVEN_FDS], const char *wrap, bool exact_heap)
 {
     char *script = NULL, **environment = exact_heap ? environment_with(EXACT_HEAP) : NULL;
     posix_spawn_file_actions_t actions;
@@ -170,22 +174,27 @@ static void close_all(const int *fds, uint32_t count)
     }
 }
 
-int cf_process_start(struct cf_process *process, const struct cf_plan *plan, int link, const char *wrap)
+int cf_process_start(struct cf_process *process, const struct cf_plan *plan, const int *links,
+                     const char *wrap)
 {
-    int board = memfd_create("hcomm-conform", MFD_CLOEXEC), output[2] = {-1, -1}, lifted[3] = {-1, -1, -1};
+    int board = memfd_create("hcomm-conform", MFD_CLOEXEC), output[2] = {-1, -1}, lifted[GIVEN_FDS];
     void *mapped = MAP_FAILED;
 
     if (board >= 0 && ftruncate(board, sizeof(*process->board)) == 0 && pipe2(output, O_CLOEXEC) == 0 &&
         fcntl(output[0], F_SETFL, O_NONBLOCK) == 0)
         mapped = mmap(NULL, sizeof(*process->board), PROT_READ | PROT_WRITE, MAP_SHARED, board, 0);
     int error = mapped == MAP_FAILED ? errno : 0;
-    const int given[3] = {output[1], board, link};
-    for (uint32_t i = 0; i < CF_COUNT(given) && given[i] >= 0 && error == 0; i++) {
-        lifted[i] = fcntl(given[i], F_DUPFD_CLOEXEC, CF_LINK_FD + 1);
-        error = lifted[i] < 0 ? errno : 0;
+    int given[GIVEN_FDS] = {output[1], board};
+    for (uint32_t i = 2; i < GIVEN_FDS; i++)
+        given[i] = *links < 0 ? -1 : *links++;
+    for (uint32_t i = 0; i < GIVEN_FDS; i++) {
+        lifted[i] =
+            given[i] >= 0 && error == 0 ? fcntl(given[i], F_DUPFD_CLOEXEC, CF_LINK_FD + CF_MAX_SPOKES) : -1;
+        if (given[i] >= 0 && error == 0 && lifted[i] < 0)
+            error = errno;
     }
-    *process = (struct cf_process){
-        .board = mapped, .output = output[0], .side = plan->side, .wrapped = wrap != NULL, .hung_caller = -1};
+    *process =
+        (struct cf_process){.board = mapped, .side = plan->side, .wrapped = wrap != NULL, .hung_caller = -1};
     if (mapped != MAP_FAILED && error == 0) {
         process->board->plan = *plan;
         error = spawn(process, lifted, wrap, cf_cases[plan->case_index].flags & CF_EXACT_HEAP);
@@ -196,37 +205,15 @@ int cf_process_start(struct cf_process *process, const struct cf_plan *plan, int
         munmap(mapped, sizeof(*process->board));
     if (error != 0)
         close_all(output, 1);
+    else
+        cf_output_open(&process->output, output[0], plan,
+                       wrap != NULL); /* a wrapper's user wants to see it */
     return error;
-}
-
-/* Keeps the end of what the worker prints. A wrapper's user wants all of it. */
-static void read_output(struct cf_process *process)
-{
-    char chunk[sizeof(process->tail) / 2];
-
-    for (uint32_t reads = 0; process->output >= 0 && reads < 1024; reads++) {
-        ssize_t got = read(process->output, chunk, sizeof(chunk));
-        if (got == 0) {
-            close(process->output);
-            process->output = -1;
-        }
-        if (got <= 0)
-            return;
-        size_t bytes = (size_t)got, room = sizeof(process->tail) - process->tail_bytes;
-        if (process->wrapped)
-            fwrite(chunk, 1, bytes, stderr);
-        if (bytes > room) {
-            process->tail_bytes -= bytes - room;
-            memmove(process->tail, process->tail + (bytes - room), process->tail_bytes);
-        }
-        memcpy(process->tail + process->tail_bytes, chunk, bytes);
-        process->tail_bytes += bytes;
-    }
 }
 
 static void tick(struct cf_process *process, int64_t elapsed_ms)
 {
-    read_output(process);
+    cf_output_read(&process->output);
     if (!process->exited) {
         /* It stays a zombie for now, so that nothing else can take its group's number. */
         process->end.si_pid = 0;
@@ -249,13 +236,13 @@ static void tick(struct cf_process *process, int64_t elapsed_ms)
 
 int64_t cf_processes_watch(struct cf_process *processes, uint32_t count, int also, bool *also_ready)
 {
-    struct pollfd fds[3] = {{also, POLLIN, 0}};
+    struct pollfd fds[1 + CF_MAX_WORKERS] = {{also, POLLIN, 0}};
     int64_t since_ms = cf_now_ms();
     int wait_ms = TICK_MS;
 
     for (uint32_t i = 0; i < count; i++) {
-        fds[1 + i] = (struct pollfd){processes[i].output, POLLIN, 0};
-        if (processes[i].output < 0 && !processes[i].exited)
+        fds[1 + i] = (struct pollfd){processes[i].output.fd, POLLIN, 0};
+        if (processes[i].output.fd < 0 && !processes[i].exited)
             wait_ms = 1;
     }
     poll(fds, 1 + count, wait_ms);
@@ -356,6 +343,7 @@ static void describe_end(const struct cf_process *process, struct cf_outcome *ou
 void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome)
 {
     tick(process, 0);
+    cf_output_read(&process->output); /* what it printed just before its verdict */
     const struct cf_board *board = process->board;
     unsigned given = atomic_load(&board->verdict);
 
@@ -370,6 +358,7 @@ void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome)
         outcome->seen = board->seen;
         outcome->slot = given == CF_FAILED ? board->slot : CF_NO_SLOT;
         outcome->doubtful = board->doubtful;
+        outcome->omission = board->omission;
         if (outcome->slot < CF_NO_SLOT)
             outcome->call = cf_route_name(outcome->slot);
     } else {
@@ -385,24 +374,52 @@ void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome)
             describe_end(process, outcome);
         }
     }
-    if (!process->wrapped)
-        memcpy(outcome->output.text, process->tail, process->tail_bytes);
+    if (outcome->verdict == CF_PASSED && outcome->omission != CF_INAPPLICABLE)
+        outcome->verdict = CF_SKIPPED;
+    cf_outcome_clean(outcome);
+    cf_output_describe(&process->output, outcome);
     cf_outcome_clean(outcome);
 }
 
-void cf_process_stop(struct cf_process *process, char *path)
+/* One that has passed is exiting already, unless it stopped itself. One that could not run is only killed. */
+static bool dismiss(struct cf_process *process)
 {
-    if (path)
-        snprintf(path, PATH_MAX, "%.*s", PATH_MAX - 1, process->board->plan.path);
+    if (process->exited || cf_process_is_unstarted(process) ||
+        atomic_load(&process->board->verdict) == CF_CANNOT_RUN ||
+        (atomic_load(&process->board->verdict) == CF_PASSED && !process->board->leaving))
+        return false;
+    atomic_store(&process->board->dismissed, 1);
+    kill(-process->pid, CF_DISMISSAL);
+    kill(-process->pid, SIGCONT);
+    return true;
+}
+
+static void reap(struct cf_process *process)
+{
     kill(-process->pid, SIGKILL);
     kill(process->pid, SIGKILL); /* in case it has left its group */
     /* One that a driver holds in the kernel may never end. */
     for (int64_t since_ms = cf_now_ms();
          waitpid(process->pid, NULL, WNOHANG) == 0 && cf_now_ms() - since_ms < 5000;)
         cf_sleep_us(500);
-    if (process->output >= 0)
-        close(process->output);
+    cf_output_close(&process->output);
     munmap(process->board, sizeof(*process->board));
+}
+
+void cf_processes_stop(struct cf_process *processes, uint32_t count)
+{
+    bool exiting = false, unused;
+
+    for (uint32_t i = 0; i < count; i++)
+        exiting |= dismiss(&processes[i]);
+    for (int64_t left_ms = EXIT_MS; exiting && left_ms > 0;) {
+        left_ms -= cf_processes_watch(processes, count, -1, &unused);
+        exiting = false;
+        for (uint32_t i = 0; i < count; i++)
+            exiting |= !processes[i].exited;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        reap(&processes[i]);
 }
 
 void cf_outcome_clean(struct cf_outcome *outcome)
@@ -416,6 +433,8 @@ void cf_outcome_clean(struct cf_outcome *outcome)
     facts->name[sizeof(facts->name) - 1] = facts->device[sizeof(facts->device) - 1] = '\0';
     if (outcome->verdict > CF_CRASHED)
         outcome->verdict = CF_CRASHED;
+    if (outcome->omission > CF_CUT_SHORT)
+        outcome->omission = CF_CUT_SHORT;
     if (outcome->slot > CF_NO_SLOT)
         outcome->slot = CF_NO_SLOT;
     if (facts->protocol_count > HCOMM_NIC_PLUGIN_MAX_PROTOCOLS || facts->stage > CF_STAGE_DATA)

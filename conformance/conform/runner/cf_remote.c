@@ -31,13 +31,18 @@ struct hello {
     uint32_t plan_bytes, outcome_bytes, case_count, reserved;
     uint64_t token; /* names the run; a link repeats it */
     char sha256[72];
+    struct cf_host host;
 };
 
 static struct hello make_hello(uint64_t token, const char *sha256)
 {
-    struct hello hello = {
-        GREETING, sizeof(struct cf_plan), sizeof(struct cf_outcome), cf_case_count, 0, token, ""};
+    struct hello hello = {.greeting = GREETING,
+                          .plan_bytes = sizeof(struct cf_plan),
+                          .outcome_bytes = sizeof(struct cf_outcome),
+                          .case_count = cf_case_count,
+                          .token = token};
 
+    cf_describe_host(&hello.host);
     snprintf(hello.sha256, sizeof(hello.sha256), "%s", sha256);
     return hello;
 }
@@ -114,6 +119,7 @@ bool cf_remote_connect(struct cf_remote *remote, struct cf_options *options, con
             "'%s' does not answer as " GREETING " --serve does; use one version at both ends", options->peer);
     if (remote->lost)
         return tool_complain("cannot greet '%s': %s", options->peer, strerror(-remote->lost));
+    remote->host = theirs.host;
     theirs.sha256[sizeof(remote->sha256) - 1] = '\0';
     snprintf(remote->sha256, sizeof(remote->sha256), "%.*s", (int)strspn(theirs.sha256, "0123456789abcdef"),
              theirs.sha256);
@@ -214,9 +220,10 @@ static bool take_plan(struct cf_plan *plan, const struct cf_options *options)
     if (!claimed || (own->protocol >= 0 && own->protocol != plan->protocol))
         return tool_complain("the peer tests protocol %d, which is not served here", plan->protocol);
     if (plan->case_index >= cf_case_count || (cf_cases[plan->case_index].flags & CF_SOLO) ||
-        plan->side != 1 || plan->variant > cf_cases[plan->case_index].fallbacks ||
-        plan->timeout_s - 1 >= CF_MAX_TIMEOUT_S || plan->lonely_timeout_s - 1 >= CF_MAX_TIMEOUT_S ||
-        !cf_settings_are_valid(&plan->settings) ||
+        cf_spoke_count(&cf_cases[plan->case_index]) > 0 || plan->spoke != 0 || plan->surveys ||
+        plan->soak_s > CF_MAX_SOAK_S || plan->side != 1 ||
+        plan->variant > cf_cases[plan->case_index].fallbacks || plan->timeout_s - 1 >= CF_MAX_TIMEOUT_S ||
+        plan->lonely_timeout_s - 1 >= CF_MAX_TIMEOUT_S || !cf_settings_are_valid(&plan->settings) ||
         !facts_are_possible(&plan->facts, &cf_cases[plan->case_index]))
         return tool_complain("the peer sent a plan that makes no sense");
     memcpy(plan->path, own->path, sizeof(plan->path));
@@ -235,8 +242,8 @@ static void serve_case(struct cf_remote *peer, int link, const struct cf_plan *p
     struct cf_outcome outcome = {.verdict = CF_CANNOT_RUN, .side = plan->side, .slot = CF_NO_SLOT};
     struct order order = {0};
     bool heard = false, sent = false;
-    int error = cf_process_start(&process, plan, link, wrap);
-    int64_t until_ms = cf_now_ms() + MAX_IDLE_MS + (int64_t)plan->timeout_s * 1000;
+    int error = cf_process_start(&process, plan, (const int[]){link, -1}, wrap);
+    int64_t until_ms = cf_now_ms() + MAX_IDLE_MS + (int64_t)cf_case_timeout_s(plan) * 1000;
 
     close(link);
     if (error != 0) {
@@ -252,7 +259,7 @@ static void serve_case(struct cf_remote *peer, int link, const struct cf_plan *p
             }
         }
         cf_process_describe(&process, &outcome);
-        cf_process_stop(&process, NULL);
+        cf_processes_stop(&process, 1);
     }
     if (hear(peer, &order, sizeof(order)) && order.kind != ORDER_STOP)
         peer->lost = -EPROTO;

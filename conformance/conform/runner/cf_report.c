@@ -1,74 +1,9 @@
-/* The verdict, and the report for a person. */
+/* The report for a person. */
+#include <stdlib.h>
+
 #include "abi_names.h"
 #include "cf_numbers.h"
 #include "cf_runner.h"
-
-const char *cf_status_name(uint32_t verdict)
-{
-    if (cf_is_failure(verdict))
-        return "failed";
-    return verdict == CF_PASSED ? "passed" : verdict == CF_SKIPPED ? "not_run" : "error";
-}
-
-bool cf_is_reported(enum abi_rule_id rule)
-{
-    return abi_rules[rule].level != ABI_LEVEL_CALLER;
-}
-
-struct cf_tally cf_count_results(const struct cf_protocol_report *protocol)
-{
-    struct cf_tally tally = {0};
-
-    for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
-        uint32_t verdict = protocol->results[rule].outcome.verdict;
-        if (cf_is_reported(rule))
-            ++*(cf_is_failure(verdict)  ? &tally.failed
-                : verdict == CF_PASSED  ? &tally.passed
-                : verdict == CF_SKIPPED ? &tally.not_run
-                                        : &tally.errors);
-    }
-    return tally;
-}
-
-int cf_exit_status(const struct cf_report *report)
-{
-    int status = CF_EXIT_GOOD;
-
-    for (uint32_t i = 0; i < report->protocol_count; i++) {
-        const struct cf_protocol_report *protocol = &report->protocols[i];
-        struct cf_tally tally = cf_count_results(protocol);
-        enum abi_rule_id essential = protocol->facts.diagnostics_only ? ABI_RULE_DIAG : ABI_RULE_MOVES_DATA;
-
-        if (tally.failed > 0)
-            return CF_EXIT_BAD;
-        if (tally.errors > 0 ||
-            (!report->options->has_selection && protocol->results[essential].outcome.verdict != CF_PASSED))
-            status = CF_EXIT_MISUSE;
-    }
-    return status;
-}
-
-const char *cf_verdict_name(const struct cf_report *report)
-{
-    int status = cf_exit_status(report);
-
-    if (status != CF_EXIT_GOOD)
-        return status == CF_EXIT_BAD ? "fails" : "could_not_run";
-    if (report->options->has_selection)
-        return "selection_passed";
-    return report->protocols[0].facts.diagnostics_only ? "conforms_diagnostics_only" : "conforms";
-}
-
-struct cf_text cf_repeat_command(const struct cf_report *report, const struct cf_protocol_report *protocol,
-                                 enum abi_rule_id rule)
-{
-    struct cf_text command = report->options->repeat;
-
-    if (report->protocol_count > 1 || report->options->plan.protocol >= 0)
-        cf_append(&command, " ", "--protocol %d", protocol->protocol);
-    cf_append(&command, " ", "--only %s --seed %lu", abi_rules[rule].id, report->options->plan.seed);
-    return cf_clean(command.text, sizeof(command.text), false);
-}
 
 /* The operators that no reduce slot takes on a type, or "" for none. */
 static struct cf_text absent_reductions(const struct cf_facts *facts, int32_t type)
@@ -107,9 +42,8 @@ void cf_print_rules(bool markdown)
 {
     if (markdown)
         puts("# Conformance rules\n\nThis page is the output of `hcomm-conform --list=markdown`. "
-             "[hcomm-conform](conformance.md) checks\nthe core and strict rules; the `validate` layer "
-             "reports the "
-             "caller's.");
+             "[hcomm-conform](conformance.md) checks\nthe core and strict rules, and those that are asked "
+             "for; the `validate` layer reports the caller's.");
     for (const struct abi_rule *rule = abi_rules; rule < abi_rules + ABI_RULE_COUNT; rule++) {
         if (markdown)
             printf("\n## %s: %s\n\n%s\n\n- Level: %s\n- Source: %s\n- Fix: %s\n", rule->id, rule->title,
@@ -200,13 +134,15 @@ static void print_not_run(const struct cf_protocol_report *protocol)
 }
 
 /* The first rule that failed in the very same way: one bug in a common step fails dozens. */
-static enum abi_rule_id first_alike(const struct cf_protocol_report *protocol, enum abi_rule_id rule)
+static enum abi_rule_id first_alike(const struct cf_report *report, const struct cf_protocol_report *protocol,
+                                    enum abi_rule_id rule)
 {
     const struct cf_outcome *outcome = &protocol->results[rule].outcome;
 
     for (enum abi_rule_id earlier = 0; earlier < rule; earlier++) {
         const struct cf_outcome *other = &protocol->results[earlier].outcome;
-        if (other->verdict == outcome->verdict && strcmp(other->seen.text, outcome->seen.text) == 0 &&
+        if (other->verdict == outcome->verdict && !cf_is_waived(report, protocol, earlier) &&
+            strcmp(other->seen.text, outcome->seen.text) == 0 &&
             strcmp(other->expected.text, outcome->expected.text) == 0)
             return earlier;
     }
@@ -216,7 +152,7 @@ static enum abi_rule_id first_alike(const struct cf_protocol_report *protocol, e
 static void print_protocol(const struct cf_report *report, const struct cf_protocol_report *protocol)
 {
     const struct cf_facts *facts = &protocol->facts;
-    struct cf_tally tally = cf_count_results(protocol);
+    struct cf_tally tally = cf_count_results(report, protocol);
     struct cf_text name;
     uint32_t absent = 0;
 
@@ -226,12 +162,22 @@ static void print_protocol(const struct cf_report *report, const struct cf_proto
     for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
         const struct cf_outcome *outcome = &protocol->results[rule].outcome;
 
-        if (cf_is_failure(outcome->verdict)) {
+        if (cf_is_waived(report, protocol, rule)) {
+            printf("\nWaived %s: %s\n", abi_rules[rule].id, abi_rules[rule].title);
+            print_field(stdout, "reason:", report->options->waivers[rule].text);
+            print_field(stdout, "seen:", outcome->seen.text);
+        } else if (outcome->verdict == CF_PASSED && cf_is_stale(report, rule)) {
+            printf("\nStale waiver: %s passes; remove its line from %s\n", abi_rules[rule].id,
+                   cf_clean(report->options->expect, PATH_MAX, false).text);
+        } else if (cf_is_failure(outcome->verdict)) {
             printf("\nFAIL %s: %s\n", abi_rules[rule].id, abi_rules[rule].title);
-            if (first_alike(protocol, rule) == rule)
+            if (report->options->waivers[rule].text[0])
+                print_field(stdout, "waiver:",
+                            "it does not count, since the later rules cannot run without this one");
+            if (first_alike(report, protocol, rule) == rule)
                 cf_print_failure(stdout, report, protocol, rule);
             else
-                printf("  in the same way as %s\n", abi_rules[first_alike(protocol, rule)].id);
+                printf("  in the same way as %s\n", abi_rules[first_alike(report, protocol, rule)].id);
         } else if (outcome->verdict == CF_CANNOT_RUN) {
             printf("\nCould not run %s: %s\n", abi_rules[rule].id, outcome->seen.text);
             tool_complain("%s", outcome->seen.text);
@@ -239,7 +185,7 @@ static void print_protocol(const struct cf_report *report, const struct cf_proto
                 fprintf(stderr, "%s\n", outcome->output.text);
         }
     }
-    if (tally.failed + tally.errors > 0)
+    if (tally.failed + tally.errors + tally.waived + tally.stale > 0)
         putchar('\n');
     for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
         if (protocol->results[rule].outcome.note.text[0])
@@ -250,14 +196,50 @@ static void print_protocol(const struct cf_report *report, const struct cf_proto
     if (absent > 0)
         putchar('\n');
     print_not_run(protocol);
-    printf("%u passed, %u failed, %u not run\n", tally.passed, tally.failed, tally.not_run + tally.errors);
+    for (uint32_t i = 0; i < cf_case_count; i++) {
+        if (protocol->cases[i].verdict == CF_SKIPPED &&
+            protocol->results[cf_cases[i].rule].outcome.verdict != CF_SKIPPED)
+            printf("Not run: \"%s\" of %s (%s)\n", cf_cases[i].name, abi_rules[cf_cases[i].rule].id,
+                   protocol->cases[i].seen.text);
+    }
+    printf("%u passed, %u failed, ", tally.passed, tally.failed);
+    if (tally.waived > 0)
+        printf("%u waived, ", tally.waived);
+    printf("%u not run\n", tally.not_run + tally.errors);
+}
+
+static void print_host(const char *label, const struct cf_host *host)
+{
+    printf("%-8s %s, %s%s\n", label, cf_clean(host->name, sizeof(host->name), false).text,
+           cf_clean(host->kernel, sizeof(host->kernel), false).text,
+           host->on_mock ? ", on mock hardware" : ", with its real devices");
+}
+
+static void print_environment(const struct cf_report *report)
+{
+    const char *libraries = report->survey.libraries;
+    struct cf_text option;
+    char path[PATH_MAX];
+    bool is_default;
+
+    printf("Date:    %s\nCommand: %s\n", cf_date(report).text, cf_command_line(report).text);
+    print_host("Host:", &report->host);
+    if (report->peer_host.kernel[0])
+        print_host("Peer:", &report->peer_host);
+    if (cf_fabric_path())
+        printf("Fabric:  %s %s\n", report->fabric_digest, cf_clean(cf_fabric_path(), PATH_MAX, false).text);
+    else if (report->host.on_mock)
+        puts("Fabric:  the default");
+    for (uint32_t cursor = 0; cf_next_option(report, &cursor, &option, &is_default);)
+        printf("Option:  %s%s\n", option.text, is_default ? " (default)" : "");
+    for (uint32_t i = 0; i < CF_MAX_LIBRARIES && cf_next_line(&libraries, path); i++)
+        printf("Library: %s %s\n", report->library_digests[i], cf_clean(path, sizeof(path), false).text);
 }
 
 void cf_print_report(const struct cf_report *report)
 {
     const struct cf_plan *plan = &report->options->plan;
     const char *level = plan->strict ? "strict" : "core";
-    int status = cf_exit_status(report);
 
     if (plan->facts.name[0])
         printf("Plugin:  %s\n", cf_clean(plan->facts.name, sizeof(plan->facts.name), false).text);
@@ -269,17 +251,17 @@ void cf_print_report(const struct cf_report *report)
         printf("Peer's:  %s, another file\n", report->peer_sha256);
     printf("Suite:   hcomm-conform %s, level %s, seed %lu, %.1f s\n", HCOMM_NIC_VERSION_STRING, level,
            plan->seed, (double)report->duration_ms / 1000);
+    print_environment(report);
     for (uint32_t i = 0; i < report->protocol_count; i++)
         print_protocol(report, &report->protocols[i]);
-    if (status == CF_EXIT_MISUSE)
-        puts("\nNo verdict: the suite could not run.");
-    else if (status == CF_EXIT_BAD)
-        printf("\nThe plugin does not conform at the %s level.\n", level);
-    else if (report->options->has_selection)
-        puts("\nNo chosen rule failed. Only a run without --only gives a verdict.");
-    else if (report->protocols[0].facts.diagnostics_only)
-        printf("\nThe plugin conforms at the %s level as a diagnostics-only plugin: it moves no data.\n",
-               level);
-    else
-        printf("\nThe plugin conforms at the %s level.\n", level);
+    if (report->regressions)
+        printf("\n%s since %s%s\n",
+               json_array_size(report->regressions) > 0 ? "Regressions" : "Nothing has regressed",
+               cf_clean(report->options->compare, PATH_MAX, false).text,
+               json_array_size(report->regressions) > 0 ? ":" : "");
+    for (size_t i = 0; i < json_array_size(report->regressions); i++)
+        printf("  %s\n", json_string_value(json_array_get(report->regressions, i)));
+    char *closing = cf_closing_line(report);
+    printf("\n%s\n", closing);
+    free(closing);
 }

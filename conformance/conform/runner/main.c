@@ -2,14 +2,14 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cf_runner.h"
 #include "tool_draft.h"
+#include "tool_json.h"
 
 #define EARLIER_SUFFIX ".earlier"
 
@@ -24,44 +24,6 @@ static bool find_plugin(struct cf_options *options)
         return tool_complain("cannot read %s: %s", options->plugin, strerror(errno));
     return S_ISREG(status.st_mode) ||
            tool_complain("%s is not a file; name the plugin's .so", options->plugin);
-}
-
-/* Returns 0 or an errno. */
-static int start_sha256sum(const char *path, int output, pid_t *pid)
-{
-    const char *arguments[] = {"sha256sum", NULL};
-    posix_spawn_file_actions_t actions;
-
-    posix_spawn_file_actions_init(&actions);
-    int error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, path, O_RDONLY, 0);
-    if (error == 0)
-        error = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (error == 0 && posix_spawnp(pid, arguments[0], &actions, NULL, (char *const *)arguments, environ) != 0)
-        error = posix_spawn(pid, "/usr/bin/sha256sum", &actions, NULL, (char *const *)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return error;
-}
-
-/* From coreutils, which spares vendors a library. The digest stays empty if that fails. */
-static void hash_file(const char *path, char digest[65])
-{
-    int output[2], status = -1;
-    char line[128] = "";
-    pid_t pid = 0;
-    int error = pipe2(output, O_CLOEXEC) == 0 ? 0 : errno;
-
-    if (error == 0) {
-        error = start_sha256sum(path, output[1], &pid);
-        close(output[1]);
-        if (error == 0 && (waitpid(pid, &status, 0) != pid || read(output[0], line, sizeof(line) - 1) < 0))
-            error = errno;
-        close(output[0]);
-    }
-    if (status == 0 && strspn(line, "0123456789abcdef") == 64)
-        memcpy(digest, line, 64);
-    else
-        tool_complain("the report has no digest, since sha256sum (of coreutils) failed%s%s",
-                      error ? ": " : "", error ? strerror(error) : "");
 }
 
 struct report_file {
@@ -123,6 +85,8 @@ static bool check_report(const struct cf_options *options, struct report_file *o
     }
     if (options->plugin && tool_is_same_file(out->path, options->plugin))
         return tool_complain("%s is the plugin; name another file for the report", out->path);
+    if (options->expect && tool_is_same_file(out->path, options->expect))
+        return tool_complain("%s holds the waivers; name another file for the report", out->path);
     if (exists && is_program(out->path))
         return tool_complain("%s is a library or a program; name another file for the report", out->path);
     if (!find_target(out) || !tool_draft_open(&trial, out->target, DEFFILEMODE))
@@ -183,23 +147,77 @@ static bool claims_protocol(const struct cf_plan *plan)
     return tool_complain("the plugin does not claim protocol %d, only %s", plan->protocol, claimed.text);
 }
 
+/* Before the run, so that a bad file costs nothing. */
+static bool read_inputs(struct cf_options *options, json_t **earlier)
+{
+    const char *report = options->verify ? options->verify : options->compare;
+    char *bytes = NULL;
+    size_t size;
+
+    bool good = !options->expect ||
+                ((bytes = cf_read_file(options->expect, &size)) && cf_parse_waivers(options, bytes, size));
+    free(bytes);
+    if (!good || !report)
+        return good;
+    bytes = cf_read_file(report, &size);
+    *earlier = bytes ? cf_parse_report(report, bytes, size) : NULL;
+    free(bytes);
+    return *earlier != NULL;
+}
+
+static void survey(const struct cf_options *options, struct cf_report *report)
+{
+    const struct cf_plan *plan = &options->plan;
+
+    if (plan->facts.stage >= CF_STAGE_INFO)
+        cf_survey_plugin(options, plan->protocol >= 0 ? plan->protocol : plan->facts.protocols[0],
+                         &report->survey);
+}
+
+/* Another file is not even loaded. The same one is, since only the loader knows which libraries it gets. */
+static int verify(struct cf_options *options, struct cf_report *report, const json_t *earlier)
+{
+    snprintf(report->path, sizeof(report->path), "%s", options->plan.path);
+    if (!options->plugin)
+        cf_examine_library(options, report);
+    if (report->path[0])
+        cf_hash_file(report->path, report->sha256);
+    else if (!options->plan.facts.built_in)
+        tool_complain("%s", report->protocols[0].results[ABI_RULE_LOADS].outcome.seen.text);
+    if (!report->sha256[0] && !options->plan.facts.built_in)
+        return CF_EXIT_MISUSE;
+    if (!cf_is_same_file(report, earlier))
+        return CF_EXIT_BAD;
+    if (options->plugin)
+        cf_examine_library(options, report);
+    survey(options, report);
+    cf_hash_environment(report);
+    return cf_has_same_libraries(report, earlier) ? CF_EXIT_GOOD : CF_EXIT_BAD;
+}
+
 static int run(struct cf_options *options, struct report_file *json, struct report_file *junit)
 {
     static struct cf_report report;
     static struct cf_remote remote;
+    static json_t *earlier;
     int64_t since_ms = cf_now_ms();
 
     bool writable = check_report(options, json);
-    if (!check_report(options, junit) || !writable || !find_plugin(options))
+    if (!check_report(options, junit) || !writable || !find_plugin(options) ||
+        !read_inputs(options, &earlier) || (options->logs && !cf_keep_logs(options->logs)))
         return CF_EXIT_MISUSE;
     if (json->target[0] && strcmp(json->target, junit->target) == 0) {
         tool_complain("--json and --junit need a file each");
         return CF_EXIT_MISUSE;
     }
     report.options = options;
+    report.started = time(NULL);
+    cf_describe_host(&report.host);
+    if (options->verify)
+        return verify(options, &report, earlier);
     cf_examine_library(options, &report);
     if (report.path[0])
-        hash_file(report.path, report.sha256);
+        cf_hash_file(report.path, report.sha256);
     bool loaded = options->plan.facts.stage >= CF_STAGE_INFO, two_hosts = loaded && options->peer;
     if (loaded && !claims_protocol(&options->plan))
         return CF_EXIT_MISUSE;
@@ -208,9 +226,14 @@ static int run(struct cf_options *options, struct report_file *json, struct repo
     if (two_hosts && !cf_remote_connect(&remote, options, report.sha256))
         return CF_EXIT_MISUSE;
     memcpy(report.peer_sha256, remote.sha256, sizeof(report.peer_sha256));
+    report.peer_host = remote.host;
+    survey(options, &report);
     cf_examine_protocols(options, two_hosts ? &remote : NULL, &report);
     if (cf_interrupted())
         return CF_EXIT_MISUSE;
+    cf_hash_environment(&report);
+    if (earlier)
+        cf_compare(&report, earlier);
     report.duration_ms = cf_now_ms() - since_ms;
     if (two_hosts)
         cf_remote_close(&remote, cf_exit_status(&report));
@@ -218,7 +241,7 @@ static int run(struct cf_options *options, struct report_file *json, struct repo
         cf_print_report(&report);
     bool written = write_report(&report, json);
     written = write_report(&report, junit) && written;
-    return written ? cf_exit_status(&report) : CF_EXIT_MISUSE;
+    return written && cf_logs_are_whole() ? cf_exit_status(&report) : CF_EXIT_MISUSE;
 }
 
 static int flush_stdout(int status)
@@ -238,6 +261,7 @@ int main(int argc, char **argv)
 
     if (argc == 2 && strcmp(argv[1], CF_WORKER_ARGUMENT) == 0)
         return cf_worker_main();
+    tool_exit_without_memory("hcomm-conform", CF_EXIT_MISUSE);
     if (!cf_parse_options(argc, argv, &options, &status))
         return flush_stdout(status);
     if (!cf_processes_init())

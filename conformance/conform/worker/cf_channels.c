@@ -18,7 +18,7 @@ void cf_describe_channel(struct cf_world *w, uint32_t index, uint32_t side, uint
              w->channels_made++);
     HcommChannelDescInit(desc, 1);
     desc->remoteEndpoint = w->paired ? w->peer_desc : w->desc;
-    cf_settings_fill_channel(&w->plan->settings, desc);
+    cf_settings_fill_channel(&w->settings, desc);
     desc->notifyNum = w->notify_num;
     desc->exchangeAllMems = true;
     desc->role = side == CF_SERVER ? HCOMM_SOCKET_ROLE_SERVER : HCOMM_SOCKET_ROLE_CLIENT;
@@ -82,6 +82,9 @@ void cf_make_channel(struct cf_world *w, uint32_t index)
     if (result == HCCL_E_NOT_SUPPORT && index > 0)
         cf_skip("the plugin answers NOT_SUPPORT for channel number %u of an endpoint", index + 1);
     if (result != HCCL_SUCCESS)
+        cf_refused(w, CF_REFUSAL_BY_RESULT,
+                   cf_format("%s returned %s", failed_in, cf_result_text(result).text).text);
+    if (result != HCCL_SUCCESS)
         cf_fail(cf_format("a channel on port %u with notifyNum %u", w->channels[index].desc.port,
                           w->channels[index].desc.notifyNum)
                     .text,
@@ -97,6 +100,9 @@ int32_t cf_status(const struct cf_world *w, uint32_t index)
     /* A plugin without getStatus must have connected in create. */
     if (result == HCCL_E_NOT_SUPPORT)
         return HCOMM_CHANNEL_STATUS_READY;
+    if (result != HCCL_SUCCESS && !w->channels[index].ready)
+        cf_refused(w, CF_REFUSAL_BY_STATUS,
+                   cf_format("getStatus returned %s", cf_result_text(result).text).text);
     cf_expect_success(ABI_CH_GET_STATUS, result);
     return status;
 }
@@ -107,18 +113,22 @@ bool cf_poll_ready(struct cf_world *w, uint32_t index, int64_t since_ms)
     int32_t status = cf_status(w, index);
 
     w->channels[index].ready = status == HCOMM_CHANNEL_STATUS_READY;
-    if (status != HCOMM_CHANNEL_STATUS_READY && (status != HCOMM_CHANNEL_STATUS_CONNECTING || overdue))
-        cf_fail("getStatus reports READY (0)", "it reported %s (%d) after %ld ms", abi_status_name(status),
-                status, cf_now_ms() - since_ms);
-    return w->channels[index].ready;
+    if (w->channels[index].ready || (status == HCOMM_CHANNEL_STATUS_CONNECTING && !overdue))
+        return w->channels[index].ready;
+    cf_refused(w, status == HCOMM_CHANNEL_STATUS_CONNECTING ? CF_REFUSAL_BY_SILENCE : CF_REFUSAL_BY_STATUS,
+               cf_format("getStatus reported %s (%d)", abi_status_name(status), status).text);
+    cf_fail("getStatus reports READY (0)", "it reported %s (%d) after %ld ms", abi_status_name(status),
+            status, cf_now_ms() - since_ms);
 }
 
 void cf_await_ready(struct cf_world *w, uint32_t index)
 {
     int64_t since_ms = cf_now_ms();
 
-    while (!w->channels[index].ready && !cf_poll_ready(w, index, since_ms))
-        cf_sleep_us(cf_now_ms() - since_ms < 20 ? 100 : 1000);
+    while (!w->channels[index].ready && !cf_poll_ready(w, index, since_ms)) {
+        if (!w->polls_without_pause)
+            cf_sleep_us(cf_now_ms() - since_ms < 20 ? 100 : 1000);
+    }
 }
 
 void cf_join_channel(struct cf_world *w, uint32_t index)

@@ -1,9 +1,58 @@
 /* Loads a plugin and makes its objects, as HCOMM's host does: no extension is told about the host. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "cf_worker.h"
 #include "fw_validate.h"
+
+#ifdef __aarch64__
+#define MACHINE "aarch64"
+#else
+#define MACHINE "x86_64"
+#endif
+
+/* The runner makes a command of the hint. */
+static noreturn void lack_runtime(const char *library, bool of_clang)
+{
+    cf_hint(cf_format(of_clang ? "env LD_PRELOAD=$(clang -print-file-name=%s)" : "env LD_PRELOAD=%s", library)
+                .text);
+    cf_cannot_run("the plugin was built with a sanitizer whose runtime, %s, must be loaded first", library);
+}
+
+void cf_check_runtime(const char *path)
+{
+    static const char *const runtimes[][2] = {{"libasan.so.", "__asan_init"},
+                                              {"libtsan.so.", "__tsan_init"},
+                                              {"liblsan.so.", "__lsan_do_leak_check"},
+                                              {"libclang_rt.asan", "__asan_init"},
+                                              {"libclang_rt.tsan", "__tsan_init"}};
+    enum {
+        HEAD_BYTES = 16 << 20 /* the names of needed libraries come before the code */
+    };
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return;
+    size_t bytes = fstat(fd, &status) != 0       ? 0
+                   : status.st_size < HEAD_BYTES ? (size_t)status.st_size
+                                                 : HEAD_BYTES;
+    char *file = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+    close(fd);
+    if (file == MAP_FAILED)
+        return;
+    for (uint32_t i = 0; i < CF_COUNT(runtimes); i++) {
+        const char *name = memmem(file, bytes, runtimes[i][0], strlen(runtimes[i][0]));
+        if (name && name > file && name[-1] == '\0' && !dlsym(RTLD_DEFAULT, runtimes[i][1]))
+            lack_runtime(cf_clean(name, bytes - (size_t)(name - file), false).text,
+                         strstr(runtimes[i][0], "clang"));
+    }
+    munmap(file, bytes);
+}
 
 static void open_library(struct cf_plugin *plugin, const char *path)
 {
@@ -13,6 +62,13 @@ static void open_library(struct cf_plugin *plugin, const char *path)
     if (plugin->library)
         return;
     const char *error = dlerror();
+    /* Clang leaves the runtime to the program. */
+    if (strstr(error, "undefined symbol: __asan_"))
+        lack_runtime("libclang_rt.asan-" MACHINE ".so", true);
+    if (strstr(error, "undefined symbol: __tsan_"))
+        lack_runtime("libclang_rt.tsan-" MACHINE ".so", true);
+    if (strstr(error, "undefined symbol: __ubsan_"))
+        lack_runtime("libclang_rt.ubsan_standalone-" MACHINE ".so", true);
     bool about_plugin = strncmp(error, path, strlen(path)) == 0 && error[strlen(path)] == ':';
     if ((!about_plugin && strstr(error, "cannot open shared object file")) || strstr(error, "' not found"))
         cf_cannot_run("a library that the plugin needs is missing: %s; install it, or set LD_LIBRARY_PATH",

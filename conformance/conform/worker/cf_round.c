@@ -309,7 +309,7 @@ void cf_prepare(struct cf_world *w)
         else
             memcpy(model_of(w, op, to), model_of(w, op, !to), op->bytes);
     }
-    w->has_time = cf_both(cf_now_ms() - w->started_ms < w->plan->budget_ms);
+    w->has_time = cf_both(cf_now_ms() - w->started_ms < w->budget_ms);
 }
 
 static void fence_and_check(struct cf_world *w, const char *when)

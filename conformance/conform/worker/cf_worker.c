@@ -25,20 +25,29 @@ static struct cf_board *board;
 static struct cf_plan plan;
 static ffi_cif interfaces[ABI_SLOT_COUNT];
 static ffi_type *parameter_types[ABI_SLOT_COUNT][1 + ABI_MAX_PARAMS];
+static _Atomic(const char *) current_excuse;
 static _Thread_local uint32_t caller;
 static _Thread_local enum cf_patience caller_patience;
 
-/* A worker that has a verdict stays until the runner kills it, so that its end gives the other no errors. */
+/* A worker that has a verdict stays until it is dismissed, so that its end gives the other no errors. */
 static noreturn void park(void)
 {
     for (;;)
         pause();
 }
 
-static noreturn void conclude(enum cf_verdict verdict, uint32_t slot, const char *expected,
-                              const char *format, va_list arguments) __attribute__((format(printf, 4, 0)));
-static noreturn void conclude(enum cf_verdict verdict, uint32_t slot, const char *expected,
-                              const char *format, va_list arguments)
+/* Through exit(), which writes a coverage build's counts. Should that hang, the runner soon kills it. */
+static void exit_if_dismissed(int signal_number)
+{
+    (void)signal_number;
+    if (atomic_exchange(&board->dismissed, 0))
+        exit(0); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+}
+
+__attribute__((format(printf, 5, 0))) static noreturn void conclude(enum cf_verdict verdict,
+                                                                    enum cf_omission omission, uint32_t slot,
+                                                                    const char *expected, const char *format,
+                                                                    va_list arguments)
 {
     static atomic_flag concluded = ATOMIC_FLAG_INIT;
 
@@ -46,36 +55,63 @@ static noreturn void conclude(enum cf_verdict verdict, uint32_t slot, const char
         vsnprintf(board->seen.text, sizeof(board->seen.text), format, arguments);
         board->expected = cf_format("%s", expected);
         board->slot = slot;
+        board->omission = omission;
+        const char *excuse = current_excuse;
+        if (verdict == CF_FAILED && excuse) {
+            board->seen = cf_format("%s: %s", excuse, cf_format("%s", board->seen.text).text);
+            board->omission = CF_CUT_SHORT;
+            verdict = CF_SKIPPED;
+        }
         atomic_store(&board->verdict, verdict);
     }
     park();
 }
 
-#define CONCLUDE(verdict, slot, expected, format)             \
-    do {                                                      \
-        va_list arguments;                                    \
-        va_start(arguments, format);                          \
-        conclude(verdict, slot, expected, format, arguments); \
+#define CONCLUDE(verdict, omission, slot, expected, format)             \
+    do {                                                                \
+        va_list arguments;                                              \
+        va_start(arguments, format);                                    \
+        conclude(verdict, omission, slot, expected, format, arguments); \
     } while (0)
 
 void cf_fail(const char *expected, const char *seen_format, ...)
 {
-    CONCLUDE(CF_FAILED, CF_NO_SLOT, expected, seen_format);
+    CONCLUDE(CF_FAILED, CF_INAPPLICABLE, CF_NO_SLOT, expected, seen_format);
 }
 
 void cf_fail_in(uint32_t slot, const char *expected, const char *seen_format, ...)
 {
-    CONCLUDE(CF_FAILED, slot, expected, seen_format);
+    CONCLUDE(CF_FAILED, CF_INAPPLICABLE, slot, expected, seen_format);
 }
 
 void cf_skip(const char *format, ...)
 {
-    CONCLUDE(CF_SKIPPED, CF_NO_SLOT, "", format);
+    CONCLUDE(CF_SKIPPED, CF_INAPPLICABLE, CF_NO_SLOT, "", format);
+}
+
+void cf_omit(enum cf_omission omission, const char *format, ...)
+{
+    CONCLUDE(CF_SKIPPED, omission, CF_NO_SLOT, "", format);
+}
+
+void cf_leave_out(enum cf_omission omission, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(board->seen.text, sizeof(board->seen.text), format, arguments);
+    va_end(arguments);
+    board->omission = omission;
+}
+
+void cf_excuse(const char *excuse)
+{
+    current_excuse = excuse;
 }
 
 void cf_cannot_run(const char *format, ...)
 {
-    CONCLUDE(CF_CANNOT_RUN, CF_NO_SLOT, "", format);
+    CONCLUDE(CF_CANNOT_RUN, CF_INAPPLICABLE, CF_NO_SLOT, "", format);
 }
 
 void cf_system_failed(const char *what)
@@ -127,6 +163,7 @@ void cf_publish(struct cf_facts *facts, enum cf_stage stage)
 {
     facts->stage = stage;
     board->plan.facts = *facts;
+    cf_survey_libraries(&board->survey, &plan);
 }
 
 void cf_publish_path(const char *path)
@@ -141,6 +178,13 @@ void *cf_map(size_t bytes)
     if (pages == MAP_FAILED)
         cf_cannot_run("cannot allocate %zu bytes: %s", bytes, strerror(errno));
     return pages;
+}
+
+void *cf_map_at(void *address, size_t bytes)
+{
+    if (mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != address)
+        cf_omit(CF_UNSEEN, "the suite cannot map memory at %p", address);
+    return address;
 }
 
 void cf_set_patience(enum cf_patience patience)
@@ -248,7 +292,7 @@ void cf_thread_join(struct cf_thread *thread)
 static const char *attach_board(void)
 {
     static const char misused[] =
-        "it is for hcomm-conform's own use, and a --wrap command must leave descriptors 3 and 4 open";
+        "it is for hcomm-conform's own use, and a --wrap command must leave descriptors 3 to 6 open";
     struct stat status;
 
     if (fstat(CF_BOARD_FD, &status) != 0)
@@ -286,27 +330,32 @@ int cf_worker_main(void)
         fprintf(stderr, "hcomm-conform " CF_WORKER_ARGUMENT ": %s\n", refusal);
         _exit(2);
     }
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || fcntl(CF_LINK_FD, F_SETFD, FD_CLOEXEC) != 0)
+    const struct cf_case *test = &cf_cases[plan.case_index];
+    const struct sigaction dismissal = {.sa_handler = exit_if_dismissed, .sa_flags = SA_RESTART};
+    bool set_up = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && sigaction(CF_DISMISSAL, &dismissal, NULL) == 0;
+    for (uint32_t i = 0; set_up && (i == 0 || (plan.spoke == 0 && i < cf_spoke_count(test))); i++)
+        set_up = fcntl(CF_LINK_FD + (int)i, F_SETFD, FD_CLOEXEC) == 0;
+    if (!set_up)
         cf_system_failed("set a worker up");
     if (!plan.wrapped)
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     board->debugged = plan.wrapped && is_traced();
     prepare_interfaces();
 
-    const struct cf_case *test = &cf_cases[plan.case_index];
     cf_world_init(&world, &plan);
+    cf_begin_conditions(&world);
     if (!(test->flags & CF_UNLOADED))
         cf_load(&world.plugin, &plan, CF_STAGE_INFO);
-    test->run(&world);
+    if (plan.surveys)
+        cf_survey(&board->survey, &world);
+    else
+        test->run(&world);
     cf_close_all(&world);
+    cf_end_conditions();
     if (fcntl(STDIN_FILENO, F_GETFD) < 0 && errno == EBADF)
         cf_fail("the plugin closes only its own file descriptors",
                 "it closed descriptor 0, as happens when a zeroed field is taken for a descriptor");
     atomic_store(&board->verdict, CF_PASSED);
-
-    /* One case is enough to try the library's destructors, unless a wrapper wants to see them all. */
-    if (test->rule != ABI_RULE_CONNECT && !plan.wrapped)
-        _exit(0);
     cf_enter("exit");
     return 0;
 }

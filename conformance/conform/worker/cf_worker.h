@@ -16,6 +16,13 @@
 noreturn void cf_fail(const char *expected, const char *seen_format, ...) CF_PRINTF(2);
 noreturn void cf_fail_in(uint32_t slot, const char *expected, const char *seen_format, ...) CF_PRINTF(3);
 noreturn void cf_skip(const char *format, ...) CF_PRINTF(1);
+noreturn void cf_omit(enum cf_omission omission, const char *format, ...) CF_PRINTF(2);
+
+/* The case goes on and may still fail, but can no longer pass. */
+void cf_leave_out(enum cf_omission omission, const char *format, ...) CF_PRINTF(2);
+
+/* Until this is called with NULL, a failure is the suite's own doing, as `excuse` says. */
+void cf_excuse(const char *excuse);
 noreturn void cf_cannot_run(const char *format, ...) CF_PRINTF(1);
 
 /* The suite itself cannot `what`, for the cause in errno. That is no verdict on the plugin. */
@@ -36,6 +43,8 @@ noreturn void cf_leave(int signal_number);
 /* Hands a gate's findings to the runner. */
 void cf_publish(struct cf_facts *facts, enum cf_stage stage);
 void cf_publish_path(const char *path);
+void cf_survey_libraries(struct cf_survey *survey, const struct cf_plan *plan);
+void cf_survey(struct cf_survey *survey, struct cf_world *w);
 
 static inline void cf_need(bool condition, const char *what)
 {
@@ -45,6 +54,7 @@ static inline void cf_need(bool condition, const char *what)
 
 /* Zeroed pages, outside the heap that the leak cases measure. */
 void *cf_map(size_t bytes);
+void *cf_map_at(void *address, size_t bytes);
 
 /* ---- Calls. Each is on the board while it lasts, so the runner can name it and time it. ---- */
 
@@ -95,6 +105,8 @@ void cf_thread_join(struct cf_thread *thread);
 
 /* ---- The link to the other worker, which never passes through the plugin. ---- */
 
+/* A hub has one to each spoke. The choice holds for all threads. */
+void cf_use_link(uint32_t index);
 void cf_send(const void *data, size_t bytes);
 void cf_receive(void *data, size_t bytes);
 
@@ -107,6 +119,18 @@ void cf_hear(void);
 void cf_meet(void);
 bool cf_both(bool mine);
 
+/* ---- The mock hardware ---- */
+
+uint8_t cf_mocks_in_use(void);
+
+/* A fault as the fabric file writes it, counted from now. */
+void cf_inject(const char *fault);
+size_t cf_strikes(void);
+
+/* Before the plugin is loaded, changes this process's devices. NULL or 0 leaves that property alone. */
+void cf_alter_devices(const CommAddr *addr, const CommAddr *new_addr, uint32_t mtu_bytes,
+                      const char *follows);
+
 /* ---- The plugin ---- */
 
 struct cf_plugin {
@@ -117,6 +141,9 @@ struct cf_plugin {
     HcommNicPluginGetExtensionFunc get_extension;
     const HcommNicPluginInfo *info;
 };
+
+/* Gives no verdict on a file that needs a sanitizer's runtime which this process lacks. */
+void cf_check_runtime(const char *path);
 
 /* Takes the plugin as far as `stage`: CF_STAGE_OPENED, _EXPORTS or _INFO. */
 void cf_load(struct cf_plugin *plugin, const struct cf_plan *plan, enum cf_stage stage);

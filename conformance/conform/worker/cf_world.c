@@ -32,6 +32,8 @@ void cf_choose_slots(struct cf_world *w)
 void cf_world_init(struct cf_world *w, const struct cf_plan *plan)
 {
     w->plan = plan;
+    w->settings = plan->settings;
+    w->budget_ms = plan->budget_ms;
     w->facts = plan->facts;
     w->side = plan->side;
     w->part = cf_cases[plan->case_index].part;
@@ -46,6 +48,33 @@ void cf_world_init(struct cf_world *w, const struct cf_plan *plan)
     cf_choose_slots(w);
     for (uint32_t i = 0; i < CF_MAX_CHANNELS; i++)
         w->port_claims[i] = -1;
+}
+
+void cf_tolerate(struct cf_world *w, enum cf_refusal refusal, const char *asked)
+{
+    w->tolerated = refusal;
+    w->asked = asked;
+}
+
+void cf_refused(const struct cf_world *w, enum cf_refusal refusal, const char *how)
+{
+    if (w->tolerated >= refusal)
+        cf_omit(CF_REFUSED, "the plugin refuses %s: %s", w->asked, how);
+}
+
+void cf_keep_pace(struct cf_world *w, uint64_t done, uint64_t total, const char *steps)
+{
+    int64_t allowed_ms = (int64_t)w->plan->timeout_s * 1000 * CF_LONG_TIMEOUTS;
+    int64_t spent_ms = cf_now_ms() - w->started_ms;
+    /* The pace is judged over a whole timeout, and generously, since a machine may be busy only for a while.
+     */
+    bool hopeless =
+        spent_ms > w->plan->timeout_s * 1000 &&
+        (spent_ms > allowed_ms || (uint64_t)spent_ms * total > (uint64_t)allowed_ms * done * 3 / 2);
+
+    if (!cf_both(done >= total || !hopeless))
+        cf_omit(CF_CUT_SHORT, "cut short after %lu of %lu %s in %ld s; raise --timeout", done, total, steps,
+                spent_ms / 1000);
 }
 
 bool cf_has(const struct cf_world *w, uint32_t route)
@@ -96,6 +125,16 @@ uint32_t cf_mover(const struct cf_world *w)
                                        ABI_WRITES | ABI_REDUCES | ABI_SIGNALS};
 
     return first_of(w, effects, CF_COUNT(effects), "transfer");
+}
+
+uint32_t cf_copier(struct cf_world *w, bool reads)
+{
+    uint32_t route = cf_any_route(w, reads ? ABI_READS : ABI_WRITES);
+
+    if (route == CF_ROUTE_COUNT)
+        route = cf_mover(w);
+    cf_need(!(cf_route_effects(route) & ABI_REDUCES), "write or read");
+    return route;
 }
 
 uint32_t cf_signaller(const struct cf_world *w)
@@ -211,6 +250,7 @@ void cf_open_endpoint(struct cf_world *w)
         if (w->facts.stage < CF_STAGE_ENDPOINT)
             cf_cannot_run("no usable device for protocol %d: %s; name one with --addr", w->plan->protocol,
                           errors.text);
+        cf_refused(w, CF_REFUSAL_BY_RESULT, errors.text);
         cf_fail("an endpoint, as before", "%s", errors.text);
     }
     cf_doubt(false);
@@ -219,7 +259,8 @@ void cf_open_endpoint(struct cf_world *w)
 
 void cf_open_endpoints(struct cf_world *w)
 {
-    cf_open_endpoint(w);
+    if (!w->endpoint.live)
+        cf_open_endpoint(w);
     cf_swap(&w->desc, &w->peer_desc, sizeof(w->desc));
     cf_swap(&(pid_t){getpid()}, &w->peer_pid, sizeof(w->peer_pid));
     w->paired = true;
@@ -232,7 +273,7 @@ void cf_open_all(struct cf_world *w, uint64_t bytes)
     cf_connect(w, 0);
 }
 
-void cf_close_all(struct cf_world *w)
+void cf_close_pair(struct cf_world *w)
 {
     if (w->paired)
         cf_meet_helping(w);
@@ -240,9 +281,14 @@ void cf_close_all(struct cf_world *w)
         cf_destroy_channel(w, i);
     for (uint32_t i = 0; i < CF_MAX_REGIONS; i++)
         cf_drop_region(w, i);
+    w->paired = false;
+    w->last_port = 0;
+}
+
+void cf_close_all(struct cf_world *w)
+{
+    cf_close_pair(w);
     int32_t result = cf_destroy(&w->endpoint, ABI_EP_DESTROY);
     if (result != HCCL_SUCCESS && w->checks_teardown && !(w->facts.broken & CF_BIT(ABI_EP_DESTROY)))
         cf_note("endpoint destroy returned %s, which a host only logs", cf_result_text(result).text);
-    w->paired = false;
-    w->last_port = 0;
 }

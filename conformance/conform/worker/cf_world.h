@@ -24,6 +24,7 @@ enum {
 };
 
 struct cf_blob {
+    const void *origin; /* where memoryExport put it */
     uint32_t bytes;
     uint8_t data[CF_MAX_BLOB_BYTES];
 };
@@ -39,6 +40,7 @@ struct cf_region {
     uint64_t remote;     /* the peer's region, as this end names it */
     uint64_t peer_start; /* and as the peer does */
     bool registered, imported, from_framework;
+    bool is_view; /* its pages are part of a registration that the case keeps */
     struct cf_blob peer_blob;
 };
 
@@ -60,14 +62,27 @@ struct cf_op {
     bool as_found; /* works on whatever is there, which earlier operations of the round may have written */
 };
 
+/* The ways in which a plugin may decline what a case asks. Each includes those before it. */
+enum cf_refusal {
+    CF_REFUSAL_NONE,
+    CF_REFUSAL_BY_RESULT, /* of a create, a registration or an import */
+    CF_REFUSAL_BY_STATUS,
+    CF_REFUSAL_BY_SILENCE /* the channel stays CONNECTING */
+};
+
+/* One end of a pair of workers. A hub has one for each spoke, all with copies of one endpoint. */
 struct cf_world {
     const struct cf_plan *plan;
+    struct cf_settings settings; /* the plan's, and the case's own */
     struct cf_facts facts;
     struct cf_plugin plugin;
-    uint32_t side, part;
+    uint32_t side, part, link;
     uint64_t random; /* in step at both ends */
     int64_t started_ms;
-    bool has_time;
+    int64_t budget_ms;
+    bool has_time; /* for repetitions beyond what the rule needs */
+    enum cf_refusal tolerated;
+    const char *asked; /* what may be refused */
 
     struct cf_object endpoint;
     EndpointDesc desc, peer_desc;
@@ -86,6 +101,8 @@ struct cf_world {
     bool overwrites_sources; /* as soon as the fence returns */
     bool notifies_in_order;  /* a signal vouches for all earlier writes */
     bool target_idles;       /* no call is made to help the peer's transfers */
+    bool omits_tags, server_imports_nothing, polls_without_pause;
+    void *next_pages; /* where the next region is to be mapped, or NULL */
     uint64_t thread_handle;
     enum abi_slot_id fence_slot, wait_slot; /* CF_NO_SLOT if there is none */
 
@@ -96,6 +113,23 @@ struct cf_world {
 /* ---- Setting up (cf_world.c, cf_memory.c, cf_channels.c) ---- */
 
 void cf_world_init(struct cf_world *w, const struct cf_plan *plan);
+
+/* cf_conditions.c. This end alone. */
+void cf_begin_conditions(struct cf_world *w);
+void cf_end_conditions(void);
+
+/* Sets a field of later channels' descriptors. The second leaves alone one that --set gave. */
+void cf_set_field(struct cf_world *w, const char *name, uint32_t value);
+void cf_default_field(struct cf_world *w, const char *name, uint32_t value);
+
+/* From now on, such a refusal is told in the verdict, and is no failure. */
+void cf_tolerate(struct cf_world *w, enum cf_refusal refusal, const char *asked);
+
+/* Ends the case if the refusal is tolerated. */
+void cf_refused(const struct cf_world *w, enum cf_refusal refusal, const char *how);
+
+/* After `done` of the `total` steps that the rule needs: ends a CF_LONG case that will not get there. */
+void cf_keep_pace(struct cf_world *w, uint64_t done, uint64_t total, const char *steps);
 
 /* Sets `fence_slot` and `wait_slot` from the facts. */
 void cf_choose_slots(struct cf_world *w);
@@ -110,6 +144,9 @@ uint32_t cf_any_route(struct cf_world *w, uint32_t effects);
 
 /* A route that moves bytes, without a signal if possible. */
 uint32_t cf_mover(const struct cf_world *w);
+
+/* A write or a read, whichever the plugin has, preferring the given one. */
+uint32_t cf_copier(struct cf_world *w, bool reads);
 
 /* A route that signals, by a bare record if possible. Skips the case unless signals can be awaited. */
 uint32_t cf_signaller(const struct cf_world *w);
@@ -128,6 +165,9 @@ void cf_open_endpoints(struct cf_world *w);
 void cf_open_all(struct cf_world *w, uint64_t bytes);
 void cf_close_all(struct cf_world *w);
 
+/* All but the endpoint. */
+void cf_close_pair(struct cf_world *w);
+
 /* `input`, or with `withdraws_inputs` a copy in pages of its own, which cf_withdraw() makes unreadable. */
 void *cf_lend(const struct cf_world *w, const void *input, size_t bytes);
 void cf_withdraw(const struct cf_world *w, const void *lent, size_t bytes);
@@ -135,6 +175,15 @@ void cf_withdraw(const struct cf_world *w, const void *lent, size_t bytes);
 /* Allocates, registers and exchanges a region that starts `skew` bytes into a page. */
 void cf_add_region(struct cf_world *w, uint32_t index, uint64_t size, uint32_t skew);
 void cf_drop_region(struct cf_world *w, uint32_t index);
+
+/* The same for memory of the case's own, which has no model and may differ in size between the ends.
+ * Returns how either end refused it, or "". cf_unshare() follows either way. */
+struct cf_text cf_share(struct cf_world *w, struct cf_region *shared, uint8_t *start, uint64_t size);
+void cf_unshare(struct cf_world *w, struct cf_region *shared);
+
+/* Models `size` bytes of shared memory, a multiple of 16, as region `index`. The offsets are by side. */
+void cf_add_view(struct cf_world *w, uint32_t index, const struct cf_region *shared,
+                 const uint64_t offsets[2], uint64_t size);
 
 /* This end alone. */
 int32_t cf_register(const struct cf_world *w, void *addr, uint64_t size, void **handle);

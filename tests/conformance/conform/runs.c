@@ -17,8 +17,16 @@ static const char *const file_names[] = {"out", "err", "report.xml", "file", "re
 
 void run_start(struct run *run, const char *traits, const char *const *arguments)
 {
-    const char *all[64] = {(CONFORM), "--json", "report.json", "--junit", "report.xml"};
-    size_t count = strcmp(arguments[0], "--serve") == 0 ? 1 : 5;
+    const char *all[64] = {(HCOMM_BUILD_DIR "/hcomm-mock"),
+                           "run",
+                           "--",
+                           (CONFORM),
+                           "--json",
+                           "report.json",
+                           "--junit",
+                           "report.xml"};
+    const char **command = strcmp(arguments[0], VERBS_SPECIMEN) == 0 ? all : all + 3;
+    size_t count = strcmp(arguments[0], "--serve") == 0 ? 4 : 8;
     char file[PATH_MAX];
 
     *run = (struct run){.folder = scratch_make()};
@@ -33,7 +41,7 @@ void run_start(struct run *run, const char *traits, const char *const *arguments
     setenv("SPECIMEN", traits, 1);
     setenv("SPECIMEN_FILE", file, 1);
     child_redirect("out", "err");
-    child_exec(all);
+    child_exec(command);
 }
 
 char *run_read(const struct run *run, const char *name)

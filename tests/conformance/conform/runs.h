@@ -10,6 +10,7 @@
 #define SAMPLE_PATH(name) HCOMM_BUILD_DIR "/tests/conform/lib" name ".so"
 #define SAMPLE(name) (SAMPLE_PATH(name))
 #define SPECIMEN SAMPLE("specimen")
+#define VERBS_SPECIMEN SAMPLE("verbs_specimen")
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct run {
@@ -20,7 +21,7 @@ struct run {
     json_t *report;
 };
 
-/* The reports are asked for unless the first argument is --serve. */
+/* The reports are asked for unless the first argument is --serve. The verbs specimen runs on the mock. */
 void run_start(struct run *run, const char *traits, const char *const *arguments);
 
 /* Waits for the end, reads what it wrote, and removes its folder. */

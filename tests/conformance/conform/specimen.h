@@ -34,7 +34,7 @@ enum {
 #define NO_SIGNAL UINT64_MAX
 
 struct blob {
-    uint64_t magic, addr, size;
+    uint64_t magic, addr, size, owner;
 };
 
 struct region {
@@ -59,6 +59,7 @@ struct endpoint {
     int pending[MAX_PENDING];
     uint16_t listen_port;
     bool failed_init;
+    char dead_name[HCOMM_CHANNEL_NAME_MAX_LEN + 1];
 };
 
 enum frame_kind {

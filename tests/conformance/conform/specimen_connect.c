@@ -18,7 +18,8 @@ struct hello {
 int bound_socket(const CommAddr *addr, uint16_t port, bool listening)
 {
     struct sockaddr_in local = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = addr->addr};
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | (listening ? SOCK_NONBLOCK : 0), 0);
+    int fd = socket(AF_INET,
+                    SOCK_STREAM | (IS(INHERITABLE) ? 0 : SOCK_CLOEXEC) | (listening ? SOCK_NONBLOCK : 0), 0);
 
     if (fd < 0)
         return -1;
@@ -114,7 +115,9 @@ static void advance_server(struct channel *ch)
 
 static void advance_client(struct channel *ch)
 {
-    struct sockaddr_in to = {.sin_family = AF_INET, .sin_port = htons(ch->port), .sin_addr = ch->peer.addr};
+    struct sockaddr_in to = {.sin_family = AF_INET,
+                             .sin_port = htons(ch->port),
+                             .sin_addr = IS(DIALS_OWN_ADDRESS) ? ch->ep->addr.addr : ch->peer.addr};
     struct hello hello = hello_of(ch);
     int state = 0;
 
@@ -200,6 +203,8 @@ int32_t destroy_channel(void *ctx)
         abort();
     if (IS(LEAKS_FAILED_INIT) && ch->failed_init)
         leak(sizeof(void *));
+    if (IS(REMEMBERS_THE_DEAD) && ch->status == HCOMM_CHANNEL_STATUS_FAILED)
+        memcpy(ep->dead_name, ch->own_name, sizeof(ep->dead_name));
     if (IS(INHERITS_SIGNALS))
         ep->leftover_signals = ch->notifies[0];
     if (IS(CLOSES_DESCRIPTOR_0) && !ch->was_ready)
@@ -249,8 +254,10 @@ int32_t HcommNicPluginCreateChannel(void *epCtx, const HcommChannelDesc *desc, v
     struct endpoint *ep = epCtx;
     pthread_condattr_t monotonic;
 
-    if (IS(DIAGNOSTICS_ONLY))
+    if (IS(DIAGNOSTICS_ONLY) || (IS(ONE_PEER) && ep->channels))
         return HCCL_E_NOT_SUPPORT;
+    if (name[0] && strcmp(name, ep->dead_name) == 0)
+        return HCCL_E_UNAVAIL;
     if (IS(NEEDS_NAME) && !desc->channelName)
         abort();
     if (desc->notifyNum > (IS(FEW_NOTIFIES) ? 16 : MAX_NOTIFY_NUM) ||

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "specimen.h"
@@ -51,6 +52,12 @@ static void start_daemon(void)
     }
 }
 
+static void shut_channels_down(void)
+{
+    for (const struct channel *ch = first_endpoint ? first_endpoint->channels : NULL; ch; ch = ch->next)
+        shutdown(ch->fd, SHUT_RDWR);
+}
+
 __attribute__((constructor)) static void on_load(void)
 {
     read_traits(getenv("SPECIMEN"));
@@ -62,6 +69,8 @@ __attribute__((constructor)) static void on_load(void)
         printf("specimen is loaded\n");
     if (IS(SETS_VARIABLE))
         setenv("SPECIMEN_LOADED", "1", 1);
+    if (IS(CHILD_SHUTS_DOWN))
+        pthread_atfork(NULL, NULL, shut_channels_down);
     if (IS(FORKS))
         start_daemon();
     if (IS(ODD_NAME)) {
@@ -87,6 +96,8 @@ struct region *find_region(struct region *list, uint64_t addr, uint64_t bytes)
         if (addr >= r->alias && addr - r->alias <= size &&
             (IS(LENGTH_WRAPS) ? (uint32_t)bytes : bytes) <= size - (addr - r->alias))
             return r;
+        if (IS(FINDS_BY_START) && addr == r->alias)
+            break;
     }
     return NULL;
 }
@@ -110,11 +121,16 @@ static int32_t register_memory(void *ctx, const CommMem *mem, const char *tag, v
         return HCCL_E_PTR;
     pthread_mutex_lock(&ep->lock);
     bool full = (IS(SLOTS_NOT_REUSED) && ++ep->registered > 64) ||
-                (IS(FEW_REGIONS) && count_regions(ep->regions) == 3);
+                (IS(FEW_REGIONS) && count_regions(ep->regions) == 3) ||
+                (IS(REFUSES_HUGE) && mem->size > UINT32_MAX) ||
+                (IS(REFUSES_OVERLAP) && find_region(ep->regions, (uintptr_t)mem->addr + 1, 1));
     struct region *r = full ? NULL : calloc(1, sizeof(*r));
     if (r) {
-        *r = (struct region){
-            ep->regions, {BLOB_MAGIC, (uintptr_t)mem->addr, mem->size}, (uintptr_t)mem->addr, 0, NULL};
+        *r = (struct region){ep->regions,
+                             {BLOB_MAGIC, (uintptr_t)mem->addr, mem->size, (uint64_t)getpid()},
+                             (uintptr_t)mem->addr,
+                             0,
+                             NULL};
         ep->regions = r;
     }
     pthread_mutex_unlock(&ep->lock);
@@ -141,6 +157,11 @@ static int32_t unregister_memory(void *ctx, void *handle)
     struct endpoint *ep = ctx;
 
     pthread_mutex_lock(&ep->lock);
+    for (struct region *other = ep->regions; other && IS(UNREGISTERS_BY_ADDRESS); other = other->next) {
+        if (other != handle && *find_link(&ep->regions, handle) &&
+            other->alias == ((struct region *)handle)->alias)
+            other->blob.size = 0;
+    }
     struct region **link = find_link(&ep->regions, handle), *r = *link;
     int32_t result = r ? HCCL_SUCCESS : HCCL_E_NOT_FOUND;
     if (r)
@@ -181,6 +202,8 @@ static int32_t memory_import(void *ctx, const void *desc, uint32_t desc_len, Com
     if (desc_len != sizeof(blob))
         return HCCL_E_PARA;
     memcpy(&blob, desc, sizeof(blob));
+    if (IS(ONE_IMPORT_PER_ADDRESS) && find_region(ep->imports, blob.addr, 1))
+        return HCCL_E_AGAIN;
     struct region *r = blob.magic == BLOB_MAGIC || IS(TRUSTS_DESCRIPTOR) ? calloc(1, sizeof(*r)) : NULL;
     if (!r)
         return HCCL_E_PARA;
@@ -329,6 +352,8 @@ int32_t HcommNicPluginCreateEndpoint(const EndpointDesc *desc, void **outCtx, Hc
 
     if (desc->commAddr.type != COMM_ADDR_TYPE_IP_V4)
         return HCCL_E_NOT_SUPPORT;
+    if (IS(ONE_ADDRESS) && desc->commAddr.addr.s_addr != htonl(INADDR_LOOPBACK))
+        return HCCL_E_UNAVAIL;
     struct endpoint *ep = calloc(1, sizeof(*ep));
     if (!ep)
         return HCCL_E_MEMORY;

@@ -92,6 +92,11 @@ static bool moved(struct channel *ch, ssize_t done)
 {
     if (done == 0 || (done < 0 && errno != EAGAIN && errno != EINTR))
         ch->status = HCOMM_CHANNEL_STATUS_FAILED;
+    for (struct channel *other = IS(DEATH_FAILS_SIBLINGS) && is_dead(ch) ? ch->ep->channels : NULL; other;
+         other = other->next) {
+        other->status = HCOMM_CHANNEL_STATUS_FAILED;
+        pthread_cond_broadcast(&other->changed);
+    }
     return done > 0;
 }
 
@@ -159,8 +164,12 @@ static void pump_and_wait(struct channel *ch, int timeout_ms)
     bool whole = in->done >= sizeof(in->header) + (in->header.kind == FRAME_READ ? 0 : in->header.bytes);
     bool dead = is_dead(ch), now = whole && !is_deaf(ch);
     pthread_mutex_unlock(&ch->lock);
-    if (poll(fds + dead, 2 - dead, now && !dead ? 0 : timeout_ms) > 0 && fds[1].revents &&
-        read(ch->wake, &count, sizeof(count)) < 0)
+    if (IS(USES_SELECT) && ch->fd >= FD_SETSIZE)
+        abort(); /* as a fortified FD_SET does */
+    int ready = poll(fds + dead, 2 - dead, now && !dead ? 0 : timeout_ms);
+    if (ready < 0 && IS(EINTR_ENDS_CHANNEL))
+        ch->status = HCOMM_CHANNEL_STATUS_FAILED;
+    if (ready > 0 && fds[1].revents && read(ch->wake, &count, sizeof(count)) < 0)
         count = 0;
     if (IS(SLOW))
         usleep(2000);
@@ -322,7 +331,8 @@ static int32_t try_signal(struct channel *ch, uint32_t index)
         return ch->arrivals[ch->taken++ % MAX_ARRIVALS] == index ? HCCL_SUCCESS : HCCL_E_NETWORK;
     index = IS(INDEX_8_BITS) ? (uint8_t)index : IS(ANY_INDEX) ? 0 : index;
     if (!IS(ARRIVAL_ORDER) && ch->notifies[index] > 0) {
-        ch->notifies[index] -= !IS(SIGNAL_STAYS);
+        ch->notifies[index] -=
+            !IS(SIGNAL_STAYS) && !(IS(SIGNALS_STAY_AFTER_16_BITS) && ++ch->signals_taken > UINT16_MAX);
         return HCCL_SUCCESS;
     }
     if (is_dead(ch) && !IS(DEATH_UNNOTICED))

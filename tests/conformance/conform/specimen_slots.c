@@ -20,9 +20,14 @@ static int32_t check_reduce(struct request *r)
 static int32_t resolve(struct channel *ch, struct request *r)
 {
     pthread_mutex_lock(&ch->ep->lock);
-    const struct region *remote = find_region(ch->ep->imports, r->remote, r->bytes);
+    struct region *offered = ch->ep->imports;
+    while (offered && offered->serial > ch->import_serial)
+        offered = offered->next;
+    const struct region *remote = find_region(offered, r->remote, r->bytes);
     const struct region *local = find_region(ch->ep->regions, r->local, r->bytes);
-    bool known = remote && remote->serial <= ch->import_serial && local && is_offered(ch, local);
+    bool known = remote && local && is_offered(ch, local);
+    if (known && IS(OFFSET_32_BITS))
+        r->remote = remote->alias + (uint32_t)(r->remote - remote->alias);
     if (known)
         r->remote += remote->blob.addr - remote->alias + (IS(THIRD_REGION_SHIFTED) && remote->serial == 3);
     pthread_mutex_unlock(&ch->ep->lock);
@@ -36,7 +41,9 @@ static void damage(struct channel *ch, struct request *r)
 
     if (IS(EMPTY_ENDS_CHANNEL) && r->bytes == 0 && r->signal == NO_SIGNAL && r->kind == FRAME_WRITE)
         ch->ends_at_fence = true;
-    if (IS(MOVES_NOTHING))
+    if (IS(VERY_SLOW))
+        usleep(1000);
+    if (IS(MOVES_NOTHING) || (IS(LOSES_READ_1024) && !writes && ++ch->requests == 1024))
         r->bytes = 0;
     if (IS(LENGTH_24_BITS))
         r->bytes &= 0xffffff;
@@ -73,6 +80,8 @@ static int32_t transfer(void *ctx, struct request r)
         *(uint8_t *)r.local += 1;
     if (r.signal != NO_SIGNAL && r.signal >= ch->notify_num - IS(LAST_INDEX_REFUSED) && !IS(TRUSTS_INDEX))
         result = HCCL_E_PARA;
+    if (r.bytes == 0 && r.local != 0 && (IS(EMPTY_RETURNS_EARLY) || IS(REFUSES_EMPTY)))
+        return IS(REFUSES_EMPTY) ? HCCL_E_PARA : HCCL_SUCCESS;
     if (result == HCCL_SUCCESS && r.bytes > 0)
         result = resolve(ch, &r);
     if (result != HCCL_SUCCESS)
@@ -261,6 +270,7 @@ static void fill_table(void)
     /* The short one ends inside fence, which therefore does not count. */
     uint32_t size = IS(LONG_TABLES)           ? sizeof(table)
                     : IS(SHORT_CHANNEL_TABLE) ? offsetof(HcommNicChannelOps, fence) + 4
+                    : IS(ONLY_WRITE_NBI)      ? offsetof(HcommNicChannelOps, writeNbiOnThread)
                                               : sizeof(table.ops);
 
     table.ops = (HcommNicChannelOps){{1 + IS(CHANNEL_VERSION_2), HCOMM_NIC_CHANNEL_OPS_MAGIC_WORD, size, 0},

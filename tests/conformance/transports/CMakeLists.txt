@@ -3,13 +3,15 @@ include("${PROJECT_SOURCE_DIR}/sdk/cmake/HcommNicConformance.cmake")
 
 # Sanitizers slow a plugin down, and only a hang ever waits this long.
 set(patience --timeout 60)
-hcomm_add_check(conform_shm COMMAND hcomm-conform --protocol 2 --strict ${patience} TIMEOUT 600)
+# The whole runs are those of tests/system/floor.
+set(quickly --only "${QUICK_STRICT_RULES}" --profile hixl --require write,read,notify,fence,reduce ${patience})
+hcomm_add_check(conform_shm COMMAND hcomm-conform --protocol 2 --strict ${quickly} TIMEOUT 600)
 if(HCOMM_PLUGIN_SOCKET)
-    hcomm_add_conformance_test(hcomm_nic_socket NAME conform_socket STRICT ARGS ${patience})
+    hcomm_add_conformance_test(hcomm_nic_socket NAME conform_socket STRICT ARGS ${quickly})
 endif()
 if(HCOMM_EVERY_PART)
-    hcomm_add_conformance_test(hcomm_nic_roce NAME conform_roce STRICT MOCK ARGS ${patience})
-    hcomm_add_conformance_test(hcomm_nic_ub NAME conform_ub STRICT MOCK ARGS --protocol 5 ${patience})
+    hcomm_add_conformance_test(hcomm_nic_roce NAME conform_roce STRICT MOCK ARGS ${quickly})
+    hcomm_add_conformance_test(hcomm_nic_ub NAME conform_ub STRICT MOCK ARGS --protocol 5 ${quickly})
     hcomm_add_check(conform_ub_ctp LABELS full plain TIMEOUT 600
                     COMMAND hcomm-mock run -- $<TARGET_FILE:hcomm-conform> --protocol 4 --strict ${patience})
     hcomm_add_conformance_test(hcomm_nic_hccn NAME conform_hccn STRICT MOCK ARGS ${patience})

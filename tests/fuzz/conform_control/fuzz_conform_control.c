@@ -18,7 +18,7 @@ enum {
 
 static const uint8_t *input;
 static size_t input_bytes;
-static uint8_t hello[256];
+static uint8_t hello[512];
 static size_t hello_bytes;
 static struct cf_plan right_plan;
 static bool in_case;
@@ -110,15 +110,16 @@ static void check_facts(const struct cf_facts *facts)
 }
 
 /* A worker believes all of its plan. */
-int __wrap_cf_process_start(struct cf_process *process, const struct cf_plan *plan, int link,
+int __wrap_cf_process_start(struct cf_process *process, const struct cf_plan *plan, const int *links,
                             const char *wrap)
 {
     const struct cf_facts *facts = &plan->facts;
     HcommChannelDesc channel = {0};
     EndpointDesc endpoint = {0};
 
-    (void)process, (void)link, (void)wrap;
-    require(plan->case_index < cf_case_count && plan->side == 1 && plan->protocol == PROTOCOL &&
+    (void)process, (void)links, (void)wrap;
+    require(plan->case_index < cf_case_count && plan->side == 1 && plan->spoke == 0 &&
+            cf_spoke_count(&cf_cases[plan->case_index]) == 0 && plan->protocol == PROTOCOL &&
             strcmp(plan->path, "own.so") == 0 && !plan->wrapped && !facts->built_in);
     require(plan->timeout_s - 1 < CF_MAX_TIMEOUT_S && plan->lonely_timeout_s - 1 < CF_MAX_TIMEOUT_S);
     check_facts(facts);

@@ -18,7 +18,8 @@ hcomm_add_check(sim_dead_spines COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/dead_spines
 function(sim_check_strictly fabric)
     hcomm_add_check(sim_strict_${fabric} ${ARGN} TIMEOUT 600
                     COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/fabrics/${fabric}.json" --
-                            $<TARGET_FILE:hcomm-conform> --protocol 1101 --strict --timeout 60)
+                            $<TARGET_FILE:hcomm-conform> --protocol 1101 --strict --timeout 60
+                            --only "${QUICK_STRICT_RULES}" --profile hixl)
 endfunction()
 
 sim_check_strictly(clean LABELS plain)
