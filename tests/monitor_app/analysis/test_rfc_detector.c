@@ -124,10 +124,12 @@ static void total_loss_blames_only_the_dead_link(void **state)
     }
 }
 
+#define FIRST_TURN_S 1767322800 /* on the fixture's clock */
+
 static void a_maintenance_window_silences_its_target(void **state)
 {
     (void)state;
-    struct bench bench = start(DOMAINS(5), &(struct maintenance_window){0, 1767322802, "10.0.0.4"});
+    struct bench bench = start(DOMAINS(5), &(struct maintenance_window){0, FIRST_TURN_S + 2, "10.0.0.4"});
     for (int turn = 0; turn < 4; turn++) {
         prepare(&bench, 0);
         exact_set(bench.run, 3, 100, 50);
@@ -141,13 +143,13 @@ static void a_target_that_matches_nothing_is_named_once(void **state)
 {
     static const struct maintenance_window quiet[] = {
         {0, 4e9, ""},          {0, 4e9, "10.0.0.4"},   {0, 4e9, "10.9.0.1"},
-        {0, 4e9, "192.0.2.1"}, {0, 4e9, "10.200.0.1"}, {0, 1, "long gone"},
+        {0, 4e9, "192.0.2.1"}, {0, 4e9, "10.200.0.1"}, {0, FIRST_TURN_S - 3600, "long gone"},
     };
     (void)state;
     for (size_t i = 0; i <= MON_COUNT(quiet); i++) {
         assert_string_equal(logged(), "");
         struct bench bench = start(
-            DOMAINS(5), i < MON_COUNT(quiet) ? &quiet[i] : &(struct maintenance_window){3e9, 4e9, "leaf 7"});
+            DOMAINS(5), i < MON_COUNT(quiet) ? &quiet[i] : &(struct maintenance_window){FIRST_TURN_S + 3600, 4e9, "leaf 7"});
         analysis_set_path(bench.analysis, bench.run->plan->tasks.items[0], PATH_REQUEST,
                           (const char *[]){"10.200.0.1"}, 1);
         for (int turn = 0; turn < 2; turn++) {
