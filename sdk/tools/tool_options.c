@@ -117,13 +117,20 @@ static bool refuse_unknown(const struct tool_command_line *line, const struct gr
 {
     const int length = (int)strcspn(word, "=");
     const char *advice = line->max_operands == TOOL_COMMAND ? "put -- before the command, or " : "";
-    char name[NAME_BYTES];
+    char name[NAME_BYTES], meanings[(MAX_OPTIONS + 2) * (NAME_BYTES + 3)] = "";
 
     /* Within a group of letters, `word` is still the argument before. */
     if (optopt != 0 && optopt < CODE_VERSION && optopt != 'h')
         return tool_complain("unknown option -%c; %ssee --help", optopt, advice);
     if (optopt != 0)
         return tool_complain("%.*s takes no value; see --help", length, word);
+    /* An abbreviation that fits one option alone was taken. */
+    for (const struct option *known = grammar->longs; length > 2 && known->name != NULL; known++) {
+        if (strncmp(known->name, word + 2, (size_t)length - 2) == 0)
+            sprintf(strchr(meanings, '\0'), " --%s", known->name);
+    }
+    if (meanings[0] != '\0')
+        return tool_complain("%.*s is ambiguous; write one of%s", length, word, meanings);
     snprintf(name, sizeof name, "%.*s", length - 2, word + 2);
     const char *likely =
         kit_suggest(name, &grammar->longs->name, line->option_count + 2, sizeof(struct option));
