@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "abi_names.h"
+#include "fw_home.h"
 #include "fw_log.h"
 #include "fw_registry.h"
 #include "hcomm_nic.h"
@@ -99,6 +100,13 @@ HcommResult HcommNicFindProtocol(const char *pluginName, CommProtocol *protocol)
 void HcommNicLogSearch(void)
 {
     fw_registry_log_search();
+}
+
+HcommResult HcommNicVisitPluginFolders(HcommNicFolderVisitor *visit, void *argument)
+{
+    if (visit == NULL)
+        return FW_ERROR(HCCL_E_PTR, "%s: the visitor is NULL.", __func__);
+    return fw_visit_own_folders(visit, argument) ? HCCL_SUCCESS : HCCL_E_NOT_FOUND;
 }
 
 HcommResult HcommNicGetExtension(CommProtocol protocol, const char *name, uint32_t version,

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ enum {
 };
 
 static char names[MAX_NAMES][PATH_MAX]; /* each is the target of the one before */
+static size_t name_count;
 static char real_name[PATH_MAX];
 static int real_name_error;
 
@@ -117,7 +119,7 @@ const char *fw_reached_name(void)
     return names[0];
 }
 
-static size_t follow_links(void)
+static void follow_links(void)
 {
     char folder[PATH_MAX], target[PATH_MAX];
     size_t count = names[0][0] != '\0';
@@ -133,7 +135,7 @@ static size_t follow_links(void)
             break;
         count++;
     }
-    return count;
+    name_count = count;
 }
 
 /* Making a link to us, as in /tmp, must not let somebody else put code into the process. */
@@ -148,7 +150,7 @@ static const char *distrust_of(const char *base)
     return NULL;
 }
 
-static void visit_beside(const char *name, bool real, fw_folder_visitor *visit, void *argument)
+static void visit_beside(const char *name, bool real, HcommNicFolderVisitor *visit, void *argument)
 {
     char base[PATH_MAX], real_base[PATH_MAX], folder[PATH_MAX];
 
@@ -162,13 +164,16 @@ static void visit_beside(const char *name, bool real, fw_folder_visitor *visit, 
         visit(folder, distrust, argument);
 }
 
-bool fw_visit_own_folders(fw_folder_visitor *visit, void *argument)
+bool fw_visit_own_folders(HcommNicFolderVisitor *visit, void *argument)
 {
+    static pthread_once_t followed = PTHREAD_ONCE_INIT;
+
+    pthread_once(&followed, follow_links);
     errno = real_name_error;
     if (real_name_error != 0)
         return false;
     visit_beside(real_name, true, visit, argument);
-    for (size_t i = follow_links(); i-- > 0;)
+    for (size_t i = name_count; i-- > 0;)
         visit_beside(names[i], false, visit, argument);
     return true;
 }

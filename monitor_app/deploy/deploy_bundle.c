@@ -11,6 +11,7 @@
 #include <sys/utsname.h>
 
 #include "deploy_ssh.h"
+#include "hcomm_nic.h"
 #include "mon_file.h"
 
 struct deploy_bundles {
@@ -64,6 +65,15 @@ static int is_library(const struct dirent *entry)
     return entry->d_name[0] != '.' && strstr(entry->d_name, ".so") != NULL;
 }
 
+static bool has_file(const struct deploy_bundle *bundle, const char *name)
+{
+    for (size_t i = 0; i < bundle->file_count; i++) {
+        if (strcmp(bundle->files[i].name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool add_libraries(struct deploy_bundle *bundle, const char *folder, const char *inside,
                           struct mon_error *err)
 {
@@ -73,12 +83,42 @@ static bool add_libraries(struct deploy_bundle *bundle, const char *folder, cons
     for (int i = 0; i < count; i++) {
         char *path = mon_format("%s/%s", folder, entries[i]->d_name);
         char *name = mon_format("%s/%s", inside, entries[i]->d_name);
-        ok = ok && add_file(bundle, path, name, err);
+        ok = ok && (has_file(bundle, name) || add_file(bundle, path, name, err));
         free(name);
         free(path);
         free(entries[i]);
     }
     free(entries);
+    return ok;
+}
+
+struct folders {
+    char **paths;
+    size_t count;
+};
+
+static void keep_folder(const char *folder, const char *distrust, void *argument)
+{
+    struct folders *folders = argument;
+    if (distrust != NULL) {
+        mon_log_warning("the plugins in %s are not sent: %s", folder, distrust);
+        return;
+    }
+    folders->paths = mon_realloc(folders->paths, folders->count + 1, sizeof(char *));
+    folders->paths[folders->count++] = mon_strdup(folder);
+}
+
+/* Of two files with one name, the host gets the one that wins here: the later. */
+static bool add_own_plugins(struct deploy_bundle *bundle, struct mon_error *err)
+{
+    struct folders folders = {NULL, 0};
+    bool ok = HcommNicVisitPluginFolders(keep_folder, &folders) == HCCL_SUCCESS ||
+              mon_fail(err, "cannot find our plugin folder; is /proc mounted?");
+    for (size_t i = folders.count; i-- > 0;) {
+        ok = ok && add_libraries(bundle, folders.paths[i], "lib/hcomm_plugin", err);
+        free(folders.paths[i]);
+    }
+    free(folders.paths);
     return ok;
 }
 
@@ -109,7 +149,7 @@ static bool load(const struct deploy_bundles *bundles, struct deploy_bundle *bun
     bool packed = !mon_is_absent(root);
     bool native = uname(&own) == 0 && strcmp(own.machine, bundle->arch) == 0;
     char *agent = packed ? mon_format("%s/bin/rpc_host", root) : mon_beside_program("rpc_host");
-    char *plugins = packed ? mon_format("%s/lib/hcomm_plugin", root) : deploy_library_path("hcomm_plugin");
+    char *plugins = mon_format("%s/lib/hcomm_plugin", root);
     char *libraries = mon_format("%s/lib", root);
     bool replaced = bundles->agent != NULL && !is_for_another_machine(bundles->agent, bundle->arch);
 
@@ -124,7 +164,7 @@ static bool load(const struct deploy_bundles *bundles, struct deploy_bundle *bun
     else if (!replaced && is_for_another_machine(agent, bundle->arch))
         ok = mon_fail(err, "%s is not a program for %s", agent, bundle->arch);
     ok = ok && add_file(bundle, replaced ? bundles->agent : agent, "bin/rpc_host", err) &&
-         add_libraries(bundle, plugins, "lib/hcomm_plugin", err) &&
+         (packed ? add_libraries(bundle, plugins, "lib/hcomm_plugin", err) : add_own_plugins(bundle, err)) &&
          add_libraries(bundle, libraries, "lib", err);
     free(libraries);
     free(plugins);

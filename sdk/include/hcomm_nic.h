@@ -71,6 +71,19 @@ HCOMM_NIC_API HcommResult HcommNicFindProtocol(const char *pluginName, CommProto
  */
 HCOMM_NIC_API void HcommNicLogSearch(void);
 
+/** Gets a folder, which may not exist, and NULL or the reason why discovery does not trust it. */
+typedef void HcommNicFolderVisitor(const char *folder, const char *distrust, void *argument);
+
+/**
+ * Visits this installation's own plugin folders in load order, for a program that packs their files. A prefix
+ * of links adds one, and a folder may come twice. Loads nothing. Thread-safe.
+ *
+ * @param visit Called for each folder.
+ * @param argument Passed to it.
+ * @return 0; PTR; NOT_FOUND if the library cannot find its own file.
+ */
+HCOMM_NIC_API HcommResult HcommNicVisitPluginFolders(HcommNicFolderVisitor *visit, void *argument);
+
 /**
  * Gets an extension of the plugin that serves a protocol. Runs discovery if it has not run. Read the table
  * through HcommNicCopyTable(). Thread-safe.

@@ -93,3 +93,16 @@ echo "a stopped agent takes any key"
 exits 0 deploy stop
 exits 0 deploy --host h1
 key_on 1 "$key"
+
+echo "a prefix of links adds its plugins, unless anyone can write to it"
+mkdir -m 755 -p view view/{bin,lib,lib/hcomm_plugin}
+ln -s "$build/hcomm-monitor" view/bin
+echo newer | tee view/lib/hcomm_plugin/{libacme.so.1,libhcomm_nic_hccn.so} >/dev/null
+sent=deployed/hcomm-agent/host-127.1.0.1/current/lib/hcomm_plugin
+exits 0 view/bin/hcomm-monitor deploy --host h1
+prints $'newer\nnewer' cat $sent/{libacme.so.1,libhcomm_nic_hccn.so}
+exits 0 cmp {$sent,"$build/lib/hcomm_plugin"}/libhcomm_nic_socket.so
+chmod o+w view
+exits 0 view/bin/hcomm-monitor deploy --host h1
+complained 'are not sent'
+not test -e $sent/libacme.so.1
