@@ -1,9 +1,15 @@
 /* The command line. */
 #include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
 #include <strings.h>
+#include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "cf_runner.h"
+#include "hcomm_nic.h"
 #include "kit_base.h"
 #include "tool_json.h"
 
@@ -127,6 +133,41 @@ static void select_asked(struct cf_options *options, bool hixl)
     options->selected[ABI_RULE_RANDOM] |= options->plan.soak_s > 0;
 }
 
+/* A name is looked up in a child, since that runs every plugin's code. */
+static bool take_protocol(void *context, const char *name)
+{
+    static const struct tool_option numbered = {"--protocol", .max = INT32_MAX};
+    int32_t *protocol = &((struct reading *)context)->options->plan.protocol;
+    uint64_t number = 0;
+
+    if (!isalpha((unsigned char)name[0])) {
+        const bool is_number = tool_option_number(&numbered, name, &number);
+        *protocol = (int32_t)number;
+        return is_number;
+    }
+    CommProtocol *found =
+        mmap(NULL, sizeof(*found), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (found == MAP_FAILED)
+        return tool_complain("cannot look for '%s': %s", name, strerror(errno));
+    *found = COMM_PROTOCOL_RESERVED;
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(USUAL_TIMEOUT_S);
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+        if (HcommNicFindProtocol(name, found) != HCCL_SUCCESS)
+            HcommNicLogSearch();
+        _exit(0);
+    }
+    const int error = child < 0 ? errno : 0;
+    if (child > 0)
+        waitpid(child, NULL, 0);
+    *protocol = (int32_t)*found;
+    munmap(found, sizeof(*found));
+    if (error != 0)
+        return tool_complain("cannot look for '%s': %s", name, strerror(error));
+    return *protocol >= 0 || tool_complain("no plugin named '%s' was loaded; hcomm-info lists them", name);
+}
+
 static bool complete(struct cf_options *options, const bool *in_group)
 {
     struct cf_plan *plan = &options->plan;
@@ -181,11 +222,11 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
     struct reading reading = {.options = options};
     struct cf_plan *plan = &options->plan;
     const char *form = NULL, *timeout = NULL;
-    uint32_t protocol = UINT32_MAX, profile;
+    uint32_t profile;
     bool hixl = false, lists = false, strict = false;
     const struct tool_option table[] = {
-        {"--protocol N", "test the installed plugin that serves N; with a file, only N", .u32 = &protocol,
-         .max = INT32_MAX},
+        {"--protocol N", "test the installed plugin that serves N, or has that name; with a file, only N",
+         .take = take_protocol},
         {"--strict", "also check the strict rules", .flag = &strict},
         {"--addr ADDRESS", "the device: an IP address, eid:HEX or id:N (default 127.0.0.1)",
          .take = take_address},
@@ -230,6 +271,7 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
         entropy[1] ^= (uintptr_t)&entropy;
     plan->seed = entropy[0] % 1000000000;
     plan->nonce = entropy[1];
+    plan->protocol = -1;
     plan->addr = (CommAddr){.type = COMM_ADDR_TYPE_IP_V4, .addr = {htonl(INADDR_LOOPBACK)}};
     /* The parser may reorder them. */
     options->arguments = memcpy(tool_allocate_or_exit((size_t)(argc + 1) * sizeof(*argv)), argv,
@@ -247,7 +289,6 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
         return tool_complain("test one plugin at a time, not both %s and %s", line.operands[0],
                              line.operands[1]);
     options->plugin = line.operands[0];
-    plan->protocol = (int32_t)protocol;
     plan->strict = strict;
     plan->lonely_timeout_s = plan->timeout_s;
     keep(&reading, "--timeout", timeout);

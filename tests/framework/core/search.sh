@@ -132,6 +132,9 @@ misses "$own\$" {acme.so.bak,acme.so.1~,acme.so.,acme.SO,acme,'odd\?\[2J.so.off'
 not grep -e README -e pipe out
 exits 2 real/bin/hcomm-conform --protocol 2000
 complained "Searched for plugins in $own"
+exits 2 real/bin/hcomm-conform --protocol acme
+complained "Passed over $own/acme.SO"
+complained "no plugin named 'acme'"
 exits 2 real/bin/hcomm-perf --protocol acme --test write_bw --size 8
 complained "Passed over $own/acme.SO"
 fresh
@@ -177,6 +180,8 @@ loads "$in_view"
 PATH=$top/view/bin/:$PATH info=hcomm-info loads "$in_view"
 info=./view/lib/../bin/./hcomm-info loads "$in_view"
 exits 0 view/bin/hcomm-conform --protocol 2000 --only LOAD-001
+printed "$in_view"
+exits 0 view/bin/hcomm-conform --protocol mock --only LOAD-001
 printed "$in_view"
 ln "$top/acme/libacme.so.1" "$own"
 loads "$in_view"
