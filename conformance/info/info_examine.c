@@ -100,7 +100,7 @@ static void read_options(const HcommNicCaps *caps, struct info_findings *found)
         struct info_option *option = &found->options[found->option_count++];
         SET(option->name, given->name);
         SET(option->default_value, given->defaultValue);
-        SET(option->value, getenv(option->name));
+        SET(option->value, secure_getenv(option->name));
         SET(option->help, given->help);
         option->is_integer = given->type == HCOMM_NIC_OPTION_INT;
         option->min = given->min;

@@ -91,7 +91,7 @@ static bool is_pre_rfc(const CommAbiHeader *header, uint32_t pre_rfc_bytes)
 {
     if (header->size != pre_rfc_bytes)
         return false;
-    const char *allowed = getenv(ALLOW_PRE_RFC);
+    const char *allowed = secure_getenv(ALLOW_PRE_RFC);
     return allowed == NULL || strcmp(allowed, "1") != 0;
 }
 

@@ -61,10 +61,15 @@ bool mock_config_load(struct mock_config *config, const char *file)
 bool mock_config_from_env(struct mock_config *config)
 {
     const char *file = getenv(MOCK_FABRIC_ENV);
-    if (file != NULL && file[0] != '\0')
+    const bool named = file != NULL && file[0] != '\0';
+
+    if (named && secure_getenv(MOCK_FABRIC_ENV) != NULL)
         return mock_config_load(config, file);
-    start(config, "the default fabric");
-    return true;
+    start(config, named ? MOCK_FABRIC_ENV : "the default fabric");
+    if (named)
+        tool_fail(tool_top(&config->document), "this program is privileged, and a fabric file can name code "
+                                               "to load; run it without the privilege");
+    return !named;
 }
 
 void mock_config_free(struct mock_config *config)

@@ -113,7 +113,7 @@ struct fabric *fabric_open(const char *path, struct fabric_error *error)
     struct stat version = {0};
 
     if (path == NULL)
-        path = getenv(MOCK_FABRIC_ENV);
+        path = secure_getenv(MOCK_FABRIC_ENV);
     if (path == NULL || path[0] == '\0') {
         mock_config_from_env(&config);
         return adopt(&config, error);

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,6 +38,8 @@ static int spawn(char *const *arguments, int output_fd, pid_t *child)
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    if (error == 0 && getauxval(AT_SECURE) != 0)
+        error = ENOENT; /* PATH is the caller's */
     if (error == 0)
         error = posix_spawnp(child, arguments[0], &actions, &attributes, arguments, environ);
     if (error == ENOENT)
@@ -122,10 +125,11 @@ int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t time
     if (error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE)
         return cannot_run(error);
     if (error != 0)
-        return DIAG_FAIL(HCCL_E_OPEN_FILE_FAILURE,
-                         "cannot run hccn_tool: %s; it comes with the Ascend driver, and must be on PATH or "
-                         "in " VENDOR_FOLDER,
-                         kit_strerror(error));
+        return DIAG_FAIL(
+            HCCL_E_OPEN_FILE_FAILURE,
+            "cannot run hccn_tool: %s; it comes with the Ascend driver, and must be %s " VENDOR_FOLDER,
+            kit_strerror(error),
+            getauxval(AT_SECURE) != 0 ? "(as this program is privileged) in" : "on PATH or in");
     if (!ended)
         put_down(child);
     if (output->length > HCCN_MAX_OUTPUT_BYTES)

@@ -16,7 +16,7 @@ enum {
 
 const char *kit_option_text(const HcommNicOptionInfo *option)
 {
-    const char *text = getenv(option->name);
+    const char *text = secure_getenv(option->name);
     if (text != NULL && *text != '\0')
         return text;
     return option->defaultValue != NULL ? option->defaultValue : "";
@@ -52,5 +52,8 @@ void kit_options_check(const char *prefix, const HcommNicOptionInfo *options, ui
             kit_log(HCOMM_NIC_LOG_WARNING, "%s is not a setting; hcomm-info lists them", name);
         else if (strcmp(nearest, name) != 0)
             kit_log(HCOMM_NIC_LOG_WARNING, "%s is not a setting; did you mean %s?", name, nearest);
+        else if (secure_getenv(name) == NULL)
+            kit_log(HCOMM_NIC_LOG_WARNING,
+                    "%s is ignored: this program is privileged; give it an ambient capability instead", name);
     }
 }

@@ -62,7 +62,7 @@ const char *kit_bind_strerror(int error);
         name, default_text, help, 0, 0, HCOMM_NIC_OPTION_TEXT, 0 \
     }
 
-/* The value in force. Never NULL. */
+/* The value in force, which in a privileged program is the default. Never NULL. */
 const char *kit_option_text(const HcommNicOptionInfo *option);
 
 /* Returns PARA, having logged why, for text that is not an integer in the row's range. */

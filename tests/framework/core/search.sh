@@ -99,6 +99,33 @@ if [[ ${2:-} == privileged ]]; then
         shows "warning: .*HCOMM_NIC_LAYERS is ignored" err
         not test -e trace.json
     done
+
+    echo "what plugins read"
+    fresh
+    cp "$build"/lib/hcomm_plugin/libhcomm_nic_{socket,sim,hccn}.so "$own"
+    cp "$build/hcomm-monitor" real/bin
+    mkdir tools
+    printf '#!/bin/sh\necho ipaddr:192.0.2.7\n' >tools/hccn_tool
+    chmod +x tools/hccn_tool
+    echo '{"version": 1, "network": {"stages": [{"file": "cann/hcomm_plugin/acme.so"}]}}' >fabric.json
+    perf=("${runner[@]}" real/bin/hcomm-perf --test write_lat --size 8 --protocol)
+    inspect=("${runner[@]}" real/bin/hcomm-monitor inspect --backend hccn --device 0 ip)
+    HCOMM_NIC_SOCKET_CONNECT_TIMEOUT_MS=never exits 2 "${perf[@]}" socket
+    complained "set an integer"
+    HCOMM_MOCK_FABRIC=fabric.json exits 2 "${perf[@]}" sim
+    complained acme.so
+    HCOMM_NIC_HCCN_DEVICES=0 PATH=$top/tools:$PATH exits 0 "${inspect[@]}"
+    printed 192.0.2.7
+    PATH=$PATH:/usr/sbin:/sbin setcap cap_net_raw+ep real/bin/hcomm-perf cap_net_raw+ep real/bin/hcomm-monitor
+    HCOMM_NIC_SOCKET_CONNECT_TIMEOUT_MS=never exits 0 "${perf[@]}" socket
+    complained "HCOMM_NIC_SOCKET_CONNECT_TIMEOUT_MS is ignored: this program is privileged"
+    HCOMM_MOCK_FABRIC=fabric.json exits 2 "${perf[@]}" sim
+    complained "a fabric file can name code"
+    not grep acme.so err
+    if [[ ! -e /usr/local/Ascend/driver/tools/hccn_tool ]]; then
+        PATH=$top/tools:$PATH exits 1 "${inspect[@]}"
+        complained "as this program is privileged"
+    fi
     exit
 fi
 
