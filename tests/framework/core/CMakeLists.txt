@@ -19,5 +19,7 @@ hcomm_add_test(test_framework SOURCES harness.c test_loader.c test_objects.c
 add_dependencies(test_framework mock_whole mock_no_channel mock_needs_library)
 
 hcomm_add_check(plugin_search COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/search.sh" "${CMAKE_C_COMPILER}" LABELS plain)
-hcomm_add_check(plugin_search_privileged COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/search.sh" "${CMAKE_C_COMPILER}" privileged
-                LABELS full plain)
+if(HCOMM_EVERY_PART)
+    hcomm_add_check(plugin_search_privileged COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/search.sh" "${CMAKE_C_COMPILER}"
+                    privileged LABELS full plain)
+endif()
