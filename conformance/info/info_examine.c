@@ -16,6 +16,7 @@
 #include "hcomm_nic_diag.h"
 #include "info.h"
 #include "kit_base.h"
+#include "kit_port.h"
 
 enum {
     LIMIT_S = 10,
@@ -167,21 +168,6 @@ static void read_extensions(const struct fw_plugin *plugin, struct info_findings
     read_devices(&caps, found);
 }
 
-/* Not the default port, which a running job may want. 0 if there is none. */
-static uint16_t free_port(void)
-{
-    struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof name;
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0)
-        return 0;
-    if (bind(fd, (struct sockaddr *)&name, length) == 0)
-        getsockname(fd, (struct sockaddr *)&name, &length);
-    close(fd);
-    return ntohs(name.sin_port);
-}
-
 /* As a server, which dials nobody. A plugin may wait for its peer here, or need what only CANN passes. */
 static void check_channel_table(const struct fw_plugin *plugin, void *endpoint, const EndpointDesc *here,
                                 struct info_findings *found)
@@ -195,7 +181,7 @@ static void check_channel_table(const struct fw_plugin *plugin, void *endpoint, 
     desc.notifyNum = 1;
     desc.exchangeAllMems = true;
     desc.role = HCOMM_SOCKET_ROLE_SERVER;
-    desc.port = free_port();
+    desc.port = kit_free_port(); /* not the default, which a running job may want */
     const HcommChannelDesc given = desc;
     int32_t result = given.port != 0 ? fw_desc_normalise(&given, &desc) : HCCL_E_SYSCALL;
     found->trying_channel = true;

@@ -110,7 +110,7 @@ static void choose_versions(struct fw_finding *files)
     }
 }
 
-static bool is_elf_file(const char *path)
+bool fw_is_elf_file(const char *path)
 {
     char magic[SELFMAG];
     const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -135,7 +135,7 @@ static void examine_entry(struct fw_search *search, enum fw_origin origin, const
     else if (length > 0)
         pass_over(add_file(search, origin, path), "in CANN's folder only names that end in .so are loaded, "
                                                   "as by CANN: add a link with such a name");
-    else if (strcasestr(name, ".so") != NULL || (S_ISREG(status.st_mode) && is_elf_file(path)))
+    else if (strcasestr(name, ".so") != NULL || (S_ISREG(status.st_mode) && fw_is_elf_file(path)))
         pass_over(add_file(search, origin, path), "its name does not end in .so");
 }
 

@@ -51,6 +51,7 @@ struct fw_search {
 /* Runs no file's code. `only_path`, unless NULL, takes the place of the search. Not reentrant. */
 struct fw_search fw_discover(const char *only_path);
 
+bool fw_is_elf_file(const char *path);
 bool fw_is_same_file(const struct fw_finding *a, const struct fw_finding *b);
 
 /* The length of "libacme.so" if the name is that or, as "libacme.so.1.2", a version of it. Otherwise 0. */

@@ -11,6 +11,7 @@
 #include "fw_log.h"
 #include "hcomm_nic.h"
 #include "kit_base.h"
+#include "kit_port.h"
 #include "kit_thread.h"
 
 enum {
@@ -128,22 +129,6 @@ static int32_t open_endpoint(struct group *group)
     return result;
 }
 
-static int32_t find_free_port(uint32_t *port)
-{
-    struct sockaddr_in any = {.sin_family = AF_INET};
-    socklen_t bytes = sizeof any;
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    int32_t result = HCCL_SUCCESS;
-
-    if (fd < 0 || bind(fd, (struct sockaddr *)&any, bytes) != 0 ||
-        getsockname(fd, (struct sockaddr *)&any, &bytes) != 0)
-        result = FW_ERROR(HCCL_E_SYSCALL, "HcommNicGroupCreate: cannot find a free port: %m.");
-    if (fd >= 0)
-        close(fd);
-    *port = ntohs(any.sin_port);
-    return result;
-}
-
 /* For the next round. Only a listening port is sure to take a second channel. */
 static int32_t choose_port(struct group *group)
 {
@@ -157,7 +142,10 @@ static int32_t choose_port(struct group *group)
             return result;
         group->lacks_listen_port = true;
     }
-    return find_free_port(&group->mine.port);
+    group->mine.port = kit_free_port();
+    return group->mine.port != 0
+               ? HCCL_SUCCESS
+               : FW_ERROR(HCCL_E_SYSCALL, "HcommNicGroupCreate: cannot find a free port: %m.");
 }
 
 static int32_t gather(const struct group *group, const void *mine, void *all, uint32_t bytes)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "channel_link.h"
+#include "kit_port.h"
 
 enum {
     REGION_BYTES = CHANNEL_CELLS * sizeof(struct channel_cell),
@@ -132,19 +133,6 @@ static void *answer(void *arg)
     return NULL;
 }
 
-/* A port for each channel, since plugins need not pair channels by name. Else 0, with errno set. */
-static uint16_t free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET};
-    socklen_t size = sizeof(address);
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool ok = fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 &&
-              getsockname(fd, (struct sockaddr *)&address, &size) == 0;
-    if (fd >= 0)
-        close(fd);
-    return ok ? ntohs(address.sin_port) : 0;
-}
-
 /* Some plugins listen only on the endpoint's one port, which a refused channel shows. */
 static uint16_t choose_port(const struct channel_prober *prober)
 {
@@ -153,7 +141,7 @@ static uint16_t choose_port(const struct channel_prober *prober)
         HcommEndpointGetListenPort(prober->site.endpoint, &port) == HCCL_SUCCESS && port != 0 &&
         port <= UINT16_MAX)
         return (uint16_t)port;
-    return free_port();
+    return kit_free_port(); /* one for each channel, since plugins need not pair channels by name */
 }
 
 /* Returns what went wrong, or NULL. */

@@ -1,5 +1,4 @@
 /* hcomm-conform: tells whether a plugin keeps its contract, and if not, why. */
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "cf_runner.h"
+#include "fw_discover.h"
 #include "tool_draft.h"
 #include "tool_json.h"
 
@@ -33,18 +33,6 @@ struct report_file {
     char target[PATH_MAX]; /* otherwise the file to replace, past any link */
     bool holds_earlier;
 };
-
-static bool is_program(const char *path)
-{
-    char magic[SELFMAG] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return false;
-    bool found = read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
-    close(fd);
-    return found;
-}
 
 /* A file that does not exist yet has its folder resolved, so that two names for it compare equal. */
 static bool find_target(struct report_file *out)
@@ -87,7 +75,7 @@ static bool check_report(const struct cf_options *options, struct report_file *o
         return tool_complain("%s is the plugin; name another file for the report", out->path);
     if (options->expect && tool_is_same_file(out->path, options->expect))
         return tool_complain("%s holds the waivers; name another file for the report", out->path);
-    if (exists && is_program(out->path))
+    if (exists && fw_is_elf_file(out->path))
         return tool_complain("%s is a library or a program; name another file for the report", out->path);
     if (!find_target(out) || !tool_draft_open(&trial, out->target, DEFFILEMODE))
         return tool_complain("cannot write %s: %s", out->path, strerror(errno));

@@ -1,6 +1,6 @@
 /* watch_run CONFIG RECORDING RUN_DIR: what probe does with its turns, metrics included, without agents. */
-#include "../../support/recording.h"
 #include "main/program.h"
+#include "recording.h"
 #include "run_tables.h"
 #include "watch.h"
 
