@@ -133,11 +133,10 @@ static void select_asked(struct cf_options *options, bool hixl)
     options->selected[ABI_RULE_RANDOM] |= options->plan.soak_s > 0;
 }
 
-/* A name is looked up in a child, since that runs every plugin's code. */
-static bool take_protocol(void *context, const char *name)
+/* A name is looked up in a child, since that runs plugins' code. */
+static bool find_protocol(const char *name, const char *plugin, int32_t *protocol)
 {
     static const struct tool_option numbered = {"--protocol", .max = INT32_MAX};
-    int32_t *protocol = &((struct reading *)context)->options->plan.protocol;
     uint64_t number = 0;
 
     if (!isalpha((unsigned char)name[0])) {
@@ -154,6 +153,8 @@ static bool take_protocol(void *context, const char *name)
     if (child == 0) {
         alarm(USUAL_TIMEOUT_S);
         dup2(STDERR_FILENO, STDOUT_FILENO);
+        if (plugin)
+            HcommNicLoadOnly(plugin);
         if (HcommNicFindProtocol(name, found) != HCCL_SUCCESS)
             HcommNicLogSearch();
         _exit(0);
@@ -221,12 +222,12 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
 {
     struct reading reading = {.options = options};
     struct cf_plan *plan = &options->plan;
-    const char *form = NULL, *timeout = NULL;
+    const char *form = NULL, *timeout = NULL, *protocol = NULL;
     uint32_t profile;
     bool hixl = false, lists = false, strict = false;
     const struct tool_option table[] = {
         {"--protocol N", "test the installed plugin that serves N, or has that name; with a file, only N",
-         .take = take_protocol},
+         .text = &protocol},
         {"--strict", "also check the strict rules", .flag = &strict},
         {"--addr ADDRESS", "the device: an IP address, eid:HEX or id:N (default 127.0.0.1)",
          .take = take_address},
@@ -289,6 +290,8 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
         return tool_complain("test one plugin at a time, not both %s and %s", line.operands[0],
                              line.operands[1]);
     options->plugin = line.operands[0];
+    if (protocol && !find_protocol(protocol, options->plugin, &plan->protocol))
+        return false;
     plan->strict = strict;
     plan->lonely_timeout_s = plan->timeout_s;
     keep(&reading, "--timeout", timeout);

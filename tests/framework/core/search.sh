@@ -162,6 +162,7 @@ complained "Searched for plugins in $own"
 exits 2 real/bin/hcomm-conform --protocol acme
 complained "Passed over $own/acme.SO"
 complained "no plugin named 'acme'"
+(cd "$own" && exits 0 "$top/real/bin/hcomm-conform" acme.SO --protocol mock --only LOAD-001)
 exits 2 real/bin/hcomm-perf --protocol acme --test write_bw --size 8
 complained "Passed over $own/acme.SO"
 fresh
