@@ -95,7 +95,7 @@ exits 0 deploy --host h1
 key_on 1 "$key"
 
 echo "a prefix of links adds its plugins, unless anyone can write to it"
-mkdir -m 755 -p view view/{bin,lib,lib/hcomm_plugin}
+mkdir -m 755 view view/{bin,lib,lib/hcomm_plugin}
 ln -s "$build/hcomm-monitor" view/bin
 echo newer | tee view/lib/hcomm_plugin/{libacme.so.1,libhcomm_nic_hccn.so} >/dev/null
 sent=deployed/hcomm-agent/host-127.1.0.1/current/lib/hcomm_plugin
