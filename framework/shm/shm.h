@@ -146,7 +146,7 @@ void shm_borrower_meet(struct shm_channel *channel);                       /* on
 void shm_borrower_died(struct shm_borrower *borrower);
 int32_t shm_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region);
 int32_t shm_settle_channel(struct kit_channel_state *kit);
-void shm_borrower_release(struct shm_borrower *borrower);
+void shm_borrower_release(struct shm_borrower *released);
 
 /* shm_mapping.c: a peer's allocations. */
 extern _Atomic bool shm_is_fenced_by_owners; /* an owner's membarrier() reaches this process's threads */

@@ -7,8 +7,6 @@
 
 #include "kit_base.h"
 
-#include "kit_base.h"
-
 struct kit_list {
     struct kit_list *prev;
     struct kit_list *next;

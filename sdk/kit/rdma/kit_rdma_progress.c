@@ -213,9 +213,8 @@ static uint64_t poll_gap_ns(const struct kit_rdma_channel *channel, uint64_t now
 }
 
 /* The reactor's turn. Asking for the event before the last, empty poll leaves no gap to miss one in. */
-void kit_rdma_event(struct kit_channel *face)
+static void take_turn(struct kit_rdma_channel *channel)
 {
-    struct kit_rdma_channel *channel = kit_rdma_of(face);
     const uint64_t now_ns = kit_now_ns();
     uint32_t rounds = 0;
 
@@ -238,6 +237,11 @@ void kit_rdma_event(struct kit_channel *face)
         serve_at(channel, now_ns + poll_gap_ns(channel, now_ns));
     }
     kit_rdma_unlock(channel);
+}
+
+void kit_rdma_event(struct kit_channel *channel)
+{
+    take_turn(kit_rdma_of(channel));
 }
 
 void kit_rdma_on_timer(struct kit_timer *timer)
