@@ -10,7 +10,12 @@
  *
  * The device must carry out a queue's writes in order, and a read after the writes before it. A request's
  * completion must mean that the peer's device has taken it. The peer's messages must complete in order, each
- * after its own data and that of earlier writes is in memory.
+ * after its own data and that of earlier writes is in memory. A device with no such order takes one request
+ * at a time in `submit`.
+ *
+ * A *message* is a write that also carries 32 bits to the peer's completion queue: a write with immediate
+ * data. The kit has at most kit_rdma_shape::depth of them on their way, or waiting to be polled, for each
+ * queue.
  */
 #ifndef KIT_RDMA_H
 #define KIT_RDMA_H
@@ -59,7 +64,7 @@ struct kit_rdma_request {
     uint64_t remote_offset; /**< The same place, from the start of its region. */
     uint64_t local_key;     /**< kit_region::key, as kit_plugin::region_register set it. */
     uint64_t remote_key;    /**< kit_region::key, as kit_plugin::region_import set it. */
-    uint32_t bytes;         /**< For a bare message, kit_rdma_driver::bare_bytes. */
+    uint32_t bytes;         /**< kit_rdma_driver::bare_bytes for a bare message, whose keys are good too. */
     uint32_t message;       /**< In host order. */
     uint32_t flags;         /**< ::kit_rdma_flag bits. */
 };
@@ -67,10 +72,11 @@ struct kit_rdma_request {
 /** The id of the completion of a peer's message on this queue, for a device that takes no receives. */
 #define KIT_RDMA_RECEIVE_ID(queue) (UINT64_C(0x80) | (queue))
 
-/** The end of a request that was signalled or has failed, or the arrival of a peer's message. */
+/** The end of a request that was signalled or has failed, or the arrival of a peer's message. Set all of it.
+ */
 struct kit_rdma_completion {
     uint64_t id;       /**< The request's or the receive's. */
-    uint32_t message;  /**< Of a receive, in host order. */
+    uint32_t message;  /**< Of a receive, in host order. Otherwise ignored. */
     int32_t error;     /**< An HCCL code, which ends the channel: REMOTE if the peer refused, else NETWORK. */
     const char *cause; /**< With an error, static text. Nothing else is then read. */
 };
@@ -89,12 +95,18 @@ enum kit_rdma_trait {
     KIT_RDMA_ANY_ORDER = 1 << 0,
     /** The device lacks ::KIT_RDMA_AFTER_READS, so the kit waits for the reads. */
     KIT_RDMA_NO_FENCE = 1 << 1,
+    /**
+     * The device checks a key only as a transfer starts, as software does. So an unregistration ends with a
+     * round trip on each channel, and fails those whose peer is silent for 2 s.
+     */
+    KIT_RDMA_CHECKS_ONCE = 1 << 2,
 };
 
 /**
  * A device's queues, for kit_plugin::rdma. It needs `open`, `describe`, `connect`, `submit`, `poll` and
  * `halt`. The hooks from `submit` to `halt` run one at a time for a channel, on any thread, and must not
- * wait.
+ * wait. Only `receive` and `halt` can come before `connect` has succeeded, so a `connect` that says AGAIN
+ * drives its own progress.
  */
 struct kit_rdma_driver {
     uint32_t flags; /**< ::kit_rdma_trait bits. */
@@ -103,7 +115,8 @@ struct kit_rdma_driver {
 
     /**
      * Creates the queues, ready for receives. `shape` lasts as long as the channel, and before `connect` the
-     * kit lowers its `queues` to the number that both ends have.
+     * kit lowers its `queues` to the number that both ends have. Add the watch for events here, and remove it
+     * in `close`.
      */
     int32_t (*open)(struct kit_channel *channel, const HcommChannelDesc *desc, struct kit_rdma_shape *shape);
     /** Says how to reach the queues. The server describes and then connects; the client, the reverse. */
@@ -112,12 +125,15 @@ struct kit_rdma_driver {
      * ms. */
     int32_t (*connect)(struct kit_channel *channel, const struct kit_blob *theirs);
 
-    /** Returns how many of the first requests it took. The kit keeps the rest, as it does on -EAGAIN. */
+    /**
+     * Returns how many of the first requests it took. The kit keeps the rest, as it does on -EAGAIN, and
+     * offers them again after each `poll`, within 1 ms.
+     */
     int (*submit)(struct kit_channel *channel, uint32_t queue, const struct kit_rdma_request *requests,
                   uint32_t count);
     /**
      * Optional: posts `count` receives with this one's `id`, and returns 0. Messages put nothing in them, but
-     * `local` has 8 bytes for a device that wants a buffer.
+     * `local` has 8 bytes for a device that wants a buffer. If it is NULL, see #KIT_RDMA_RECEIVE_ID.
      */
     int (*receive)(struct kit_channel *channel, uint32_t queue, const struct kit_rdma_request *receive,
                    uint32_t count);
@@ -125,14 +141,16 @@ struct kit_rdma_driver {
     int (*poll)(struct kit_channel *channel, struct kit_rdma_completion *done, uint32_t capacity);
     /**
      * Optional: asks for one kit_rdma_event(). Returns 0, or -EAGAIN to be polled and asked again at once. If
-     * it is NULL the kit polls from a timer, which slows from 50 us to 16 ms on an idle channel.
+     * it is NULL or returns -ENOSYS, the kit polls from a timer, which slows from 50 us to 16 ms on an idle
+     * channel. A device that serves the peer only while it is polled must give an event for that work too.
      */
     int (*request_event)(struct kit_channel *channel, enum kit_rdma_events events);
     /** Optional: a shorter way to submit one unsignalled, inline write on queue 0. Any result but 0 is an
      * errno value. */
     int (*write_inline)(struct kit_channel *channel, uint64_t remote, uint64_t remote_key, const void *local,
                         uint32_t bytes, uint64_t local_key);
-    /** Stops all transfers, in both directions and for good. Only `close` follows. */
+    /** Stops all transfers, in both directions and for good. It comes once after each `open` that succeeded.
+     */
     void (*halt)(struct kit_channel *channel);
 
     /** Optional: destroys the queues. It follows each `open`, even one that failed. */
@@ -147,7 +165,11 @@ struct kit_rdma_driver {
 int32_t kit_rdma_fit(struct kit_rdma_shape *shape, uint64_t max_depth, uint64_t max_completions,
                      uint64_t max_transfer_bytes);
 
-/** For kit_watch::on_ready: the event that was asked for has come. A spurious call does no harm. */
+/**
+ * For kit_watch::on_ready: the event that was asked for has come. A spurious call does no harm, even before
+ * READY or after `halt`. First read the event, or stop the watch with kit_watch_change() until
+ * `request_event`.
+ */
 void kit_rdma_event(struct kit_channel *channel);
 
 /** Logs that a device call failed with the errno value `error`, and the memlock limit if that may be why. */

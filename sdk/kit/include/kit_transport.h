@@ -191,12 +191,12 @@ struct kit_plugin {
 
     int32_t (*endpoint_init)(struct kit_endpoint *endpoint); /**< Opens the device. */
     void (*endpoint_fini)(struct kit_endpoint *endpoint);    /**< No region or channel is left. */
-    /** Registers memory with the device. The kit also calls this for buffers of its own. */
+    /** Registers memory with the device. The kit's own buffers come too, with no `id` or `token`. */
     int32_t (*region_register)(struct kit_endpoint *endpoint, struct kit_region *region);
     /**
-     * Ends a registration that succeeded. After -EAGAIN the kit fails the channels that have transfers under
-     * way, and tries once more. Any other failure fails the endpoint, as the device could still reach the
-     * memory.
+     * Ends a registration that succeeded, so that no transfer touches the memory again. After -EAGAIN the kit
+     * fails the channels that have transfers under way, and tries once more. Any other failure fails the
+     * endpoint, as the device could still reach the memory.
      */
     int (*region_unregister)(struct kit_endpoint *endpoint, struct kit_region *region);
     /** Checks the blob of a peer's region, and sets `key` from it. Under the kit's lock. */

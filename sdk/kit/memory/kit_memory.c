@@ -232,6 +232,8 @@ static int32_t end_registration(struct kit_endpoint_state *endpoint, struct kit_
     if (stays)
         return result;
     kit_region_unregister(endpoint, region);
+    if (engine->region_ended != NULL)
+        engine->region_ended(endpoint);
     free(registration);
     return result;
 }

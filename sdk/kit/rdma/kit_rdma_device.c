@@ -94,6 +94,7 @@ static const struct kit_engine engine = {
     .open = kit_rdma_open,
     .close = kit_rdma_close,
     .region_settle = kit_rdma_settle_region,
+    .region_ended = kit_rdma_outlast_transfers,
     .is_busy = kit_rdma_is_busy,
     .shorten_slots = kit_rdma_shorten_slots,
 };

@@ -125,6 +125,7 @@ struct kit_rdma_channel {
 
     uint32_t stalled; /* callers that wait for a completion */
     enum kit_rdma_events requested;
+    bool lacks_events; /* so a timer polls */
     uint64_t active_ns;
     uint64_t leave_ns; /* when to stop waiting for the last completions from a peer that has left, or 0 */
     char peer_cause[200];
@@ -245,6 +246,7 @@ void kit_rdma_ping(struct kit_channel *face);
 int32_t kit_rdma_show_tokens(struct kit_channel *face, const uint64_t *tokens, size_t count);
 void kit_rdma_quiesce(struct kit_channel *face, const struct kit_region *region);
 int32_t kit_rdma_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region);
+void kit_rdma_outlast_transfers(struct kit_endpoint_state *endpoint);
 void kit_rdma_on_fault(struct kit_channel *face, int32_t code, const char *cause);
 bool kit_rdma_is_settled(struct kit_channel *face);
 bool kit_rdma_is_busy(struct kit_channel *face);

@@ -188,10 +188,11 @@ static void request_events(struct kit_rdma_channel *channel)
     channel->requested = needed;
     const int result = channel->driver->request_event != NULL
                            ? channel->driver->request_event(&channel->kit.face, needed)
-                           : 0;
+                           : -ENOSYS;
+    channel->lacks_events = result == -ENOSYS;
     if (result == -EAGAIN)
         channel->requested = KIT_RDMA_NO_EVENTS; /* which kit_rdma_unlock() answers with another turn */
-    else if (result < 0)
+    else if (result < 0 && !channel->lacks_events)
         kit_rdma_fail_call(channel, -result, "request a completion event");
 }
 
@@ -233,7 +234,7 @@ static void take_turn(struct kit_rdma_channel *channel)
             kit_rdma_fail_departed(channel);
         else
             serve_at(channel, now_ns + KIT_TICK_NS);
-    } else if (channel->driver->request_event == NULL && channel->requested != KIT_RDMA_NO_EVENTS) {
+    } else if (channel->lacks_events && channel->requested != KIT_RDMA_NO_EVENTS) {
         serve_at(channel, now_ns + poll_gap_ns(channel, now_ns));
     }
     kit_rdma_unlock(channel);

@@ -42,8 +42,11 @@ static void say_word(struct kit_rdma_channel *channel, enum kit_rdma_word word, 
 
 static void start_drain(struct kit_rdma_channel *channel)
 {
-    for (uint32_t i = 0; i < channel->shape.queues; i++)
-        channel->queues[i].drain_goal = kit_rdma_last_of_caller(&channel->queues[i]);
+    for (uint32_t i = 0; i < channel->shape.queues; i++) {
+        struct kit_rdma_queue *queue = &channel->queues[i];
+        if (queue->drain_goal < kit_rdma_last_of_caller(queue))
+            queue->drain_goal = kit_rdma_last_of_caller(queue);
+    }
     channel->draining = true;
 }
 
@@ -164,17 +167,14 @@ static bool await_channels(struct kit_endpoint_state *endpoint, const struct kit
     return waits;
 }
 
-/* Past the deadline the key dies all the same, and a request that still has it fails its channel. */
-int32_t kit_rdma_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region)
+/* Under the reactor's lock, which it gives up between looks. */
+static void keep_awaiting(struct kit_endpoint_state *endpoint)
 {
     const struct timespec pause = kit_timespec(PAUSE_NS);
     const uint64_t start_ns = kit_now_ns();
     uint64_t pinged_ns = start_ns;
 
-    kit_reactor_lock(endpoint->reactor);
-    bool waits = kit_regions_overlap(&endpoint->regions, region->start, region->bytes) &&
-                 await_channels(endpoint, region, false);
-    while (waits) {
+    for (bool waits = true; waits;) {
         kit_reactor_unlock(endpoint->reactor);
         nanosleep(&pause, NULL);
         const uint64_t now_ns = kit_now_ns();
@@ -183,6 +183,44 @@ int32_t kit_rdma_settle_region(struct kit_endpoint_state *endpoint, const struct
         kit_reactor_lock(endpoint->reactor);
         waits = now_ns - start_ns < endpoint->peer_timeout_ns && await_channels(endpoint, NULL, pings);
     }
+}
+
+/* Past the deadline the key dies all the same, and a request that still has it fails its channel. */
+int32_t kit_rdma_settle_region(struct kit_endpoint_state *endpoint, const struct kit_region *region)
+{
+    kit_reactor_lock(endpoint->reactor);
+    if (kit_regions_overlap(&endpoint->regions, region->start, region->bytes) &&
+        await_channels(endpoint, region, false))
+        keep_awaiting(endpoint);
     kit_reactor_unlock(endpoint->reactor);
     return HCCL_SUCCESS;
+}
+
+/* For KIT_RDMA_CHECKS_ONCE. A new request and its answer travel behind every transfer that has started. */
+void kit_rdma_outlast_transfers(struct kit_endpoint_state *endpoint)
+{
+    if ((endpoint->runtime->plugin->rdma->flags & KIT_RDMA_CHECKS_ONCE) == 0)
+        return;
+    kit_reactor_lock(endpoint->reactor);
+    KIT_LIST_EACH (node, &endpoint->channels) {
+        struct kit_rdma_channel *channel = KIT_CONTAINER(node, struct kit_rdma_channel, kit.node);
+        kit_lock_take(&channel->lock);
+        for (uint32_t i = 0; channel->running && i < channel->shape.queues; i++)
+            channel->queues[i].drain_goal = channel->queues[i].posted + 1;
+        channel->draining = channel->running;
+        channel->patient_until_ns = kit_now_ns() + PATIENCE_NS;
+        kit_rdma_unlock(channel);
+    }
+    if (await_channels(endpoint, NULL, false))
+        keep_awaiting(endpoint);
+    KIT_LIST_EACH (node, &endpoint->channels) {
+        struct kit_rdma_channel *channel = KIT_CONTAINER(node, struct kit_rdma_channel, kit.node);
+        kit_lock_take(&channel->lock);
+        if (channel->draining && channel->leave_ns != 0)
+            kit_rdma_fail_departed(channel);
+        else if (channel->draining)
+            kit_rdma_fail(channel, HCCL_E_NETWORK, "the peer was silent while memory was unregistered");
+        kit_rdma_unlock(channel);
+    }
+    kit_reactor_unlock(endpoint->reactor);
 }
