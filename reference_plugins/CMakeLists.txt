@@ -1,1 +1,1 @@
-hcomm_add_folders(hccn roce socket ub)
+hcomm_add_folders(hccn ofi roce socket ub)

@@ -5,6 +5,7 @@ option(HCOMM_TEST_FAULTS "Run the tests that fail each call in turn (needs glibc
 # Tests depend on options, and never on whether a target exists: only a choice can leave one out.
 if(NOT HCOMM_BUILD_PLUGINS)
     set(HCOMM_PLUGIN_HCCN OFF)
+    set(HCOMM_PLUGIN_OFI OFF)
     set(HCOMM_PLUGIN_SOCKET OFF)
 endif()
 set(HCOMM_EVERY_PART ON)

@@ -1,1 +1,1 @@
-hcomm_add_folders(IF HCOMM_PLUGIN_HCCN diag IF HCOMM_EVERY_PART rdma ub)
+hcomm_add_folders(IF HCOMM_PLUGIN_OFI ofi IF HCOMM_PLUGIN_HCCN diag IF HCOMM_EVERY_PART rdma ub)

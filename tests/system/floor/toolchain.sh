@@ -53,6 +53,8 @@ fetch rdma-core-28 rdma-core=28
 fetch rdma-core-53 rdma-core=53
 mkdir -p "$floor/include" "$scratch/pkgconfig"
 cp "$here/include/jansson.h" /usr/include/lapack{,e,e_config,e_mangling}.h "$floor/include"
+install -D -t "$floor/include/rdma" /usr/include/rdma/{fabric,fi_*}.h
+printf 'Name: libfabric\nDescription: its headers\nVersion: 1.17\n' >"$scratch/pkgconfig/libfabric.pc"
 describe lapacke ""
 describe cairo "-I$floor/libraries/include/cairo"
 cd "$scratch"

@@ -19,7 +19,7 @@ prefix="$scratch/moved prefix"
 not grep -rlF -e "$HCOMM_SOURCE_DIR" -e "$build" "$prefix" --exclude '*.a'
 
 exits 0 "$prefix/bin/hcomm-info" --json
-json_holds "[.protocols[].protocol] == [1, 2, 4, 5, 1100, 1101, 1102]"
+json_holds "[.protocols[].protocol] == [1, 2, 4, 5, 1100, 1101, 1102, 1103]"
 printed "$prefix/lib/hcomm_plugin/"
 exits 0 "$prefix/bin/hcomm-mock" run -- "$prefix/bin/hcomm-perf" --protocol 1 --test write_bw --size 64 --duration-ms 10
 exits 0 "$prefix/bin/hcomm-monitor" demo
@@ -30,7 +30,7 @@ exits 0 cmake --build mine/build
 exits 0 ctest --test-dir mine/build --no-tests=error --output-on-failure
 
 # A copy of each reference plugin builds on the installed kit.
-for plugin in socket roce ub hccn; do
+for plugin in socket roce ub hccn ofi; do
     cp -r "$HCOMM_SOURCE_DIR/reference_plugins/$plugin" "$plugin"
     exits 0 cmake -S "$plugin" -B "$plugin/build" "-DCMAKE_PREFIX_PATH=$prefix"
     exits 0 cmake --build "$plugin/build"
