@@ -75,7 +75,7 @@ static struct cf_text add_region_at(struct cf_world *pair, void *pages)
     struct cf_text refusal = {""};
 
     /* Only the spokes can all have it: the hub has it for the first. */
-    pair->next_pages = is_hub(pair) && pair->link == SECOND ? NULL : pages;
+    pair->next_pages = is_hub(pair) && pair->link != FIRST ? NULL : pages;
     if (pages && pair->tolerated != CF_REFUSAL_NONE) {
         uint8_t *start = pair->next_pages ? cf_map_at(pages, CF_USUAL_BYTES + 2 * CF_GUARD_BYTES)
                                           : cf_map(CF_USUAL_BYTES + 2 * CF_GUARD_BYTES);

@@ -98,9 +98,10 @@ static void use_queues(struct cf_world *w)
     if (w->plan->protocol != COMM_PROTOCOL_ROCE && w->plan->protocol < COMM_PROTOCOL_CUSTOM_BASE)
         cf_skip("the protocol has no queueNum");
     if (cf_settings_get(&w->settings, "roceAttr.queueNum", 0) <= 1)
-        cf_set_field(w, "roceAttr.queueNum", QUEUE_NUM);
+        cf_set_field(w, "roceAttr.queueNum", w->plan->variant == 0 ? QUEUE_NUM : 2);
     cf_default_field(w, "roceAttr.qpThreshold", STRIPE_BYTES);
-    cf_tolerate(w, CF_REFUSAL_BY_RESULT, "a queueNum above 1");
+    cf_tolerate(w, CF_REFUSAL_BY_RESULT,
+                cf_cases[w->plan->case_index].rule == ABI_RULE_QUEUES ? "a queueNum above 1" : NULL);
 }
 
 /* Only on loopback is another address known to be this host's, and within reach. */

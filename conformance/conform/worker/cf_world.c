@@ -58,6 +58,8 @@ void cf_tolerate(struct cf_world *w, enum cf_refusal refusal, const char *asked)
 
 void cf_refused(const struct cf_world *w, enum cf_refusal refusal, const char *how)
 {
+    if (w->tolerated >= refusal && !w->asked)
+        cf_skip("the plugin refuses the case's descriptor: %s", how);
     if (w->tolerated >= refusal)
         cf_omit(CF_REFUSED, "the plugin refuses %s: %s", w->asked, how);
 }

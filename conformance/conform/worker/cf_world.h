@@ -122,7 +122,8 @@ void cf_end_conditions(void);
 void cf_set_field(struct cf_world *w, const char *name, uint32_t value);
 void cf_default_field(struct cf_world *w, const char *name, uint32_t value);
 
-/* From now on, such a refusal is told in the verdict, and is no failure. */
+/* From now on, such a refusal is told in the verdict, and is no failure. Without `asked`, another rule tells
+ * it. */
 void cf_tolerate(struct cf_world *w, enum cf_refusal refusal, const char *asked);
 
 /* Ends the case if the refusal is tolerated. */

@@ -29,6 +29,7 @@ variant counted 's/^    ep->listener = -1;/& fputs("made\\n", stderr);/; s/mem->
 exits 0 hcomm-conform counted.so --only WRITE-001,MEM-009 --logs counted
 printed "refuses a region"
 gcov -t ./*counted.gcda >counts
+# shellcheck disable=SC2016
 prints "$(cat counted/*.log | grep -c made)" awk -F : '/fputs\("made/ { print $1 + 0 }' counts
 
 for allocator in libjemalloc.so.2 libtcmalloc_minimal.so.4; do

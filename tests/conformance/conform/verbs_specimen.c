@@ -12,7 +12,7 @@
 
 #include <hcomm_nic_plugin.h>
 
-#define HAS(bug) (strstr(getenv("SPECIMEN") ? getenv("SPECIMEN") : "", #bug) != NULL)
+#define HAS(bug) has_bug(#bug)
 
 enum {
     MAX_REGIONS = 64,
@@ -57,13 +57,21 @@ struct channel {
     bool ready, failed;
 };
 
+static bool has_bug(const char *name)
+{
+    const char *bugs = getenv("SPECIMEN");
+
+    return bugs && strstr(bugs, name);
+}
+
 static void unlock(pthread_mutex_t **lock)
 {
     pthread_mutex_unlock(*lock);
 }
 
-#define LOCKED(ep) \
-    __attribute__((cleanup(unlock))) pthread_mutex_t *held = (pthread_mutex_lock(&(ep)->lock), &(ep)->lock)
+#define LOCKED(ep)                   \
+    pthread_mutex_lock(&(ep)->lock); \
+    pthread_mutex_t *held __attribute__((cleanup(unlock), unused)) = &(ep)->lock
 
 static double now_s(void)
 {
