@@ -13,6 +13,7 @@ enum {
     POLLS_BEFORE_FENCE = 10,
     STRIKE_US = 1000,
     MAX_ROUNDS = 4,
+    GAP_BYTES = 100, /* between transfers, which all get fresh ranges */
     SLOW_FAILURE_MS = 3000
 };
 
@@ -182,7 +183,7 @@ void cf_case_fault(struct cf_world *w)
         cf_default_field(w, "roceAttr.retryCnt", RETRY_COUNT);
         cf_default_field(w, "roceAttr.retryInterval", RETRY_INTERVAL);
     }
-    cf_open_all(w, 2 * CF_MIB);
+    cf_open_all(w, CF_USUAL_BYTES + MAX_ROUNDS * mishap->count * (mishap->bytes + GAP_BYTES));
     cf_exercise(w, 0);
     if (cf_has(w, ABI_CH_FENCE + w->part % 3))
         w->fence_slot = (enum abi_slot_id)(ABI_CH_FENCE + w->part % 3);

@@ -105,7 +105,15 @@ void cf_case_outlives(struct cf_world *w)
         if (refusal.text[0])
             cf_fail("both registrations are accepted", "%s", refusal.text);
         cf_connect(w, 0);
-        use_registration(w, shape, i % 2);
+        /* So that anything which the plugin caches is of the one that goes. */
+        cf_add_view(w, 1, &shared[i % 2], (const uint64_t[]){0, 0}, shape->units[i % 2] * UNIT_BYTES);
+        for (uint32_t side = 0; side < 2; side++) {
+            struct cf_op *op = cf_add(w, cf_copier(w, false), side, 64);
+            op->regions[CF_CLIENT] = op->regions[CF_SERVER] = 1;
+            op->offsets[CF_CLIENT] = op->offsets[CF_SERVER] = 0;
+            cf_run(w);
+        }
+        cf_drop_region(w, 1);
         w->checks_teardown = true;
         cf_unshare(w, &shared[i % 2]);
         cf_meet();

@@ -464,14 +464,14 @@ void cf_case_random(struct cf_world *w)
         cf_note("it ran for %u s, in %u rounds", w->plan->soak_s, w->round);
 }
 
-/* A little of everything, for a condition to act on. */
+/* A little of everything, for a condition to act on. The part is the longest transfer. */
 void cf_case_workout(struct cf_world *w)
 {
     static const uint32_t effects[] = {ABI_WRITES, ABI_READS, ABI_WRITES | ABI_SIGNALS,
                                        ABI_WRITES | ABI_REDUCES};
-    static const uint64_t sizes[] = {8, 1025, 4097, 70001, 3 * CF_MIB + 1};
+    const uint64_t sizes[] = {8, 1025, 4097, w->part};
 
-    cf_open_all(w, 3 * CF_MIB + CF_USUAL_BYTES);
+    cf_open_all(w, w->part + CF_USUAL_BYTES);
     cf_exercise(w, 0);
     for (uint32_t i = 0; i < CF_COUNT(sizes) * CF_COUNT(effects); i++) {
         uint32_t route = cf_any_route(w, effects[i % CF_COUNT(effects)]);
@@ -498,7 +498,7 @@ void cf_case_stripes(struct cf_world *w)
             round % 3 < 2 && signalling != CF_ROUTE_COUNT ? signalling : cf_copier(w, round % 6 == 5);
 
         w->regions[0].cursors[CF_CLIENT] = w->regions[0].cursors[CF_SERVER] = 0;
-        cf_add(w, route, round % 2, round % 9 == 0 ? CF_MIB + 3 : 16 * CF_KIB + cf_below(w, 300 * CF_KIB));
+        cf_add(w, route, round % 2, round % 15 == 0 ? CF_MIB + 3 : 16 * CF_KIB + cf_below(w, 200 * CF_KIB));
         cf_run(w);
     }
 }

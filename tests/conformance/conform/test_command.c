@@ -299,7 +299,7 @@ static void two_hosts_share_a_run(void **state)
                   ARGUMENTS(SPECIMEN, "--peer", peer, "--only", "READ,MEM-003,PEER-002,PEER-003,CONN-004"));
     assert_string_equal(text_at(run_rule(&run, "PEER-003"), "status"), "passed");
     assert_string_equal(text_at(run.report, "plugin.peer_sha256"), text_at(run.report, "plugin.sha256"));
-    assert_contains(text_at(run.report, "environment.peer.kernel"), "Linux");
+    assert_holds(text_at(run.report, "environment.peer.kernel"), "Linux");
     assert_null(strstr(run.out, "on one host"));
     finish_server(0);
     start_server("READ_ABORTS", peer);
