@@ -166,7 +166,7 @@ package)
     ;;
 bundle)
     need build bundle
-    exec "$root/monitor_app/bundle/build.sh" "$build"
+    exec "$root/monitor_app/packaging/build.sh" "$build"
     ;;
 deploy | topo | probe | controller | report | migrate-config)
     need build

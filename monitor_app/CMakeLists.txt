@@ -19,8 +19,8 @@ if(HCOMM_BUILD_CONTROLLER)
     endif()
 endif()
 
-hcomm_add_folders(agent analysis common config operations rpc
-    IF HCOMM_BUILD_CONTROLLER controller demo deploy plan report retention rundir topology watch)
+hcomm_add_folders(agent analysis common config packaging rpc
+    IF HCOMM_BUILD_CONTROLLER controller deploy network plan record report serve rfc0001)
 
 hcomm_add_library(monitor_program SOURCES main/program.c
     LIBS monitor_common PkgConfig::JANSSON PkgConfig::LIBEVENT PkgConfig::OPENSSL)
@@ -34,6 +34,6 @@ hcomm_add_program(probe_controller COMPONENT monitor SOURCES main/one_command.c
     LIBS monitor_program monitor_controller)
 target_compile_definitions(probe_topo PRIVATE MONITOR_COMMAND=topo_command)
 target_compile_definitions(probe_controller PRIVATE MONITOR_COMMAND=probe_command)
-hcomm_add_program(hcomm-monitor COMPONENT monitor SOURCES main/hcomm_monitor.c
-    LIBS monitor_program monitor_agent monitor_config monitor_controller monitor_demo monitor_deploy monitor_replay
+hcomm_add_program(hcomm-monitor COMPONENT monitor SOURCES main/demo.c main/hcomm_monitor.c
+    LIBS monitor_program monitor_agent monitor_config monitor_controller monitor_deploy monitor_replay
          monitor_report)

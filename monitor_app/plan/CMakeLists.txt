@@ -1,2 +1,2 @@
-hcomm_add_library(monitor_plan SOURCES plan.c plan_cost.c plan_coverage.c plan_rfc.c plan_sparse.c
-                  LIBS monitor_topology m)
+hcomm_add_library(monitor_plan SOURCES plan.c plan_cost.c plan_coverage.c plan_sparse.c
+                  LIBS monitor_network m)

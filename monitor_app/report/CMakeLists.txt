@@ -5,4 +5,4 @@ monitor_embed(script report_page_script page.js)
 hcomm_add_library(monitor_report
     SOURCES report_command.c report_data.c report_draw.c report_layout.c report_page.c report_plot.c
             report_series.c report_tables.c report_topo_plot.c "${markup}" "${style}" "${script}"
-    LIBS monitor_rundir monitor_retention PkgConfig::CAIRO PkgConfig::JANSSON PkgConfig::OPENSSL ZLIB::ZLIB)
+    LIBS monitor_record monitor_retention PkgConfig::CAIRO PkgConfig::JANSSON PkgConfig::OPENSSL ZLIB::ZLIB)

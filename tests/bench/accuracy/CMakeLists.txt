@@ -1,5 +1,5 @@
 hcomm_add_test_program(bench_accuracy SOURCES accuracy.c LIBS test_cluster)
-hcomm_add_test_program(bench_analysis_cost SOURCES cost.c LIBS test_cluster monitor_rundir)
+hcomm_add_test_program(bench_analysis_cost SOURCES cost.c LIBS test_cluster monitor_record)
 
 hcomm_add_check(monitor_accuracy LABELS plain
                 COMMAND bench_accuracy --check --setup 1 --scenarios 120 --max-devices 128 --healthy 1)

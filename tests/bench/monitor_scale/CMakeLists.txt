@@ -1,2 +1,2 @@
 hcomm_add_test_program(synthetic_agents SOURCES synthetic_agents.c LIBS monitor_rpc hcomm_fabric_model)
-hcomm_add_test_program(time_analysis SOURCES time_analysis.c LIBS monitor_rundir)
+hcomm_add_test_program(time_analysis SOURCES time_analysis.c LIBS monitor_record)

@@ -1,1 +1,1 @@
-hcomm_add_fuzzer(analysis SOURCES fuzz_analysis.c LIBS monitor_rundir RUNS 300)
+hcomm_add_fuzzer(analysis SOURCES fuzz_analysis.c LIBS monitor_record RUNS 300)

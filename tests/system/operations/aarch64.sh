@@ -6,7 +6,7 @@ build=${HCOMM_BUILD_DIR:?}
 export HCOMM_SYSROOT=$build/aarch64/sysroot
 tests=(test_headers test_kit_reduce test_kit_diag test_kit_core test_framework test_hccn_parse t1_config test_rpc)
 
-bundle=$("$HCOMM_SOURCE_DIR/monitor_app/bundle/build.sh" "$build" -DBUILD_TESTS=ON -DHCOMM_TEST_FAULTS=OFF)
+bundle=$("$HCOMM_SOURCE_DIR/monitor_app/packaging/build.sh" "$build" -DBUILD_TESTS=ON -DHCOMM_TEST_FAULTS=OFF)
 
 newest=$(find "$bundle"/{bin,lib} -type f -exec aarch64-linux-gnu-readelf -V {} + | grep -o 'GLIBC_2[0-9.]*' | sort -V | tail -n 1)
 echo "the newest symbol version in the bundle is $newest"

@@ -1,5 +1,5 @@
 # For `promtool test rules`: each rule fires when it should, and not before.
-rule_files: [../../../monitor_app/operations/alert-rules.yml]
+rule_files: [../../../monitor_app/packaging/alert-rules.yml]
 evaluation_interval: 1m
 tests:
   - name: a healthy pod is quiet

@@ -5,7 +5,7 @@ source "$HCOMM_SOURCE_DIR/tests/support/isolated.bash"
 patience_s=90
 here=$HCOMM_SOURCE_DIR/tests/system/operations
 monitor=$build/hcomm-monitor
-shipped=$HCOMM_SOURCE_DIR/monitor_app/operations
+shipped=$HCOMM_SOURCE_DIR/monitor_app/packaging
 
 promtool check config "$shipped/prometheus.yml"
 promtool test rules "$here/alert-rules-test.yml"

@@ -81,7 +81,7 @@ rm -rf "$bundle"
 install -D -t "$bundle/bin" "$work/build/rpc_host"
 install -D -t "$bundle/lib/hcomm_plugin" "$work"/build/lib/hcomm_plugin/libhcomm_nic_{hccn,socket}.so
 add_libraries_of "$bundle/bin/rpc_host"
-install -D -m 644 -t "$bundle/share" "$here/../../LICENSE" "$here/../operations/hcomm-agent.service"
+install -D -m 644 -t "$bundle/share" "$here/../../LICENSE" "$here/hcomm-agent.service"
 cp -r "$HCOMM_SYSROOT/notices" "$bundle/share"
 mkdir -p "$build/package"
 tar -C "$bundle" --owner=0 --group=0 -czf "$build/package/hcomm-agent-aarch64.tar.gz" bin lib share

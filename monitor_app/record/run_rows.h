@@ -6,6 +6,8 @@
 #include "lookup.h"
 #include "text_buffer.h"
 
+/* "HOST_devID" */
+void rows_port(struct text_buffer *text, const struct topology *topo, uint32_t device, char end);
 void rows_samples(struct text_buffer *text, const struct topology *topo, const struct turn *input);
 void rows_path(struct text_buffer *text, const struct topology *topo, uint64_t turn,
                const struct path_set *paths, const struct path *path);

@@ -1,1 +1,0 @@
-hcomm_add_library(monitor_demo SOURCES demo.c LIBS monitor_controller)
