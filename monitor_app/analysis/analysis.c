@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "detector.h"
 #include "kit_text.h"
+#include "rails.h"
+#include "tuning.h"
+#include "turn_view.h"
 
 /* An hour: anything longer is no round trip. */
 #define LONGEST_ROUND_TRIP_US 3.6e9
@@ -22,8 +24,12 @@ struct analysis {
     struct l2_result *l2;
     uint32_t l2_capacity;
     uint32_t l2_indices;
-    const struct detector *detectors[2];
-    void *detector_states[2];
+    uint64_t built_revision; /* of the network */
+    struct rails rails;
+    bool rails_outdated;
+    struct absence *absences;
+    struct link_history *rfc_histories;
+    struct diagnosis *diagnosis;
     struct incident_log log;
     struct assessment result;
 };
@@ -44,10 +50,9 @@ struct analysis *analysis_create(const struct topology *topo, const struct analy
     analysis->traced = path_set_create();
     view->devices = mon_calloc(topo->device_count, sizeof(*view->devices));
     view->links = mon_calloc(topo->device_count, sizeof(*view->links));
-    analysis->detectors[0] = &detect_unmeasured;
-    analysis->detectors[1] = settings->detector == DETECTOR_RFC ? &detect_rfc : &detect_robust;
-    for (size_t i = 0; i < MON_COUNT(analysis->detectors); i++)
-        analysis->detector_states[i] = analysis->detectors[i]->create(view);
+    analysis->absences = absences_create(view);
+    analysis->rfc_histories = settings->detector == DETECTOR_RFC ? rfc_detector_create(view) : NULL;
+    analysis->diagnosis = diagnosis_create(view, &analysis->log);
     return analysis;
 }
 
@@ -55,8 +60,13 @@ void analysis_destroy(struct analysis *analysis)
 {
     if (analysis == NULL)
         return;
-    for (size_t i = 0; i < MON_COUNT(analysis->detectors); i++)
-        analysis->detectors[i]->destroy(analysis->detector_states[i]);
+    diagnosis_destroy(analysis->diagnosis);
+    free(analysis->rfc_histories);
+    free(analysis->absences);
+    rails_free(&analysis->rails);
+    moves_free(&analysis->view.moves);
+    parts_free(&analysis->view.parts);
+    network_free(&analysis->view.net);
     incident_log_free(&analysis->log);
     link_values_free(&analysis->link_values);
     index_map_free(&analysis->by_flow);
@@ -71,50 +81,62 @@ void analysis_destroy(struct analysis *analysis)
     free(analysis);
 }
 
-static bool is_heard(const char *hop)
-{
-    return hop != NULL && topo_address_is_valid(hop);
-}
-
-/* Whether @hops is the known path again, perhaps with hops missing, as when a link on it has died. */
-static bool adds_nothing(const struct path_set *paths, const struct path *known, const char *const *hops,
-                         size_t hop_count)
-{
-    for (size_t i = 0; i < hop_count && i < PATH_MAX_HOPS; i++) {
-        if (is_heard(hops[i]) &&
-            (i >= known->hop_count || strcmp(hops[i], path_set_hop_text(paths, known->hops[i])) != 0))
-            return false;
-    }
-    return true;
-}
-
-static bool contradicts(const struct path_set *paths, const struct path *known, const char *const *hops,
-                        size_t hop_count)
-{
-    for (size_t i = 0; i < hop_count && i < known->hop_count; i++) {
-        if (is_heard(hops[i]) && known->hops[i] != PATH_SILENT &&
-            strcmp(hops[i], path_set_hop_text(paths, known->hops[i])) != 0)
-            return true;
-    }
-    return false;
-}
-
 bool analysis_set_path(struct analysis *analysis, struct flow flow, enum path_direction direction,
                        const char *const *hops, size_t hop_count)
 {
     struct turn_view *view = &analysis->view;
-    const struct path unknown = {0};
-    const struct path *known = path_set_find(view->paths, flow, direction);
-    known = known != NULL ? known : &unknown;
-    if (flow.from >= view->topo->device_count || flow.to >= view->topo->device_count ||
-        adds_nothing(view->paths, known, hops, hop_count))
+    if (flow.from >= view->topo->device_count || flow.to >= view->topo->device_count)
         return false;
-    uint32_t task = index_map_get(&analysis->by_flow, flow_key(flow));
-    if (task != LOOKUP_NONE && contradicts(view->paths, known, hops, hop_count))
-        view->tasks[task].rerouted = true;
+    const char *old[PATH_MAX_HOPS];
+    const char *merged[PATH_MAX_HOPS];
+    const struct path *known = path_set_find(view->paths, flow, direction);
+    size_t old_count = known != NULL ? path_set_texts(view->paths, known, old) : 0;
+    size_t count = hop_count < PATH_MAX_HOPS ? hop_count : PATH_MAX_HOPS;
+    bool heard = false;
+    for (size_t i = 0; i < count; i++) {
+        merged[i] = hops[i] != NULL && topo_address_is_valid(hops[i]) ? hops[i] : "";
+        heard |= merged[i][0] != '\0';
+    }
+    const char *end = view->topo->devices[direction == PATH_REQUEST ? flow.to : flow.from].ip;
+    if (heard && known != NULL && path_merge(old, old_count, end, merged, &count)) {
+        uint32_t task = index_map_get(&analysis->by_flow, flow_key(flow));
+        moves_note(&view->moves, known, view->step);
+        if (task != LOOKUP_NONE)
+            view->tasks[task].rerouted |= !view->moves.restless;
+    }
+    if (!heard || !path_set_put(view->paths, flow, direction, merged, count))
+        return false;
     view->path_revision++;
-    path_set_put(analysis->traced, flow, direction, hops, hop_count);
-    return path_set_put(view->paths, flow, direction, hops, hop_count);
+    path_set_put(analysis->traced, flow, direction, merged, count);
+    return true;
+}
+
+void view_ask_for_trace(struct turn_view *view, uint32_t index, struct incident_log *log)
+{
+    struct task *task = &view->tasks[index];
+    if (!task->crosses || log->retrace.count >= RETRACES_PER_TURN ||
+        (task->traced_step != 0 && view->step < task->traced_step + RETRACE_PAUSE_TURNS))
+        return;
+    task->traced_step = view->step;
+    flow_list_add(&log->retrace, task->flow);
+}
+
+void analysis_list_sentinels(const struct analysis *analysis, struct flow_list *flows)
+{
+    const struct turn_view *view = &analysis->view;
+    const struct parts *parts = &view->parts;
+    bool *chosen = mon_calloc(view->task_count, sizeof(*chosen));
+    for (uint32_t link = 1; link < view->net.link_limit; link++) {
+        bool watched = parts_crossings(parts, link) == 0;
+        for (uint32_t i = parts->first_task[link]; !watched && i < parts->first_task[link + 1]; i++)
+            watched = chosen[parts->tasks[i]];
+        if (watched)
+            continue;
+        uint32_t task = parts->tasks[parts->first_task[link] + link % parts_crossings(parts, link)];
+        chosen[task] = true;
+        flow_list_add(flows, view->tasks[task].flow);
+    }
+    free(chosen);
 }
 
 static struct task *find_task(struct analysis *analysis, struct flow flow, uint32_t likely)
@@ -127,7 +149,7 @@ static struct task *find_task(struct analysis *analysis, struct flow flow, uint3
         index = view->task_count++;
         LOOKUP_GROW(view->tasks, analysis->task_capacity, view->task_count);
         index_map_put(&analysis->by_flow, flow_key(flow), index);
-        view->tasks[index] = (struct task){.flow = flow, .l2_index = TOPO_NONE};
+        view->tasks[index] = (struct task){.flow = flow, .l2_index = TOPO_NONE, .first_step = view->step};
     }
     return &view->tasks[index];
 }
@@ -154,6 +176,23 @@ static bool has_domain(const struct topology *topo, uint32_t device)
     return device < topo->device_count && topo->devices[device].domain != TOPO_NONE;
 }
 
+static void follow_firewall(struct task *task, const char *reason)
+{
+    static const char *const reasons[] = {REASON_PEER_FIREWALL, REASON_OWN_FIREWALL};
+    task->firewall_turns =
+        (uint8_t)(task->now.received > 0 || task->firewall_turns == 0 ? 0 : task->firewall_turns - 1);
+    for (size_t i = 0; reason != NULL && i < MON_COUNT(reasons); i++) {
+        if (strcmp(reason, reasons[i]) == 0) {
+            task->firewall = reasons[i];
+            task->firewall_turns = FIREWALL_TURNS;
+        }
+    }
+    if (task->firewall_turns == 0)
+        task->firewall = NULL;
+    else
+        task->now = reduce_unmeasured();
+}
+
 static void take_samples(struct analysis *analysis, const struct turn *input)
 {
     struct turn_view *view = &analysis->view;
@@ -172,6 +211,9 @@ static void take_samples(struct analysis *analysis, const struct turn *input)
         if (task->step != view->step || task->now.sent == 0)
             task->now = checked(&input->samples[i].summary);
         task->step = view->step;
+        analysis->rails_outdated |= task->now.received > 0 && !task->answered;
+        task->answered |= task->now.received > 0;
+        follow_firewall(task, input->samples[i].reason);
         view->devices[flow.from].starts_tasks = true;
         view->devices[flow.from].measured_starts += task->now.sent > 0;
     }
@@ -190,6 +232,7 @@ static void follow_plan(struct analysis *analysis)
         struct task *task = &view->tasks[t];
         task->planned = task->step == view->step;
         task->crosses = devices[task->flow.from].domain != devices[task->flow.to].domain;
+        task->firewall = task->planned ? task->firewall : NULL;
         if (!task->planned)
             task->now = reduce_unmeasured();
         else if (task->crosses && task->l2_index == TOPO_NONE)
@@ -198,6 +241,54 @@ static void follow_plan(struct analysis *analysis)
     analysis->topo_revision = view->topo->revision;
     view->plan_revision++;
     view->path_revision++;
+}
+
+static void build_network(struct analysis *analysis)
+{
+    struct turn_view *view = &analysis->view;
+    struct flow *flows = mon_calloc(view->task_count, sizeof(*flows));
+    for (uint32_t t = 0; t < view->task_count; t++)
+        flows[t] = view->tasks[t].planned ? view->tasks[t].flow : (struct flow){0};
+    parts_free(&view->parts);
+    network_free(&view->net);
+    network_build(&view->net, view->topo, view->paths, view->moves.former, view->moves.count);
+    parts_build(&view->parts, &view->net, flows, view->task_count);
+    analysis->built_revision = view->path_revision;
+    analysis->rails_outdated = true;
+    free(flows);
+}
+
+/* A task between rails that were never joined has no route to lose. */
+static void leave_out_unjoined(struct analysis *analysis)
+{
+    struct turn_view *view = &analysis->view;
+    const struct topo_device *devices = view->topo->devices;
+    struct rails *rails = &analysis->rails;
+    if (analysis->rails_outdated && !view->settings.l1_only) {
+        rails_free(rails);
+        rails_begin(rails, &view->net);
+        for (uint32_t t = 0; t < view->task_count; t++) {
+            if (view->tasks[t].answered)
+                lookup_join(rails->groups, devices[view->tasks[t].flow.from].domain,
+                            devices[view->tasks[t].flow.to].domain);
+        }
+        rails_settle(rails, view->topo);
+    }
+    analysis->rails_outdated = false;
+    if (rails->count == 0)
+        return;
+    for (uint32_t t = 0; t < view->task_count; t++) {
+        if (rails_are_apart(rails, devices[view->tasks[t].flow.from].domain,
+                            devices[view->tasks[t].flow.to].domain))
+            view->tasks[t].now = reduce_unmeasured();
+    }
+    struct incident draft = {.kind = INCIDENT_CONFIG,
+                             .layer = LAYER_CLUSTER,
+                             .evidence = {.loss_rate = NAN, .delay_us = NAN, .baseline_us = NAN}};
+    incident_set_cause(&draft, "the %u rails are not joined: no probe or trace has passed between them",
+                       rails->count);
+    incident_log_notice(&analysis->log, &draft, 0);
+    analysis->result.standing.not_seen.separate_rails = rails->count;
 }
 
 static bool is_silent(const struct device_state *device)
@@ -264,12 +355,17 @@ static void take_congestion(struct turn_view *view, const struct turn *input)
             uint64_t *recent = &view->devices[d].congestion[kind];
             *recent -= *recent / 8 + (*recent > 0);
         }
+        if (view->devices[d].loaded_turns > 0)
+            view->devices[d].loaded_turns--;
     }
     for (uint32_t i = 0; i < input->congestion_count; i++) {
         const struct congestion *row = &input->congestion[i];
-        for (size_t kind = 0; kind < COUNTER_KINDS && row->device < view->topo->device_count; kind++)
+        for (size_t kind = 0; kind < COUNTER_KINDS && row->device < view->topo->device_count; kind++) {
             view->devices[row->device].congestion[kind] +=
                 row->increase[kind] < UINT32_MAX ? row->increase[kind] : UINT32_MAX;
+            if (row->increase[kind] > 0)
+                view->devices[row->device].loaded_turns = LOADED_TURNS;
+        }
     }
 }
 
@@ -292,15 +388,7 @@ static void subtract_access_links(struct analysis *analysis)
 
 static void take_stock(struct turn_view *view, struct assessment *result)
 {
-    enum {
-        RECENT_TURNS = 0x3ff,
-        LOSSY_TURNS = 4,
-        TELLING_LOSSES = 10,
-        MOST_TURNS = 128
-    };
     struct standing *standing = &result->standing;
-    const struct topo_device *devices = view->topo->devices;
-    uint32_t least_probes = UINT32_MAX;
     for (uint32_t i = 0; i < result->open_count; i++)
         standing->faults += result->open[i]->kind != INCIDENT_UNMEASURED;
     standing->devices = view->topo->device_count;
@@ -310,21 +398,8 @@ static void take_stock(struct turn_view *view, struct assessment *result)
         standing->objection = "the configuration repeats a key of its scope, so devices may be missing";
     standing->not_seen.loss_hidden_by_retries = view->settings.loss_hidden_by_retries;
     standing->not_seen.fabric = result->l2_count == 0 && view->topo->domain_count > 1;
-    for (uint32_t t = 0; t < view->task_count; t++) {
-        struct task *task = &view->tasks[t];
-        task->lossy_turns = (task->lossy_turns << 1 | (task->now.received < task->now.sent)) & RECENT_TURNS;
-        standing->not_seen.window_tasks += task->planned && task->maintenance;
-        uint32_t probes = task->now.sent * view->devices[task->flow.from].measured;
-        least_probes = probes > 0 && probes < least_probes ? probes : least_probes;
-        if (standing->faults == 0 && __builtin_popcount(task->lossy_turns) >= LOSSY_TURNS)
-            standing_add_doubt(standing, "%s loss from %s to %s",
-                               task->maintenance ? "under a window," : "unexplained",
-                               devices[task->flow.from].ip, devices[task->flow.to].ip);
-    }
-    if (least_probes != UINT32_MAX)
-        standing->not_seen.least_loss =
-            fmax(view->settings.thresholds.loss,
-                 fmin(1, TELLING_LOSSES / (least_probes * fmin((double)view->step, MOST_TURNS))));
+    for (uint32_t t = 0; view->settings.window_count > 0 && t < view->task_count; t++)
+        standing->not_seen.window_tasks += view->tasks[t].planned && view->tasks[t].maintenance;
 }
 
 const struct assessment *analysis_step(struct analysis *analysis, const struct turn *input)
@@ -334,8 +409,14 @@ const struct assessment *analysis_step(struct analysis *analysis, const struct t
     struct incident_log *log = &analysis->log;
     *result = (struct assessment){.turn = input->turn, .time_s = input->time_s, .links = view->links};
     view->step++;
+    view->time_s = input->time_s;
+    log->standing = &result->standing;
+    incident_log_begin_turn(log, input->turn, input->time_s);
     take_samples(analysis, input);
     follow_plan(analysis);
+    if (view->net.topo == NULL || analysis->built_revision != view->path_revision)
+        build_network(analysis);
+    leave_out_unjoined(analysis);
     count_signs_of_life(view);
     count_coverage(view, result);
     take_congestion(view, input);
@@ -343,10 +424,12 @@ const struct assessment *analysis_step(struct analysis *analysis, const struct t
     link_values_solve(&analysis->link_values, view);
     subtract_access_links(analysis);
 
-    incident_log_begin_turn(log, input->turn, input->time_s);
-    for (size_t i = 0; i < MON_COUNT(analysis->detectors); i++)
-        analysis->detectors[i]->add_turn(analysis->detector_states[i], view, log);
-    incident_log_end_turn(log);
+    absences_add_turn(analysis->absences, view, log);
+    if (analysis->rfc_histories != NULL)
+        rfc_detector_add_turn(analysis->rfc_histories, view, log);
+    moves_add_turn(&view->moves, view, log);
+    diagnosis_add_turn(analysis->diagnosis);
+    incident_log_end_turn(log, view->settings.thresholds.clear_turns);
     for (uint32_t t = 0; t < view->task_count; t++)
         view->tasks[t].rerouted = false;
 
@@ -356,6 +439,8 @@ const struct assessment *analysis_step(struct analysis *analysis, const struct t
     result->event_count = log->events.count;
     result->open = (const struct incident *const *)log->open.items;
     result->open_count = log->open.count;
+    result->notices = (const struct incident *const *)log->notice_events.items;
+    result->notice_count = log->notice_events.count;
     result->retrace = log->retrace.items;
     result->retrace_count = log->retrace.count;
     path_set_destroy(analysis->traced_before);

@@ -81,6 +81,8 @@ struct assessment {
     uint32_t event_count;
     const struct incident *const *open;
     uint32_t open_count;
+    const struct incident *const *notices; /* raised or cleared in this turn */
+    uint32_t notice_count;
     const struct flow *retrace; /* tasks that have just changed behaviour: trace these first */
     uint32_t retrace_count;
     uint32_t task_count;
@@ -103,6 +105,8 @@ void analysis_destroy(struct analysis *analysis);
 bool analysis_set_path(struct analysis *analysis, struct flow flow, enum path_direction direction,
                        const char *const *hops, size_t hop_count);
 
+/* Appends one task for each traced link. Tracing those shows any link that goes. */
+void analysis_list_sentinels(const struct analysis *analysis, struct flow_list *flows);
 const struct assessment *analysis_step(struct analysis *analysis, const struct turn *input);
 
 #endif

@@ -1,19 +1,29 @@
 #include "incident.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "mon_text.h"
 
+void incident_set_cause(struct incident *incident, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(incident->evidence.cause, sizeof(incident->evidence.cause), format, arguments);
+    va_end(arguments);
+}
+
 const char *incident_kind_name(enum incident_kind kind)
 {
-    static const char *const names[INCIDENT_KINDS] = {"loss", "latency", "down", "unmeasured"};
+    static const char *const names[INCIDENT_KINDS] = {"loss",     "latency",    "down",  "unmeasured",
+                                                      "capacity", "congestion", "config"};
     return names[kind];
 }
 
 const char *incident_layer_name(enum incident_layer layer)
 {
-    static const char *const names[INCIDENT_LAYERS] = {"l1", "fabric", "switch", "host"};
+    static const char *const names[INCIDENT_LAYERS] = {"l1", "fabric", "switch", "host", "cluster"};
     return names[layer];
 }
 
@@ -24,6 +34,10 @@ static const char *or_unknown(const char *address)
 
 static void describe_place(const struct incident *incident, char *text, size_t size)
 {
+    if (incident->layer == LAYER_CLUSTER) {
+        snprintf(text, size, "the cluster");
+        return;
+    }
     if (incident->layer == LAYER_SWITCH || incident->layer == LAYER_HOST || incident->suspect_count == 0) {
         snprintf(text, size, "%s %s%s", incident_layer_name(incident->layer), or_unknown(incident->place),
                  incident->ambiguous ? " (not certain)" : "");
@@ -50,10 +64,12 @@ void incident_describe(const struct incident *incident, char *text, size_t size)
     char amount[96] = "";
     describe_place(incident, place, sizeof(place));
     if (incident->kind == INCIDENT_LOSS && isfinite(evidence->loss_rate))
-        snprintf(amount, sizeof(amount), ": %.1f%% lost", evidence->loss_rate * 100);
-    else if (incident->kind == INCIDENT_LATENCY && isfinite(evidence->delay_us))
+        snprintf(amount, sizeof(amount), ": %.*f%% lost", evidence->loss_rate < 0.01 ? 2 : 1,
+                 evidence->loss_rate * 100);
+    else if (isfinite(evidence->delay_us))
         snprintf(amount, sizeof(amount), ": +%.1f us%s", evidence->delay_us,
                  evidence->tail_only ? " in the tail" : "");
-    snprintf(text, size, "%s on %s%s", incident_kind_name(incident->kind), place, amount);
+    snprintf(text, size, "%s on %s%s%s%s", incident_kind_name(incident->kind), place, amount,
+             evidence->cause[0] != '\0' ? "; " : "", evidence->cause);
     kit_make_printable(text);
 }

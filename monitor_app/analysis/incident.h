@@ -10,6 +10,9 @@ enum incident_kind {
     INCIDENT_LATENCY,
     INCIDENT_DOWN,
     INCIDENT_UNMEASURED,
+    INCIDENT_CAPACITY,
+    INCIDENT_CONGESTION,
+    INCIDENT_CONFIG,
     INCIDENT_KINDS,
 };
 
@@ -18,6 +21,7 @@ enum incident_layer {
     LAYER_FABRIC,
     LAYER_SWITCH,
     LAYER_HOST,
+    LAYER_CLUSTER,
     INCIDENT_LAYERS,
 };
 
@@ -42,6 +46,7 @@ struct evidence {
     uint32_t paths;                     /* tasks that show it */
     bool tail_only;                     /* the median is healthy */
     uint64_t congestion[COUNTER_KINDS]; /* recent increase on the suspects' devices */
+    char cause[192];                    /* in words, where the rest does not say it; else "" */
 };
 
 struct incident {
@@ -60,6 +65,7 @@ struct incident {
     struct evidence evidence;
 };
 
+void incident_set_cause(struct incident *incident, const char *format, ...) MON_PRINTF(2);
 const char *incident_kind_name(enum incident_kind kind);
 const char *incident_layer_name(enum incident_layer layer);
 

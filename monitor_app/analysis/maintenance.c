@@ -1,4 +1,6 @@
 /* Marks the devices and tasks that maintenance windows cover. */
+#include <string.h>
+
 #include "turn_view.h"
 
 #define DAY_S 86400.0
@@ -86,6 +88,21 @@ static void warn_of_distant_windows(const struct analysis_settings *settings, do
                             i, past_days > 0 ? "ended" : "starts", past_days > 0 ? past_days : ahead_days,
                             past_days > 0 ? "before" : "after");
     }
+}
+
+bool maintenance_covers(const struct turn_view *view, const struct incident *incident)
+{
+    for (uint32_t w = 0; w < view->settings.window_count; w++) {
+        const char *target = view->settings.windows[w].target;
+        for (uint32_t i = 0; is_open(&view->settings.windows[w], view->time_s) && i < incident->suspect_count;
+             i++) {
+            const struct suspect *suspect = &incident->suspects[i];
+            if (target[0] == '\0' || strcmp(target, suspect->from) == 0 || strcmp(target, suspect->to) == 0 ||
+                strcmp(target, suspect->switch_name) == 0)
+                return true;
+        }
+    }
+    return false;
 }
 
 void maintenance_apply(struct turn_view *view, double time_s, uint64_t *signature)

@@ -8,7 +8,7 @@ struct analysis_settings analysis_default_settings(void)
         .detector = DETECTOR_ROBUST,
         .min_coverage = 1,
         .thresholds =
-            {.pass_rate = 0.99, .loss = 0.003, .delay_ratio = 0.25, .delay_us = 1, .clear_turns = 20},
+            {.pass_rate = 0.99, .loss = 0.001, .delay_ratio = 0.25, .delay_us = 1, .clear_turns = 20},
     };
 }
 

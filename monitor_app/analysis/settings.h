@@ -22,7 +22,7 @@ struct maintenance_window {
 
 struct thresholds {
     double pass_rate;     /* rfc: a link below this is bad; (0, 1], default 0.99 */
-    double loss;          /* robust: the least loss rate worth an incident; (0, 1), default 0.003 */
+    double loss;          /* robust: the least loss rate worth an incident; (0, 1), default 0.001 */
     double delay_ratio;   /* robust: the least added delay, over the healthy round trip; > 0, default 0.25 */
     double delay_us;      /* robust: and in microseconds; >= 0, default 1 */
     uint32_t clear_turns; /* robust: healthy turns before an incident clears; >= 1, default 20 */
@@ -36,6 +36,7 @@ struct analysis_settings {
     /* These change only the verdict. */
     double min_coverage; /* the share of devices that must be measured; default 1 */
     bool loss_hidden_by_retries;
+    bool l1_only;        /* the plan was told to stay inside domains */
     bool scope_in_doubt; /* the configuration repeats a key of its scope */
 };
 

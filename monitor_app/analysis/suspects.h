@@ -1,21 +1,19 @@
-/* Puts causes into an incident's terms: a layer, a place and links. */
+/* SPDX-License-Identifier: Apache-2.0 */
+/* From parts of the network to the places that an incident names. */
 #ifndef MONITOR_SUSPECTS_H
 #define MONITOR_SUSPECTS_H
 
-#include "causes.h"
-#include "incident_log.h"
+#include "turn_view.h"
 
-enum incident_layer suspects_layer(const struct cause_map *map, uint32_t cause);
-
-void suspects_describe(struct incident *incident, const struct cause_map *map, uint32_t cause,
-                       const struct index_list *rivals);
-
-/* For tasks whose fault lies on links that were not traced: names the domains that most of them share. */
-void suspects_describe_unplaced(struct incident *incident, const struct cause_map *map,
-                                struct index_span tasks);
-
-/* The counters of the suspects' devices, or else of those at the ends of @tasks. */
+/* An incident that is not in any log yet. Give it to incident_log_adopt(), or free its suspects. */
+struct incident suspects_draft(const struct turn_view *view, struct part part, enum incident_kind kind);
+/* Adds a part that the probes cannot tell from the incident's own. */
+void suspects_add_rival(struct incident *incident, const struct turn_view *view, struct part part);
+/* The counters of the suspects' devices, or else of the ends of @tasks. */
 void suspects_add_congestion(struct incident *incident, const struct turn_view *view,
-                             struct index_span tasks);
+                             const struct index_list *tasks);
+
+/* Both directions of a cable are one site. A site keeps its number while the network is built again. */
+uint64_t suspects_site(const struct network *net, struct part part);
 
 #endif

@@ -2,16 +2,21 @@
 #ifndef MONITOR_TURN_VIEW_H
 #define MONITOR_TURN_VIEW_H
 
-#include "analysis.h"
-#include "lookup.h"
+#include "incident_log.h"
+#include "moves.h"
+#include "parts.h"
 
 /* A task keeps its index for the whole run, in or out of the plan. */
 struct task {
     struct flow flow;
-    uint32_t l2_index;    /* TOPO_NONE until it first crosses domains */
-    uint64_t step;        /* the last in which it was planned */
-    struct summary now;   /* valid, or else unmeasured */
-    uint32_t lossy_turns; /* a bit for each; the latest is the lowest */
+    uint32_t l2_index;  /* TOPO_NONE until it first crosses domains */
+    uint64_t step;      /* the last in which it was planned */
+    struct summary now; /* valid, or else unmeasured */
+    uint64_t first_step;
+    uint64_t traced_step; /* in which a trace of it was last asked for */
+    const char *firewall; /* the reason, if one has stopped its probes lately */
+    uint8_t firewall_turns;
+    bool answered; /* ever */
     bool planned;
     bool crosses;     /* joins two domains */
     bool rerouted;    /* its path changed since the last turn */
@@ -21,6 +26,7 @@ struct task {
 struct device_state {
     bool starts_tasks; /* at some time in the run */
     bool maintenance;
+    uint8_t loaded_turns;     /* above 0 while its counters rise */
     uint32_t measured_starts; /* this turn's counts of tasks */
     uint32_t answered;
     uint32_t failed_starts; /* unmeasured, and not for want of a peer on another host */
@@ -33,6 +39,10 @@ struct turn_view {
     const struct topology *topo;
     struct analysis_settings settings;
     struct path_set *paths;
+    struct network net;
+    struct parts parts;
+    struct moves moves;
+    double time_s;
     struct task *tasks;
     uint32_t task_count;
     struct device_state *devices;
@@ -42,10 +52,26 @@ struct turn_view {
     uint64_t path_revision; /* grows with that, and when a path changes */
 };
 
-static inline bool task_is_evidence(const struct task *task)
-{
-    return task->now.sent > 0 && !task->maintenance;
-}
+/* Unless it stays inside a domain, or was asked for lately. */
+void view_ask_for_trace(struct turn_view *view, uint32_t task, struct incident_log *log);
+
+/* The default detector. With the RFC's it raises nothing, and what it finds only keeps the verdict from GOOD.
+ */
+struct diagnosis *diagnosis_create(struct turn_view *view, struct incident_log *log);
+void diagnosis_add_turn(struct diagnosis *diagnosis);
+void diagnosis_destroy(struct diagnosis *diagnosis);
+
+/* Hosts and devices that give no measurements, or whose firewall stops them. Free the state with free(). */
+struct absence *absences_create(const struct turn_view *view);
+void absences_add_turn(struct absence *absences, const struct turn_view *view, struct incident_log *log);
+
+/* The RFC's detector, likewise. */
+struct link_history *rfc_detector_create(const struct turn_view *view);
+void rfc_detector_add_turn(struct link_history *histories, const struct turn_view *view,
+                           struct incident_log *log);
+/* The RFC's alarm lines for an open incident of the default detector. */
+void rfc_repeat_alarms(const struct turn_view *view, const struct incident *incident, double threshold_us,
+                       struct incident_log *log);
 
 /* Solves the access links. Start it as {0}. */
 struct link_values {
@@ -63,5 +89,7 @@ void link_values_free(struct link_values *state);
 
 /* Sets the maintenance flags. @signature, which starts as 0, saves the work while nothing changes. */
 void maintenance_apply(struct turn_view *view, double time_s, uint64_t *signature);
+/* Whether an open window names an end of one of the suspects. */
+bool maintenance_covers(const struct turn_view *view, const struct incident *incident);
 
 #endif

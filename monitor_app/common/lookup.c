@@ -111,3 +111,25 @@ void index_list_free(struct index_list *list)
     free(list->items);
     *list = (struct index_list){0};
 }
+
+uint32_t *lookup_new_sets(uint32_t count)
+{
+    uint32_t *sets = mon_calloc(count, sizeof(*sets));
+    for (uint32_t i = 0; i < count; i++)
+        sets[i] = i;
+    return sets;
+}
+
+uint32_t lookup_root(uint32_t *sets, uint32_t member)
+{
+    while (sets[member] != member)
+        member = sets[member] = sets[sets[member]];
+    return member;
+}
+
+void lookup_join(uint32_t *sets, uint32_t a, uint32_t b)
+{
+    a = lookup_root(sets, a);
+    b = lookup_root(sets, b);
+    sets[a > b ? a : b] = a > b ? b : a;
+}

@@ -46,4 +46,9 @@ struct index_list {
 void index_list_add(struct index_list *list, uint32_t item);
 void index_list_free(struct index_list *list);
 
+/* Disjoint sets, each known by its lowest member. Free the array. */
+uint32_t *lookup_new_sets(uint32_t count);
+uint32_t lookup_root(uint32_t *sets, uint32_t member);
+void lookup_join(uint32_t *sets, uint32_t a, uint32_t b);
+
 #endif

@@ -205,6 +205,7 @@ static json_t *settings_in_force(const struct probe *probe)
 static bool open_run(struct probe *probe, struct mon_error *err)
 {
     probe->settings.min_coverage = watch_min_coverage(probe->watch);
+    probe->settings.l1_only = probe->options->l1_only;
     probe->settings.scope_in_doubt = probe->config->scope_in_doubt;
     probe->settings.loss_hidden_by_retries = !cluster_has(probe->cluster, HCOMM_NIC_DIAG_HAS_PROBE);
     json_t *settings = settings_in_force(probe);

@@ -114,22 +114,6 @@ void tracer_destroy(struct tracer *tracer)
     free(tracer);
 }
 
-bool tracer_merge(const char *const *old, size_t old_count, const char *end, const char **hops, size_t *count)
-{
-    size_t common = *count < old_count ? *count : old_count;
-    for (size_t i = 0; i < common; i++) {
-        if (*hops[i] != '\0' && *old[i] != '\0' && strcmp(hops[i], old[i]) != 0)
-            return true;
-    }
-    /* The shorter one has arrived where the longer goes on. */
-    if (common != 0 && *count != old_count && strcmp((*count < old_count ? hops : old)[common - 1], end) == 0)
-        return true;
-    for (size_t i = 0; i < old_count; i++)
-        hops[i] = i < *count && *hops[i] != '\0' ? hops[i] : old[i];
-    *count = *count > old_count ? *count : old_count;
-    return false;
-}
-
 /* `seen` is NULL for a trace that failed. */
 static void finish(struct tracer *tracer, struct wish wish, const HcommNicDiagPath *seen)
 {
@@ -141,7 +125,7 @@ static void finish(struct tracer *tracer, struct wish wish, const HcommNicDiagPa
     const char *end = tracer->cluster->topo->devices[destination(wish)].ip;
     for (size_t i = 0; i < count; i++)
         hops[i] = seen->hops[i].text;
-    bool rerouted = tracer_merge(old, old_count, end, hops, &count);
+    bool rerouted = path_merge(old, old_count, end, hops, &count);
 
     if (path_set_put(tracer->paths, wish.flow, wish.direction, hops, count) && count != 0 &&
         tracer->on_change != NULL)

@@ -35,11 +35,4 @@ void tracer_wait(struct tracer *tracer, uint64_t until_ms);
 /* Traces all rounds of plan_candidates(), waiting likewise. */
 void tracer_find_candidates(struct tracer *tracer, const struct plan_options *options, uint64_t until_ms);
 
-/*
- * Returns whether `hops`, a new trace towards `end`, takes another way than `old`. If not, what only `old`
- * saw is filled in; `hops` needs room for it.
- */
-bool tracer_merge(const char *const *old, size_t old_count, const char *end, const char **hops,
-                  size_t *count);
-
 #endif

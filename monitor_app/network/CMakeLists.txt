@@ -1,3 +1,3 @@
 hcomm_add_library(monitor_network
-    SOURCES document.c fabric_graph.c paths.c topology.c
+    SOURCES document.c graph.c parts.c paths.c rails.c topology.c
     LIBS monitor_common hcomm_tool_json)

@@ -111,3 +111,19 @@ size_t path_set_texts(const struct path_set *set, const struct path *path, const
         hops[i] = set->addresses.names[path->hops[i]];
     return path->hop_count;
 }
+
+bool path_merge(const char *const *old, size_t old_count, const char *end, const char **hops, size_t *count)
+{
+    size_t common = *count < old_count ? *count : old_count;
+    for (size_t i = 0; i < common; i++) {
+        if (*hops[i] != '\0' && *old[i] != '\0' && strcmp(hops[i], old[i]) != 0)
+            return true;
+    }
+    /* The shorter one has arrived where the longer goes on. */
+    if (common != 0 && *count != old_count && strcmp((*count < old_count ? hops : old)[common - 1], end) == 0)
+        return true;
+    for (size_t i = 0; i < old_count; i++)
+        hops[i] = i < *count && *hops[i] != '\0' ? hops[i] : old[i];
+    *count = *count > old_count ? *count : old_count;
+    return false;
+}

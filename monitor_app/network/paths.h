@@ -79,4 +79,10 @@ uint32_t path_set_hop_limit(const struct path_set *set);
 /* Fills @hops, which has room for PATH_MAX_HOPS, with text that lives as long as the set. */
 size_t path_set_texts(const struct path_set *set, const struct path *path, const char **hops);
 
+/*
+ * Returns whether @hops, a new trace towards @end, takes another way than @old. If not, what only @old saw is
+ * filled in, for which @hops needs room: a trace that stops at a dead link erases nothing.
+ */
+bool path_merge(const char *const *old, size_t old_count, const char *end, const char **hops, size_t *count);
+
 #endif

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "paths.h"
+#include "rails.h"
 #include "topology.h"
 
 enum plan_kind {
@@ -30,8 +30,12 @@ struct plan_options {
 struct plan {
     struct plan_options options;
     struct flow_list tasks;
-    uint32_t l1_count; /* tasks inside a domain */
+    uint32_t l1_count;       /* tasks inside a domain */
+    uint32_t separate_rails; /* that it stays inside; 0 if they are joined */
 };
+
+/* The rails that no trace in @traced has passed between, though some tried. Free them with rails_free(). */
+struct rails plan_find_rails(const struct network *traced);
 
 const char *plan_kind_name(enum plan_kind kind);
 bool plan_kind_parse(const char *name, enum plan_kind *kind);

@@ -1,11 +1,11 @@
 /* Finds the links that a plan does not cross, or crosses only together. */
 #include <stdlib.h>
 
-#include "fabric_graph.h"
+#include "graph.h"
 #include "lookup.h"
 #include "plan.h"
 
-/* Access links come first, by device, then fabric links, by hop. */
+/* Access links come first, by device, then fabric links. */
 struct crossing {
     uint32_t tasks;
     uint32_t last_task;
@@ -23,16 +23,16 @@ static void cross(struct crossing *link, uint32_t task)
     link->signature += kit_scatter(task);
 }
 
-static void count_crossings(struct crossing *links, const struct fabric_graph *graph, const struct plan *plan)
+static void count_crossings(struct crossing *links, const struct network *graph, const struct plan *plan)
 {
     for (uint32_t i = 0; i < plan->tasks.count; i++) {
         struct flow task = plan->tasks.items[i];
         cross(&links[task.from], i);
         cross(&links[task.to], i);
         for (enum path_direction direction = PATH_REQUEST; direction <= PATH_REPLY; direction++) {
-            struct fabric_route route = fabric_graph_route(graph, task, direction);
+            struct net_route route = network_route(graph, task, direction);
             for (uint32_t k = 0; k < route.count; k++) {
-                if (route.links[k] != PATH_SILENT)
+                if (route.links[k] != NET_UNKNOWN)
                     cross(&links[graph->topo->device_count + route.links[k]], i);
             }
         }
@@ -55,19 +55,19 @@ static void chain_twins(struct crossing *links, uint32_t count)
     index_map_free(&last);
 }
 
-static void print_link(FILE *out, const struct fabric_graph *graph, uint32_t link)
+static void print_link(FILE *out, const struct network *graph, uint32_t link)
 {
     const struct topology *topo = graph->topo;
     if (link < topo->device_count) {
         fprintf(out, " [%s-%s]", topo->devices[link].ip, topo->devices[link].tor);
         return;
     }
-    uint32_t hop = link - topo->device_count;
-    fprintf(out, " [%s-%s]", path_set_hop_text(graph->paths, graph->links[hop].from_hop),
-            path_set_hop_text(graph->paths, hop));
+    link -= topo->device_count;
+    fprintf(out, " [%s-%s]", network_from_address(graph, link),
+            path_set_hop_text(graph->paths, graph->links[link].arrival));
 }
 
-static void print_group(FILE *out, const char *what, const struct fabric_graph *graph,
+static void print_group(FILE *out, const char *what, const struct network *graph,
                         const struct crossing *links, uint32_t link)
 {
     if (out == NULL)
@@ -80,12 +80,17 @@ static void print_group(FILE *out, const char *what, const struct fabric_graph *
     fputc('\n', out);
 }
 
+static bool is_untraceable(const struct network *graph, uint32_t link)
+{
+    return graph->descent_in_doubt && graph->links[link - graph->topo->device_count].descends;
+}
+
 struct plan_coverage plan_report_coverage(FILE *out, const struct topology *topo, const struct plan *plan,
                                           const struct path_set *traced)
 {
     struct path_set *none = path_set_create();
-    struct fabric_graph graph;
-    fabric_graph_build(&graph, topo, traced != NULL ? traced : none);
+    struct network graph;
+    network_build(&graph, topo, traced != NULL ? traced : none, NULL, 0);
     uint32_t count = topo->device_count + graph.link_limit;
     struct crossing *links = mon_calloc(count, sizeof(*links));
     count_crossings(links, &graph, plan);
@@ -94,13 +99,13 @@ struct plan_coverage plan_report_coverage(FILE *out, const struct topology *topo
     struct plan_coverage coverage = {0};
     for (uint32_t i = 0; i < count; i++) {
         bool fabric = i >= topo->device_count;
-        if (fabric ? !graph.links[i - topo->device_count].seen : topo->devices[i].ip[0] == '\0')
+        if (fabric ? i == topo->device_count + NET_UNKNOWN : topo->devices[i].ip[0] == '\0')
             continue;
         coverage.fabric_links += fabric;
         coverage.unobserved_links += links[i].tasks == 0;
         coverage.thin_links += fabric && links[i].tasks == 1;
         coverage.ambiguous_links += links[i].has_earlier_twin || links[i].next_twin != 0;
-        if (links[i].has_earlier_twin || (fabric && plan->options.l1_only))
+        if (links[i].has_earlier_twin || (fabric && (plan->options.l1_only || is_untraceable(&graph, i))))
             continue;
         if (links[i].tasks == 0)
             print_group(out, "unobserved", &graph, links, i);
@@ -109,12 +114,19 @@ struct plan_coverage plan_report_coverage(FILE *out, const struct topology *topo
         else if (fabric && links[i].tasks == 1)
             print_group(out, "on one path only", &graph, links, i);
     }
+    if (out != NULL && graph.descent_in_doubt)
+        fputs("[pingpong-plan][coverage] switches answer from other ports, or spray: no trace names a link "
+              "going down\n",
+              out);
+    if (out != NULL && plan->separate_rails > 0)
+        fprintf(out, "[pingpong-plan][coverage] the %u rails are not joined, so tasks stay inside each\n",
+                plan->separate_rails);
     if (out != NULL)
         fprintf(
             out, "[pingpong-plan][coverage] fabric_links=%u, unobserved=%u, on_one_path=%u, ambiguous=%u\n",
             coverage.fabric_links, coverage.unobserved_links, coverage.thin_links, coverage.ambiguous_links);
     free(links);
-    fabric_graph_free(&graph);
+    network_free(&graph);
     path_set_destroy(none);
     return coverage;
 }

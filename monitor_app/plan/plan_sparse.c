@@ -5,7 +5,7 @@
  */
 #include <stdlib.h>
 
-#include "fabric_graph.h"
+#include "graph.h"
 #include "lookup.h"
 #include "planners.h"
 #include "topo_files.h"
@@ -20,59 +20,83 @@ enum {
     IMPROVEMENT_PASSES = 2,
 };
 
+struct ground {
+    const struct plan_options *options;
+    struct rails rails;
+};
+
+struct rails plan_find_rails(const struct network *traced)
+{
+    const struct topo_device *devices = traced->topo->devices;
+    struct rails rails;
+    bool tried = false;
+    for (uint32_t i = 0; i < path_set_count(traced->paths) && !tried; i++) {
+        struct flow flow = path_set_at(traced->paths, i)->flow;
+        tried = devices[flow.from].domain != devices[flow.to].domain;
+    }
+    rails_begin(&rails, traced);
+    if (tried)
+        rails_settle(&rails, traced->topo);
+    return rails;
+}
+
 static uint32_t least(uint32_t a, uint32_t b)
 {
     return a < b ? a : b;
 }
 
-static bool crosses_domains(const struct topology *topo, const struct plan_options *options)
+/* How many devices a domain may probe outside itself. */
+static uint32_t partners_of(const struct topology *topo, const struct ground *ground, uint32_t domain)
 {
-    return !options->l1_only && topo->domain_count > 1;
+    bool in_rail = ground->rails.count > 0 && ground->rails.sizes[domain] > 0;
+    if (ground->options->l1_only)
+        return 0;
+    return (in_rail ? ground->rails.sizes[domain] : topo->discovered_count) -
+           topo->domains[domain].device_count;
 }
 
-static uint32_t task_limit(const struct plan_options *options)
+static uint32_t task_limit(const struct ground *ground)
 {
-    uint32_t limit = options->max_tasks_per_device;
+    uint32_t limit = ground->options->max_tasks_per_device;
     return limit == 0 ? PLAN_SPARSE_TASKS_PER_DEVICE : least(limit, PLAN_SPARSE_TASKS_PER_DEVICE);
 }
 
-static uint32_t inner_tasks(const struct topology *topo, const struct plan_options *options, uint32_t domain)
+static uint32_t inner_tasks(const struct topology *topo, const struct ground *ground, uint32_t domain)
 {
     uint32_t size = topo->domains[domain].device_count;
-    uint32_t limit = task_limit(options);
-    if (!crosses_domains(topo, options))
+    uint32_t limit = task_limit(ground);
+    if (partners_of(topo, ground, domain) == 0)
         return least(least(4, limit), size - 1);
     return least(least(2, limit > 2 ? limit - 1 : limit), size - 1);
 }
 
-static uint32_t cross_tasks(const struct topology *topo, const struct plan_options *options, uint32_t device)
+static uint32_t cross_tasks(const struct topology *topo, const struct ground *ground, uint32_t device)
 {
     uint32_t domain = topo->devices[device].domain;
-    if (domain == TOPO_NONE || !crosses_domains(topo, options))
+    if (domain == TOPO_NONE)
         return 0;
-    return least(task_limit(options) - inner_tasks(topo, options, domain),
-                 topo->discovered_count - topo->domains[domain].device_count);
+    return least(task_limit(ground) - inner_tasks(topo, ground, domain), partners_of(topo, ground, domain));
 }
 
-static uint16_t port_at(const struct plan_options *options, uint32_t offset)
+static uint16_t port_at(const struct ground *ground, uint32_t offset)
 {
-    uint32_t begin = options->sport_begin != 0 ? options->sport_begin : TOPO_DEFAULT_SPORT;
+    uint32_t begin = ground->options->sport_begin != 0 ? ground->options->sport_begin : TOPO_DEFAULT_SPORT;
     return (uint16_t)(begin + offset <= UINT16_MAX ? begin + offset : UINT16_MAX - offset);
 }
 
-static void add_inner_tasks(struct plan *plan, const struct topology *topo)
+static void add_inner_tasks(struct plan *plan, const struct ground *ground, const struct topology *topo)
 {
     for (uint32_t d = 0; d < topo->domain_count; d++) {
         const struct topo_domain *domain = &topo->domains[d];
         uint32_t size = domain->device_count;
         /* The long steps reach other hosts. */
         const uint32_t steps[] = {1, 2, size > 9 ? size / 3 : 3, size > 9 ? size / 2 : 4};
-        uint32_t count = least(inner_tasks(topo, &plan->options, d), MON_COUNT(steps));
+        uint32_t count = least(inner_tasks(topo, ground, d), MON_COUNT(steps));
         for (uint32_t i = 0; i < size; i++) {
             for (uint32_t k = 0; k < count; k++)
                 flow_list_add(&plan->tasks,
                               (struct flow){domain->devices[i], domain->devices[(i + steps[k]) % size],
-                                            port_at(&plan->options, 0)});
+                                            port_at(ground, 0)});
         }
     }
     plan->l1_count = plan->tasks.count;
@@ -81,6 +105,7 @@ static void add_inner_tasks(struct plan *plan, const struct topology *topo)
 /* Draws partners in other domains, repeatably, and spreads them over the devices. */
 struct partner_draw {
     const struct topology *topo;
+    const struct rails *rails;
     uint32_t *load;
     uint32_t chosen[PLAN_SPARSE_TASKS_PER_DEVICE];
     uint32_t chosen_count;
@@ -110,7 +135,9 @@ static uint32_t draw_partner(struct partner_draw *draw, uint32_t device, uint32_
     for (uint32_t i = 0; i < DESTINATION_DRAWS || best == TOPO_NONE; i++) {
         uint64_t seed = (uint64_t)device << 40 | (uint64_t)round << 32 | draw->chosen_count << 24 | i;
         uint32_t partner = by_domain[(after + kit_scatter(seed) % outside) % topo->discovered_count];
-        uint32_t cost = partner_cost(draw, partner);
+        bool apart =
+            rails_are_apart(draw->rails, topo->devices[device].domain, topo->devices[partner].domain);
+        uint32_t cost = apart ? UINT32_MAX : partner_cost(draw, partner);
         if (cost < best_cost) {
             best = partner;
             best_cost = cost;
@@ -121,23 +148,24 @@ static uint32_t draw_partner(struct partner_draw *draw, uint32_t device, uint32_
     return best;
 }
 
-static void add_first_candidates(const struct topology *topo, const struct plan_options *options,
+static void add_first_candidates(const struct topology *topo, const struct ground *ground,
                                  struct flow_list *flows)
 {
-    struct partner_draw draw = {.topo = topo, .load = mon_calloc(topo->device_count, sizeof(uint32_t))};
+    struct partner_draw draw = {
+        .topo = topo, .rails = &ground->rails, .load = mon_calloc(topo->device_count, sizeof(uint32_t))};
     for (uint32_t device = 0; device < topo->device_count; device++) {
         draw.chosen_count = 0;
-        for (uint32_t slot = 0; slot < cross_tasks(topo, options, device); slot++) {
+        for (uint32_t slot = 0; slot < cross_tasks(topo, ground, device); slot++) {
             uint32_t partner = draw_partner(&draw, device, 0);
-            flow_list_add(flows, (struct flow){device, partner, port_at(options, 2 * slot)});
-            flow_list_add(flows, (struct flow){device, partner, port_at(options, 2 * slot + 1)});
+            flow_list_add(flows, (struct flow){device, partner, port_at(ground, 2 * slot)});
+            flow_list_add(flows, (struct flow){device, partner, port_at(ground, 2 * slot + 1)});
         }
     }
     free(draw.load);
 }
 
 /* Marks the domains beside links that few candidates cross. Free the result. */
-static bool *find_thin_domains(const struct fabric_graph *graph)
+static bool *find_thin_domains(const struct network *graph)
 {
     const struct topology *topo = graph->topo;
     bool *thin = mon_calloc(topo->domain_count, sizeof(*thin));
@@ -145,13 +173,13 @@ static bool *find_thin_domains(const struct fabric_graph *graph)
     for (int pass = 0; pass < 2; pass++) {
         for (uint32_t i = 0; i < path_set_count(graph->paths); i++) {
             const struct path *path = path_set_at(graph->paths, i);
-            struct fabric_route route = fabric_graph_route(graph, path->flow, path->direction);
+            struct net_route route = graph->routes[i];
             for (uint32_t k = 0; k < route.count; k++) {
                 uint32_t link = route.links[k];
                 crossings[link] += pass == 0;
-                if (pass == 0 || link == PATH_SILENT || crossings[link] >= WANTED_CANDIDATES)
+                if (pass == 0 || link == NET_UNKNOWN || crossings[link] >= WANTED_CANDIDATES)
                     continue;
-                uint32_t domain = fabric_graph_leaf(graph, link);
+                uint32_t domain = network_leaf_of(graph, link);
                 domain = domain != TOPO_NONE ? domain : topo->devices[path->flow.from].domain;
                 if (domain != TOPO_NONE)
                     thin[domain] = true;
@@ -162,48 +190,55 @@ static bool *find_thin_domains(const struct fabric_graph *graph)
     return thin;
 }
 
-static void add_later_candidates(const struct topology *topo, const struct plan_options *options,
-                                 const struct path_set *traced, uint32_t round, struct flow_list *flows)
+static void add_later_candidates(const struct topology *topo, const struct ground *ground,
+                                 const struct network *graph, uint32_t round, struct flow_list *flows)
 {
-    struct fabric_graph graph;
-    fabric_graph_build(&graph, topo, traced);
-    bool *thin = find_thin_domains(&graph);
-    struct partner_draw draw = {.topo = topo, .load = mon_calloc(topo->device_count, sizeof(uint32_t))};
+    bool *thin = find_thin_domains(graph);
+    struct partner_draw draw = {
+        .topo = topo, .rails = &ground->rails, .load = mon_calloc(topo->device_count, sizeof(uint32_t))};
     for (uint32_t device = 0; device < topo->device_count; device++) {
-        uint32_t count = least(cross_tasks(topo, options, device), FLOWS_PER_LATER_ROUND);
+        uint32_t count = least(cross_tasks(topo, ground, device), FLOWS_PER_LATER_ROUND);
         draw.chosen_count = 0;
         for (uint32_t slot = 0; slot < count && thin[topo->devices[device].domain]; slot++) {
             uint32_t partner = draw_partner(&draw, device, round);
             uint32_t offset = round * PORTS_PER_ROUND + 2 * slot;
-            flow_list_add(flows, (struct flow){device, partner, port_at(options, offset)});
-            flow_list_add(flows, (struct flow){partner, device, port_at(options, offset + 1)});
+            flow_list_add(flows, (struct flow){device, partner, port_at(ground, offset)});
+            flow_list_add(flows, (struct flow){partner, device, port_at(ground, offset + 1)});
         }
     }
     free(draw.load);
     free(thin);
-    fabric_graph_free(&graph);
 }
 
 void plan_candidates(const struct topology *topo, const struct plan_options *options,
                      const struct path_set *traced, uint32_t round, struct flow_list *flows)
 {
+    struct ground ground = {.options = options};
+    struct network graph = {0};
     if (options->kind != PLAN_SPARSE || round >= MAX_ROUNDS)
         return;
+    if (traced != NULL) {
+        network_build(&graph, topo, traced, NULL, 0);
+        ground.rails = plan_find_rails(&graph);
+    }
     if (round == 0)
-        add_first_candidates(topo, options, flows);
+        add_first_candidates(topo, &ground, flows);
     else if (traced != NULL)
-        add_later_candidates(topo, options, traced, round, flows);
+        add_later_candidates(topo, &ground, &graph, round, flows);
+    rails_free(&ground.rails);
+    network_free(&graph);
 }
 
 struct candidate {
     struct flow flow;
-    struct fabric_route routes[2];
+    struct net_route routes[2];
     bool in_force; /* in the previous plan */
     bool chosen;
 };
 
 struct selection {
     const struct topology *topo;
+    const struct rails *rails;
     struct candidate *candidates; /* sorted by source */
     uint32_t count;
     uint32_t capacity;
@@ -213,20 +248,18 @@ struct selection {
     uint32_t *incoming;  /* by device */
 };
 
-static void offer(struct selection *selection, const struct fabric_graph *graph, struct flow flow,
-                  bool in_force)
+static void offer(struct selection *selection, const struct network *graph, struct flow flow, bool in_force)
 {
     uint32_t from = selection->topo->devices[flow.from].domain;
     uint32_t to = selection->topo->devices[flow.to].domain;
-    if (from == to || from == TOPO_NONE || to == TOPO_NONE ||
+    if (from == to || from == TOPO_NONE || to == TOPO_NONE || rails_are_apart(selection->rails, from, to) ||
         index_map_get(&selection->by_flow, flow_key(flow)) != LOOKUP_NONE)
         return;
     index_map_put(&selection->by_flow, flow_key(flow), 0);
     LOOKUP_GROW(selection->candidates, selection->capacity, selection->count + 1);
     selection->candidates[selection->count++] = (struct candidate){
         .flow = flow,
-        .routes = {fabric_graph_route(graph, flow, PATH_REQUEST),
-                   fabric_graph_route(graph, flow, PATH_REPLY)},
+        .routes = {network_route(graph, flow, PATH_REQUEST), network_route(graph, flow, PATH_REPLY)},
         .in_force = in_force,
     };
 }
@@ -238,15 +271,15 @@ static int compare_by_flow(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void gather(struct selection *selection, const struct fabric_graph *graph,
-                   const struct plan_options *options, const struct plan *previous)
+static void gather(struct selection *selection, const struct network *graph, const struct ground *ground,
+                   const struct plan *previous)
 {
     for (uint32_t i = 0; previous != NULL && i < previous->tasks.count; i++)
         offer(selection, graph, previous->tasks.items[i], true);
     for (uint32_t i = 0; i < path_set_count(graph->paths); i++)
         offer(selection, graph, path_set_at(graph->paths, i)->flow, false);
     struct flow_list untraced = {0};
-    add_first_candidates(selection->topo, options, &untraced);
+    add_first_candidates(selection->topo, ground, &untraced);
     for (uint32_t i = 0; i < untraced.count; i++)
         offer(selection, graph, untraced.items[i], false);
     flow_list_free(&untraced);
@@ -286,11 +319,11 @@ static bool appraise(const struct selection *selection, const struct candidate *
             *gain -= 4;
     }
     for (size_t r = 0; r < MON_COUNT(candidate->routes); r++) {
-        const struct fabric_route *route = &candidate->routes[r];
+        const struct net_route *route = &candidate->routes[r];
         *gain += route->whole ? 20 : 0;
         for (uint32_t k = 0; k < route->count; k++) {
             uint32_t crossings = selection->crossings[route->links[k]];
-            if (route->links[k] != PATH_SILENT)
+            if (route->links[k] != NET_UNKNOWN)
                 *gain += crossings < MON_COUNT(link_gain) ? link_gain[crossings] : 24.0 / crossings;
         }
     }
@@ -312,21 +345,21 @@ static void choose_one(struct selection *selection, uint32_t device)
         set_chosen(selection, best, true);
 }
 
-static void choose_all(struct selection *selection, const struct plan_options *options)
+static void choose_all(struct selection *selection, const struct ground *ground)
 {
     const struct topology *topo = selection->topo;
     uint32_t *kept = mon_calloc(topo->device_count, sizeof(*kept));
     for (uint32_t i = 0; i < selection->count; i++) {
         struct candidate *candidate = &selection->candidates[i];
         uint32_t from = candidate->flow.from;
-        if (candidate->in_force && kept[from] < cross_tasks(topo, options, from)) {
+        if (candidate->in_force && kept[from] < cross_tasks(topo, ground, from)) {
             set_chosen(selection, candidate, true);
             kept[from]++;
         }
     }
     for (uint32_t slot = 0; slot < PLAN_SPARSE_TASKS_PER_DEVICE; slot++) {
         for (uint32_t device = 0; device < topo->device_count; device++) {
-            if (slot >= kept[device] && slot < cross_tasks(topo, options, device))
+            if (slot >= kept[device] && slot < cross_tasks(topo, ground, device))
                 choose_one(selection, device);
         }
     }
@@ -345,19 +378,20 @@ static void choose_all(struct selection *selection, const struct plan_options *o
 void plan_fill_sparse(struct plan *plan, const struct topology *topo, const struct path_set *traced,
                       const struct plan *previous)
 {
-    add_inner_tasks(plan, topo);
-    if (!crosses_domains(topo, &plan->options))
-        return;
-    struct fabric_graph graph;
-    fabric_graph_build(&graph, topo, traced);
+    struct network graph;
+    network_build(&graph, topo, traced, NULL, 0);
+    struct ground *ground = &(struct ground){&plan->options, plan_find_rails(&graph)};
+    plan->separate_rails = ground->rails.count;
+    add_inner_tasks(plan, ground, topo);
     struct selection selection = {
         .topo = topo,
+        .rails = &ground->rails,
         .first = mon_calloc((size_t)topo->device_count + 1, sizeof(uint32_t)),
         .crossings = mon_calloc(graph.link_limit, sizeof(uint32_t)),
         .incoming = mon_calloc(topo->device_count, sizeof(uint32_t)),
     };
-    gather(&selection, &graph, &plan->options, previous);
-    choose_all(&selection, &plan->options);
+    gather(&selection, &graph, ground, previous);
+    choose_all(&selection, ground);
     for (uint32_t i = 0; i < selection.count; i++) {
         if (selection.candidates[i].chosen)
             flow_list_add(&plan->tasks, selection.candidates[i].flow);
@@ -367,5 +401,6 @@ void plan_fill_sparse(struct plan *plan, const struct topology *topo, const stru
     free(selection.crossings);
     free(selection.incoming);
     index_map_free(&selection.by_flow);
-    fabric_graph_free(&graph);
+    rails_free(&ground->rails);
+    network_free(&graph);
 }

@@ -29,6 +29,7 @@ static json_t *evidence_json(const struct incident *incident)
     set_number(object, "loss_rate", evidence->loss_rate, 1e6);
     set_number(object, "delay_us", evidence->delay_us, 1e3);
     set_number(object, "baseline_us", evidence->baseline_us, 1e3);
+    set_text(object, "cause", evidence->cause);
     if (evidence->paths > 0)
         json_object_set_new(object, "paths", json_integer(evidence->paths));
     if (evidence->tail_only)
@@ -136,6 +137,7 @@ static bool read_raised(const json_t *line, const struct topology *topo, struct 
     for (enum counter_kind kind = 0; kind < COUNTER_KINDS; kind++)
         incident->evidence.congestion[kind] =
             count_at(json_object_get(evidence, "congestion"), counter_name(kind));
+    copy_at(incident->evidence.cause, sizeof(incident->evidence.cause), evidence, "cause");
     read_suspects(json_object_get(line, "suspects"), topo, incident);
     return true;
 }

@@ -127,6 +127,7 @@ static bool choose_settings(struct replay *replay, struct mon_error *err)
         if (!ok)
             return false;
     }
+    settings->l1_only = replay->options.l1_only;
     replay->options.l1_only = replay->options.l1_only || replay->l1_only;
     if (replay->detector != NULL && !detector_parse(replay->detector, &settings->detector))
         return mon_fail(err, "--detector: expected robust or rfc, found \"%s\"", replay->detector);
@@ -282,6 +283,12 @@ static bool play_turn(struct replay *replay, struct turn *turn, struct mon_error
         printf("turn %llu: %s #%llu %s\n", (unsigned long long)result->turn,
                incident->cleared ? "cleared" : "raised", (unsigned long long)incident->id, text);
         replay->raised += !incident->cleared;
+    }
+    for (uint32_t i = 0; i < result->notice_count; i++) {
+        char text[768];
+        incident_describe(result->notices[i], text, sizeof(text));
+        if (!result->notices[i]->cleared)
+            printf("turn %llu: notice: %s\n", (unsigned long long)result->turn, text);
     }
     replay->turns++;
     replay->next_turn = turn->turn + 1;

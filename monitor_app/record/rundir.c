@@ -29,6 +29,7 @@ enum run_file {
     FILE_L2_PASS_RATE,
     FILE_FIRST_COUNTER,
     FILE_ALERTS = FILE_FIRST_COUNTER + COUNTER_KINDS,
+    FILE_NOTICES,
     FILE_COVERAGE,
     RUN_FILES,
 };
@@ -55,6 +56,7 @@ static const struct {
     {"metrics/roce_tx_cnp_pkt_num.txt", COUNTER_COLUMNS},
     {"metrics/roce_rx_cnp_pkt_num.txt", COUNTER_COLUMNS},
     {"alerts.jsonl", ""},
+    {"notices.jsonl", ""},
     {"coverage.tsv", "turn\ttime\ttasks\tmeasured_tasks\tdevices\tmeasured_devices\tmissing_hosts\t"
                      "missing_devices\tcounter_errors\n"},
 };
@@ -177,7 +179,7 @@ bool rundir_reopen(struct rundir *run, struct mon_error *err)
 
 static bool is_log(enum run_file file)
 {
-    return file == FILE_ALERTS || file == FILE_BAD_LINK || file == FILE_CANDIDATE;
+    return file == FILE_ALERTS || file == FILE_NOTICES || file == FILE_BAD_LINK || file == FILE_CANDIDATE;
 }
 
 static bool is_displaced(const struct rundir *run, enum run_file file)
@@ -487,6 +489,8 @@ static void gather(struct rundir *run, const struct turn *turn, const struct ass
     if (!run->l1_only)
         rows_l2(&files[FILE_L2_LATENCY].pending, &files[FILE_L2_PASS_RATE].pending, topo, result);
     gather_alerts(&files[FILE_ALERTS], result);
+    for (uint32_t i = 0; i < result->notice_count; i++)
+        rows_alert(&files[FILE_NOTICES].pending, result->notices[i]);
     rows_coverage(&files[FILE_COVERAGE].pending, topo, result, run->counter_errors);
     memset(run->counter_errors, 0, topo->device_count * sizeof(bool));
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fabric_graph.h"
+#include "graph.h"
 #include "lookup.h"
 
 enum {
@@ -25,27 +25,28 @@ enum {
 struct builder {
     struct report_layout *layout;
     const struct topology *topo;
-    struct fabric_graph graph;
-    enum report_mark *link_marks; /* by hop */
+    struct network graph;
+    enum report_mark *link_marks; /* by link */
     uint32_t *tiers;              /* by switch: 0 for a ToR, TOPO_NONE for a number that is not in use */
+    struct index_map by_ends;
     uint32_t line_capacity;
 };
 
-static bool joins_switches(const struct fabric_link *link)
+static bool joins_switches(const struct net_link *link)
 {
-    return link->seen && link->tail != link->head;
+    return link->tail != TOPO_NONE && link->tail != link->head;
 }
 
 /* A switch's tier is its distance from the nearest ToR. */
 static void find_tiers(struct builder *builder)
 {
-    const struct fabric_graph *graph = &builder->graph;
+    const struct network *graph = &builder->graph;
     uint32_t *tiers = builder->tiers;
     for (uint32_t i = 0; i < builder->layout->switch_count; i++)
         tiers[i] = i < builder->topo->domain_count ? 0 : TOPO_NONE;
     for (uint32_t tier = 1; tier <= MAX_TIERS; tier++) {
         for (uint32_t i = 0; i < graph->link_limit; i++) {
-            const struct fabric_link *link = &graph->links[i];
+            const struct net_link *link = &graph->links[i];
             if (!joins_switches(link))
                 continue;
             if (tiers[link->head] == TOPO_NONE && (tiers[link->tail] == tier - 1 || tier == MAX_TIERS))
@@ -69,10 +70,10 @@ static void name_switches(struct builder *builder)
         boxes[i].name = *name != '\0' ? name : *domain->tor != '\0' ? domain->tor : "unknown ToR";
     }
     for (uint32_t i = 0; i < builder->graph.link_limit; i++) {
-        const struct fabric_link *link = &builder->graph.links[i];
+        const struct net_link *link = &builder->graph.links[i];
         if (!joins_switches(link) || link->head < topo->domain_count)
             continue;
-        const char *hop = path_set_hop_text(builder->graph.paths, i);
+        const char *hop = path_set_hop_text(builder->graph.paths, link->arrival);
         if (*boxes[link->head].name == '\0' || strverscmp(hop, boxes[link->head].name) < 0)
             boxes[link->head].name = boxes[link->head].address = hop;
     }
@@ -90,6 +91,20 @@ static void raise_mark(enum report_mark *mark, enum report_mark to)
     *mark = to > *mark ? to : *mark;
 }
 
+static uint64_t ends_key(const struct builder *builder, const char *from, const char *to)
+{
+    return (uint64_t)path_set_find_hop(builder->graph.paths, from) << 32 |
+           path_set_find_hop(builder->graph.paths, to);
+}
+
+/* By both ends, or else by where it arrives. */
+static uint32_t find_link(const struct builder *builder, const char *from, const char *to)
+{
+    uint32_t link = index_map_get(&builder->by_ends, ends_key(builder, from, to));
+    link = link != LOOKUP_NONE ? link : index_map_get(&builder->by_ends, ends_key(builder, "", to));
+    return link != LOOKUP_NONE && to[0] != '\0' ? link : NET_UNKNOWN;
+}
+
 static void mark_incidents(struct builder *builder, const struct incident_list *incidents)
 {
     const struct topology *topo = builder->topo;
@@ -101,17 +116,16 @@ static void mark_incidents(struct builder *builder, const struct incident_list *
         enum report_mark mark = report_mark_of(incident);
         for (uint32_t j = 0; j < incident->suspect_count; j++) {
             const struct suspect *suspect = &incident->suspects[j];
-            uint32_t hop = path_set_find_hop(builder->graph.paths, suspect->to);
             if (suspect->device != TOPO_NONE)
                 raise_mark(&layout->devices[suspect->device].mark, mark);
-            else if (hop != LOOKUP_NONE)
-                raise_mark(&builder->link_marks[hop], mark);
+            else
+                raise_mark(&builder->link_marks[find_link(builder, suspect->from, suspect->to)], mark);
         }
         if (incident->layer != LAYER_SWITCH || incident->place[0] == '\0')
             continue;
-        uint32_t hop = path_set_find_hop(builder->graph.paths, incident->place);
-        if (hop != LOOKUP_NONE && joins_switches(&builder->graph.links[hop]))
-            raise_mark(&layout->switches[builder->graph.links[hop].head].mark, mark);
+        uint32_t link = find_link(builder, "", incident->place);
+        if (link != NET_UNKNOWN)
+            raise_mark(&layout->switches[builder->graph.links[link].head].mark, mark);
         for (uint32_t j = 0; j < topo->domain_count; j++) {
             if (strcmp(topo->domains[j].tor, incident->place) == 0)
                 raise_mark(&layout->switches[j].mark, mark);
@@ -245,17 +259,17 @@ static void place_tiles(struct builder *builder, const uint32_t *order)
 static void add_fabric_lines(struct builder *builder)
 {
     struct report_layout *layout = builder->layout;
-    const struct fabric_graph *graph = &builder->graph;
+    const struct network *graph = &builder->graph;
     layout->links_omitted =
         graph->link_limit > MAX_HEALTHY_LINKS || builder->topo->domain_count > MAX_ROW_DOMAINS;
     for (uint32_t i = 0; i < graph->link_limit; i++) {
-        const struct fabric_link *link = &graph->links[i];
+        const struct net_link *link = &graph->links[i];
         if (!joins_switches(link) || (layout->links_omitted && builder->link_marks[i] == REPORT_HEALTHY))
             continue;
         struct report_line *line = add_line(builder, &layout->switches[link->tail],
                                             &layout->switches[link->head], builder->link_marks[i]);
-        line->from = path_set_hop_text(graph->paths, link->from_hop);
-        line->to = path_set_hop_text(graph->paths, i);
+        line->from = network_from_address(graph, i);
+        line->to = path_set_hop_text(graph->paths, link->arrival);
     }
 }
 
@@ -268,7 +282,7 @@ void report_layout_build(struct report_layout *layout, const struct topology *to
                          const struct path_set *paths, const struct incident_list *incidents)
 {
     struct builder builder = {.layout = layout, .topo = topo};
-    fabric_graph_build(&builder.graph, topo, paths);
+    network_build(&builder.graph, topo, paths, NULL, 0);
     uint32_t count = builder.graph.switch_limit;
     *layout = (struct report_layout){
         .height = MARGIN,
@@ -279,6 +293,11 @@ void report_layout_build(struct report_layout *layout, const struct topology *to
     };
     builder.tiers = mon_calloc(count, sizeof(*builder.tiers));
     builder.link_marks = mon_calloc(builder.graph.link_limit, sizeof(*builder.link_marks));
+    for (uint32_t i = 1; i < builder.graph.link_limit; i++) {
+        const char *to = path_set_hop_text(paths, builder.graph.links[i].arrival);
+        index_map_put(&builder.by_ends, ends_key(&builder, "", to), i);
+        index_map_put(&builder.by_ends, ends_key(&builder, network_from_address(&builder.graph, i), to), i);
+    }
     find_tiers(&builder);
     name_switches(&builder);
     mark_incidents(&builder, incidents);
@@ -293,7 +312,8 @@ void report_layout_build(struct report_layout *layout, const struct topology *to
         qsort(layout->lines, layout->line_count, sizeof(*layout->lines), compare_marks);
     free(builder.link_marks);
     free(builder.tiers);
-    fabric_graph_free(&builder.graph);
+    index_map_free(&builder.by_ends);
+    network_free(&builder.graph);
 }
 
 void report_layout_free(struct report_layout *layout)

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "detector.h"
+#include "turn_view.h"
 
 enum {
     LEAST_SAMPLES = 5,
@@ -48,7 +48,7 @@ static bool exceeds(const struct moments *moments, double value)
            value > threshold(moments);
 }
 
-static void *create(const struct turn_view *view)
+struct link_history *rfc_detector_create(const struct turn_view *view)
 {
     return mon_calloc(view->topo->device_count, sizeof(struct link_history));
 }
@@ -115,9 +115,10 @@ static void test_loss(struct link_history *history, const struct turn_view *view
         raised->evidence.loss_rate = 1 - link->pass_rate;
 }
 
-static void add_turn(void *state, const struct turn_view *view, struct incident_log *log)
+void rfc_detector_add_turn(struct link_history *histories, const struct turn_view *view,
+                           struct incident_log *log)
 {
-    struct link_history *histories = state;
+
     const struct topology *topo = view->topo;
     const uint32_t *by_link = topo->domain_count > 0 ? topo->domains[0].devices : NULL;
     uint32_t count = by_link != NULL ? topo->link_count : 0;
@@ -136,4 +137,32 @@ static void add_turn(void *state, const struct turn_view *view, struct incident_
     }
 }
 
-const struct detector detect_rfc = {create, add_turn, free};
+void rfc_repeat_alarms(const struct turn_view *view, const struct incident *incident, double threshold_us,
+                       struct incident_log *log)
+{
+    const struct evidence *evidence = &incident->evidence;
+    for (uint32_t i = 0; incident->layer == LAYER_L1 && i < incident->suspect_count; i++) {
+        uint32_t device = incident->suspects[i].device;
+        if (device == TOPO_NONE)
+            continue;
+        struct link_alarm alarm = {.kind = ALARM_LOSS,
+                                   .device = device,
+                                   .latency_us = view->links[device].latency_us,
+                                   .pass_rate = view->links[device].pass_rate};
+        if (isnan(evidence->delay_us)) {
+            /* One turn's few probes often miss a small loss. */
+            if (!(alarm.pass_rate < view->settings.thresholds.pass_rate))
+                alarm.pass_rate = 1 - evidence->loss_rate;
+            incident_log_alarm(log, alarm);
+            continue;
+        }
+        if (isnan(alarm.latency_us))
+            alarm.latency_us = evidence->baseline_us / 2 + evidence->delay_us;
+        alarm.temporal_threshold_us = alarm.spatial_threshold_us = evidence->baseline_us / 2 + threshold_us;
+        alarm.streak = alarm.spatial_streak = (uint32_t)(log->turn - incident->raised_turn + 1);
+        alarm.kind = ALARM_LATENCY;
+        incident_log_alarm(log, alarm);
+        alarm.kind = ALARM_CANDIDATE;
+        incident_log_alarm(log, alarm);
+    }
+}

@@ -19,6 +19,10 @@ enum symptom {
     FLAP_DELAY,
     LOSS_FROM_START,
     DELAY_FROM_START,
+    LOSS_SLIGHT, /* from here on, drawn only for the shapes */
+    BOND_MEMBER,
+    BLACK_HOLE,
+    GONE,
     SYMPTOMS,
 };
 
@@ -38,6 +42,10 @@ static const struct {
     {"flapping, +50%", {.delay_ratio = 0.5, .on_turns = 3}, 0},
     {"1% loss from the start", {.loss = 0.01}, 30},
     {"+50% from the start", {.delay_ratio = 0.5}, 0},
+    {"0.1% loss", {.loss = 0.001}, 120},
+    {"10% loss on half the flows", {.loss = 0.1, .flow_share = 0.5}, 0},
+    {"black hole for a quarter", {.loss = 1, .flow_share = 0.25}, 0},
+    {"gone, and routed round", {.gone = true}, 120},
 };
 
 enum group {
@@ -49,16 +57,39 @@ enum group {
 
 static const char *const group_names[GROUPS] = {"access links", "fabric links", "switches, hosts"};
 
+static const struct shape {
+    const char *name;
+    struct cluster_spec spec;
+} fabric_shapes[] = {
+    {"racks", {.wiring = WIRING_RACKS}},
+    {"rail-optimised", {.wiring = WIRING_RAILS}},
+    {"rail-only", {.wiring = WIRING_RAIL_ONLY}},
+    {"three tiers", {.leaves_per_pod = 4}},
+    {"unnumbered", {.wiring = WIRING_RAILS, .answering = ANSWER_LOOPBACK}},
+    {"unnumbered, three tiers", {.leaves_per_pod = 4, .answering = ANSWER_LOOPBACK}},
+    {"answers from another port", {.answering = ANSWER_OTHER_PORT}},
+    {"a fifth of hops silent", {.answering = ANSWER_SOMETIMES}},
+    {"silent spines", {.answering = ANSWER_LEAVES_ONLY}},
+    {"parallel cables", {.parallel = true}},
+    {"spraying", {.sprays = true}},
+    {"a job", {.wiring = WIRING_RAILS, .quirk = QUIRK_JOB}},
+    {"a job in phases", {.quirk = QUIRK_PHASED_JOB}},
+    {"a job, with no counters", {.quirk = QUIRK_SILENT_JOB}},
+    {"two generations of NIC", {.wiring = WIRING_RAILS, .quirk = QUIRK_MIXED_NICS}},
+    {"a far row", {.quirk = QUIRK_FAR_ROW}},
+};
+
 static const struct setup {
     const char *name;
     enum detector_kind detector;
     enum plan_kind plan;
     enum tracing tracing;
+    const struct shape *shape;
 } setups[] = {
-    {"robust detector, sparse plan", DETECTOR_ROBUST, PLAN_SPARSE, TRACE_BOTH_WAYS},
-    {"rfc detector, rfc plan", DETECTOR_RFC, PLAN_RFC, TRACE_REQUESTS},
-    {"robust detector, sparse plan, replies untraced", DETECTOR_ROBUST, PLAN_SPARSE, TRACE_REQUESTS},
-    {"robust detector, rfc plan, replies untraced", DETECTOR_ROBUST, PLAN_RFC, TRACE_REQUESTS},
+    {"robust detector, sparse plan", DETECTOR_ROBUST, PLAN_SPARSE, TRACE_BOTH_WAYS, NULL},
+    {"rfc detector, rfc plan", DETECTOR_RFC, PLAN_RFC, TRACE_REQUESTS, NULL},
+    {"robust detector, sparse plan, replies untraced", DETECTOR_ROBUST, PLAN_SPARSE, TRACE_REQUESTS, NULL},
+    {"robust detector, rfc plan, replies untraced", DETECTOR_ROBUST, PLAN_RFC, TRACE_REQUESTS, NULL},
 };
 
 /* Leaves, hosts on each, devices on each, spines, leaves in a pod; and how often it is drawn. */
@@ -70,7 +101,9 @@ static const uint32_t shapes[][6] = {
 
 enum {
     TURNS = 110,
-    MAX_DELAY_TURNS = TURNS,
+    SHAPE_TURNS = 180,
+    MAX_DELAY_TURNS = SHAPE_TURNS,
+    AMBIGUOUS_TURNS = 10, /* more, for an incident that waits for its rivals */
 };
 
 struct score {
@@ -86,6 +119,9 @@ struct results {
     uint32_t false_incidents[GROUPS];
     uint64_t healthy_link_turns;
     uint32_t healthy_incidents;
+    uint32_t wrongly_identified; /* equipment that has no fault */
+    uint32_t lossy_turns;        /* with 1% or more lost on a link, from its third on */
+    uint32_t good_lossy_turns;
 };
 
 struct options {
@@ -94,6 +130,8 @@ struct options {
     uint32_t max_devices;
     uint32_t healthy_millions;
     uint32_t only_setup;
+    uint32_t only_shape;
+    uint32_t shape_scenarios;
     bool tuning;
     bool check;
     bool verbose;
@@ -133,6 +171,21 @@ static struct cluster_spec draw_spec(const struct options *options, const struct
     spec.burst_chance = pick(random, 2) * 1e-3;
     spec.stray_loss = stray_losses[pick(random, MON_COUNT(stray_losses))];
     spec.unrelated_addresses = (spec.seed >> 20) % 4 == 0;
+    if (setup->shape == NULL)
+        return spec;
+    const struct cluster_spec *own = &setup->shape->spec;
+    spec.leaves = own->leaves_per_pod > 0           ? 12
+                  : own->wiring == WIRING_RAIL_ONLY ? 4 + 8 * pick(random, 2)
+                                                    : 4 + 4 * pick(random, 2);
+    spec.hosts_per_leaf = 2 + 2 * pick(random, 2);
+    spec.devices_per_host = 4;
+    spec.spines = own->parallel ? 4 : 2 + 2 * pick(random, 2);
+    spec.leaves_per_pod = own->leaves_per_pod;
+    spec.wiring = own->wiring;
+    spec.answering = own->answering;
+    spec.quirk = own->quirk;
+    spec.parallel = own->parallel;
+    spec.sprays = own->sprays;
     return spec;
 }
 
@@ -169,7 +222,7 @@ static void draw_faults(struct cluster *cluster, uint64_t *random, enum symptom 
     uint32_t count = pick(random, 2) == 0 ? 1 : 1 + pick(random, (most < 40 ? most : 40) + 1);
     uint32_t together = pick(random, 2) == 0 ? 20 + pick(random, 25) : 0;
     while (cluster->fault_count < count) {
-        enum symptom symptom = pick(random, SYMPTOMS);
+        enum symptom symptom = pick(random, LOSS_SLIGHT);
         struct fault fault = symptoms[symptom].fault;
         enum group group = count == 1 && pick(random, 3) == 0 ? EQUIPMENT
                            : pick(random, 5) < 3              ? ACCESS
@@ -182,6 +235,58 @@ static void draw_faults(struct cluster *cluster, uint64_t *random, enum symptom 
             continue;
         chosen[cluster->fault_count] = symptom;
         cluster_add_fault(cluster, fault);
+    }
+}
+
+/* What no probe could show is left out: the method's page lists it. */
+static bool can_show(const struct cluster *cluster, enum symptom symptom, const struct fault *fault)
+{
+    const struct cluster_spec *spec = &cluster->spec;
+    bool in_fabric = group_of(fault->place) == FABRIC || fault->place == AT_SPINE;
+    if (symptom >= BOND_MEMBER &&
+        (!in_fabric || spec->sprays ||
+         (symptom == GONE && (fault->place == AT_FABRIC || spec->answering == ANSWER_LEAVES_ONLY))))
+        return false;
+    if (symptom == GONE && fault->place == AT_CABLE && fault->index >= 2 * spec->leaves * spec->spines)
+        return false;
+    if (spec->sprays && in_fabric && (fault->delay_ratio > 0 || symptom == LOSS_SLIGHT))
+        return false;
+    bool hidden =
+        spec->quirk != QUIRK_NONE && (spec->quirk <= QUIRK_SILENT_JOB || symptom == DELAY_FROM_START);
+    return !(hidden && fault->delay_ratio > 0) &&
+           !(fault->place == AT_EVERY_LINK && (symptom > LOSS_10 && symptom != LOSS_SLIGHT));
+}
+
+/* One fault or two at once. The second may be loss on a link that a reroute has just moved flows to. */
+static void draw_shape_faults(struct cluster *cluster, uint64_t *random, enum symptom *chosen)
+{
+    uint32_t count = 1 + pick(random, 2);
+    uint32_t start_turn = 30 + pick(random, 20);
+    while (cluster->fault_count < count) {
+        enum symptom symptom = pick(random, SYMPTOMS);
+        struct fault fault = symptoms[symptom].fault;
+        enum group group = count == 1 && pick(random, 4) == 0 ? EQUIPMENT
+                           : pick(random, 5) < 2              ? ACCESS
+                                                              : FABRIC;
+        bool follows = cluster->fault_count == 1 && chosen[0] == GONE;
+        fault.start_turn = symptom == LOSS_FROM_START || symptom == DELAY_FROM_START ? 0 : start_turn;
+        fault.off_turns = fault.on_turns > 0 ? 2 + pick(random, 4) : 0;
+        if (!place_fault(cluster, random, group, &fault) || (cluster->fault_count == 1 && symptom == GONE) ||
+            (follows && symptom > LOSS_10))
+            continue;
+        if (follows) {
+            fault.place = AT_CABLE;
+            fault.index = cluster->faults[0].index ^ 2;
+        }
+        if (group == EQUIPMENT && pick(random, 4) == 0)
+            fault.place = AT_EVERY_LINK;
+        bool unused = fault.place == AT_SPINE && cluster->plan->l1_count == cluster->plan->tasks.count;
+        if (unused || !can_show(cluster, symptom, &fault))
+            continue;
+        chosen[cluster->fault_count] = symptom;
+        cluster_add_fault(cluster, fault);
+        if (cluster_last_struck(cluster) == 0)
+            cluster->fault_count--;
     }
 }
 
@@ -198,6 +303,8 @@ static void explain(const struct cluster *cluster, uint32_t scenario, const char
 
 static bool kind_fits(const struct incident *incident, const struct fault *fault)
 {
+    if (fault->gone || incident->kind == INCIDENT_CAPACITY)
+        return fault->gone && incident->kind == INCIDENT_CAPACITY;
     return (incident->kind == INCIDENT_LATENCY) == (fault->loss == 0);
 }
 
@@ -215,10 +322,18 @@ static bool credit(const struct cluster *cluster, const struct incident *inciden
         found[i] = true;
         score->found++;
         score->identified += !incident->ambiguous;
-        score->in_time += turns <= symptoms[chosen[i]].deadline_turns;
+        score->in_time +=
+            turns <= symptoms[chosen[i]].deadline_turns + (incident->ambiguous ? AMBIGUOUS_TURNS : 0);
         score->delays[turns]++;
         return true;
     }
+    bool faulty = incident->ambiguous;
+    for (uint32_t i = 0; i < cluster->fault_count; i++) {
+        struct incident as_link = *incident;
+        as_link.ambiguous = true;
+        faulty |= cluster_names(cluster, &as_link, &cluster->faults[i]);
+    }
+    results->wrongly_identified += !faulty;
     results->false_incidents[incident->layer == LAYER_L1       ? ACCESS
                              : incident->layer == LAYER_FABRIC ? FABRIC
                                                                : EQUIPMENT]++;
@@ -242,6 +357,17 @@ static struct analysis *start(const struct cluster *cluster, const struct setup 
     return cluster_analysis(cluster, &settings);
 }
 
+static void count_lossy_turn(const struct cluster *cluster, const struct assessment *result,
+                             struct results *results)
+{
+    bool lossy = false;
+    for (const struct fault *fault = cluster->faults; fault < cluster->faults + cluster->fault_count; fault++)
+        lossy |= fault->loss >= 0.01 && fault->on_turns == 0 && result->turn >= fault->start_turn + 2 &&
+                 (fault->end_turn == 0 || result->turn < fault->end_turn);
+    results->lossy_turns += lossy;
+    results->good_lossy_turns += lossy && verdict_of(&result->standing) == VERDICT_GOOD;
+}
+
 static void run_scenario(const struct options *options, const struct setup *setup, uint32_t scenario,
                          struct results *results)
 {
@@ -250,11 +376,13 @@ static void run_scenario(const struct options *options, const struct setup *setu
     struct cluster *cluster = cluster_create(&spec);
     enum symptom chosen[CLUSTER_MAX_FAULTS] = {0};
     bool found[CLUSTER_MAX_FAULTS] = {false};
-    draw_faults(cluster, &random, chosen);
+    (setup->shape != NULL ? draw_shape_faults : draw_faults)(cluster, &random, chosen);
     struct analysis *analysis = start(cluster, setup);
-    for (uint32_t turn = 0; turn < TURNS; turn++) {
+    for (uint32_t turn = 0; turn < (setup->shape != NULL ? SHAPE_TURNS : TURNS); turn++) {
         struct turn input = cluster_turn(cluster, turn);
         const struct assessment *result = analysis_step(analysis, &input);
+        count_lossy_turn(cluster, result, results);
+        cluster_retrace(cluster, analysis, result);
         for (uint32_t i = 0; i < result->event_count; i++) {
             if (result->events[i]->cleared)
                 continue;
@@ -289,6 +417,7 @@ static void run_healthy(const struct options *options, const struct setup *setup
         for (uint32_t turn = 0; turn < 600 && results->healthy_link_turns < link_turns; turn++) {
             struct turn input = cluster_turn(cluster, turn);
             const struct assessment *result = analysis_step(analysis, &input);
+            cluster_retrace(cluster, analysis, result);
             results->healthy_link_turns += cluster->topo->device_count + cluster->fabric_links;
             for (uint32_t i = 0; i < result->event_count; i++) {
                 results->healthy_incidents += !result->events[i]->cleared;
@@ -336,7 +465,7 @@ static void print_results(const struct setup *setup, const struct results *resul
                percent(total.found, total.faults), percent(total.identified, total.found));
     }
     printf("  %-28s   access: found, median turns, in time     fabric: the same\n", "");
-    for (enum symptom symptom = 0; symptom < SYMPTOMS; symptom++) {
+    for (enum symptom symptom = 0; symptom < (setup->shape != NULL ? SYMPTOMS : LOSS_SLIGHT); symptom++) {
         printf("  %-28s", symptoms[symptom].name);
         for (enum group group = ACCESS; group <= FABRIC; group++) {
             const struct score *score = &results->scores[group][symptom];
@@ -348,6 +477,8 @@ static void print_results(const struct setup *setup, const struct results *resul
         }
         putchar('\n');
     }
+    printf("  identified on healthy equipment: %u; GOOD in %u of %u turns with 1%% or more lost on a link\n",
+           results->wrongly_identified, results->good_lossy_turns, results->lossy_turns);
     printf("  false incidents in %llu healthy link-turns: %u\n",
            (unsigned long long)results->healthy_link_turns, results->healthy_incidents);
     fflush(stdout);
@@ -372,16 +503,74 @@ static bool meets_targets(const struct results *results)
     return met;
 }
 
+static void add_results(struct results *sum, const struct results *more)
+{
+    for (enum group group = 0; group < GROUPS; group++) {
+        sum->false_incidents[group] += more->false_incidents[group];
+        for (enum symptom symptom = 0; symptom < SYMPTOMS; symptom++) {
+            struct score *score = &sum->scores[group][symptom];
+            const struct score *other = &more->scores[group][symptom];
+            score->faults += other->faults;
+            score->found += other->found;
+            score->identified += other->identified;
+            score->in_time += other->in_time;
+            for (uint32_t turns = 0; turns <= MAX_DELAY_TURNS; turns++)
+                score->delays[turns] += other->delays[turns];
+        }
+    }
+    sum->healthy_link_turns += more->healthy_link_turns;
+    sum->healthy_incidents += more->healthy_incidents;
+    sum->wrongly_identified += more->wrongly_identified;
+    sum->lossy_turns += more->lossy_turns;
+    sum->good_lossy_turns += more->good_lossy_turns;
+}
+
+static void run_shapes(const struct options *options, enum tracing tracing)
+{
+    struct results all = {0};
+    struct setup setup = {tracing == TRACE_BOTH_WAYS ? "all shapes" : "all shapes, replies untraced",
+                          DETECTOR_ROBUST, PLAN_SPARSE, tracing, NULL};
+    printf("\n%s: found/faults+false on access links, fabric links and equipment; wrongly identified; false "
+           "when healthy\n",
+           setup.name);
+    for (uint32_t i = 0; i < MON_COUNT(fabric_shapes); i++) {
+        struct results results = {0};
+        setup.shape = &fabric_shapes[i];
+        if (options->only_shape != 0 && options->only_shape != i + 1)
+            continue;
+        for (uint32_t scenario = 0; scenario < options->shape_scenarios; scenario++)
+            run_scenario(options, &setup, options->seed + 1000 * i + scenario, &results);
+        run_healthy(options, &setup, options->healthy_millions * (uint64_t)10000, &results);
+        printf("  %-28s", setup.shape->name);
+        for (enum group group = 0; group < GROUPS; group++)
+            printf(" %4u/%u+%-4u", total_of(&results, group).found, total_of(&results, group).faults,
+                   results.false_incidents[group]);
+        printf(" %4u %4u\n", results.wrongly_identified, results.healthy_incidents);
+        fflush(stdout);
+        add_results(&all, &results);
+    }
+    print_results(&setup, &all);
+}
+
 int main(int argc, char **argv)
 {
-    struct options options = {.scenarios = 600, .seed = 10000, .max_devices = 4096, .healthy_millions = 100};
+    struct options options = {.scenarios = 600,
+                              .seed = 10000,
+                              .max_devices = 4096,
+                              .healthy_millions = 100,
+                              .shape_scenarios = 100};
     const struct tool_option table[] = {
         {"--scenarios N", "scenarios with faults (600)", .u32 = &options.scenarios, .max = 1000000},
         {"--seed N", "the first scenario's number (10000)", .u32 = &options.seed, .max = INT32_MAX},
         {"--max-devices N", "the largest cluster, from 8 (4096)", .u32 = &options.max_devices, .max = 4096},
-        {"--healthy N", "millions of healthy link-turns (100); a fiftieth of that for the other set-ups",
+        {"--healthy N",
+         "millions of healthy link-turns (100); a fiftieth for the other set-ups, a hundredth for each shape",
          .u32 = &options.healthy_millions, .max = 100000},
         {"--setup N", "only this set-up, from 1", .u32 = &options.only_setup, .max = MON_COUNT(setups)},
+        {"--shape N", "only this shape of fabric, from 1", .u32 = &options.only_shape,
+         .max = MON_COUNT(fabric_shapes)},
+        {"--shape-scenarios N", "scenarios for each shape (100)", .u32 = &options.shape_scenarios,
+         .max = 1000},
         {"--tuning", "the seeds and noise shapes kept for tuning", .flag = &options.tuning},
         {"--check", "exit 1 if the first set-up misses a target", .flag = &options.check},
         {"-v, --verbose", "list each miss and false incident, and all of a single scenario",
@@ -397,7 +586,8 @@ int main(int argc, char **argv)
     bool met = true;
     for (uint32_t i = 0; i < MON_COUNT(setups); i++) {
         struct results results = {0};
-        if (options.only_setup != 0 && options.only_setup != i + 1)
+        if (options.only_shape != 0 || options.scenarios == 0 ||
+            (options.only_setup != 0 && options.only_setup != i + 1))
             continue;
         for (uint32_t scenario = 0; scenario < options.scenarios; scenario++)
             run_scenario(&options, &setups[i], options.seed + scenario, &results);
@@ -406,5 +596,8 @@ int main(int argc, char **argv)
         print_results(&setups[i], &results);
         met = met && (i > 0 || meets_targets(&results));
     }
+    for (enum tracing tracing = TRACE_BOTH_WAYS; options.only_setup == 0 && tracing <= TRACE_REQUESTS;
+         tracing++)
+        run_shapes(&options, tracing);
     return options.check && !met ? MON_EXIT_BAD : MON_EXIT_GOOD;
 }

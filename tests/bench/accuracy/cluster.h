@@ -31,6 +31,31 @@ enum tracing {
     TRACE_NOTHING,
 };
 
+enum wiring {
+    WIRING_RACKS,
+    WIRING_RAILS,     /* device k of each host is on a leaf of rail k; the leaves are a multiple of those */
+    WIRING_RAIL_ONLY, /* and no route joins two rails */
+};
+
+/* How switches answer a trace. */
+enum answering {
+    ANSWER_INBOUND,
+    ANSWER_LOOPBACK,
+    ANSWER_OTHER_PORT, /* on the way down, from any uplink */
+    ANSWER_SOMETIMES,
+    ANSWER_LEAVES_ONLY,
+};
+
+/* What is no fault. */
+enum quirk {
+    QUIRK_NONE,
+    QUIRK_JOB,        /* from turn 25, on a third of the hosts, with counters */
+    QUIRK_PHASED_JOB, /* 8 turns on and 8 off */
+    QUIRK_SILENT_JOB, /* with no counters */
+    QUIRK_MIXED_NICS, /* two hosts in five are slower */
+    QUIRK_FAR_ROW,    /* a quarter of the leaves have long uplinks */
+};
+
 struct cluster_spec {
     uint64_t seed;
     uint32_t leaves;
@@ -49,6 +74,11 @@ struct cluster_spec {
     double link_wander;  /* and each wanders slowly by this deviation */
     double burst_chance; /* for a link and turn: one or two turns of delay and loss */
     double stray_loss;   /* for a link and packet */
+    enum wiring wiring;
+    enum answering answering;
+    enum quirk quirk;
+    bool parallel; /* spines 2n and 2n + 1 are one switch; in two tiers */
+    bool sprays;
 };
 
 enum fault_place {
@@ -59,6 +89,7 @@ enum fault_place {
     AT_SPINE,
     AT_HOST,
     AT_AGENT, /* it measures nothing, and answers nothing */
+    AT_EVERY_LINK,
 };
 
 struct fault {
@@ -73,6 +104,8 @@ struct fault {
     uint32_t ramp_turns;
     uint32_t on_turns; /* with off_turns: it flaps */
     uint32_t off_turns;
+    double flow_share; /* of the flows that it strikes; 0 is all */
+    bool gone;         /* routes avoid a leaf's cable, or a spine, from start_turn on */
 };
 
 enum {
@@ -100,6 +133,10 @@ void cluster_add_fault(struct cluster *cluster, struct fault fault);
 struct analysis *cluster_analysis(const struct cluster *cluster, const struct analysis_settings *settings);
 struct turn cluster_turn(struct cluster *cluster, uint32_t turn);
 
+/* Traces what a controller would after that turn. */
+void cluster_retrace(struct cluster *cluster, struct analysis *analysis, const struct assessment *result);
+/* How many tasks the last fault that was added strikes. */
+uint32_t cluster_last_struck(const struct cluster *cluster);
 /* How many tasks are known to cross a fabric link. */
 uint32_t cluster_crossings(const struct cluster *cluster, uint32_t link);
 void cluster_link_address(const struct cluster *cluster, uint32_t link, char text[TOPO_ADDRESS_SIZE]);

@@ -5,10 +5,22 @@
 #include <unistd.h>
 
 #include "cluster.h"
-#include "peers.h"
+
 #include "recording.h"
 #include "scratch.h"
 #include "tool_options.h"
+
+static int compare_costs(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static double median_of(double *costs, size_t count)
+{
+    qsort(costs, count, sizeof(*costs), compare_costs);
+    return costs[(count - 1) / 2];
+}
 
 static double cpu_ms(void)
 {
@@ -64,7 +76,7 @@ static void measure_reroute(struct cluster *cluster, struct analysis *analysis, 
         costs[i] = cpu_ms() - start;
     }
     printf("%6u devices, in a turn after a path changed: median %.1f ms\n", cluster->topo->device_count,
-           peers_quantile(costs, MON_COUNT(costs), 0.5));
+           median_of(costs, MON_COUNT(costs)));
 }
 
 static void measure_analysis(struct cluster *cluster, enum detector_kind detector, uint32_t turns)
@@ -82,7 +94,7 @@ static void measure_analysis(struct cluster *cluster, enum detector_kind detecto
         early_mib = turn <= turns / 10 ? peak_mib() : early_mib;
     }
     double first = costs[0];
-    double median = peers_quantile(costs + 1, turns - 1, 0.5);
+    double median = median_of(costs + 1, turns - 1);
     printf("%6u devices, %6u tasks, %-6s solve and detect: median %.1f ms, worst %.1f, first %.1f; "
            "%.1f MiB after %u turns, %.1f after %u\n",
            cluster->topo->device_count, cluster->plan->tasks.count, detector_name(detector), median,
@@ -117,7 +129,7 @@ static bool measure_output(struct cluster *cluster)
     analysis_destroy(analysis);
     if (ok)
         printf("%6u devices, with every file written: median %.1f ms; %.1f MiB\n",
-               cluster->topo->device_count, peers_quantile(costs, TURNS, 0.5), peak_mib());
+               cluster->topo->device_count, median_of(costs, TURNS), peak_mib());
     else
         mon_log_error("%s", err.text);
     rundir_close(run, &err);

@@ -1,6 +1,6 @@
 #include "fixtures.h"
 
-#include "fabric_graph.h"
+#include "graph.h"
 #include "topo_files.h"
 
 static const char upstream_lldp[] =
@@ -243,13 +243,13 @@ static void addresses_pair_the_ends_of_a_cable_only_when_they_all_fit(void **sta
     for (size_t i = 0; i < MON_COUNT(backs); i++) {
         struct topology *topo = DOMAINS(1, 1);
         struct path_set *paths = path_set_create();
-        struct fabric_graph graph;
+        struct network graph;
         put(paths, 0, 1, 1, "10.0.0.254,10.8.0.2,10.8.1.1,10.0.1.1");
         put(paths, 1, 0, 1, backs[i]);
-        fabric_graph_build(&graph, topo, paths);
-        uint32_t up = path_set_at(paths, 0)->hops[1];
-        assert_int_equal(graph.links[up].reverse, i == 0 ? path_set_at(paths, 1)->hops[2] : TOPO_NONE);
-        fabric_graph_free(&graph);
+        network_build(&graph, topo, paths, NULL, 0);
+        uint32_t up = graph.routes[0].links[0];
+        assert_int_equal(graph.links[up].reverse, i == 0 ? graph.routes[1].links[1] : NET_UNKNOWN);
+        network_free(&graph);
         path_set_destroy(paths);
         topo_destroy(topo);
     }

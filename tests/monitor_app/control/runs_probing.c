@@ -222,7 +222,7 @@ static void silence_keeps_a_path_and_a_contradiction_replaces_it(void **state)
         const char *hops[4] = {NULL};
         const char *kept[4] = {NULL};
         size_t count = split_hops(cases[i].seen, hops);
-        assert_int_equal(tracer_merge(old, split_hops(cases[i].old, old), "z", hops, &count),
+        assert_int_equal(path_merge(old, split_hops(cases[i].old, old), "z", hops, &count),
                          cases[i].rerouted);
         assert_int_equal(count, split_hops(cases[i].kept, kept));
         for (size_t hop = 0; hop < count; hop++)
