@@ -155,6 +155,7 @@ uint32_t fabric_trace(const struct fabric *fabric, struct fabric_flow flow, int6
 /* What a packet meets at one moment, queues aside. Start from {0} and add links. */
 struct fabric_conditions {
     uint32_t links;
+    uint64_t flow_hash; /* of a probe; 0 for other packets, which a fault on some flows spares */
     int64_t delay_ns;
     double loss;             /* 1 when a link is down */
     double tail_probability; /* of a further tail_ns, from tail-only faults */
@@ -183,6 +184,7 @@ enum fabric_fault_kind {
     FABRIC_FAULT_FLAP,       /* down for the first `probability` of each period_ns */
     FABRIC_FAULT_DEAD,       /* down */
     FABRIC_FAULT_CONGESTION, /* adds delay_ns, and pauses_per_s to the PFC and CNP counters */
+    FABRIC_FAULT_WITHDRAWN,  /* probes and traces are routed round it */
 };
 
 enum fabric_target {
@@ -201,6 +203,7 @@ struct fabric_fault {
     double probability;
     int64_t delay_ns, period_ns;
     double pauses_per_s;
+    double spared_flows; /* the share of probe flows that it leaves alone */
 };
 
 /* False if the target does not exist, a needed period is not positive, or there are too many. */

@@ -46,17 +46,33 @@ static void add_path(const struct fabric *fabric, const struct fabric_path *path
         fabric_add_link(fabric, path->links[i], time_ns, bytes, conditions);
 }
 
+static struct fabric_conditions packet_round_trip(const struct fabric *fabric, struct fabric_flow flow,
+                                                  int64_t time_ns, uint32_t bytes, uint64_t packet)
+{
+    const struct fabric_flow ways[] = {
+        flow, {flow.destination, flow.source, flow.source_port, flow.destination_port}};
+    struct fabric_conditions conditions = {0};
+    struct fabric_path path;
+    for (size_t i = 0; i < 2; i++) {
+        conditions.flow_hash =
+            fabric_hash((uint64_t)ways[i].source << 32 | ways[i].destination, flow.source_port) | 1;
+        if (!fabric_probe_route(fabric, ways[i], time_ns, packet, &path))
+            conditions.loss = 1;
+        add_path(fabric, &path, time_ns, bytes, &conditions);
+    }
+    return conditions;
+}
+
+/* A sprayed flow has the mean loss of many paths, and the delay of one. */
 struct fabric_conditions fabric_round_trip(const struct fabric *fabric, struct fabric_flow flow,
                                            int64_t time_ns, uint32_t bytes)
 {
-    const struct fabric_flow reply = {flow.destination, flow.source, flow.source_port, flow.destination_port};
-    struct fabric_conditions conditions = {0};
-    struct fabric_path path;
-
-    fabric_route(fabric, flow, &path);
-    add_path(fabric, &path, time_ns, bytes, &conditions);
-    fabric_route(fabric, reply, &path);
-    add_path(fabric, &path, time_ns, bytes, &conditions);
+    const uint32_t packets = fabric->sprays ? 32 : 1;
+    struct fabric_conditions conditions = packet_round_trip(fabric, flow, time_ns, bytes, (uint64_t)time_ns);
+    for (uint32_t i = 1; i < packets; i++)
+        conditions.loss +=
+            (packet_round_trip(fabric, flow, time_ns, bytes, (uint64_t)time_ns + i).loss - conditions.loss) /
+            (i + 1);
     return conditions;
 }
 

@@ -104,10 +104,11 @@ static void read_effect(struct tool_node node, struct fabric_fault *fault)
 {
     fault->kind = (enum fabric_fault_kind)tool_choice(
         tool_required(node, "kind"),
-        TOOL_WORDS("loss", "delay", "drift", "tail", "flap", "dead", "congestion"), 0);
+        TOOL_WORDS("loss", "delay", "drift", "tail", "flap", "dead", "congestion", "withdrawn"), 0);
     switch (fault->kind) {
     case FABRIC_FAULT_LOSS:
-        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "probability"));
+        tool_keys(node, TOOL_WORDS(COMMON_KEYS, "probability", "flows"));
+        fault->spared_flows = 1 - tool_number(tool_member(node, "flows"), 0, 1, 1);
         fault->probability = read_probability(node);
         break;
     case FABRIC_FAULT_DELAY:
@@ -130,6 +131,7 @@ static void read_effect(struct tool_node node, struct fabric_fault *fault)
         fault->probability = tool_number(tool_member(node, "down_fraction"), 0, 1, 0.5);
         break;
     case FABRIC_FAULT_DEAD:
+    case FABRIC_FAULT_WITHDRAWN:
         tool_keys(node, TOOL_WORDS(COMMON_KEYS));
         break;
     case FABRIC_FAULT_CONGESTION:

@@ -85,7 +85,9 @@ static void apply(const struct fabric_fault *fault, int64_t age_ns, struct fabri
 {
     switch (fault->kind) {
     case FABRIC_FAULT_LOSS:
-        conditions->loss = either(conditions->loss, fault->probability);
+        if (conditions->flow_hash == 0 ? fault->spared_flows == 0
+                                       : fabric_unit(conditions->flow_hash) > fault->spared_flows)
+            conditions->loss = either(conditions->loss, fault->probability);
         break;
     case FABRIC_FAULT_DELAY:
     case FABRIC_FAULT_CONGESTION:
@@ -109,6 +111,8 @@ static void apply(const struct fabric_fault *fault, int64_t age_ns, struct fabri
     case FABRIC_FAULT_DEAD:
         conditions->loss = 1;
         break;
+    case FABRIC_FAULT_WITHDRAWN:
+        break;
     }
 }
 
@@ -129,6 +133,17 @@ bool fabric_link_down(const struct fabric *fabric, uint32_t link, int64_t time_n
     struct fabric_conditions conditions = {0};
     fabric_apply_faults(fabric, link, time_ns, &conditions);
     return conditions.loss >= 1;
+}
+
+bool fabric_link_withdrawn(const struct fabric *fabric, uint32_t link, int64_t time_ns)
+{
+    for (uint32_t i = 0; fabric->schedule.touches[link] && i < fabric->schedule.count; i++) {
+        const struct fabric_fault *fault = &fabric->schedule.faults[i];
+        if (fault->kind == FABRIC_FAULT_WITHDRAWN && time_ns >= fault->start_ns && time_ns < fault->end_ns &&
+            covers(fabric, fault, link))
+            return true;
+    }
+    return false;
 }
 
 bool fabric_device_up(const struct fabric *fabric, uint32_t device, int64_t time_ns)

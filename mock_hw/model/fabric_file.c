@@ -64,8 +64,9 @@ static struct fabric *from_config(struct mock_config *config)
         tool_fail(network, "out of memory");
         return NULL;
     }
-    tool_keys(network, TOOL_WORDS("topology", "links", "noise", "faults", "epoch", "no_lldp", "silent", "nic",
-                                  "stages", "traffic"));
+    tool_keys(network,
+              TOOL_WORDS("topology", "links", "noise", "faults", "epoch", "no_lldp", "silent", "unnumbered",
+                         "other_port", "spray", "rail_only", "nic", "stages", "traffic"));
     fabric->seed = config->seed;
     fabric->epoch_ns = read_epoch_ns(network);
     read_links(fabric, tool_member(network, "links"));
@@ -74,6 +75,10 @@ static struct fabric *from_config(struct mock_config *config)
     if (mock_config_error(config) == NULL) {
         read_switch_flag(fabric, tool_member(network, "no_lldp"), FABRIC_NO_LLDP);
         read_switch_flag(fabric, tool_member(network, "silent"), FABRIC_SILENT);
+        read_switch_flag(fabric, tool_member(network, "unnumbered"), FABRIC_UNNUMBERED);
+        read_switch_flag(fabric, tool_member(network, "other_port"), FABRIC_OTHER_PORT);
+        fabric->sprays = tool_bool(tool_member(network, "spray"), false);
+        fabric->rail_only = tool_bool(tool_member(network, "rail_only"), false);
         fabric_read_faults(fabric, tool_member(network, "faults"));
     }
     if (mock_config_error(config) == NULL)

@@ -35,6 +35,8 @@ enum fabric_switch_flag {
     FABRIC_NO_LLDP = 1,
     FABRIC_SILENT = 2,
     FABRIC_HAS_DEVICE = 4,
+    FABRIC_UNNUMBERED = 8,
+    FABRIC_OTHER_PORT = 16,
 };
 
 struct fabric {
@@ -54,6 +56,7 @@ struct fabric {
     uint32_t *exits;
     uint32_t *device_port; /* its number on the switch */
     uint8_t *switch_flags;
+    bool sprays, rail_only;
 
     uint64_t access_bits_per_s, fabric_bits_per_s;
     uint32_t queue_bytes;
@@ -96,6 +99,11 @@ uint32_t fabric_read_switch(const struct fabric *fabric, struct tool_node name);
 
 uint32_t fabric_hop_address(const struct fabric *fabric, uint32_t link);
 bool fabric_link_down(const struct fabric *fabric, uint32_t link, int64_t time_ns);
+/* A probe's path, round withdrawn links. Where switches spray, @packet chooses it. False if there is no
+ * route. */
+bool fabric_probe_route(const struct fabric *fabric, struct fabric_flow flow, int64_t time_ns,
+                        uint64_t packet, struct fabric_path *path);
+bool fabric_link_withdrawn(const struct fabric *fabric, uint32_t link, int64_t time_ns);
 /* Adds what the faults do to a link. */
 void fabric_apply_faults(const struct fabric *fabric, uint32_t link, int64_t time_ns,
                          struct fabric_conditions *conditions);

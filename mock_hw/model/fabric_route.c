@@ -100,9 +100,10 @@ static void route_leaf_spine(const struct fabric *fabric, uint32_t from, uint32_
     path->links[path->length++] = 2 * (fabric->devices + to * spines + plane) + 1;
 }
 
-void fabric_route(const struct fabric *fabric, struct fabric_flow flow, struct fabric_path *path)
+static void route(const struct fabric *fabric, struct fabric_flow flow, uint64_t draw,
+                  struct fabric_path *path)
 {
-    const uint64_t ports = (uint64_t)flow.source_port << 16 | flow.destination_port;
+    const uint64_t ports = draw << 32 | (uint64_t)flow.source_port << 16 | flow.destination_port;
     const uint64_t hash =
         fabric_hash(fabric_hash(fabric->seed, (uint64_t)flow.source << 32 | flow.destination), ports);
     const uint32_t goal = fabric_device_switch(fabric, flow.destination);
@@ -120,6 +121,29 @@ void fabric_route(const struct fabric *fabric, struct fabric_flow flow, struct f
         at = fabric_link_to(fabric, link);
     }
     path->links[path->length++] = 2 * flow.destination + 1;
+}
+
+void fabric_route(const struct fabric *fabric, struct fabric_flow flow, struct fabric_path *path)
+{
+    route(fabric, flow, 0, path);
+}
+
+bool fabric_probe_route(const struct fabric *fabric, struct fabric_flow flow, int64_t time_ns,
+                        uint64_t packet, struct fabric_path *path)
+{
+    enum {
+        DRAWS = 64
+    };
+    for (uint64_t draw = 0; draw < DRAWS; draw++) {
+        bool open = true;
+        route(fabric, flow, draw + (fabric->sprays ? packet * DRAWS : 0), path);
+        for (uint32_t i = 0; i < path->length; i++)
+            open = open && !fabric_link_withdrawn(fabric, path->links[i], time_ns);
+        if (open)
+            return !fabric->rail_only || path->length == 2 ||
+                   flow.source % fabric->devices_per_host == flow.destination % fabric->devices_per_host;
+    }
+    return false;
 }
 
 uint32_t fabric_link_between(const struct fabric *fabric, uint32_t from_switch, uint32_t to_switch)
@@ -149,18 +173,32 @@ bool fabric_route_through(const struct fabric *fabric, uint32_t source, uint32_t
     return true;
 }
 
+static uint32_t answer(const struct fabric *fabric, struct fabric_flow flow, uint32_t link)
+{
+    const uint32_t to = fabric_link_to(fabric, link);
+    const uint32_t flags = to != FABRIC_NONE ? fabric->switch_flags[to] : 0;
+    if (flags & FABRIC_SILENT)
+        return 0;
+    if (link / 2 >= fabric->devices && (flags & FABRIC_UNNUMBERED))
+        return fabric_switch_address(to);
+    if (link / 2 >= fabric->devices && (flags & FABRIC_OTHER_PORT) && (flags & FABRIC_HAS_DEVICE)) {
+        const uint32_t exits = fabric->first_exit[to + 1] - fabric->first_exit[to];
+        link = fabric->exits[fabric->first_exit[to] + fabric_hash(flow.source, flow.source_port) % exits] ^ 1;
+    }
+    return fabric_hop_address(fabric, link);
+}
+
 uint32_t fabric_trace(const struct fabric *fabric, struct fabric_flow flow, int64_t time_ns,
                       uint32_t hops[FABRIC_MAX_HOPS])
 {
     struct fabric_path path;
     bool cut = false;
-
-    fabric_route(fabric, flow, &path);
+    const bool routed = fabric_probe_route(fabric, flow, time_ns, 0, &path);
     for (uint32_t i = 0; i < path.length; i++) {
-        const uint32_t to = fabric_link_to(fabric, path.links[i]);
-        const bool silent = to != FABRIC_NONE && (fabric->switch_flags[to] & FABRIC_SILENT) != 0;
-        cut = cut || fabric_link_down(fabric, path.links[i], time_ns);
-        hops[i] = cut || silent ? 0 : fabric_hop_address(fabric, path.links[i]);
+        if (fabric->sprays)
+            fabric_probe_route(fabric, flow, time_ns, (uint64_t)time_ns + i, &path);
+        cut = cut || fabric_link_down(fabric, path.links[i], time_ns) || (!routed && i > 0);
+        hops[i] = cut ? 0 : answer(fabric, flow, path.links[i]);
     }
     return path.length;
 }

@@ -152,6 +152,42 @@ static void names_and_addresses_lead_back_at_full_size(void **state)
     fabric_free(fabric);
 }
 
+static void probes_and_traces_meet_fabrics_as_they_are_built(void **state)
+{
+    (void)state;
+    struct fabric *loopbacks =
+        make("'unnumbered':['spine0','spine1'],'faults':[{'kind':'withdrawn','switch':'spine0','start_s':5},"
+             "{'kind':'loss','switch':'spine1','probability':1,'flows':0.25,'start_s':9}]");
+    struct fabric *sprayed =
+        make("'spray':true,'faults':[{'kind':'dead','link':['leaf0','spine0'],'one_way':true}]");
+    struct fabric *rails = make("'topology':{'wiring':'rail'},'rail_only':true");
+    struct fabric *other_port = make("'other_port':['leaf1']");
+    uint32_t hops[FABRIC_MAX_HOPS];
+    uint32_t by_first = 0, holed = 0, misnamed = 0;
+    for (uint16_t port = 0; port < 64; port++) {
+        const struct fabric_flow flow = {0, 5, port, 4791};
+        fabric_trace(loopbacks, flow, 0, hops);
+        by_first += hops[1] == fabric_switch_address(4);
+        fabric_trace(loopbacks, flow, 5 * S, hops);
+        assert_int_equal(hops[1], fabric_switch_address(5));
+        assert_true(fabric_round_trip(loopbacks, flow, 5 * S, 64).loss == 0);
+        holed += fabric_round_trip(loopbacks, flow, 9 * S, 64).loss == 1;
+        assert_in_range((int)(100 * fabric_round_trip(sprayed, flow, 0, 64).loss), 15, 85);
+        assert_true(fabric_round_trip(rails, flow, 0, 64).loss == 1);
+        assert_true(fabric_round_trip(rails, (struct fabric_flow){0, 4, port, 4791}, 0, 64).loss == 0);
+        fabric_trace(other_port, flow, 0, hops);
+        misnamed += fabric_link(other_port, fabric_link_at(other_port, hops[1])).to_switch !=
+                    fabric_link(other_port, fabric_link_at(other_port, hops[2])).from_switch;
+    }
+    assert_in_range(by_first, 16, 48);
+    assert_in_range(holed, 14, 42);
+    assert_in_range(misnamed, 16, 48);
+    fabric_free(loopbacks);
+    fabric_free(sprayed);
+    fabric_free(rails);
+    fabric_free(other_port);
+}
+
 static void lldp_and_traces_show_what_an_operator_would_see(void **state)
 {
     struct fabric *fabric = make("'topology':{'spines':1},'no_lldp':['leaf2'],'silent':['spine0'],"
@@ -346,6 +382,7 @@ int main(void)
         cmocka_unit_test(routes_are_shortest_and_use_every_link),
         cmocka_unit_test(ecmp_is_even_and_replies_choose_for_themselves),
         cmocka_unit_test(names_and_addresses_lead_back_at_full_size),
+        cmocka_unit_test(probes_and_traces_meet_fabrics_as_they_are_built),
         cmocka_unit_test(lldp_and_traces_show_what_an_operator_would_see),
         cmocka_unit_test(faults_follow_their_schedule),
         cmocka_unit_test(samples_have_the_stated_loss_and_tails),
