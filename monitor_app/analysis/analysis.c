@@ -98,7 +98,7 @@ bool analysis_set_path(struct analysis *analysis, struct flow flow, enum path_di
         heard |= merged[i][0] != '\0';
     }
     const char *end = view->topo->devices[direction == PATH_REQUEST ? flow.to : flow.from].ip;
-    if (heard && known != NULL && path_merge(old, old_count, end, merged, &count)) {
+    if (heard && old_count > 0 && path_merge(old, old_count, end, merged, &count)) {
         uint32_t task = index_map_get(&analysis->by_flow, flow_key(flow));
         moves_note(&view->moves, known, view->step);
         if (task != LOOKUP_NONE)
@@ -238,6 +238,10 @@ static void follow_plan(struct analysis *analysis)
         else if (task->crosses && task->l2_index == TOPO_NONE)
             task->l2_index = analysis->l2_indices++;
     }
+    if (view->step > 1) {
+        path_set_forget_moved(view->paths, view->topo, analysis->topo_revision);
+        moves_forget_moved(&view->moves, view->topo, analysis->topo_revision);
+    }
     analysis->topo_revision = view->topo->revision;
     view->plan_revision++;
     view->path_revision++;
@@ -339,6 +343,7 @@ static void count_coverage(struct turn_view *view, struct assessment *result)
         uint32_t missing = 0;
         for (uint32_t d = host->first_device; d < host->first_device + host->device_count; d++) {
             view->links[d].measured = view->devices[d].measured > 0;
+            view->links[d].answers = view->devices[d].measured > view->devices[d].all_lost;
             view->links[d].missing = topo->devices[d].domain == TOPO_NONE || is_missing(&view->devices[d]);
             result->measured_device_count += view->links[d].measured && !view->links[d].missing;
             missing += view->links[d].missing;

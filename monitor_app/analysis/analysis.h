@@ -39,6 +39,7 @@ struct link_result {
     double pass_rate;
     bool solvable; /* the tasks determine it when all are measured */
     bool measured; /* a task from or to the device was measured */
+    bool answers;  /* and not all of those were lost */
     bool missing;  /* it has no address, or none of the tasks that it starts was measured */
 };
 

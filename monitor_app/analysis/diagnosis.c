@@ -316,7 +316,9 @@ static bool add_untraceable_rivals(const struct diagnosis *diagnosis, const stru
     if (part.kind != PART_LINK && part.kind != PART_CABLE)
         return false;
     uint32_t leaf = network_leaf_of(&view->net, part.index);
-    bool unsure = view->moves.restless || (view->net.descent_in_doubt && !pick_is_whole(pick));
+    bool unsure = view->moves.restless ||
+                  (view->net.descent_in_doubt &&
+                   (!pick_is_whole(pick) || view->net.links[part.index].reverse == NET_UNKNOWN));
     for (uint32_t i = 0; unsure && i < view->parts.count; i++) {
         struct part wide = view->parts.items[i];
         if (leaf != TOPO_NONE
@@ -329,7 +331,8 @@ static bool add_untraceable_rivals(const struct diagnosis *diagnosis, const stru
     uint32_t leaves = 0;
     for (uint32_t d = 0; leaf != TOPO_NONE && d < view->topo->domain_count; d++)
         leaves += view->net.pods[d] == view->net.pods[leaf];
-    for (uint32_t i = 0; view->net.descent_in_doubt && i < inference->pick_count; i++) {
+    bool unjoined = view->net.descent_in_doubt || view->net.links[part.index].tail == TOPO_NONE;
+    for (uint32_t i = 0; unjoined && i < inference->pick_count; i++) {
         if (is_fabric_link(view->parts.items[inference->picks[i].part]))
             index_list_add(rivals, inference->picks[i].part);
     }
@@ -365,6 +368,8 @@ static struct hearsay note_struck(struct diagnosis *diagnosis, int symptom, cons
     const struct inference *inference = &diagnosis->inference;
     struct hearsay hearsay = {0};
     uint32_t step = (uint32_t)view->step;
+    for (uint32_t i = 0; i < inference->shared.count; i++)
+        diagnosis->notes[inference->shared.items[i]].spoken_step[symptom] = step;
     diagnosis->struck.count = 0;
     for (const struct witness *witness = inference->witnesses;
          witness < inference->witnesses + inference->witness_count; witness++) {
@@ -395,6 +400,12 @@ static void doubt(struct diagnosis *diagnosis, struct incident *draft, uint64_t 
     index_map_put(&diagnosis->doubted, site, 0);
 }
 
+static void notice_design(struct diagnosis *diagnosis, struct incident *draft, uint64_t site)
+{
+    incident_set_cause(draft, "it has been so from the start, as with longer cables");
+    incident_log_notice(diagnosis->log, draft, site);
+}
+
 static void raise_pick(struct diagnosis *diagnosis, int symptom, const struct pick *pick,
                        const struct finding *finding, bool waited)
 {
@@ -406,7 +417,10 @@ static void raise_pick(struct diagnosis *diagnosis, int symptom, const struct pi
     uint32_t known = LOOKUP_NONE;
     bool was_ambiguous = draft.ambiguous;
     uint32_t own_count = draft.suspect_count;
+    bool by_design = false;
     for (uint32_t i = 0; i < rivals.count; i++) {
+        by_design |= symptom == SYMPTOM_DELAY && is_fabric_link(part) &&
+                     view->parts.items[rivals.items[i]].kind == PART_BUNDLE && finding->test == TEST_OFFSET;
         suspects_add_rival(&draft, view, view->parts.items[rivals.items[i]]);
         known = known != LOOKUP_NONE
                     ? known
@@ -426,6 +440,8 @@ static void raise_pick(struct diagnosis *diagnosis, int symptom, const struct pi
     if (known != LOOKUP_NONE) {
         free(draft.suspects);
         extend_claim(diagnosis, &diagnosis->cases[known], symptom, finding);
+    } else if (by_design) {
+        notice_design(diagnosis, &draft, suspects_site(&view->net, part));
     } else if (waits) {
         doubt(diagnosis, &draft, suspects_site(&view->net, part), "not yet placed");
     } else {
@@ -472,12 +488,10 @@ static void take_pick(struct diagnosis *diagnosis, int symptom, const struct hea
         return;
     }
     struct incident draft = draft_of(diagnosis, part, symptom, &finding, pick_is_whole(pick));
-    if (by_design) {
-        incident_set_cause(&draft, "it has been so from the start, as with longer cables");
-        incident_log_notice(diagnosis->log, &draft, site);
-    } else {
+    if (by_design)
+        notice_design(diagnosis, &draft, site);
+    else
         doubt(diagnosis, &draft, site, muted ? "under a window" : "not yet raised");
-    }
 }
 
 /* One incident lists the links of all the tasks in `struck`, since nothing tells them apart. */
@@ -612,9 +626,14 @@ void diagnosis_add_turn(struct diagnosis *diagnosis)
     for (int s = 0; s < SYMPTOM_COUNT; s++) {
         for (uint32_t test = 0; test < SYMPTOM_TESTS; test++) {
             struct hearing hearing = {diagnosis->records[s], test};
+            /* Tasks differ too much from their peers for a few slow ones to mean anything. */
+            enum part_kind first_partial = s == SYMPTOM_LOSS   ? PART_ACCESS
+                                           : test == TEST_STEP ? PART_LINK
+                                                               : PART_KINDS;
+            float stray_weight = s == SYMPTOM_LOSS && test == TEST_SLIGHT ? STRAY_WEIGHT / 2 : STRAY_WEIGHT;
             infer(&diagnosis->inference,
                   &(struct question){&view->parts, &stirring[s][test], symptoms[s]->weigh, &hearing,
-                                     s == SYMPTOM_DELAY && test != TEST_STEP});
+                                     first_partial, stray_weight});
             for (uint32_t i = 0; i < diagnosis->inference.pick_count; i++)
                 take_pick(diagnosis, s, &hearing, &diagnosis->inference.picks[i]);
         }

@@ -131,8 +131,9 @@ void incident_log_notice(struct incident_log *log, struct incident *draft, uint6
         log->notices[index] = (struct notice){.site = site};
     }
     struct notice *notice = &log->notices[index];
+    notice->seen_turns += notice->unseen_turns > 0 || notice->seen_turns == 0;
     notice->unseen_turns = 0;
-    if (notice->raised == NULL && ++notice->seen_turns == NOTICE_TURNS)
+    if (notice->raised == NULL && notice->seen_turns >= NOTICE_TURNS)
         notice->raised = raise_in(log, &log->notice_events, draft, ++log->last_notice_id);
     else
         free(draft->suspects);

@@ -78,7 +78,7 @@ static float cost_of(const struct parts *parts, uint32_t part, bool whole)
                                       : 0);
 }
 
-/* The best fault of a part, given the picks in force. No hash chooses among the flows of a host's own port.
+/* The best fault of a part, given the picks in force. No hash chooses among the flows of a whole host.
  */
 static struct pick fit(struct inference *inference, uint32_t part)
 {
@@ -86,7 +86,7 @@ static struct pick fit(struct inference *inference, uint32_t part)
     enum part_kind kind = parts->items[part].kind;
     bool traced = kind == PART_LINK || kind == PART_CABLE || kind == PART_UNSEEN || kind == PART_SWITCH;
     const float reaches[REACHES] = {traced ? TRACED_REACH : SURE_REACH, HALF_REACH, SMALL_REACH};
-    bool whole_only = inference->question.whole_only || (kind >= PART_SENDER && kind <= PART_HOST);
+    bool whole_only = kind < inference->question.first_partial || (kind >= PART_SENDER && kind <= PART_HOST);
     struct pick best = {.part = part, .merit = -INFINITY};
     const struct share_list *tasks = &inference->tasks;
     parts_list_tasks(parts, part, &inference->tasks);
@@ -149,7 +149,8 @@ static void find_candidates(struct inference *inference)
     float *by_stretch = mon_calloc(parts->stretch_count, sizeof(*by_stretch));
     float total = 0;
     for (uint32_t i = 0; i < stirring->count; i++) {
-        float weight = -logf(belief_of(inference, stirring->items[i])->healthy) - STRAY_WEIGHT;
+        float weight =
+            -logf(belief_of(inference, stirring->items[i])->healthy) - inference->question.stray_weight;
         total += by_task[stirring->items[i]] = weight > 0 ? weight : 0;
     }
     for (uint32_t s = 0; total > FAULT_COST && s < parts->stretch_count; s++) {
@@ -290,14 +291,16 @@ void infer_witnesses(struct inference *inference, const struct pick *pick)
 {
     apply(inference, pick, false);
     LOOKUP_GROW(inference->witnesses, inference->witness_capacity, inference->tasks.count);
-    inference->witness_count = 0;
+    inference->witness_count = inference->shared.count = 0;
     for (uint32_t i = 0; i < inference->tasks.count; i++) {
         struct share share = inference->tasks.items[i];
         const struct belief *belief = &inference->beliefs[share.index];
         float chance = share.chance * pick->reach;
         float odds = 1 + belief->lift[pick->size];
         int beneath = size_shown(belief);
-        if (!belief->silent && beneath < (int)pick->size)
+        if (beneath >= (int)pick->size)
+            index_list_add(&inference->shared, share.index);
+        else if (!belief->silent)
             inference->witnesses[inference->witness_count++] =
                 (struct witness){share.index, chance, (int8_t)beneath, share.chance == 1,
                                  odds > 2 && chance * odds > 1 - chance};
@@ -323,6 +326,14 @@ bool infer_rivals(struct inference *inference, const struct pick *pick, struct i
         apply(inference, pick, true);
         bool replaces = fit(inference, other.part).merit < other.merit - own_gain / 2;
         apply(inference, pick, false);
+        /* Nor is a link the rival of its switch while it leaves a bad task unexplained. */
+        if (replaces && parts->items[pick->part].kind == PART_SWITCH &&
+            parts->items[other.part].kind < PART_FIRST_WIDE) {
+            apply(inference, &other, true);
+            struct pick rest = fit(inference, pick->part);
+            replaces = rest.merit + cost_of(parts, rest.part, pick_is_whole(&rest)) < FAULT_COST;
+            apply(inference, &other, false);
+        }
         if (replaces)
             index_list_add(rivals, other.part);
         separable |= replaces && fabsf(other.merit + cost_of(parts, other.part, pick_is_whole(&other)) -
@@ -335,6 +346,7 @@ bool infer_rivals(struct inference *inference, const struct pick *pick, struct i
 void inference_free(struct inference *inference)
 {
     free(inference->witnesses);
+    index_list_free(&inference->shared);
     free(inference->beliefs);
     free(inference->candidates);
     free(inference->tasks.items);

@@ -28,7 +28,8 @@ struct question {
     /* The log of how much likelier a task's samples are with each size of fault than with none. */
     bool (*weigh)(const void *context, uint32_t task, float weights[FAULT_SIZES]);
     const void *context;
-    bool whole_only; /* no fault strikes only some flows */
+    enum part_kind first_partial; /* no earlier kind has faults that strike only some flows */
+    float stray_weight;           /* this much of a task's evidence is no reason to try its parts */
 };
 
 /* Start it as {0}. */
@@ -37,6 +38,7 @@ struct inference {
     uint32_t pick_count;
     struct witness *witnesses;
     uint32_t witness_count;
+    struct index_list shared; /* its other tasks, which an equal or larger fault strikes */
 
     struct question question;
     struct belief *beliefs; /* by task */
@@ -55,7 +57,7 @@ static inline bool pick_is_whole(const struct pick *pick)
 }
 
 void infer(struct inference *inference, const struct question *question);
-/* Lists a pick's witnesses, less those that an equal or larger fault strikes. */
+/* Lists a pick's witnesses, and the tasks that it shares. */
 void infer_witnesses(struct inference *inference, const struct pick *pick);
 /* Appends the parts that could replace a pick. Returns whether more samples could tell any from it. */
 bool infer_rivals(struct inference *inference, const struct pick *pick, struct index_list *rivals);

@@ -27,7 +27,7 @@ struct loss_record {
     struct task_losses *tasks;
     uint32_t capacity;
     float sizes[FAULT_SIZES];
-    float background[TASK_CLASSES];
+    float background[SYMPTOM_TESTS][TASK_CLASSES];
 };
 
 static const uint32_t memories[SYMPTOM_TESTS] = {SUDDEN_TURNS, STEADY_TURNS, SLIGHT_TURNS};
@@ -103,23 +103,25 @@ static double rate_of(const struct census *census)
         return 0;
     float each = 4 * quiet > census->tasks ? (census->with_few[1] + 2 * census->with_few[2]) / quiet
                                            : census->lossy_turns / census->tasks;
-    return each * census->tasks / census->probes;
+    float mean = census->lossy_turns / census->tasks;
+    return fminf(each, mean) * census->tasks / census->probes * (1 + 2 / sqrtf(census->lossy_turns + 4));
 }
 
 /* A longer path may lose more, but only in proportion to what the paths inside domains lose. */
-static void find_background(struct loss_record *record, struct census census[][TASK_CLASSES])
+static void find_background(struct loss_record *record, struct census census[][TASK_CLASSES],
+                            enum loss_test test)
 {
     double loss = record->view->settings.thresholds.loss;
     double rates[TASK_CLASSES];
     for (int class = 0; class < TASK_CLASSES; class ++)
-        rates[class] = fmax(rate_of(&census[TEST_STEADY][class]), rate_of(&census[TEST_SLIGHT][class]));
+        rates[class] = rate_of(&census[test][class]);
     double inner = census[TEST_SLIGHT][CLASS_INNER].tasks > 0
                        ? fmin(rates[CLASS_INNER], 2 * MOST_BACKGROUND * loss)
                        : MOST_BACKGROUND * loss;
     for (int class = 0; class < TASK_CLASSES; class ++) {
         int length = class == CLASS_INNER ? 0 : class == CLASS_UNTRACED ? 5 : class - CLASS_UNTRACED;
         double most = fmax(MOST_BACKGROUND * loss, 1.5 * inner * length);
-        record->background[class] =
+        record->background[test][class] =
             (float)fmax(LEAST_BACKGROUND * loss, fmin(BACKGROUND_MARGIN * rates[class], most));
     }
 }
@@ -147,18 +149,24 @@ static void add_turn(void *context, const struct cover *cover, struct index_list
                 own->with_few[lossy]++;
         }
     }
-    find_background(record, census);
+    find_background(record, census, TEST_STEADY);
+    find_background(record, census, TEST_SLIGHT);
+    for (int class = 0; class < TASK_CLASSES; class ++) {
+        float *steady = &record->background[TEST_STEADY][class];
+        record->background[TEST_SUDDEN][class] = *steady =
+            fmaxf(*steady, record->background[TEST_SLIGHT][class]);
+    }
 }
 
-static float background_of(const struct loss_record *record, uint32_t task)
+static float background_of(const struct loss_record *record, uint32_t task, uint32_t test)
 {
-    return record->background[record->view->parts.classes[task]];
+    return record->background[test][record->view->parts.classes[task]];
 }
 
 /* Of a negative binomial, less what is the same for every mean. */
-static float log_likelihood(float lost, float mean)
+static float log_likelihood(float lost, float mean, float shape)
 {
-    return (lost > 0 ? lost * logf(mean) : 0) - (lost + LOSS_SHAPE) * logf(mean + LOSS_SHAPE);
+    return (lost > 0 ? lost * logf(mean) : 0) - (lost + shape) * logf(mean + shape);
 }
 
 static bool weigh(const void *context, uint32_t task, float weights[FAULT_SIZES])
@@ -181,11 +189,12 @@ static bool weigh(const void *context, uint32_t task, float weights[FAULT_SIZES]
     }
     if (sent == 0)
         return false;
-    float background = background_of(record, task);
-    float healthy = log_likelihood(lost, fminf(sent * background, most));
+    float background = background_of(record, task, hearing->test);
+    float shape = hearing->test == TEST_SLIGHT ? SLIGHT_LOSS_SHAPE : LOSS_SHAPE;
+    float healthy = log_likelihood(lost, fminf(sent * background, most), shape);
     for (int size = 0; size < FAULT_SIZES; size++)
         weights[size] =
-            log_likelihood(lost, fminf(sent * (background + record->sizes[size]), most)) - healthy;
+            log_likelihood(lost, fminf(sent * (background + record->sizes[size]), most), shape) - healthy;
     return true;
 }
 
@@ -199,21 +208,23 @@ struct pooled_turn {
     uint32_t dead;
 };
 
-static void pool(const struct loss_record *record, const struct witness *witness, uint32_t memory,
+static void pool(const struct loss_record *record, const struct witness *witness, uint32_t test,
                  struct pooled_turn *turns)
 {
     const struct task_losses *losses = &record->tasks[witness->task];
-    double rate = background_of(record, witness->task) +
-                  (witness->beneath >= 0 ? 2 * record->sizes[witness->beneath] : 0);
-    double expected = -expm1(-rate * losses->probes);
+    double beneath = witness->beneath >= 0 ? 2 * record->sizes[witness->beneath] : 0;
+    /* The latest turns may have more background than the rest. */
+    double lately = -expm1(-(background_of(record, witness->task, TEST_STEADY) + beneath) * losses->probes);
+    double earlier = -expm1(-(background_of(record, witness->task, test) + beneath) * losses->probes);
     turn_bits measured = losses->measured;
     turn_bits lossy = losses->lossy;
     uint32_t dead = losses->dead;
-    for (uint32_t age = 0; age < memory && measured != 0; age++, measured >>= 1, lossy >>= 1, dead >>= 1) {
+    for (uint32_t age = 0; age < memories[test] && measured != 0;
+         age++, measured >>= 1, lossy >>= 1, dead >>= 1) {
         if ((measured & 1) == 0)
             continue;
         turns[age].lossy += (int)(lossy & 1);
-        turns[age].expected += expected;
+        turns[age].expected += age < STEADY_TURNS ? lately : earlier;
         turns[age].tasks += witness->chance;
         turns[age].probes += witness->chance * losses->probes;
         turns[age].struck += witness->struck;
@@ -301,7 +312,7 @@ static struct finding judge(const struct hearing *hearing, const struct witness 
     uint32_t memory = memories[hearing->test];
     uint32_t dead_turns = 0;
     for (uint32_t i = 0; i < count; i++)
-        pool(record, &witnesses[i], memory, turns);
+        pool(record, &witnesses[i], hearing->test, turns);
     for (uint32_t age = memory; age-- > 0;) {
         finding.dead = turns[age].dead > 0 && 10 * turns[age].dead >= 9 * turns[age].struck;
         dead_turns += finding.dead;
@@ -336,7 +347,8 @@ static struct finding judge_alone(const void *context, uint32_t task)
         return finding;
     float turns = (float)count_turns(losses->measured, 32);
     float lossy = (float)count_turns(losses->lossy, 32);
-    double weight = surprise(lossy, turns * -expm1(-2.0 * background_of(record, task) * losses->probes));
+    double weight =
+        surprise(lossy, turns * -expm1(-2.0 * background_of(record, task, TEST_STEADY) * losses->probes));
     finding.size = fmax(losses_behind(lossy, turns) / (turns * losses->probes),
                         losses->lost[0] >= SUDDEN_TURNS ? losses->lost[0] / losses->sent[0] : 0);
     if ((weight >= DOUBTFUL_LOSS || (losses->dead & 1)) && finding.size >= record->sizes[0])
@@ -357,12 +369,12 @@ static enum certainty follow(const void *context, const struct finding *finding,
     for (uint32_t i = 0; i < tasks->count; i++) {
         const struct task_losses *losses = &record->tasks[tasks->items[i]];
         lossy += (int)(losses->lossy & 1);
-        healthy -= expm1f(-background_of(record, tasks->items[i]) * losses->probes);
+        healthy -= expm1f(-background_of(record, tasks->items[i], TEST_STEADY) * losses->probes);
         remnant -= expm1(-fmax(record->sizes[0], fmin(finding->size / 4, 0.01)) * losses->probes);
         full -= expm1(-finding->size * losses->probes);
     }
     /* One bad link must not keep its whole switch accused. */
-    if (finding->wide && lossy < 0.4 * full - sqrt(full))
+    if (finding->wide && lossy < 0.5 * full - sqrt(full))
         lossy = 0;
     *memory = fmin(fmax(*memory + remnant - lossy * log1p(remnant / healthy), 0), GONE_LOSS + 2);
     return *memory == 0 ? CERTAINTY_SURE : *memory < GONE_LOSS ? CERTAINTY_DOUBT : CERTAINTY_NONE;

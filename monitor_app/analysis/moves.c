@@ -58,6 +58,16 @@ void moves_note(struct moves *moves, const struct path *path, uint64_t step)
     memcpy(former->hops, path->hops, path->hop_count * sizeof(*path->hops));
 }
 
+void moves_forget_moved(struct moves *moves, const struct topology *topo, uint32_t revision)
+{
+    for (uint32_t i = 0; i < moves->count; i++) {
+        struct flow flow = moves->former[i].flow;
+        if (topo->devices[flow.from].moved_revision > revision ||
+            topo->devices[flow.to].moved_revision > revision)
+            moves->former[i].hop_count = 0;
+    }
+}
+
 /* A place is a link, or link_limit and a switch. */
 static bool crosses(const struct network *net, struct net_route route, uint32_t place)
 {

@@ -24,6 +24,8 @@ struct moves {
 
 /* Before @path is replaced by another way. */
 void moves_note(struct moves *moves, const struct path *path, uint64_t step);
+/* As path_set_forget_moved(). */
+void moves_forget_moved(struct moves *moves, const struct topology *topo, uint32_t revision);
 void moves_add_turn(struct moves *moves, struct turn_view *view, struct incident_log *log);
 void moves_free(struct moves *moves);
 

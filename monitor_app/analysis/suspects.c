@@ -65,6 +65,10 @@ static bool add_part(struct incident *incident, const struct turn_view *view, st
     bool added = incident->suspect_count > before;
     struct index_list links = {0};
     parts_list_links(net, part, &links);
+    /* Replies that retrace their requests make a direction that no trace names look like the other. */
+    uint32_t back = part.kind == PART_LINK ? net->links[part.index].reverse : NET_UNKNOWN;
+    if (back != NET_UNKNOWN && parts_crossings(&view->parts, back) == 0)
+        index_list_add(&links, back);
     if (part.kind == PART_UNSEEN || (links.count == 0 && (part.kind == PART_BUNDLE || part.kind == PART_POD)))
         added |= add_unseen(incident, net, part.index);
     for (uint32_t d = 0; part.kind == PART_FABRIC && links.count == 0 && d < topo->domain_count; d++)

@@ -16,7 +16,8 @@
 #define TRACED_REACH 0.99F   /* of a traced part's, some of whose paths are stale */
 #define HALF_REACH 0.55F     /* a member of a small bond */
 #define SMALL_REACH 0.15F    /* a black hole, or a member of a large bond */
-#define STRAY_WEIGHT 2.0F    /* this much of a task's evidence is no reason to try its parts */
+#define STRAY_WEIGHT \
+    2.0F /* this much of a task's evidence is no reason to try its parts; half for slight loss */
 #define HEALTHY_WEIGHT 0.03F /* the least that a healthy task says against them */
 #define MOST_FAULTS 256      /* of one test in one turn */
 
@@ -24,16 +25,17 @@
 #define SUDDEN_TURNS 3 /* the memories of the three tests; a burst lasts two turns */
 #define STEADY_TURNS 24
 #define SLIGHT_TURNS 128
-#define LEAST_LOSS 0.5  /* the smallest size, and the least estimate that is raised */
-#define LOSS_SHAPE 3.0F /* of the gamma law by which a task's rate differs from its fault's */
+#define LEAST_LOSS 0.5         /* the smallest size, and the least estimate that is raised */
+#define LOSS_SHAPE 3.0F        /* of the gamma law by which a task's rate differs from its fault's */
+#define SLIGHT_LOSS_SHAPE 9.0F /* narrower, since that test needs all its power */
 #define LEAST_BACKGROUND 0.05
-#define MOST_BACKGROUND 0.3   /* inside a domain; loss beyond it is a fault even if it is everywhere */
-#define BACKGROUND_MARGIN 1.3 /* for the error of its estimate */
-#define SUDDEN_LOSS_RATE 0.03 /* a share of the probes, in each of SUDDEN_TURNS */
-#define BURST_TURNS 4         /* the worst turns, which count only as much as the next */
-#define SURE_LOSS 20.0        /* the weight that the rest must have */
-#define DOUBTFUL_LOSS 8.0     /* with half as many turns held down, to keep the verdict from GOOD */
-#define GONE_LOSS 8.0         /* that the loss has stopped */
+#define MOST_BACKGROUND 0.3    /* inside a domain; loss beyond it is a fault even if it is everywhere */
+#define BACKGROUND_MARGIN 1.05 /* beside two standard errors of its estimate */
+#define SUDDEN_LOSS_RATE 0.03  /* a share of the probes, in each of SUDDEN_TURNS */
+#define BURST_TURNS 4          /* the worst turns, which count only as much as the next */
+#define SURE_LOSS 20.0         /* the weight that the rest must have */
+#define DOUBTFUL_LOSS 8.0      /* with half as many turns held down, to keep the verdict from GOOD */
+#define GONE_LOSS 8.0          /* that the loss has stopped */
 #define DEAD_TURNS 2
 #define LASTING_LOSS_TURNS 8 /* of 32, on a task that nothing explains */
 

@@ -82,7 +82,10 @@ static void on_neighbours(void *arg, const struct rpc_message *reply)
     inquiry->in_progress = false;
     inventory->pending--;
     /* A device that has failed before keeps failing; once is enough to say so. */
-    if (inquiry->due_ms == 0)
+    bool all_answered = true;
+    for (uint32_t i = 0; reply != NULL && i < reply->count; i++)
+        all_answered &= reply->neighbours[i].outcome == RPC_DONE;
+    if (inquiry->due_ms == 0 || all_answered)
         cluster_note_problem(inquiry->host, reply);
     inquiry->due_ms = mon_monotonic_ms() + inquiry->backoff_ms;
     inquiry->backoff_ms = inquiry->backoff_ms * 2 < MAX_BACKOFF_MS ? inquiry->backoff_ms * 2 : MAX_BACKOFF_MS;
@@ -107,8 +110,8 @@ static void ask_host(struct inventory *inventory, struct inquiry *inquiry, uint3
         struct entry *entry = &inventory->entries[device];
         const struct topo_device *known = &cluster->topo->devices[device];
         bool moved = has_new_address(inventory, device);
-        bool unplaced = cluster->devices[device].open && known->ip[0] != '\0' && known->tor[0] == '\0';
-        if (entry->answered || !(moved || (unplaced && now_ms >= inquiry->due_ms)))
+        bool placed = cluster->devices[device].open && known->ip[0] != '\0';
+        if (entry->answered || !(moved || (placed && now_ms >= inquiry->due_ms)))
             continue;
         entry->answered = entry->static_domain != NULL || !cluster_has(cluster, HCOMM_NIC_DIAG_HAS_NEIGHBOR);
         if (!entry->answered)
@@ -143,14 +146,20 @@ const uint32_t *inventory_ask(struct inventory *inventory, uint32_t wait_ms)
     return &inventory->pending;
 }
 
+void inventory_ask_soon(struct inventory *inventory, uint32_t host)
+{
+    inventory->inquiries[host].due_ms = 1;
+    inventory->inquiries[host].backoff_ms = FIRST_BACKOFF_MS;
+}
+
 void inventory_skip_neighbours(struct inventory *inventory)
 {
     for (uint32_t i = 0; i < inventory->device_count; i++)
         inventory->entries[i].answered = true;
 }
 
-/* Returns whether the device has a new address or a new switch. */
-static bool apply_entry(struct inventory *inventory, uint32_t device)
+/* Returns whether the device has a new address or a new neighbour. */
+static bool apply_entry(struct inventory *inventory, uint32_t device, bool *adopted)
 {
     struct topology *topo = inventory->cluster->topo;
     const struct topo_device *known = &topo->devices[device];
@@ -164,13 +173,25 @@ static bool apply_entry(struct inventory *inventory, uint32_t device)
         entry->refused = *address;
         return false;
     }
-    bool was_placed = known->tor[0] != '\0';
-    if (entry->static_domain != NULL)
+    struct topo_device before = *known;
+    const HcommNicDiagNeighbor *heard = entry->heard;
+    if (entry->static_domain != NULL) {
         topo_set_neighbour(topo, device, entry->static_domain, NULL, NULL);
-    else if (entry->heard != NULL && (!was_placed || entry->heard->management.text[0] != '\0'))
-        topo_set_neighbour(topo, device, entry->heard->management.text, entry->heard->name,
-                           entry->heard->port);
-    return moved || (!was_placed && known->tor[0] != '\0');
+        topo_set_chassis(topo, device, "");
+    } else if (heard != NULL &&
+               (heard->management.text[0] != '\0' || heard->chassis[0] != '\0' || before.tor[0] == '\0')) {
+        topo_set_neighbour(topo, device,
+                           heard->management.text[0] != '\0' ? heard->management.text : heard->chassis,
+                           heard->name, heard->port);
+        topo_set_chassis(topo, device, heard->chassis);
+    }
+    if (before.tor[0] != '\0' &&
+        (strcmp(before.switch_port, known->switch_port) != 0 || known->moved_revision > topo->revision))
+        mon_log_warning("%s: device %s has moved from %s %s to %s %s", topo->hosts[known->host].address,
+                        known->id, before.switch_name, before.switch_port, known->switch_name,
+                        known->switch_port);
+    *adopted = moved || (before.tor[0] == '\0' && known->tor[0] != '\0');
+    return moved || !topo_same_neighbour(&before, known);
 }
 
 bool inventory_apply(struct inventory *inventory, bool announce)
@@ -180,9 +201,10 @@ bool inventory_apply(struct inventory *inventory, bool announce)
     for (uint32_t i = 0; i < inventory->device_count; i++) {
         struct entry *entry = &inventory->entries[i];
         const struct topo_device *device = &topo->devices[i];
-        if (entry->answered && apply_entry(inventory, i)) {
+        bool adopted = false;
+        if (entry->answered && apply_entry(inventory, i, &adopted)) {
             changed = true;
-            if (announce)
+            if (announce && adopted)
                 mon_log_info("%s: adopted device %s, at %s under %s", topo->hosts[device->host].address,
                              device->id, device->ip,
                              device->tor[0] != '\0' ? device->tor : "an unknown switch");

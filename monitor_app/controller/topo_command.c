@@ -40,6 +40,7 @@ struct discovery {
     uint32_t agent_count; /* those that should answer */
     uint64_t departures;  /* the cluster's, as far as they have been dealt with */
     uint32_t repeats;
+    uint32_t separate_rails;
     bool has_gaps; /* a lost agent has left questions unanswered */
 };
 
@@ -94,8 +95,8 @@ static void report_domains(const struct discovery *discovery)
     mon_log_info("LLDP and probe.domains: %u devices under %u switches", topo->link_count,
                  topo->domain_count - unplaced);
     if (unplaced != 0)
-        mon_log_warning("%u devices have no known switch, and so no access link to watch; enable LLDP with a "
-                        "management address, or list them in probe.domains",
+        mon_log_warning("%u devices have no known switch, and so no access link to watch; enable LLDP, "
+                        "or list them in probe.domains",
                         unplaced);
     if (!cluster_has(discovery->cluster, HCOMM_NIC_DIAG_HAS_TRACE))
         mon_log_warning("the back end %s cannot trace, so the path files hold no paths",
@@ -140,6 +141,33 @@ static bool write_across(const struct discovery *discovery, const char *path, st
                               settings->sport_count, err);
 }
 
+static struct rails find_rails(const struct discovery *discovery)
+{
+    struct network net;
+    network_build(&net, discovery->topo, discovery->traced, NULL, 0);
+    struct rails rails = plan_find_rails(&net);
+    network_free(&net);
+    return rails;
+}
+
+static bool is_between(const struct rails *rails, const struct topology *topo, struct flow flow)
+{
+    return rails_are_apart(rails, topo->devices[flow.from].domain, topo->devices[flow.to].domain);
+}
+
+/* The batch before has tried the same pairs of domains, and a trace with no route is slow. */
+static void drop_between_rails(const struct discovery *discovery, struct flow_list *flows)
+{
+    struct rails rails = find_rails(discovery);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < flows->count; i++) {
+        if (!is_between(&rails, discovery->topo, flows->items[i]))
+            flows->items[kept++] = flows->items[i];
+    }
+    flows->count = kept;
+    rails_free(&rails);
+}
+
 /* The failed traces are left to be looked at, but not as a part of an earlier topology. */
 static int check_batch(const struct discovery *discovery, struct mon_error *err)
 {
@@ -148,8 +176,14 @@ static int check_batch(const struct discovery *discovery, struct mon_error *err)
     uint32_t empty = 0;
     if (!check_gaps(discovery, err))
         return MON_EXIT_MISUSE;
-    for (uint32_t i = 0; i < count; i++)
-        empty += path_set_at(discovery->traced, i)->hop_count == 0;
+    struct rails rails = find_rails(discovery);
+    for (uint32_t i = 0; i < path_set_count(discovery->traced); i++) {
+        const struct path *path = path_set_at(discovery->traced, i);
+        bool routed = !is_between(&rails, discovery->topo, path->flow);
+        count -= !routed;
+        empty += routed && path->hop_count == 0;
+    }
+    rails_free(&rails);
     if (empty <= most * count)
         return MON_EXIT_GOOD;
     char *path = mon_format("%s%s", discovery->files.allpath,
@@ -176,6 +210,14 @@ static void trace_candidates(struct discovery *discovery)
     tracer_destroy(tracer);
     if (path_set_count(discovery->candidates) != 0)
         mon_log_info("candidates for the sparse plan: %u paths", path_set_count(discovery->candidates));
+    struct network net;
+    network_build(&net, discovery->topo,
+                  path_set_count(discovery->candidates) != 0 ? discovery->candidates : discovery->traced,
+                  NULL, 0);
+    struct rails rails = plan_find_rails(&net);
+    discovery->separate_rails = rails.count;
+    rails_free(&rails);
+    network_free(&net);
 }
 
 /* Counted before any is listed, since a setting can ask for more than memory holds. */
@@ -213,6 +255,7 @@ static int trace(struct discovery *discovery, struct mon_error *err)
     int status = check_batch(discovery, err);
     if (status == MON_EXIT_GOOD && settings->l2_path_aware) {
         topo_l2_flows(topo, &flows);
+        drop_between_rails(discovery, &flows);
         discovery->adjacent = run_batch(discovery, "adjacent domains", &flows);
         status = check_batch(discovery, err);
     }
@@ -325,6 +368,8 @@ static int discover(struct discovery *discovery, struct mon_error *err)
     int status = trace(discovery, err);
     if (status == MON_EXIT_GOOD && !write_topology(discovery, err))
         status = MON_EXIT_MISUSE;
+    if (status == MON_EXIT_GOOD && discovery->separate_rails > 0)
+        printf("the %u rails are not joined: no trace passed between them\n", discovery->separate_rails);
     if (status == MON_EXIT_GOOD)
         printf("%s: %u of %u devices in %u domains, written to %s/\n",
                topo->complete ? "complete" : "incomplete", topo->discovered_count, topo->device_count,

@@ -11,6 +11,7 @@ enum {
     CANDIDATES_WAIT_MS = 300000,
     FIRST_PATHS_WAIT_MS = 10000, /* the rest are traced while probing */
     REPLAN_INTERVAL_MS = 30000,
+    SENTINEL_INTERVAL_MS = 40000, /* so that a link that goes is raised within two minutes */
 };
 
 struct upkeep {
@@ -29,6 +30,8 @@ struct upkeep {
     uint64_t swept_ms;
     double sweep_credit;
     uint32_t sweep_position;
+    uint64_t sentinels_ms;
+    bool *cut_off; /* by device, in the last turn */
 };
 
 struct plan_traffic upkeep_traffic(const struct config *config)
@@ -86,6 +89,15 @@ static void install(struct upkeep *upkeep, struct plan *plan)
     flow_list_free(&added);
 }
 
+static bool take_inventory(struct upkeep *upkeep)
+{
+    uint32_t revision = upkeep->cluster->topo->revision;
+    bool changed = inventory_apply(upkeep->inventory, true);
+    if (changed)
+        path_set_forget_moved(upkeep->paths, upkeep->cluster->topo, revision);
+    return changed;
+}
+
 struct upkeep *upkeep_create(struct cluster *cluster, const struct plan_options *options,
                              struct path_set *paths)
 {
@@ -93,15 +105,16 @@ struct upkeep *upkeep_create(struct cluster *cluster, const struct plan_options 
     *upkeep =
         (struct upkeep){cluster, *options, paths, inventory_create(cluster), .openings = cluster->openings};
     upkeep->options.max_tasks_per_device = cluster->limits.maxTargets;
+    upkeep->cut_off = mon_calloc(cluster->topo->device_count, sizeof(bool));
     upkeep->tracer = tracer_create(cluster, paths, on_path, upkeep);
 
     cluster_wait(cluster, inventory_ask(upkeep->inventory, cluster->config->topology.lldp_wait_s * 1000));
-    if (inventory_apply(upkeep->inventory, true) || path_set_count(paths) == 0)
+    if (take_inventory(upkeep) || path_set_count(paths) == 0)
         tracer_find_candidates(upkeep->tracer, &upkeep->options, mon_monotonic_ms() + CANDIDATES_WAIT_MS);
     upkeep->outdated = false;
     install(upkeep, plan_build(cluster->topo, &upkeep->options, paths, NULL));
     tracer_wait(upkeep->tracer, mon_monotonic_ms() + FIRST_PATHS_WAIT_MS);
-    upkeep->swept_ms = upkeep->replan_due_ms = mon_monotonic_ms();
+    upkeep->sentinels_ms = upkeep->swept_ms = upkeep->replan_due_ms = mon_monotonic_ms();
     return upkeep;
 }
 
@@ -113,6 +126,7 @@ void upkeep_destroy(struct upkeep *upkeep)
     tracer_destroy(upkeep->tracer);
     index_map_free(&upkeep->tasks);
     plan_destroy(upkeep->plan);
+    free(upkeep->cut_off);
     free(upkeep);
 }
 
@@ -146,6 +160,31 @@ static void sweep(struct upkeep *upkeep, uint64_t now_ms)
     upkeep->sweep_credit -= due.count;
     tracer_add(upkeep->tracer, due.items, due.count, TRACE_AGAIN | TRACE_REPLY);
     flow_list_free(&due);
+}
+
+/* Less often where a trace takes seconds. */
+static void trace_sentinels(struct upkeep *upkeep, uint64_t now_ms)
+{
+    const struct cluster *cluster = upkeep->cluster;
+    struct flow_list flows = {0};
+    if (now_ms < upkeep->sentinels_ms + SENTINEL_INTERVAL_MS + 100 * (uint64_t)cluster->limits.traceCostMs ||
+        cluster->config->topology.retrace_interval_s == 0)
+        return;
+    upkeep->sentinels_ms = now_ms;
+    analysis_list_sentinels(upkeep->analysis, &flows);
+    tracer_add(upkeep->tracer, flows.items, flows.count, TRACE_AGAIN | TRACE_REPLY);
+    flow_list_free(&flows);
+}
+
+/* A link that returns may have been plugged in elsewhere. */
+static void notice_returns(struct upkeep *upkeep, const struct assessment *result)
+{
+    const struct topology *topo = upkeep->cluster->topo;
+    for (uint32_t d = 0; d < topo->device_count; d++) {
+        if (upkeep->cut_off[d] && result->links[d].answers)
+            inventory_ask_soon(upkeep->inventory, topo->devices[d].host);
+        upkeep->cut_off[d] = !result->links[d].answers;
+    }
 }
 
 /* What could not be traced while a host or device was away. */
@@ -198,7 +237,9 @@ bool upkeep_after_turn(struct upkeep *upkeep, const struct assessment *result)
                TRACE_AGAIN | TRACE_REPLY | TRACE_URGENT);
     sweep(upkeep, now_ms);
 
-    bool adopted = inventory_apply(upkeep->inventory, true);
+    trace_sentinels(upkeep, now_ms);
+    notice_returns(upkeep, result);
+    bool adopted = take_inventory(upkeep);
     inventory_ask(upkeep->inventory, 0);
     bool replaced = (adopted || due) && replan(upkeep, now_ms);
     if (adopted || upkeep->openings != upkeep->cluster->openings)

@@ -74,6 +74,15 @@ bool path_set_put(struct path_set *set, struct flow flow, enum path_direction di
     return true;
 }
 
+void path_set_forget_moved(struct path_set *set, const struct topology *topo, uint32_t revision)
+{
+    for (uint32_t i = 0; i < set->count; i++) {
+        if (topo->devices[set->paths[i].flow.from].moved_revision > revision ||
+            topo->devices[set->paths[i].flow.to].moved_revision > revision)
+            set->paths[i].hop_count = 0;
+    }
+}
+
 const struct path *path_set_find(const struct path_set *set, struct flow flow, enum path_direction direction)
 {
     uint32_t index = index_map_get(&set->by_flow, path_key(flow, direction));

@@ -61,6 +61,9 @@ void path_set_destroy(struct path_set *set);
 bool path_set_put(struct path_set *set, struct flow flow, enum path_direction direction,
                   const char *const *hops, size_t hop_count);
 
+struct topology;
+/* Makes failed traces of the paths of devices that have come to another switch after @revision. */
+void path_set_forget_moved(struct path_set *set, const struct topology *topo, uint32_t revision);
 /* NULL if it was never traced. A path is valid until the set next changes. */
 const struct path *path_set_find(const struct path_set *set, struct flow flow, enum path_direction direction);
 

@@ -139,16 +139,79 @@ void topo_set_neighbour(struct topology *topo, uint32_t device, const char *tor,
     set_name(entry->switch_port, switch_port);
 }
 
-static int compare_by_domain(const void *left, const void *right, void *devices)
+void topo_set_chassis(struct topology *topo, uint32_t device, const char *chassis)
+{
+    struct topo_device *entry = &topo->devices[device];
+    char printable[TOPO_ADDRESS_SIZE];
+    mon_copy_text(printable, sizeof(printable), chassis);
+    kit_make_printable(printable);
+    if (entry->chassis[0] != '\0' && strcmp(entry->chassis, printable) != 0)
+        entry->moved_revision = topo->revision + 1;
+    mon_copy_text(entry->chassis, sizeof(entry->chassis), printable);
+}
+
+void topo_copy_neighbour(struct topology *topo, uint32_t device, const struct topo_device *other)
+{
+    topo_set_neighbour(topo, device, other->tor, other->switch_name, other->switch_port);
+    topo_set_chassis(topo, device, other->chassis);
+}
+
+bool topo_same_neighbour(const struct topo_device *a, const struct topo_device *b)
+{
+    return strcmp(a->tor, b->tor) == 0 && strcmp(a->chassis, b->chassis) == 0 &&
+           strcmp(a->switch_name, b->switch_name) == 0 && strcmp(a->switch_port, b->switch_port) == 0;
+}
+
+/* The switch of a device, and the device of that switch with the lowest management address. */
+struct placing {
+    uint32_t switch_index;
+    const struct topo_device *first;
+};
+
+/* Files that are older than the chassis still tell switches of one address apart by name, if all have one. */
+static struct placing *place_devices(const struct topology *topo)
+{
+    struct placing *placings = mon_calloc(topo->device_count, sizeof(*placings));
+    struct index_list firsts = {0};
+    struct name_table switches = {0};
+    bool all_named = true;
+    struct name_table by_address = {0}; /* switches that some device knows with no chassis */
+    for (uint32_t i = 0; i < topo->device_count; i++) {
+        all_named &= topo->devices[i].tor[0] == '\0' || topo->devices[i].switch_name[0] != '\0';
+        if (topo->devices[i].chassis[0] == '\0')
+            name_table_add(&by_address, topo->devices[i].tor);
+    }
+    for (uint32_t i = 0; i < topo->device_count; i++) {
+        const struct topo_device *device = &topo->devices[i];
+        char name[TOPO_ADDRESS_SIZE + TOPO_TEXT_SIZE + 1];
+        if (device->tor[0] == '\0' || device->ip[0] == '\0')
+            snprintf(name, sizeof(name), "\n%u", i);
+        else if (name_table_find(&by_address, device->tor) == LOOKUP_NONE)
+            snprintf(name, sizeof(name), "\t%s", device->chassis);
+        else
+            snprintf(name, sizeof(name), "%s %s", device->tor, all_named ? device->switch_name : "");
+        uint32_t *first = value_of(&switches, &firsts, name, i);
+        *first = strcmp(device->tor, topo->devices[*first].tor) < 0 ? i : *first;
+        placings[i].switch_index = (uint32_t)(first - firsts.items);
+    }
+    for (uint32_t i = 0; i < topo->device_count; i++)
+        placings[i].first = &topo->devices[firsts.items[placings[i].switch_index]];
+    name_table_free(&switches);
+    name_table_free(&by_address);
+    index_list_free(&firsts);
+    return placings;
+}
+
+static int compare_by_domain(const void *left, const void *right, void *placings)
 {
     uint32_t i = *(const uint32_t *)left;
     uint32_t j = *(const uint32_t *)right;
-    const struct topo_device *a = (const struct topo_device *)devices + i;
-    const struct topo_device *b = (const struct topo_device *)devices + j;
+    const struct topo_device *a = ((const struct placing *)placings)[i].first;
+    const struct topo_device *b = ((const struct placing *)placings)[j].first;
     int order = (a->tor[0] == '\0') - (b->tor[0] == '\0');
     if (order == 0)
         order = a->tor[0] != '\0' ? strcmp(a->tor, b->tor) : strcmp(a->ip, b->ip);
-    return order != 0 ? order : (i > j) - (i < j);
+    return order != 0 ? order : a != b ? (a > b) - (a < b) : (i > j) - (i < j);
 }
 
 void topo_group(struct topology *topo)
@@ -162,7 +225,8 @@ void topo_group(struct topology *topo)
         if (topo->devices[i].ip[0] != '\0')
             order[topo->discovered_count++] = i;
     }
-    qsort_r(order, topo->discovered_count, sizeof(*order), compare_by_domain, topo->devices);
+    struct placing *placings = place_devices(topo);
+    qsort_r(order, topo->discovered_count, sizeof(*order), compare_by_domain, placings);
 
     topo->domains = mon_realloc(topo->domains, topo->discovered_count, sizeof(*topo->domains));
     topo->domain_count = 0;
@@ -170,9 +234,9 @@ void topo_group(struct topology *topo)
     struct topo_domain *domain = NULL;
     for (uint32_t i = 0; i < topo->discovered_count; i++) {
         struct topo_device *device = &topo->devices[order[i]];
-        if (domain == NULL || device->tor[0] == '\0' || strcmp(device->tor, domain->tor) != 0) {
+        if (domain == NULL || placings[order[i]].first != placings[order[i - 1]].first) {
             domain = &topo->domains[topo->domain_count];
-            *domain = (struct topo_domain){.tor = device->tor, .devices = &order[i]};
+            *domain = (struct topo_domain){.tor = placings[order[i]].first->tor, .devices = &order[i]};
             snprintf(domain->name, sizeof(domain->name), "TOPO[0,%u]", topo->domain_count++);
         }
         domain->device_count++;
@@ -180,6 +244,7 @@ void topo_group(struct topology *topo)
         if (device->tor[0] != '\0')
             device->link_id = topo->link_count++;
     }
+    free(placings);
     topo->complete = topo->discovered_count == topo->device_count;
     topo->revision++;
 }

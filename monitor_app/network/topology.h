@@ -34,18 +34,21 @@ struct topo_device {
     uint32_t host;
     uint32_t domain;                  /* TOPO_NONE until it has an address */
     uint32_t link_id;                 /* TOPO_NONE without a ToR */
+    uint32_t moved_revision;          /* of the topology in which it last came to another switch; else 0 */
     char id[TOPO_ID_SIZE];            /* as configured: "0" */
     char label[TOPO_LABEL_SIZE];      /* "dev0_2"; upstream's control_dev is label + 3 */
     char ip[TOPO_ADDRESS_SIZE];       /* "" until discovered */
     char tor[TOPO_ADDRESS_SIZE];      /* management address; "" when unknown */
     char switch_name[TOPO_TEXT_SIZE]; /* from LLDP: untrusted text, "" when unknown */
     char switch_port[TOPO_TEXT_SIZE];
+    char chassis[TOPO_ADDRESS_SIZE]; /* likewise. It, and not the management address, says which switch */
 };
 
 struct topo_domain {
     char name[TOPO_LABEL_SIZE]; /* "TOPO[0,3]" */
-    const char *tor;            /* "" for a device that is alone because its ToR is unknown */
-    const uint32_t *devices;    /* in device order */
+    const char *tor; /* the lowest that its ports announce; "" for a device that is alone because its ToR is
+                        unknown */
+    const uint32_t *devices; /* in device order */
     uint32_t device_count;
 };
 
@@ -82,6 +85,12 @@ bool topo_set_address(struct topology *topo, uint32_t device, const char *ip, st
 /* NULL or "" is unknown, and so is a @tor that is not a valid address. Long names are cut. */
 void topo_set_neighbour(struct topology *topo, uint32_t device, const char *tor, const char *switch_name,
                         const char *switch_port);
+
+void topo_set_chassis(struct topology *topo, uint32_t device, const char *chassis);
+/* All that @other knows of its neighbour. */
+void topo_copy_neighbour(struct topology *topo, uint32_t device, const struct topo_device *other);
+
+bool topo_same_neighbour(const struct topo_device *a, const struct topo_device *b);
 
 /* Forms the domains and link ids. Call it after the last change, and again when a device is adopted. */
 void topo_group(struct topology *topo);

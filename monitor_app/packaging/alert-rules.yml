@@ -23,6 +23,13 @@ groups:
           summary: "Added delay: {{ $labels.layer }} {{ $labels.place }}"
           description: "Run hcomm-monitor report on {{ $labels.instance }} for the suspects and the evidence."
 
+      - alert: HcommFabricDegraded
+        expr: hcomm_monitor_incident_start_time_seconds{kind=~"capacity|congestion|config"}
+        labels: {severity: warning}
+        annotations:
+          summary: "A fault of {{ $labels.kind }}: {{ $labels.layer }} {{ $labels.place }}"
+          description: "Run hcomm-monitor report on {{ $labels.instance }} for the suspects and the evidence."
+
       - alert: HcommUnmeasured
         expr: hcomm_monitor_incident_start_time_seconds{kind="unmeasured"}
         for: 5m

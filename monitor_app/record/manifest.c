@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "document.h"
+#include "lookup.h"
 #include "mon_file.h"
 #include "mon_text.h"
 #include "run_reader.h"
 
 enum {
-    MAX_MANIFEST_BYTES = 16 << 20
+    MAX_MANIFEST_BYTES = 16 << 20,
+    MAX_MOVES = 8192,
 };
 
 json_t *manifest_create(const struct rundir_options *options)
@@ -46,6 +48,47 @@ bool manifest_write(const char *dir, const json_t *manifest, struct mon_error *e
 void manifest_add_adoption(json_t *manifest, const char *ip, uint64_t turn)
 {
     json_object_set_new(json_object_get(manifest, "adopted"), ip, json_integer((json_int_t)turn));
+}
+
+void manifest_add_move(json_t *manifest, const struct topo_device *before, uint64_t turn)
+{
+    if (json_object_get(manifest, "moved") == NULL)
+        json_object_set_new(manifest, "moved", json_array());
+    json_t *moves = json_object_get(manifest, "moved");
+    if (json_array_size(moves) == MAX_MOVES)
+        json_array_remove(moves, 0);
+    json_array_append_new(moves, json_pack("{s:I,s:s,s:s,s:s,s:s,s:s}", "turn", (json_int_t)turn, "ip",
+                                           before->ip, "tor", before->tor, "switch_name", before->switch_name,
+                                           "switch_port", before->switch_port, "chassis", before->chassis));
+}
+
+bool manifest_place_devices(const json_t *manifest, const struct topology *recorded, uint64_t turn,
+                            struct topology *topo)
+{
+    const json_t *moves = json_object_get(manifest, "moved");
+    struct index_map placed = {0};
+    bool changed = false;
+    /* A device's next move says where it is until then. */
+    for (size_t i = 0; i < 2 * json_array_size(moves); i++) {
+        const json_t *move = json_array_get(moves, i % json_array_size(moves));
+        uint32_t device = topo_find_device(topo, document_text_at(move, "ip"));
+        bool to_come = (uint64_t)json_integer_value(json_object_get(move, "turn")) > turn;
+        if (device == TOPO_NONE || to_come != (i < json_array_size(moves)) ||
+            index_map_get(&placed, device) != LOOKUP_NONE)
+            continue;
+        struct topo_device before = topo->devices[device];
+        index_map_put(&placed, device, 0);
+        if (!to_come) {
+            topo_copy_neighbour(topo, device, &recorded->devices[device]);
+        } else {
+            topo_set_neighbour(topo, device, document_text_at(move, "tor"),
+                               document_text_at(move, "switch_name"), document_text_at(move, "switch_port"));
+            topo_set_chassis(topo, device, document_text_at(move, "chassis"));
+        }
+        changed |= !topo_same_neighbour(&before, &topo->devices[device]);
+    }
+    index_map_free(&placed);
+    return changed;
 }
 
 uint64_t manifest_adoption_turn(const json_t *manifest, const char *ip)

@@ -10,6 +10,12 @@ json_t *manifest_create(const struct rundir_options *options);
 bool manifest_write(const char *dir, const json_t *manifest, struct mon_error *err);
 
 /* Records that a device had no address until @turn. */
+/* From @turn on, the device has another neighbour than in @before. Only the latest moves are kept. */
+void manifest_add_move(json_t *manifest, const struct topo_device *before, uint64_t turn);
+/* Gives each device its neighbour of @turn, which is @recorded's after its last move. Returns whether any
+ * changed. */
+bool manifest_place_devices(const json_t *manifest, const struct topology *recorded, uint64_t turn,
+                            struct topology *topo);
 void manifest_add_adoption(json_t *manifest, const char *ip, uint64_t turn);
 
 /* The turn in which the device was adopted; 0 if it was there from the start. */

@@ -147,10 +147,10 @@ static bool adopt_devices(struct replay *replay, uint64_t turn, struct mon_error
             continue;
         if (!topo_set_address(topo, d, device->ip, err))
             return false;
-        topo_set_neighbour(topo, d, device->tor, device->switch_name, device->switch_port);
+        topo_copy_neighbour(topo, d, device);
         changed = true;
     }
-    if (changed)
+    if (manifest_place_devices(replay->manifest, replay->recorded, turn, topo) || changed)
         topo_group(topo);
     return true;
 }

@@ -85,7 +85,7 @@ struct rundir {
     int dir_fd;
     const struct topology *topo;
     uint32_t topo_revision;
-    bool *had_address;
+    struct topo_device *described; /* as last written */
     bool l1_only;
     bool metrics;
     FILE *echo;
@@ -292,9 +292,12 @@ static bool write_description(struct rundir *run, uint64_t turn, struct mon_erro
 {
     const struct topology *topo = run->topo;
     for (uint32_t d = 0; d < topo->device_count; d++) {
-        if (turn > 0 && !run->had_address[d] && topo->devices[d].ip[0] != '\0')
+        struct topo_device *before = &run->described[d];
+        if (turn > 0 && before->ip[0] == '\0' && topo->devices[d].ip[0] != '\0')
             manifest_add_adoption(run->manifest, topo->devices[d].ip, turn);
-        run->had_address[d] = topo->devices[d].ip[0] != '\0';
+        else if (turn > 0 && !topo_same_neighbour(before, &topo->devices[d]))
+            manifest_add_move(run->manifest, before, turn);
+        *before = topo->devices[d];
     }
     run->topo_revision = topo->revision;
     char *path = mon_format("%s/" TOPO_LLDP_FILE, run->path);
@@ -313,7 +316,7 @@ struct rundir *rundir_create(const char *path, const struct topology *topo,
         .path = mon_strdup(path),
         .dir_fd = -1,
         .topo = topo,
-        .had_address = mon_calloc(topo->device_count, sizeof(bool)),
+        .described = mon_calloc(topo->device_count, sizeof(struct topo_device)),
         .l1_only = options->l1_only,
         .metrics = options->metrics,
         .echo = options->echo,
@@ -352,7 +355,7 @@ bool rundir_close(struct rundir *run, struct mon_error *err)
         close(run->dir_fd);
     json_decref(run->manifest);
     index_list_free(&run->columns);
-    free(run->had_address);
+    free(run->described);
     free(run->counters);
     free(run->counter_errors);
     free(run->congestion);
@@ -479,8 +482,10 @@ static void gather(struct rundir *run, const struct turn *turn, const struct ass
     const struct topology *topo = run->topo;
     struct output *files = run->files;
     const struct path_set *paths = run->owes_all_paths ? result->paths : result->traced;
-    for (uint32_t i = 0; i < path_set_count(paths); i++)
-        rows_path(&files[FILE_PATHS].pending, topo, turn->turn, paths, path_set_at(paths, i));
+    for (uint32_t i = 0; i < path_set_count(paths); i++) {
+        if (path_set_at(paths, i)->hop_count > 0)
+            rows_path(&files[FILE_PATHS].pending, topo, turn->turn, paths, path_set_at(paths, i));
+    }
     run->owes_all_paths = false;
     rows_congestion(&files[FILE_CONGESTION].pending, topo, turn);
     rows_samples(&files[FILE_SAMPLES].pending, topo, turn);

@@ -158,10 +158,10 @@ function incidentPlace(incident) {
 }
 
 /** @type {(incident: any) => string} */
-function incidentEvidence({kind, loss, delay, baseline, paths, tailOnly, congested}) {
+function incidentEvidence({kind, loss, delay, baseline, paths, tailOnly, congested, cause}) {
   if (run.fromWarnings) return `${counted(paths, 'line')} in bad_link.txt`;
   return [loss > 0 && `${figure(loss * 100)}% lost`, delay > 0 && `+${figure(delay)} µs` + (baseline ? ` on ${figure(baseline)} µs` : ''),
-    tailOnly && 'tail only', paths > 0 && kind !== 'unmeasured' && counted(paths, 'path'), congested && 'PFC or CNP rising'].filter(Boolean).join(', ');
+    tailOnly && 'tail only', paths > 0 && kind !== 'unmeasured' && counted(paths, 'path'), congested && 'PFC or CNP rising', cause].filter(Boolean).join(', ');
 }
 
 function showIncidents() {

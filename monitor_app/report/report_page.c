@@ -161,14 +161,15 @@ static json_t *describe_incident(const struct incident *incident)
     json_t *cleared = incident->cleared ? json_pack("[Io]", (json_int_t)incident->cleared_turn,
                                                     number(incident->cleared_time_s))
                                         : json_null();
-    return json_pack("{s:I, s:s, s:s, s:b, s:o, s:[Io], s:o, s:o, s:I, s:o, s:o, s:o, s:I, s:b, s:b}", "id",
-                     (json_int_t)incident->id, "kind", incident_kind_name(incident->kind), "layer",
+    return json_pack("{s:I, s:s, s:s, s:b, s:o, s:[Io], s:o, s:o, s:I, s:o, s:o, s:o, s:I, s:b, s:b, s:o}",
+                     "id", (json_int_t)incident->id, "kind", incident_kind_name(incident->kind), "layer",
                      incident_layer_name(incident->layer), "ambiguous", incident->ambiguous, "place",
                      text(incident->place), "raised", (json_int_t)incident->raised_turn,
                      number(incident->raised_time_s), "cleared", cleared, "suspects", suspects,
                      "suspectCount", (json_int_t)incident->suspect_count, "loss", number(evidence->loss_rate),
                      "delay", number(evidence->delay_us), "baseline", number(evidence->baseline_us), "paths",
-                     (json_int_t)evidence->paths, "tailOnly", evidence->tail_only, "congested", congested);
+                     (json_int_t)evidence->paths, "tailOnly", evidence->tail_only, "congested", congested,
+                     "cause", text(evidence->cause));
 }
 
 /* Open faults, then what is unmeasured, then what has cleared; the newest of each first. */

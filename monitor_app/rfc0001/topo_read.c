@@ -43,6 +43,7 @@ static bool read_inventory(struct topology *topo, const json_t *inventory, struc
             return mon_fail_in(err, TOPO_INVENTORY_KEY ".devices[%zu]", i);
         topo_set_neighbour(topo, topo->device_count - 1, NULL, document_text_at(entry, "switch_name"),
                            document_text_at(entry, "switch_port"));
+        topo_set_chassis(topo, topo->device_count - 1, document_text_at(entry, "chassis"));
     }
     return true;
 }
@@ -249,7 +250,7 @@ bool topo_apply_stored(struct topology *configured, const struct topology *store
         const struct topo_device *found = &stored->devices[match];
         if (found->ip[0] != '\0' && !topo_set_address(configured, i, found->ip, err))
             return false;
-        topo_set_neighbour(configured, i, found->tor, found->switch_name, found->switch_port);
+        topo_copy_neighbour(configured, i, found);
     }
     topo_group(configured);
     configured->complete = configured->complete && stored->complete;

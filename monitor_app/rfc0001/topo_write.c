@@ -82,6 +82,8 @@ bool topo_write_lldp(const char *path, const struct topology *topo, bool keep_pa
                               json_pack("{s:s,s:s,s:s,s:s,s:s}", "host", topo->hosts[device->host].address,
                                         "id", device->id, "ip", device->ip, "switch_name",
                                         device->switch_name, "switch_port", device->switch_port));
+        if (device->chassis[0] != '\0')
+            json_object_set_new(json_array_get(devices, i), "chassis", json_string(device->chassis));
     }
     json_object_set_new(root, TOPO_INVENTORY_KEY,
                         json_pack("{s:i,s:b,s:o}", "version", TOPO_INVENTORY_VERSION, "hosts_known",

@@ -102,8 +102,12 @@ static char *incident_labels(const struct topology *topo, const struct incident 
     const struct suspect *first = incident->suspect_count != 0 ? &incident->suspects[0] : &none;
     const struct suspect *link =
         incident->layer == LAYER_L1 || incident->layer == LAYER_FABRIC ? first : &none;
-    char *place = incident->place[0] != '\0' ? mon_strdup(incident->place)
-                                             : mon_format("%s -> %s", first->from, first->to);
+    bool one_switch = incident->layer != LAYER_HOST && incident->layer != LAYER_CLUSTER;
+    for (uint32_t i = 1; one_switch && i < incident->suspect_count; i++)
+        one_switch = strcmp(incident->suspects[i].switch_name, first->switch_name) == 0;
+    char *place = incident->place[0] != '\0' || incident->layer == LAYER_CLUSTER
+                      ? mon_strdup(incident->place)
+                      : mon_format("%s -> %s", first->from, first->to);
     char *text = NULL;
     size_t size = 0;
     FILE *out = mon_open_text(&text, &size);
@@ -113,7 +117,7 @@ static char *incident_labels(const struct topology *topo, const struct incident 
     label(out, ",place", place);
     label(out, ",host",
           link->device != TOPO_NONE ? topo->hosts[topo->devices[link->device].host].address : "");
-    label(out, ",switch", incident->layer == LAYER_HOST ? "" : first->switch_name);
+    label(out, ",switch", one_switch ? first->switch_name : "");
     label(out, ",port", link->switch_port);
     mon_close_text(out);
     free(place);

@@ -115,6 +115,11 @@ static void print_events(const struct watch_view *view, const struct assessment 
         fprintf(view->out, "%s %s #%" PRIu64 ": %s\n", when, incident->cleared ? "cleared" : "RAISED",
                 incident->id, text);
     }
+    for (uint32_t i = 0; i < result->notice_count; i++) {
+        incident_describe(result->notices[i], text, sizeof(text));
+        if (!result->notices[i]->cleared)
+            fprintf(view->out, "%s notice: %s\n", when, text);
+    }
 }
 
 static char *add_row(struct watch_view *view, const char *colour)

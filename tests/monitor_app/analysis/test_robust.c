@@ -9,6 +9,8 @@ struct story {
     struct suspect first_suspects[32];
     uint32_t count;
     uint32_t retraces;
+    uint32_t notices;
+    enum verdict verdict;
     void (*tamper)(struct story *story, struct sample *sample);
 };
 
@@ -50,6 +52,7 @@ static void note(struct story *story, const struct incident *incident)
     story->incidents[incident->id - 1] = *incident;
     story->first_suspects[incident->id - 1] = incident->suspects[0];
     story->count += !incident->cleared;
+
     for (uint32_t i = 0; i < story->cluster->fault_count; i++)
         story->named[incident->id - 1] |=
             (uint32_t)cluster_names(story->cluster, incident, &story->cluster->faults[i]) << i;
@@ -63,6 +66,9 @@ static void play_until(struct story *story, uint32_t end_turn)
             story->tamper(story, &story->cluster->samples[i]);
         const struct assessment *result = analysis_step(story->analysis, &input);
         story->retraces += result->retrace_count;
+        story->verdict = verdict_of(&result->standing);
+        story->notices += result->notice_count;
+        cluster_retrace(story->cluster, story->analysis, result);
         for (uint32_t i = 0; i < result->event_count; i++)
             note(story, result->events[i]);
     }
@@ -188,25 +194,114 @@ static void spoil_one_path(struct story *story, struct sample *sample)
         sample->summary = (struct summary){50, 20, 500, 500, 500, 500};
 }
 
-static void lose_everywhere(struct story *story, struct sample *sample)
+static void load_bursts_and_quirks_raise_nothing(void **state)
 {
-    uint64_t seed = flow_key(sample->flow) * 1000 + story->turn;
-    for (int i = 0; i < 50 && story->turn >= 30; i++)
-        sample->summary.received -= cluster_random(&seed) < 0.02 && sample->summary.received > 0;
+    (void)state;
+    for (enum quirk quirk = QUIRK_NONE; quirk <= QUIRK_FAR_ROW; quirk++) {
+        struct cluster_spec spec = usual();
+        spec.quirk = quirk;
+        spec.load = quirk % LOAD_SHAPES;
+        spec.burst_chance = 2e-3;
+        struct story *story = tell(spec, (struct fault){AT_ACCESS, 3, 90, .loss = 0.01}, 90);
+        assert_int_equal(story->count, 0);
+        assert_true(quirk == QUIRK_NONE || story->notices > 0);
+        play_until(story, 120);
+        only(story, INCIDENT_LOSS);
+        end(story);
+    }
 }
 
-static void load_bursts_and_lone_bad_paths_raise_nothing(void **state)
+static void what_no_part_explains_is_never_good(void **state)
+{
+    (void)state;
+    struct story *story = begin(usual(), NULL);
+    story->tamper = spoil_one_path;
+    play_until(story, 15);
+    assert_true(story->count == 0 && story->verdict == VERDICT_UNDECIDED && story->retraces > 0);
+    play_until(story, 30);
+    assert_true(story->incidents[0].ambiguous && story->incidents[0].kind == INCIDENT_LOSS);
+    assert_holds(story->incidents[0].evidence.cause, "no part explains it");
+    end(story);
+}
+
+static void loss_everywhere_is_one_incident(void **state)
+{
+    (void)state;
+    const double losses[] = {0.001, 0.01, 0.1};
+    for (size_t i = 0; i < MON_COUNT(losses); i++) {
+        struct story *story = tell(usual(), (struct fault){AT_EVERY_LINK, .loss = losses[i]}, 80);
+        assert_int_equal(only(story, INCIDENT_LOSS)->layer, LAYER_CLUSTER);
+        end(story);
+    }
+}
+
+static void each_shape_of_fabric_names_the_true_link(void **state)
+{
+    (void)state;
+    static const struct {
+        struct cluster_spec spec;
+        double flow_share;
+        bool ambiguous;
+    } cases[] = {
+        {{.wiring = WIRING_RAILS}, 0, false},
+        {{.wiring = WIRING_RAIL_ONLY}, 0, false},
+        {{.answering = ANSWER_LOOPBACK}, 0, false},
+        {{.answering = ANSWER_LOOPBACK, .leaves_per_pod = 4}, 0, false},
+        {{.answering = ANSWER_LOOPBACK}, 0.5, false},
+        {{.parallel = true}, 0, false},
+        {{.answering = ANSWER_OTHER_PORT}, 0, true},
+        {{.answering = ANSWER_LEAVES_ONLY}, 0, true},
+        {{.sprays = true}, 0, true},
+    };
+    for (size_t i = 0; i < MON_COUNT(cases); i++) {
+        struct cluster_spec spec = cases[i].spec;
+        spec.leaves = 12;
+        spec.hosts_per_leaf = 2;
+        spec.devices_per_host = spec.spines = 4;
+        spec.noise_ratio = 0.05;
+        struct story *story =
+            tell(spec, (struct fault){AT_FABRIC, 11, 10, .loss = 0.2, .flow_share = cases[i].flow_share}, 30);
+        assert_int_equal(only(story, INCIDENT_LOSS)->ambiguous, cases[i].ambiguous);
+        end(story);
+    }
+}
+
+static void a_cable_or_spine_that_goes_is_lost_capacity(void **state)
 {
     (void)state;
     for (int round = 0; round < 4; round++) {
         struct cluster_spec spec = usual();
-        spec.load = round == 0 ? LOAD_WAVE : round == 1 ? LOAD_QUEUES : LOAD_STEADY;
-        spec.burst_chance = 2e-3;
+        spec.spines = 4;
+        spec.answering = round % 2 ? ANSWER_LOOPBACK : ANSWER_INBOUND;
+        struct story *story =
+            tell(spec, (struct fault){round / 2 ? AT_SPINE : AT_CABLE, 2, 10, .gone = true}, 120);
+        assert_false(only(story, INCIDENT_CAPACITY)->ambiguous || story->incidents[0].cleared);
+        assert_true(round < 2 || story->first_suspects[0].switch_name[0] == '\0');
+        end(story);
+    }
+}
+
+/* The host rations its refusals, and at last drops probes in silence. */
+static void refuse_probes(struct story *story, struct sample *sample)
+{
+    if (story->turn < 10 || story->cluster->topo->devices[sample->flow.to].host != 2)
+        return;
+    bool refused = story->cluster->spec.seed % 2 == 0 && story->turn % 3 == 1;
+    sample->summary = (struct summary){refused ? 0 : 50, 0, NAN, NAN, NAN, NAN};
+    sample->reason = refused ? REASON_PEER_FIREWALL : NULL;
+}
+
+static void a_firewall_is_its_hosts_and_never_a_dead_port(void **state)
+{
+    (void)state;
+    struct cluster_spec spec = usual();
+    for (spec.seed = 0; spec.seed < 2; spec.seed++) {
         struct story *story = begin(spec, NULL);
-        story->tamper = round == 2 ? spoil_one_path : round == 3 ? lose_everywhere : NULL;
-        play_until(story, 200);
-        assert_int_equal(story->count, 0);
-        assert_true(round != 2 || story->retraces > 0);
+        story->tamper = refuse_probes;
+        play_until(story, 40);
+        assert_true(story->count == 1 && story->incidents[0].kind == INCIDENT_CONFIG);
+        assert_string_equal(story->incidents[0].place, "node00002");
+        assert_holds(story->incidents[0].evidence.cause, "firewall");
         end(story);
     }
 }
@@ -398,9 +493,10 @@ static void maintenance_hides_a_fault_until_the_window_ends(void **state)
     for (size_t i = 0; i < MON_COUNT(cases); i++) {
         struct story *story = begin(usual(), &cases[i].window);
         cluster_add_fault(story->cluster, cases[i].fault);
-        play_until(story, 50);
-        assert_int_equal(
-            only(story, cases[i].fault.loss > 0 ? INCIDENT_DOWN : INCIDENT_UNMEASURED)->raised_turn, 41);
+        play_until(story, 40);
+        assert_true(story->count == 0 && story->verdict == VERDICT_UNDECIDED);
+        play_until(story, 42);
+        only(story, cases[i].fault.loss > 0 ? INCIDENT_DOWN : INCIDENT_UNMEASURED);
         end(story);
     }
 }
@@ -445,6 +541,7 @@ static void a_link_that_never_answered_a_trace_is_one_ambiguous_incident(void **
         analysis_destroy(story->analysis);
         story->analysis = analysis_create(story->cluster->topo, &settings);
         retrace(story, "10.100.0.5", cut);
+        story->cluster->spec.tracing = TRACE_NOTHING;
         cluster_add_fault(story->cluster, (struct fault){AT_FABRIC, 4, .loss = cut ? 1 : 0.1});
         play_until(story, 40);
         assert_int_equal(story->count, 1);
@@ -462,7 +559,12 @@ int run_robust(void)
         cmocka_unit_test(a_fault_from_the_start_that_ends_makes_nothing_else_look_slow),
         cmocka_unit_test(a_slow_drift_does_not_become_the_baseline),
         cmocka_unit_test(many_faults_at_once_are_each_named),
-        cmocka_unit_test(load_bursts_and_lone_bad_paths_raise_nothing),
+        cmocka_unit_test(load_bursts_and_quirks_raise_nothing),
+        cmocka_unit_test(what_no_part_explains_is_never_good),
+        cmocka_unit_test(loss_everywhere_is_one_incident),
+        cmocka_unit_test(each_shape_of_fabric_names_the_true_link),
+        cmocka_unit_test(a_cable_or_spine_that_goes_is_lost_capacity),
+        cmocka_unit_test(a_firewall_is_its_hosts_and_never_a_dead_port),
         cmocka_unit_test(a_dead_agent_is_unmeasured_and_never_loss),
         cmocka_unit_test(a_dead_agent_does_not_take_its_neighbour_in_the_ring_with_it),
         cmocka_unit_test(a_starved_agent_is_a_host_matter),

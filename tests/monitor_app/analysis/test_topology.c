@@ -234,6 +234,24 @@ static void path_files_count_empty_and_distinct_paths_and_read_back(void **state
     topo_destroy(topo);
 }
 
+static void switches_are_known_by_chassis(void **state)
+{
+    (void)state;
+    static const char *const tors[][4] = {{"172.17.0.1", "172.17.0.1", "172.17.0.1", "172.17.0.1"},
+                                          {"10.9.0.4", "10.9.0.3", "10.9.0.2", "10.9.0.1"}};
+    for (size_t round = 0; round < MON_COUNT(tors); round++) {
+        struct topology *topo = DOMAINS(4);
+        for (uint32_t i = 0; i < 4; i++) {
+            topo_set_neighbour(topo, i, tors[round][i], NULL, NULL);
+            topo_set_chassis(topo, i, i % 2 == 0 ? "02:00:00:00:00:01" : "02:00:00:00:00:02");
+        }
+        topo_group(topo);
+        assert_int_equal(topo->domain_count, 2);
+        assert_int_equal(topo->devices[0].domain, topo->devices[2].domain);
+        topo_destroy(topo);
+    }
+}
+
 /* With two leaves, no path shows that the spine on the way out is the one on the way back. */
 static void addresses_pair_the_ends_of_a_cable_only_when_they_all_fit(void **state)
 {
@@ -260,6 +278,7 @@ int run_topology(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(labels_count_occurrences_of_an_id),
         cmocka_unit_test(domains_sort_bytewise_and_unknown_neighbours_stand_alone),
+        cmocka_unit_test(switches_are_known_by_chassis),
         cmocka_unit_test(bad_addresses_and_lookups_are_refused),
         FIXTURE_TEST(upstreams_file_is_read_and_written_back_the_same),
         FIXTURE_TEST(hosts_and_lldp_names_survive_a_round_trip),

@@ -8,3 +8,7 @@ hcomm_add_check(monitor_on_routers LABELS full TIMEOUT 300
                 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_routers.sh")
 hcomm_add_check(monitor_on_mock_hccn TIMEOUT 300 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_mock_hccn.sh")
 hcomm_add_check(monitor_on_mock_verbs TIMEOUT 300 COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_mock_verbs.sh")
+foreach(case unnumbered bond black_hole spraying lost_uplink)
+    hcomm_add_check(monitor_on_routers_${case} LABELS full plain TIMEOUT 300
+                    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_built_fabrics.sh" ${case})
+endforeach()

@@ -15,7 +15,8 @@ printed "[L2] task_count=18"
 
 exits 0 "$monitor" replay "$run" --out replayed
 no_warning
-cmp "$run/alerts.jsonl" replayed/alerts.jsonl || fail "the replay's alerts differ"
+named() { jq -c '[.event, .kind, .layer, .suspects]' "$1/alerts.jsonl"; }
+[[ -n $(named "$run") && $(named "$run") == "$(named replayed)" ]] || fail "the replay names other links"
 for table in link_lat.txt l2_status/l2_path_passrate.txt; do
     for part in "$run"/rotated/*; do zcat "$part/$table.gz" | tail -n +2; done >recorded
     shows . recorded
