@@ -216,9 +216,15 @@ static void find_crowd(const struct delay_record *record, uint32_t test, struct 
     const struct turn_view *view = record->view;
     const struct topology *topo = view->topo;
     uint32_t(*tallies)[2][2] = mon_calloc(topo->device_count, sizeof(*tallies)); /* by crossing, then slow */
+    float(*sums)[2] = mon_calloc(topo->domain_count, sizeof(*sums)); /* of the slow tasks that it starts */
+    uint32_t(*counts)[2] = mon_calloc(topo->domain_count, sizeof(*counts));
     for (uint32_t t = 0; t < view->task_count; t++) {
         float now = record->tasks[t].by_test[test].now;
         bool slow = now > record->classes[record->tasks[t].class].threshold[test] / 2;
+        if (slow) {
+            sums[topo->devices[view->tasks[t].flow.from].domain][view->tasks[t].crosses] += now;
+            counts[topo->devices[view->tasks[t].flow.from].domain][view->tasks[t].crosses]++;
+        }
         tallies[view->tasks[t].flow.from][view->tasks[t].crosses][slow] += isnan(now) ? 0U : 1U;
         tallies[view->tasks[t].flow.to][view->tasks[t].crosses][slow] += isnan(now) ? 0U : 1U;
     }
@@ -237,7 +243,11 @@ static void find_crowd(const struct delay_record *record, uint32_t test, struct 
             uint32_t on_host = ++by_host[topo->devices[domain->devices[i]].host];
             in_one = on_host > in_one ? on_host : in_one;
         }
-        uint32_t on_leaf = crowd->count - before;
+        /* A slow leaf delays all its tasks alike, and slow ports delay those inside it twice as much. */
+        const float *sum = sums[domain - topo->domains];
+        const uint32_t *count = counts[domain - topo->domains];
+        bool by_ports = sum[0] * (float)count[1] > 1.7F * sum[1] * (float)count[0];
+        uint32_t on_leaf = by_ports ? 0 : crowd->count - before;
         in_one = 4 * on_leaf >= 3 * domain->device_count && on_leaf > in_one ? on_leaf : in_one;
     }
     if (crowd->count < CROWD_LEAST || crowd->count * CROWD_SHARE < topo->discovered_count ||
@@ -245,6 +255,8 @@ static void find_crowd(const struct delay_record *record, uint32_t test, struct 
         crowd->count = 0;
     free(by_host);
     free(tallies);
+    free(sums);
+    free(counts);
 }
 
 static void find_crowds(struct delay_record *record)

@@ -19,7 +19,7 @@
 #define STRAY_WEIGHT \
     2.0F /* this much of a task's evidence is no reason to try its parts; half for slight loss */
 #define HEALTHY_WEIGHT 0.03F /* the least that a healthy task says against them */
-#define MOST_FAULTS 256      /* of one test in one turn */
+#define MOST_FAULTS 1024     /* of one test in one turn */
 
 /* Loss. Rates are in units of thresholds.loss unless they say otherwise. */
 #define SUDDEN_TURNS 3 /* the memories of the three tests; a burst lasts two turns */

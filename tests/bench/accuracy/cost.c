@@ -142,7 +142,7 @@ int main(int argc, char **argv)
     uint32_t devices = 16384;
     uint32_t turns = 60;
     const struct tool_option table[] = {
-        {"--devices N", "rounded up to leaves of 32 (16384)", .u32 = &devices, .max = 32768},
+        {"--devices N", "rounded up to leaves of 32 (16384)", .u32 = &devices, .max = 131072},
         {"--turns N", "of solving and detecting (60)", .u32 = &turns, .max = 1000000},
     };
     struct tool_command_line line = {.usage = "bench_analysis_cost [OPTION...]\n\nCPU time for a turn. The "

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# What the controller costs. Usage: run.sh [size HOSTS | memory TURNS]; with no argument, all.
+# What the controller costs. Usage: run.sh [size HOSTS | spine HOSTS | memory TURNS]; with no argument, all.
 #   size:   the real controller against synthetic agents of 8 devices each, with no pause between turns
+#   spine:  the same while a spine loses a tenth of its packets too
 #   memory: a long run of the same at a tenth of full size
 # shellcheck source=../../support/check.bash
 source "$(dirname "$0")/../../support/check.bash"
@@ -45,7 +46,7 @@ synthetic_run() {
 {"version": 1, "network": {
   "topology": {"hosts": $hosts, "devices_per_host": 8, "leaves": $leaves, "spines": 8, "pods": $((leaves % 32 ? 3 : leaves / 32))},
   "faults": [{"kind": "loss", "device": "host5/3", "probability": 0.05},
-             {"kind": "loss", "link": ["leaf2", "spine1"], "probability": 0.05}]}}
+             {"kind": "loss", "link": ["leaf2", "spine1"], "probability": 0.05}${spine_fault:-}]}}
 EOF
     for part in 0 1 2 3; do
         HCOMM_MOCK_FABRIC=fabric.json "$build/tests/synthetic_agents" key $((part * share)) "$share" \
@@ -72,7 +73,7 @@ size() {
     synthetic_run "$1" $turns
     "$build/tests/time_analysis" output/2*/ >analysis
     echo "$1 agents, $(($1 * 8)) devices, $(grep -c '^  \[' probe.out) tasks, $turns turns," \
-        "$(grep -c '"raised"' output/2*/alerts.jsonl) incidents for 2 faults"
+        "$(grep -c '"raised"' output/2*/alerts.jsonl) incidents for 2 bad links${spine_fault:+ and a spine}"
     # The total is taken after the process has ended, so it holds the compression of rotated files.
     awk -v total="$cpu_s" -v topo="$topo_cpu_s" 'NR == 1 { start = $2 } END {
         printf "  controller CPU     %.3f s a turn, output included; %.1f s to start; topo %.1f s\n",
@@ -90,16 +91,23 @@ memory() {
         printf "  after %5d turns  %.1f MiB\n", $1 + 1, $3 / 1024 }' costs
 }
 
+spine() {
+    local spine_fault=', {"kind": "loss", "switch": "spine2", "probability": 0.1}'
+    size "$1"
+}
+
 case ${1:-all} in
 size) size "${2:-2048}" ;;
+spine) spine "${2:-2048}" ;;
 memory) memory "${2:-10000}" ;;
 all)
     size 204
     size 2048
+    spine 2048
     memory 10000
     ;;
 *)
-    sed -n '2,4s/^# //p' "$self" >&2
+    sed -n '2,5s/^# //p' "$self" >&2
     exit 2
     ;;
 esac

@@ -69,8 +69,8 @@ for host in 0 1 2 3 4 5; do
 done
 discover 3 12
 start_probing
-await "healthy turns" has_turn 8
-! has_alert true >/dev/null || fail "an incident was raised on a healthy fabric"
+eventually has_turn 8
+not has_alert true
 
 holds='any(.suspects[]; .to == "198.19.2.6")'
 case $1 in
@@ -97,7 +97,7 @@ lost_uplink)
     ;;
 *) fail "unknown case $1" ;;
 esac
-await "the incident" has_alert ".event == \"raised\""
+eventually has_alert ".event == \"raised\""
 has_alert "$expected" >/dev/null || fail "the incident is not the expected one"
-await "the verdict" grep -rq ^BAD --include=verdict.txt output
+eventually grep -rq ^BAD --include=verdict.txt output
 jq -es 'length == 1' output/*/alerts.jsonl >/dev/null || fail "one fault gave several incidents"
