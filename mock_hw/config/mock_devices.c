@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 static const char *const calls[] = {"any",
                                     "ibv_get_device_list",
@@ -14,19 +15,35 @@ static const char *const calls[] = {"any",
                                     "ibv_reg_mr",
                                     "ibv_create_comp_channel",
                                     "ibv_create_cq",
+                                    "ibv_create_srq",
+                                    "ibv_alloc_mw",
+                                    "ibv_rereg_mr",
                                     "ibv_create_qp",
                                     "ibv_modify_qp",
                                     "ibv_create_ah",
                                     "ibv_post_send",
                                     "ibv_post_recv",
+                                    "ibv_post_srq_recv",
+                                    "ibv_modify_srq",
                                     "ibv_poll_cq",
                                     "ibv_req_notify_cq",
                                     "ibv_get_async_event",
+                                    "rdma_create_event_channel",
+                                    "rdma_create_id",
+                                    "rdma_bind_addr",
+                                    "rdma_resolve_addr",
+                                    "rdma_resolve_route",
+                                    "rdma_listen",
+                                    "rdma_connect",
+                                    "rdma_accept",
                                     "urma_init",
                                     "urma_get_device_list",
                                     "urma_get_eid_list",
                                     "urma_query_device",
                                     "urma_create_context",
+                                    "urma_create_jfce",
+                                    "urma_rearm_jfc",
+                                    "urma_alloc_token_id",
                                     "urma_create_jfc",
                                     "urma_create_jfr",
                                     "urma_create_jetty",
@@ -55,22 +72,22 @@ bool mock_fault_covers(const struct mock_fault *fault, const char *call)
     return false;
 }
 
-static struct mock_device default_device(enum mock_kind kind)
+static struct mock_device default_device(enum mock_kind kind, const struct mock_profile *profile)
 {
     const bool verbs = kind == MOCK_VERBS;
     struct mock_device device = {
         .kind = kind,
+        .profile = profile,
         .addresses = {{[10] = 0xff, 0xff, 127, 0, 0, 1}, {[15] = 1}},
         .address_count = 2,
         .mtu_bytes = 4096,
         .max_transfer_bytes = verbs ? 1U << 30 : 256U << 20,
         .max_queue_depth = verbs ? 32768 : 8192,
         .max_cq_depth = verbs ? 1U << 22 : 65536,
-        .max_inline_bytes = verbs ? 512 : 208,
-        .max_sge = verbs ? MOCK_MAX_SGE : 13,
+        .max_inline_bytes = verbs ? profile->max_inline_bytes : 208,
+        .max_sge = verbs ? profile->max_sge : 13,
         .jitter_us = 100,
-        .soft_roce = verbs,
-        .atomics = verbs,
+        .atomics = verbs && (profile->features & MOCK_HAS_ATOMICS) != 0,
         .port_up = true,
         .rtp = true,
         .ctp = true,
@@ -94,14 +111,48 @@ static void read_text(struct tool_node node, char *text, size_t size)
     snprintf(text, size, "%s", value);
 }
 
+/* It always lists them, since a name that is nearly right is likely to be another driver's. */
+static int choose_driver(struct tool_node node)
+{
+    const int first = MOCK_FIRST_DRIVER;
+    const char *name = tool_string(node, mock_profiles[first].name);
+    char known[128] = "";
+
+    for (int i = first; i < MOCK_PROFILE_COUNT; i++) {
+        if (strcasecmp(name, mock_profiles[i].name) == 0)
+            return i;
+        snprintf(known + strlen(known), sizeof(known) - strlen(known), "%s%s", i > first ? ", " : "",
+                 mock_profiles[i].name);
+    }
+    tool_fail(node, "unknown value \"%.40s\"; expected one of %s", name, known);
+    return first;
+}
+
+static const struct mock_profile *read_profile(struct tool_node device, enum mock_kind kind)
+{
+    const struct tool_node follows = tool_member(device, "follows");
+    const struct tool_node profile = tool_member(device, "profile");
+    const struct tool_node given = profile.json != NULL ? profile : follows;
+
+    if (kind != MOCK_VERBS && given.json != NULL)
+        tool_fail(given, "only a verbs device has this choice");
+    if (kind != MOCK_VERBS)
+        return &mock_profiles[MOCK_FOLLOWS_SPECIFICATION];
+    if (profile.json == NULL)
+        return &mock_profiles[tool_choice(follows, TOOL_WORDS("soft_roce", "specification"), 0)];
+    if (follows.json != NULL)
+        tool_fail(follows, "a profile says what its device follows; give only one of the two");
+    return &mock_profiles[choose_driver(profile)];
+}
+
 static void read_device(struct tool_node node, struct mock_device *device)
 {
     const struct tool_node addresses = tool_member(node, "addresses");
-    const struct tool_node follows = tool_member(node, "follows");
     const struct tool_node name = tool_required(node, "name");
+    const enum mock_kind kind =
+        (enum mock_kind)tool_choice(tool_required(node, "kind"), TOOL_WORDS("verbs", "urma"), 0);
 
-    *device = default_device(
-        (enum mock_kind)tool_choice(tool_required(node, "kind"), TOOL_WORDS("verbs", "urma"), 0));
+    *device = default_device(kind, read_profile(node, kind));
     read_text(name, device->name, sizeof(device->name));
     if (device->name[strspn(device->name,
                             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.")] != '\0')
@@ -123,10 +174,6 @@ static void read_device(struct tool_node node, struct mock_device *device)
     read_u32(node, "max_sge", 1, MOCK_MAX_SGE, &device->max_sge);
     read_u32(node, "latency_us", 0, 10000000, &device->latency_us);
     read_u32(node, "jitter_us", 0, 10000000, &device->jitter_us);
-    if (device->kind == MOCK_VERBS)
-        device->soft_roce = tool_choice(follows, TOOL_WORDS("soft_roce", "specification"), 0) == 0;
-    else if (follows.json != NULL)
-        tool_fail(follows, "only a verbs device has this choice");
     device->atomics = tool_bool(tool_member(node, "atomics"), device->atomics);
     device->port_up = tool_bool(tool_member(node, "port_up"), true);
     device->rtp = tool_bool(tool_member(node, "rtp"), true);
@@ -146,15 +193,17 @@ static void read_devices(struct tool_node list, struct mock_hardware *hardware)
     const size_t count = tool_length(list, MOCK_MAX_DEVICES);
 
     if (list.json == NULL) {
-        hardware->devices[hardware->device_count++] = default_device(MOCK_VERBS);
-        hardware->devices[hardware->device_count++] = default_device(MOCK_URMA);
+        hardware->devices[hardware->device_count++] =
+            default_device(MOCK_VERBS, &mock_profiles[MOCK_FOLLOWS_SOFT_ROCE]);
+        hardware->devices[hardware->device_count++] =
+            default_device(MOCK_URMA, &mock_profiles[MOCK_FOLLOWS_SPECIFICATION]);
     }
     for (size_t i = 0; i < count; i++) {
         const struct tool_node node = tool_item(list, i);
-        tool_keys(node,
-                  TOOL_WORDS("name", "kind", "addresses", "index_shift", "mtu", "max_transfer_bytes",
-                             "max_queue_depth", "max_cq_depth", "max_inline_bytes", "max_sge", "latency_us",
-                             "jitter_us", "atomics", "port_up", "rtp", "ctp", "sysfs_path", "follows"));
+        tool_keys(node, TOOL_WORDS("name", "kind", "addresses", "index_shift", "mtu", "max_transfer_bytes",
+                                   "max_queue_depth", "max_cq_depth", "max_inline_bytes", "max_sge",
+                                   "latency_us", "jitter_us", "atomics", "port_up", "rtp", "ctp",
+                                   "sysfs_path", "follows", "profile"));
         read_device(node, &hardware->devices[i]);
         if (find_device(hardware, hardware->devices[i].name) >= 0)
             tool_fail(node, "another device is named \"%s\" too", hardware->devices[i].name);
@@ -199,12 +248,12 @@ static void read_call(struct tool_node node, struct mock_fault *fault)
 static enum mock_status read_status(struct tool_node node)
 {
     /* In the order of enum mock_status, after MOCK_OK. */
-    const int index =
-        tool_choice(node,
-                    TOOL_WORDS("local_length", "local_operation", "local_access", "bad_response",
-                               "remote_invalid", "remote_operation", "remote_access", "retry_exceeded",
-                               "rnr_exceeded", "flushed", "unsupported", "local_poison", "remote_poison"),
-                    0);
+    const int index = tool_choice(node,
+                                  TOOL_WORDS("local_length", "local_operation", "local_access",
+                                             "bad_response", "remote_invalid", "remote_operation",
+                                             "remote_access", "retry_exceeded", "rnr_exceeded", "flushed",
+                                             "unsupported", "local_poison", "remote_poison", "window_bind"),
+                                  0);
     return (enum mock_status)(index + 1);
 }
 

@@ -3,6 +3,7 @@
 #define MOCK_DEVICES_H
 
 #include "mock_config.h"
+#include "mock_profiles.h"
 
 enum {
     MOCK_MAX_DEVICES = 64,
@@ -34,6 +35,7 @@ enum mock_status {
     MOCK_UNSUPPORTED,
     MOCK_LOCAL_POISON,
     MOCK_REMOTE_POISON,
+    MOCK_WINDOW_BIND,
     MOCK_STATUS_COUNT,
 };
 
@@ -41,6 +43,7 @@ struct mock_device {
     char name[64];
     char sysfs_path[256];
     enum mock_kind kind;
+    const struct mock_profile *profile;
     uint8_t addresses[MOCK_MAX_ADDRESSES][16];
     uint32_t address_count;
     uint32_t index_shift;
@@ -52,7 +55,6 @@ struct mock_device {
     uint32_t max_sge;
     uint32_t latency_us;
     uint32_t jitter_us;
-    bool soft_roce; /* else it follows the specification, where the two differ */
     bool atomics;
     bool port_up;
     bool rtp;

@@ -8,11 +8,14 @@
 #ifndef ENGINE_H
 #define ENGINE_H
 
+#include <sys/queue.h>
+
 #include "kit_base.h"
+#include "mock_descriptors.h"
 #include "mock_devices.h"
 
 enum {
-    ENGINE_QUEUE_BITS = 13,
+    ENGINE_QUEUE_BITS = 14,
     ENGINE_MAX_QUEUES = 1 << ENGINE_QUEUE_BITS,
     ENGINE_MAX_REGIONS = 1 << 18,
     ENGINE_FRAME_BYTES = 65536,
@@ -22,7 +25,7 @@ enum {
     ENGINE_PSN_MASK = 0xffffff,
 };
 
-/* The lock. */
+/* The lock. Its holder cannot be cancelled: engine_lock() returns the state to go back to. */
 
 int engine_lock(void);
 void engine_unlock(const int *held);
@@ -47,6 +50,9 @@ int engine_refuse(int error, const char *call, const char *format, ...) __attrib
 int engine_decline(int error, const char *call, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Declines with EOPNOTSUPP, and explains each `feature` once. The text must be static. */
+int engine_absent(const char *call, const char *feature);
+
 /* Exported by both libraries, for tests. They take the lock. */
 size_t hcomm_mock_live_objects(void);
 size_t hcomm_mock_refusals(void);
@@ -64,6 +70,11 @@ struct engine_device {
     bool port_up;
     uint64_t up_again_ns;
 };
+
+static inline bool engine_follows_soft_roce(const struct engine_device *device)
+{
+    return device->config->profile->soft_roce;
+}
 
 /* Reports what the specification forbids and Soft-RoCE lets pass. Returns EINVAL, or 0 if it passes. */
 int engine_frown(const struct engine_device *device, const char *call, const char *format, ...)
@@ -91,6 +102,8 @@ enum engine_event_type {
     ENGINE_EVENT_QUEUE_REQUEST,
     ENGINE_EVENT_QUEUE_FATAL,
     ENGINE_EVENT_RECEIVE_FATAL,
+    ENGINE_EVENT_RECEIVE_LIMIT,
+    ENGINE_EVENT_LAST_RECEIVE,
     ENGINE_EVENT_PORT_DOWN,
     ENGINE_EVENT_PORT_UP,
     ENGINE_EVENT_DEVICE_FATAL,
@@ -99,25 +112,26 @@ enum engine_event_type {
 struct engine_source {
     void *owner;
     uint32_t unacknowledged;
+    LIST_HEAD(, engine_pending_event) pending;
 };
 
 struct engine_event {
-    struct engine_event *next;
     enum engine_event_type type;
     struct engine_source *source; /* NULL for a port or a device */
 };
 
 struct engine_events {
-    int fd;
-    struct engine_event *head;
+    struct mock_bell bell;
+    TAILQ_HEAD(, engine_pending_event) pending;
 };
 
 int engine_events_init(struct engine_events *events);
 void engine_events_fini(struct engine_events *events);
+bool engine_events_take(struct engine_events *events, struct engine_event *event);
 /* Called without the lock. Blocks unless the descriptor is non-blocking. Returns 0 or an errno value. */
 int engine_events_get(struct engine_events *events, struct engine_event *event);
 /* Drops the events of `source` that have not been fetched. */
-void engine_events_forget(struct engine_events *events, const struct engine_source *source);
+void engine_events_forget(struct engine_source *source);
 void engine_acknowledge(struct engine_source *source, uint32_t count, const char *call);
 /* Gives up the lock while other threads acknowledge. EBUSY where hardware would wait for ever. */
 int engine_await_acknowledgement(const struct engine_source *source, const char *call);
@@ -125,7 +139,7 @@ int engine_await_acknowledgement(const struct engine_source *source, const char 
 /* An open device. The first starts the thread and the last stops it. Both are called without the lock. */
 
 struct engine_context {
-    struct engine_context *next;
+    LIST_ENTRY(engine_context) of_process;
     struct engine_device *device;
     struct engine_events events;
     uint32_t children;
@@ -138,8 +152,12 @@ void engine_close(void *owner, struct engine_context *context);
 /* engine_enter() on the owner, then engine_events_get(). Called without the lock. On failure sets errno. */
 bool engine_async_event(const void *owner, int type, struct engine_context *context, const char *call,
                         struct engine_event *event);
+/* The top bits of its queues' numbers, while any device is open. */
+uint32_t engine_process_number(void);
 /* The list of open ones. */
 struct engine_context *engine_contexts(void);
+/* Has the thread call `serve`, without the lock, while `fd` is readable. There is one such descriptor. */
+void engine_watch(int fd, void (*serve)(void));
 
 /* Registered memory. */
 
@@ -148,9 +166,20 @@ enum engine_access {
     ENGINE_REMOTE_WRITE = 2,
     ENGINE_REMOTE_READ = 4,
     ENGINE_REMOTE_ATOMIC = 8,
+    ENGINE_BINDABLE = 16,
+    ENGINE_ZERO_BASED = 32, /* of a binding */
 };
 
+enum engine_region_kind {
+    ENGINE_PINNED,
+    ENGINE_ON_DEMAND,
+    ENGINE_DOMAIN_WINDOW, /* type 1 */
+    ENGINE_QUEUE_WINDOW,  /* type 2 */
+};
+
+/* A window is a region that has no local key, and takes its range and rights from each binding. */
 struct engine_region {
+    enum engine_region_kind kind;
     const void *domain;
     uint8_t *memory;
     uint64_t address; /* what work requests call its first byte */
@@ -158,13 +187,21 @@ struct engine_region {
     uint32_t access;
     bool has_token;
     uint32_t token;
-    uint32_t local_key; /* set by engine_region_add(), as is the next */
+    /* The engine's own. */
+    uint32_t local_key;
     uint32_t remote_key;
+    uint32_t windows;             /* bound to this region */
+    struct engine_region *parent; /* of a bound window */
+    uint32_t queue_number;        /* that bound the window */
 };
 
 int engine_region_add(struct engine_region *region, const char *call);
+/* Gives the region the domain, range and rights of `wanted`, under the same keys. A failure changes nothing.
+ */
+int engine_region_change(struct engine_region *region, const struct engine_region *wanted, const char *call);
 void engine_region_remove(struct engine_region *region);
-bool engine_region_in_use(const struct engine_region *region);
+/* The region with that local key, or NULL. */
+const struct engine_region *engine_region_find(uint32_t local_key);
 
 /* Work and its completion. */
 
@@ -175,6 +212,8 @@ enum engine_op {
     ENGINE_COMPARE_SWAP,
     ENGINE_FETCH_ADD,
     ENGINE_NOP,
+    ENGINE_BIND, /* this and the next are carried out where they are posted */
+    ENGINE_INVALIDATE,
 };
 
 enum engine_order {
@@ -199,7 +238,6 @@ struct engine_route {
     uint32_t flow_label;
     uint8_t traffic_class;
     uint8_t hop_limit;
-    uint8_t service_level;
     bool paired; /* whether the target must hold the mirror image of the next four */
     uint32_t psn;
     uint32_t peer_psn;
@@ -212,6 +250,7 @@ struct engine_request {
     enum engine_op op;
     bool has_immediate;
     bool solicited;
+    bool invalidates; /* a send, the window that has `key` */
     uint64_t length;
     uint64_t address;
     uint32_t key;
@@ -220,20 +259,33 @@ struct engine_request {
     uint64_t compare;
 };
 
+/* What to bind the window that has the request's key to. */
+struct engine_binding {
+    uint64_t address;
+    uint64_t length;
+    uint32_t region_key;
+    uint32_t new_key;
+    uint32_t access;
+};
+
 struct engine_work {
     struct engine_work *next;
     uint64_t id;
     struct engine_request request;
     struct engine_route route;
+    struct engine_binding binding;
     enum engine_order order;
     bool signalled;
     bool fenced;
     bool is_inline;
+    /* Its list is checked as it is posted. After that it reaches those addresses, registered or not. */
+    bool outlives_keys;
     uint32_t sge_count;
     struct engine_sge sges[MOCK_MAX_SGE];
     /* The engine's own; a status other than MOCK_OK at posting is reported in its turn. */
     enum mock_status status;
     bool done;
+    bool stray_reported;
     uint32_t in_flight_bytes;
     bool in_flight;
     uint64_t serial;
@@ -242,10 +294,26 @@ struct engine_work {
 };
 
 enum engine_service {
-    ENGINE_CONNECTED, /* one peer, in order; an error ends both queues */
+    ENGINE_RC,
     ENGINE_DATAGRAM,
     ENGINE_MESSAGE, /* reliable, any peer, in the order that each request asks for */
+    ENGINE_UC,
+    ENGINE_SERVICE_COUNT,
 };
+
+struct engine_traits {
+    bool connected;      /* to one peer, in order */
+    bool reliable;       /* else each request is a frame of its own, and succeeds whatever becomes of it */
+    bool flushes;        /* an error ends both queues; else the owner takes back what was posted */
+    uint32_t operations; /* a bit for each engine_op */
+};
+
+extern const struct engine_traits engine_traits[ENGINE_SERVICE_COUNT];
+
+static inline bool engine_carries(enum engine_service service, enum engine_op op)
+{
+    return (engine_traits[service].operations >> op & 1) != 0;
+}
 
 struct engine_queue;
 
@@ -255,15 +323,16 @@ struct engine_completion {
     enum engine_service service;
     uint64_t id;
     uint64_t serial;
-    uint64_t immediate;
+    uint64_t immediate; /* or the key that was invalidated */
+    uint64_t time_ns;
     enum mock_status status;
     enum engine_op op;
     uint32_t length;
     uint32_t source_number;
     uint8_t source[16];
-    uint8_t service_level;
     bool received;
     bool has_immediate;
+    bool invalidated;
     bool solicited;
     bool marker; /* stands for no work request: the flush has ended */
 };
@@ -282,13 +351,17 @@ struct engine_cq {
     uint32_t depth;
     uint32_t users;
     uint32_t count;
+    uint32_t owed; /* signalled requests that have not completed */
     bool overflowed;
+    bool overrunning; /* the last entry was lost */
+    bool overrun_reported;
     bool dead; /* takes no more entries, and only its event says so */
-    struct engine_cq_entry *head;
-    struct engine_cq_entry *tail;
+    TAILQ_HEAD(, engine_cq_entry) entries;
 };
 
+void engine_cq_init(struct engine_cq *cq, void *owner, struct engine_context *context, uint32_t depth);
 void engine_cq_fini(struct engine_cq *cq);
+void engine_cq_arm(struct engine_cq *cq, bool solicited_only);
 bool engine_cq_take(struct engine_cq *cq, struct engine_completion *completion);
 /* Called without the lock after an empty poll, so that pollers cannot starve the hardware's thread. */
 void engine_idle(void);
@@ -297,10 +370,13 @@ void engine_idle(void);
 
 struct engine_rq {
     struct engine_source source; /* with no owner where it is part of its queue */
+    const void *domain;
     struct engine_work *head;
     struct engine_work *tail;
     uint32_t depth;
-    uint32_t held; /* posted, and not yet polled */
+    uint32_t held;    /* posted, and not yet polled */
+    uint32_t waiting; /* posted, and not yet claimed by a message */
+    uint32_t limit;   /* fewer waiting than this raises an event, once */
 };
 
 enum engine_state {
@@ -330,7 +406,7 @@ struct engine_queue {
     bool halts_on_error;
     uint64_t timeout_ns; /* 0 never retries */
     uint64_t rnr_delay_ns;
-    uint8_t retries;
+    uint8_t retries; /* ENGINE_RETRY_FOREVER is a plain count here, except on Soft-RoCE */
     uint8_t rnr_retries;
     /* Of a connected queue. The engine counts the sequence numbers on. */
     uint32_t peer_number;
@@ -344,6 +420,9 @@ struct engine_queue {
     void *acquaintances; /* of a datagram queue: a tree of the numbers that it has sent to */
     struct engine_work *head;
     struct engine_work *tail;
+    struct engine_work *claimed; /* the receive that the arriving message fills */
+    uint64_t arrived_bytes;      /* of that message on UC, whose PSN is expected_psn */
+    LIST_HEAD(, engine_cq_entry) unpolled;
     uint64_t posted;
     uint64_t reclaimed;
     uint64_t due_ns;
@@ -353,8 +432,8 @@ struct engine_queue {
     bool has_executed;
     bool disorder_reported;
     bool successor_reported;
-    bool scheduled;
-    struct engine_queue *next_scheduled;
+    uint32_t place; /* in the schedule, or 0 */
+    LIST_ENTRY(engine_queue) of_link;
     struct engine_link *link; /* of the frame in flight; a reliable queue has one at a time */
     uint64_t frame_serial;
     uint32_t flight_count;
@@ -377,6 +456,8 @@ void engine_work_free_all(struct engine_work *first);
 /* Takes the copy. The caller has checked for room. */
 void engine_post(struct engine_queue *queue, struct engine_work *work);
 /* Copies `work`. Returns ENOMEM when full. */
+int engine_rq_post(struct engine_rq *rq, const struct engine_work *work);
+/* The same through a queue, which flushes the receive if it has failed. */
 int engine_post_receive(struct engine_queue *queue, const struct engine_work *work);
 void engine_rq_clear(struct engine_rq *rq);
 /* The delay that InfiniBand's five-bit RNR timer code stands for. */

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "kit_access.h"
@@ -15,7 +16,19 @@ typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
 bool engine_touch(const uint8_t *memory, size_t length, bool writes)
 {
     const uint64_t end = (uintptr_t)memory + length;
-    return kit_access_touch((uintptr_t)memory, end, writes) == end;
+
+    VALGRIND_DISABLE_ERROR_REPORTING;
+    const bool sound = kit_access_touch((uintptr_t)memory, end, writes) == end;
+    VALGRIND_ENABLE_ERROR_REPORTING;
+    return sound;
+}
+
+bool engine_is_mapped(uint8_t *first_page, size_t length)
+{
+    VALGRIND_DISABLE_ERROR_REPORTING;
+    const bool mapped = msync(first_page, length, MS_ASYNC) == 0;
+    VALGRIND_ENABLE_ERROR_REPORTING;
+    return mapped;
 }
 
 /* Ascending, in whole words, and unseen by ThreadSanitizer, as a device's accesses are. */

@@ -2,92 +2,97 @@
 #include "engine_internal.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum {
     ACKNOWLEDGEMENT_WAIT_MS = 2000
 };
 
+struct engine_pending_event {
+    TAILQ_ENTRY(engine_pending_event) of_events;
+    LIST_ENTRY(engine_pending_event) of_source;
+    struct engine_events *events;
+    struct engine_event event;
+};
+
 int engine_events_init(struct engine_events *events)
 {
-    *events = (struct engine_events){.fd = eventfd(0, EFD_CLOEXEC)};
-    return events->fd < 0 ? errno : 0;
+    TAILQ_INIT(&events->pending);
+    return mock_bell_init(&events->bell);
+}
+
+static void remove_event(struct engine_pending_event *pending)
+{
+    struct engine_events *events = pending->events;
+
+    TAILQ_REMOVE(&events->pending, pending, of_events);
+    if (pending->event.source != NULL)
+        LIST_REMOVE(pending, of_source);
+    free(pending);
+    mock_bell_set(&events->bell, !TAILQ_EMPTY(&events->pending));
 }
 
 void engine_events_fini(struct engine_events *events)
 {
-    while (events->head != NULL) {
-        struct engine_event *event = events->head;
-        events->head = event->next;
-        free(event);
+    for (struct engine_pending_event *at = TAILQ_FIRST(&events->pending), *next; at != NULL; at = next) {
+        next = TAILQ_NEXT(at, of_events);
+        remove_event(at);
     }
-    close(events->fd);
+    close(events->bell.fd);
 }
 
 void engine_events_push(struct engine_events *events, enum engine_event_type type,
                         struct engine_source *source)
 {
-    struct engine_event **end = &events->head;
+    struct engine_pending_event *pending = malloc(sizeof(*pending));
 
-    while (*end != NULL)
-        end = &(*end)->next;
-    *end = malloc(sizeof(**end));
-    if (*end == NULL) {
+    if (pending == NULL) {
         engine_decline(ENOMEM, "event", "out of memory, so an event is lost");
         return;
     }
-    **end = (struct engine_event){.type = type, .source = source};
-    eventfd_write(events->fd, 1);
+    *pending = (struct engine_pending_event){.events = events, .event = {type, source}};
+    TAILQ_INSERT_TAIL(&events->pending, pending, of_events);
+    if (source != NULL)
+        LIST_INSERT_HEAD(&source->pending, pending, of_source);
+    mock_bell_set(&events->bell, true);
 }
 
-static void remove_event(struct engine_events *events, struct engine_event **at)
+void engine_events_forget(struct engine_source *source)
 {
-    struct engine_event *event = *at;
-    struct pollfd readable = {.fd = events->fd, .events = POLLIN};
-    eventfd_t count;
-
-    *at = event->next;
-    free(event);
-    /* The descriptor may block, and a forked process may have emptied it. */
-    if (events->head == NULL && poll(&readable, 1, 0) == 1)
-        eventfd_read(events->fd, &count);
-}
-
-void engine_events_forget(struct engine_events *events, const struct engine_source *source)
-{
-    for (struct engine_event **at = &events->head; *at != NULL;) {
-        if ((*at)->source == source)
-            remove_event(events, at);
-        else
-            at = &(*at)->next;
+    for (struct engine_pending_event *at = LIST_FIRST(&source->pending), *next; at != NULL; at = next) {
+        next = LIST_NEXT(at, of_source);
+        remove_event(at);
     }
+}
+
+bool engine_events_take(struct engine_events *events, struct engine_event *event)
+{
+    struct engine_pending_event *first = TAILQ_FIRST(&events->pending);
+
+    if (first == NULL)
+        return false;
+    *event = first->event;
+    if (event->source != NULL)
+        event->source->unacknowledged++;
+    remove_event(first);
+    return true;
 }
 
 static bool take(struct engine_events *events, struct engine_event *event)
 {
     ENGINE_LOCKED();
-    if (events->head == NULL)
-        return false;
-    *event = *events->head;
-    if (event->source != NULL)
-        event->source->unacknowledged++;
-    remove_event(events, &events->head);
-    return true;
+    return engine_events_take(events, event);
 }
 
+/* It waits first, so that a thread that always finds an event can still be cancelled here. */
 int engine_events_get(struct engine_events *events, struct engine_event *event)
 {
-    while (!take(events, event)) {
-        struct pollfd readable = {.fd = events->fd, .events = POLLIN};
-        if ((fcntl(events->fd, F_GETFL) & O_NONBLOCK) != 0)
-            return EAGAIN;
-        if (poll(&readable, 1, -1) < 0)
-            return errno;
-    }
-    return 0;
+    int error;
+
+    while ((error = mock_bell_wait(events->bell.fd)) == 0 && !take(events, event))
+        continue;
+    return error;
 }
 
 bool engine_async_event(const void *owner, int type, struct engine_context *context, const char *call,

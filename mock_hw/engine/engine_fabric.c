@@ -167,7 +167,8 @@ static void set_port(struct engine_device *device, bool up)
     if (device->port_up == up)
         return;
     device->port_up = up;
-    for (struct engine_context *context = engine_contexts(); context != NULL; context = context->next)
+    for (struct engine_context *context = engine_contexts(); context != NULL;
+         context = LIST_NEXT(context, of_process))
         if (context->device == device)
             engine_events_push(&context->events, up ? ENGINE_EVENT_PORT_UP : ENGINE_EVENT_PORT_DOWN, NULL);
 }
@@ -183,7 +184,8 @@ static void flap(struct engine_device *device, const struct mock_fault *fault)
 
 static void kill_contexts(const struct engine_device *device)
 {
-    for (struct engine_context *context = engine_contexts(); context != NULL; context = context->next) {
+    for (struct engine_context *context = engine_contexts(); context != NULL;
+         context = LIST_NEXT(context, of_process)) {
         if (context->dead || context->device != device)
             continue;
         context->dead = true;
@@ -215,7 +217,7 @@ static void strike_queue(const struct mock_fault *fault, struct engine_queue *qu
     else
         engine_events_push(&queue->context->events, ENGINE_EVENT_QUEUE_FATAL, &queue->source);
     /* A jetty is flushed only once its owner has moved it to ERROR. */
-    if (queue->service != ENGINE_MESSAGE)
+    if (engine_traits[queue->service].flushes)
         engine_queue_fail(queue);
 }
 

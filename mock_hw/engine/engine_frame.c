@@ -14,9 +14,9 @@ static bool segment_is_sound(const struct engine_segment *segment, enum engine_s
     const struct engine_request *request = &segment->request;
 
     return request->op <= ENGINE_NOP && is_bool(&request->has_immediate) && is_bool(&request->solicited) &&
-           is_bool(&segment->late) && segment->offset <= request->length &&
-           segment->length <= request->length - segment->offset &&
-           (service != ENGINE_DATAGRAM || request->op == ENGINE_SEND) &&
+           is_bool(&request->invalidates) && is_bool(&segment->late) && segment->offset <= request->length &&
+           segment->length <= request->length - segment->offset && engine_carries(service, request->op) &&
+           (!request->invalidates || request->op == ENGINE_SEND) &&
            (!request->has_immediate || request->op == ENGINE_SEND || request->op == ENGINE_WRITE);
 }
 
@@ -47,7 +47,7 @@ bool engine_on_frame(struct engine_link *link, struct engine_frame *frame, size_
     const struct engine_frame_header *header = &frame->header;
 
     if (size < sizeof(*header) || header->type > ENGINE_FRAME_MISDIRECTED ||
-        header->service > ENGINE_MESSAGE || header->count > ENGINE_FRAME_SEGMENTS ||
+        header->service >= ENGINE_SERVICE_COUNT || header->count > ENGINE_FRAME_SEGMENTS ||
         header->data_bytes > ENGINE_FRAME_BYTES || header->status >= MOCK_STATUS_COUNT ||
         size != engine_frame_head_bytes(header) + header->data_bytes ||
         (header->type == ENGINE_FRAME_REQUEST && !request_is_sound(frame)))

@@ -6,6 +6,14 @@
 
 #include <poll.h>
 
+/* Valgrind sees none of a device's accesses, so the mock's must not count against the program. */
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#else
+#define VALGRIND_DISABLE_ERROR_REPORTING (void)0
+#define VALGRIND_ENABLE_ERROR_REPORTING (void)0
+#endif
+
 enum {
     ENGINE_MAX_PROCESSES = 1 << (24 - ENGINE_QUEUE_BITS),
     ENGINE_MAX_LINKS = 2 * ENGINE_MAX_PROCESSES,
@@ -56,6 +64,11 @@ static inline bool engine_op_fetches(enum engine_op op)
     return op == ENGINE_READ || op == ENGINE_COMPARE_SWAP || op == ENGINE_FETCH_ADD;
 }
 
+static inline bool engine_op_is_local(enum engine_op op)
+{
+    return op == ENGINE_BIND || op == ENGINE_INVALIDATE;
+}
+
 /* The sequence number that follows a message. */
 static inline uint32_t engine_psn_after(uint32_t psn, uint64_t length, uint32_t mtu_bytes)
 {
@@ -65,7 +78,7 @@ static inline uint32_t engine_psn_after(uint32_t psn, uint64_t length, uint32_t 
 
 static inline bool engine_is_soft_roce(const struct engine_context *context)
 {
-    return context->device->config->soft_roce;
+    return engine_follows_soft_roce(context->device);
 }
 
 /* engine_thread.c */
@@ -90,13 +103,18 @@ void engine_events_push(struct engine_events *events, enum engine_event_type typ
 /* engine_dma.c */
 /* Faults the pages in, as pinning does. False if the program itself could not access them so. */
 bool engine_touch(const uint8_t *memory, size_t length, bool writes);
+bool engine_is_mapped(uint8_t *first_page, size_t length);
 /* These return false, with a report, if the program has taken the memory away since its registration. */
 bool engine_dma_read(uint8_t *to, const uint8_t *memory, size_t length);
 bool engine_dma_write(uint8_t *memory, const uint8_t *from, size_t length);
 bool engine_dma_atomic(uint8_t *memory, const struct engine_request *request, uint8_t *old);
 
 /* engine_memory.c */
-uint8_t *engine_remote_memory(const void *domain, const struct engine_request *request, uint32_t access);
+uint8_t *engine_remote_memory(const struct engine_queue *queue, const struct engine_request *request,
+                              uint32_t access);
+/* Each says why it refuses. */
+bool engine_window_bind(const struct engine_queue *queue, uint32_t key, const struct engine_binding *binding);
+bool engine_window_invalidate(const struct engine_queue *queue, uint32_t key);
 enum engine_verdict {
     ENGINE_VALID,
     ENGINE_BAD_KEY, /* or a key of another domain, or without the rights */
@@ -105,6 +123,8 @@ enum engine_verdict {
 /* Checks as much of the list as holds `length` bytes. */
 enum engine_verdict engine_check_sges(const void *domain, const struct engine_work *work, uint64_t length,
                                       uint32_t access);
+/* The same for a send that has been posted, and whose list may outlive its keys. */
+enum engine_verdict engine_check_posted(const void *domain, struct engine_work *work);
 /* Copy to or from `offset` within the work's valid list. False as for engine_dma_read(). */
 bool engine_gather(const struct engine_work *work, uint64_t offset, uint8_t *to, uint32_t length);
 bool engine_scatter(const struct engine_work *work, uint64_t offset, const uint8_t *from, uint32_t length);
@@ -113,14 +133,20 @@ bool engine_scatter(const struct engine_work *work, uint64_t offset, const uint8
 struct engine_queue *engine_queue_find(uint32_t number);
 /* Iterates: start `cursor` at 0, and stop at NULL. */
 struct engine_queue *engine_queue_next(uint32_t *cursor);
-void engine_queue_schedule(struct engine_queue *queue, uint64_t delay_ns);
 /* Completes finished work in order, and schedules the rest. */
 void engine_queue_retire(struct engine_queue *queue);
 void engine_queue_land(struct engine_queue *queue);
+bool engine_queue_can_receive(const struct engine_queue *queue);
+/* The receive for the arriving message. No other queue that shares the receive queue gets it from now on. */
+const struct engine_work *engine_queue_claim(struct engine_queue *queue);
 void engine_queue_complete_receive(struct engine_queue *queue, struct engine_completion completion);
+void engine_queues_abandon(void);
+
+/* engine_schedule.c */
+void engine_queue_schedule(struct engine_queue *queue, uint64_t delay_ns);
+void engine_queue_unschedule(struct engine_queue *queue);
 /* Transmits for the queues that are due, and returns when the next is. */
 uint64_t engine_queues_run(uint64_t now_ns);
-void engine_queues_abandon(void);
 
 /* engine_identity.c */
 /* Called as the process takes a number. */
@@ -139,7 +165,7 @@ void engine_report_misdirected(struct engine_queue *queue, uint32_t number);
 /* engine_cq.c */
 void engine_cq_push(struct engine_cq *cq, const struct engine_completion *completion);
 /* Removes the queue's entries, or on Soft-RoCE leaves them without it. */
-void engine_cq_purge(struct engine_cq *cq, const struct engine_queue *queue);
+void engine_cq_purge(struct engine_queue *queue);
 
 /* engine_requester.c */
 void engine_transmit(struct engine_queue *queue);
@@ -158,10 +184,11 @@ void engine_on_request(struct engine_link *link, const struct engine_frame *fram
 /* engine_link.c */
 int engine_links_open(void);
 void engine_links_close(void);
-uint32_t engine_process_number(void);
-/* NULL if no process owns that queue number. */
+/* NULL if no process owns that queue number, or with errno EMFILE if this one is out of descriptors. */
 struct engine_link *engine_link_to(uint32_t queue_number);
 bool engine_link_send(struct engine_link *link, const struct engine_frame *frame);
+/* Until engine_queue_land(), the queue loses its frame if the link ends. */
+void engine_link_await(struct engine_link *link, struct engine_queue *queue);
 /* Whether datagrams that have completed are still in this process, because a socket was full. */
 bool engine_links_owe_datagrams(void);
 /* Fills up to ENGINE_MAX_LINKS + 1 entries, to be passed to engine_links_serve(). May bring the deadline

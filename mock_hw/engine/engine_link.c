@@ -13,14 +13,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     FRAMES_PER_TURN = 16,
     ACCEPT_PAUSE_NS = 20000000,
     MAX_WAITING_DATAGRAMS = 4096,
+    SPARE_DESCRIPTORS = 5, /* both directions for two peers, and one with which to turn callers away */
+    OTHER_POLLED_DESCRIPTORS = 3,
     ACCEPTED = 0, /* no process has this number */
 };
 
@@ -34,6 +35,8 @@ struct parcel {
 struct engine_link {
     int fd;
     uint32_t peer;
+    pid_t pid;
+    LIST_HEAD(, engine_queue) awaiting;
     bool stalled; /* until the peer reads its replies */
     uint32_t waiting;
     struct parcel *head;
@@ -43,24 +46,53 @@ struct engine_link {
 static struct {
     int listener;
     uint32_t process;
+    uid_t user; /* at the first open: the process keeps its peers after a setuid() */
+    int spares[SPARE_DESCRIPTORS];
+    size_t spare_count;
+    bool shortage_reported;
     size_t owed_datagrams;
     uint64_t accept_again_ns; /* out of descriptors, the listener would stay readable and spin the thread */
     size_t count;
     struct engine_link *links[ENGINE_MAX_LINKS];
+    struct engine_link *dialled[ENGINE_MAX_PROCESSES];
 } wire = {.listener = -1};
 
 static socklen_t address_of(uint32_t process, struct sockaddr_un *address)
 {
-    int length;
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    length = snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1, "hcomm-mock/%u/%s/%u",
-                      (unsigned)geteuid(), engine_kind() == MOCK_VERBS ? "verbs" : "urma", process);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return mock_socket_name(address, "%u/%s/%u", (unsigned)wire.user,
+                            engine_kind() == MOCK_VERBS ? "verbs" : "urma", process);
 }
 
-static int new_socket(void)
+static void keep_spares(void)
 {
-    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    while (wire.spare_count < SPARE_DESCRIPTORS && (wire.spares[wire.spare_count] = mock_socket(-1)) >= 0)
+        wire.spare_count++;
+}
+
+static bool is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE;
+}
+
+static void report_shortage(void)
+{
+    if (!wire.shortage_reported)
+        engine_decline(EMFILE, "transfer",
+                       "the mock needs two descriptors for each peer process, and has run out, so transfers "
+                       "with new peers fail; raise ulimit -n");
+    wire.shortage_reported = true;
+    errno = EMFILE;
+}
+
+/* mock_socket(), in place of a spare if need be, while more than `kept` of those are left. */
+static int new_socket(int listener, size_t kept)
+{
+    const int fd = mock_socket(listener);
+
+    if (fd >= 0 || !is_shortage(errno) || wire.spare_count <= kept)
+        return fd;
+    close(wire.spares[--wire.spare_count]);
+    return mock_socket(listener);
 }
 
 int engine_links_open(void)
@@ -68,9 +100,11 @@ int engine_links_open(void)
     struct sockaddr_un address;
 
     engine_identity_begin();
-    wire.listener = new_socket();
+    wire.user = geteuid();
+    wire.listener = mock_socket(-1);
     if (wire.listener < 0)
         return errno;
+    keep_spares();
     for (uint32_t i = 0; i < ENGINE_MAX_PROCESSES - 1; i++) {
         /* Starting from the process id keeps a dead process's number from being reused soon. */
         wire.process = ((uint32_t)getpid() + i) % (ENGINE_MAX_PROCESSES - 1) + 1;
@@ -100,11 +134,10 @@ static void drop_parcel(struct engine_link *link)
 static void remove_link(size_t index)
 {
     struct engine_link *link = wire.links[index];
-    struct engine_queue *queue;
 
-    for (uint32_t cursor = 0; (queue = engine_queue_next(&cursor)) != NULL;)
-        if (queue->link == link)
-            engine_on_loss(queue);
+    while (!LIST_EMPTY(&link->awaiting))
+        engine_on_loss(LIST_FIRST(&link->awaiting));
+    wire.dialled[link->peer] = NULL;
     while (link->head != NULL)
         drop_parcel(link);
     close(link->fd);
@@ -119,45 +152,105 @@ void engine_links_close(void)
     if (wire.listener >= 0)
         close(wire.listener);
     wire.listener = -1;
+    while (wire.spare_count > 0)
+        close(wire.spares[--wire.spare_count]);
 }
 
-/* Takes the descriptor. Abstract sockets have no permissions, so the peer's user is checked here. */
+static struct ucred peer_of(int fd)
+{
+    struct ucred credentials = {.uid = (uid_t)-1};
+    socklen_t size = sizeof(credentials);
+
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+    return credentials;
+}
+
+/* Takes the descriptor. poll() takes no more of them than the soft limit. */
 static struct engine_link *add_link(int fd, uint32_t peer)
 {
-    struct ucred credentials;
-    socklen_t size = sizeof(credentials);
     struct engine_link *link = NULL;
+    struct rlimit limit;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0 && credentials.uid == geteuid() &&
-        wire.count < ENGINE_MAX_LINKS)
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && wire.count + OTHER_POLLED_DESCRIPTORS >= limit.rlim_cur)
+        report_shortage();
+    else if (wire.count < ENGINE_MAX_LINKS)
         link = malloc(sizeof(*link));
     if (link == NULL) {
         close(fd);
         return NULL;
     }
-    *link = (struct engine_link){.fd = fd, .peer = peer};
+    *link = (struct engine_link){.fd = fd, .peer = peer, .pid = peer_of(fd).pid};
     wire.links[wire.count++] = link;
     return link;
 }
 
 struct engine_link *engine_link_to(uint32_t queue_number)
 {
-    const uint32_t peer = queue_number >> ENGINE_QUEUE_BITS;
+    const uint32_t peer = (queue_number >> ENGINE_QUEUE_BITS) % ENGINE_MAX_PROCESSES;
     struct sockaddr_un address;
-    int fd;
 
-    if (peer == ACCEPTED)
+    errno = 0;
+    if (peer == ACCEPTED || wire.dialled[peer] != NULL)
+        return wire.dialled[peer];
+    const int fd = new_socket(-1, 1);
+    if (fd < 0) {
+        if (is_shortage(errno))
+            report_shortage();
         return NULL;
-    for (size_t i = 0; i < wire.count; i++)
-        if (wire.links[i]->peer == peer)
-            return wire.links[i];
-    fd = new_socket();
-    if (fd < 0)
-        return NULL;
-    if (connect(fd, (struct sockaddr *)&address, address_of(peer, &address)) == 0)
-        return add_link(fd, peer);
+    }
+    /* Abstract sockets have no permissions, so each end checks the other's user. A caller that has changed
+     * its own says in its name which listener will vouch for it. */
+    if ((geteuid() == wire.user ||
+         bind(fd, (struct sockaddr *)&address,
+              mock_socket_name(&address, "caller/%d/%u/%u", (int)getpid(), peer, wire.process)) == 0) &&
+        connect(fd, (struct sockaddr *)&address, address_of(peer, &address)) == 0 &&
+        peer_of(fd).uid == wire.user)
+        return wire.dialled[peer] = add_link(fd, peer);
     close(fd);
+    keep_spares();
+    errno = ECONNREFUSED;
     return NULL;
+}
+
+/* A listener's credentials are those that its process had when it began to listen. */
+static bool is_our_user(int fd)
+{
+    const struct ucred caller = peer_of(fd);
+    struct sockaddr_un name = {0};
+    socklen_t size = sizeof(name) - 1;
+
+    if (caller.uid == wire.user)
+        return true;
+    const char *last =
+        getpeername(fd, (struct sockaddr *)&name, &size) == 0 ? strrchr(name.sun_path + 1, '/') : NULL;
+    const struct engine_link *back =
+        last != NULL ? engine_link_to((uint32_t)strtoul(last + 1, NULL, 10) << ENGINE_QUEUE_BITS) : NULL;
+    return back != NULL && back->pid == caller.pid && caller.pid != 0;
+}
+
+static void accept_link(void)
+{
+    int fd = new_socket(wire.listener, 1);
+
+    if (fd >= 0 && is_our_user(fd)) {
+        add_link(fd, ACCEPTED);
+        return;
+    }
+    if (fd < 0 && is_shortage(errno)) {
+        report_shortage();
+        fd = new_socket(wire.listener, 0); /* to hang up, since the caller would wait for ever */
+    }
+    if (fd >= 0)
+        close(fd);
+    else if (errno != EAGAIN)
+        wire.accept_again_ns = kit_now_ns() + ACCEPT_PAUSE_NS;
+    keep_spares();
+}
+
+void engine_link_await(struct engine_link *link, struct engine_queue *queue)
+{
+    queue->link = link;
+    LIST_INSERT_HEAD(&link->awaiting, queue, of_link);
 }
 
 static bool keep_for_later(struct engine_link *link, const struct msghdr *message, bool is_datagram)
@@ -253,14 +346,11 @@ void engine_links_serve(const struct pollfd *fds, size_t count)
     for (size_t i = count - 1; i-- > 0;) {
         if ((fds[i].revents & POLLOUT) != 0)
             send_waiting(wire.links[i]);
-        if ((fds[i].revents & (wire.links[i]->stalled ? ~0 : ~POLLOUT)) != 0 && !receive(wire.links[i]))
+        if ((fds[i].revents & (wire.links[i]->stalled ? ~0 : ~POLLOUT)) != 0 && !receive(wire.links[i])) {
             remove_link(i);
+            keep_spares();
+        }
     }
-    if (fds[count - 1].revents != 0) {
-        const int fd = accept4(wire.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0)
-            add_link(fd, ACCEPTED);
-        else if (errno != EAGAIN)
-            wire.accept_again_ns = kit_now_ns() + ACCEPT_PAUSE_NS;
-    }
+    if (fds[count - 1].revents != 0)
+        accept_link();
 }

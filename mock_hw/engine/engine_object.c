@@ -6,6 +6,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_ABSENT_FEATURES = 64
+};
 
 union header {
     int type;
@@ -93,9 +98,22 @@ int engine_decline(int error, const char *call, const char *format, ...)
     return errno = error;
 }
 
+int engine_absent(const char *call, const char *feature)
+{
+    static const char *explained[MAX_ABSENT_FEATURES];
+    size_t at = 0;
+
+    while (at < KIT_COUNT(explained) - 1 && explained[at] != NULL && strcmp(explained[at], feature) != 0)
+        at++;
+    if (explained[at] != NULL)
+        return errno = EOPNOTSUPP;
+    explained[at] = feature;
+    return engine_decline(EOPNOTSUPP, call, "this device has no %s", feature);
+}
+
 int engine_frown(const struct engine_device *device, const char *call, const char *format, ...)
 {
-    const bool passes = device->config->soft_roce;
+    const bool passes = engine_follows_soft_roce(device);
     va_list arguments;
 
     va_start(arguments, format);

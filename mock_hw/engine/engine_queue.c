@@ -1,4 +1,4 @@
-/* Send and receive queues: posting, scheduling, completion in order, and flushing. */
+/* Send and receive queues: posting, completion in order, and flushing. */
 #include "engine_internal.h"
 
 #include <errno.h>
@@ -6,7 +6,23 @@
 #include <string.h>
 
 static struct engine_queue *queues[ENGINE_MAX_QUEUES];
-static struct engine_queue *scheduled;
+
+enum {
+    SENDS = 1 << ENGINE_SEND,
+    WRITES = 1 << ENGINE_WRITE,
+    FETCHES = 1 << ENGINE_READ | 1 << ENGINE_COMPARE_SWAP | 1 << ENGINE_FETCH_ADD,
+    WINDOWS = 1 << ENGINE_BIND | 1 << ENGINE_INVALIDATE,
+};
+
+const struct engine_traits engine_traits[ENGINE_SERVICE_COUNT] = {
+    [ENGINE_RC] = {.connected = true,
+                   .reliable = true,
+                   .flushes = true,
+                   .operations = SENDS | WRITES | FETCHES | WINDOWS},
+    [ENGINE_UC] = {.connected = true, .flushes = true, .operations = SENDS | WRITES | WINDOWS},
+    [ENGINE_DATAGRAM] = {.flushes = true, .operations = SENDS},
+    [ENGINE_MESSAGE] = {.reliable = true, .operations = SENDS | WRITES | FETCHES | 1 << ENGINE_NOP},
+};
 
 int engine_queue_add(struct engine_queue *queue)
 {
@@ -41,62 +57,13 @@ struct engine_queue *engine_queue_next(uint32_t *cursor)
     return NULL;
 }
 
-static void unschedule(struct engine_queue *queue)
-{
-    struct engine_queue **at = &scheduled;
-    if (!queue->scheduled)
-        return;
-    while (*at != queue)
-        at = &(*at)->next_scheduled;
-    *at = queue->next_scheduled;
-    queue->scheduled = false;
-}
-
-void engine_queue_schedule(struct engine_queue *queue, uint64_t delay_ns)
-{
-    const struct mock_device *device = queue->context->device->config;
-    const uint64_t random = engine_random();
-
-    if (queue->scheduled || queue->link != NULL || queue->head == NULL || queue->state != ENGINE_READY)
-        return;
-    /* One frame in four is held back, which is what lets other queues overtake it. */
-    if (random % 4 == 0)
-        delay_ns += (random >> 2) % (device->jitter_us * UINT64_C(1000) + 1);
-    queue->due_ns = kit_now_ns() + delay_ns + device->latency_us * UINT64_C(1000);
-    queue->scheduled = true;
-    queue->next_scheduled = scheduled;
-    scheduled = queue;
-    engine_wake();
-}
-
-uint64_t engine_queues_run(uint64_t now_ns)
-{
-    struct engine_queue *waiting = scheduled;
-    uint64_t next_ns = ENGINE_NEVER;
-
-    scheduled = NULL;
-    while (waiting != NULL) {
-        struct engine_queue *queue = waiting;
-        waiting = queue->next_scheduled;
-        if (queue->due_ns <= now_ns) {
-            queue->scheduled = false;
-            engine_transmit(queue);
-        } else {
-            queue->next_scheduled = scheduled;
-            scheduled = queue;
-        }
-    }
-    for (const struct engine_queue *queue = scheduled; queue != NULL; queue = queue->next_scheduled)
-        if (queue->due_ns < next_ns)
-            next_ns = queue->due_ns;
-    return next_ns;
-}
-
 void engine_queue_land(struct engine_queue *queue)
 {
     for (uint32_t i = 0; i < queue->flight_count; i++)
         queue->flight[i]->in_flight = false;
     queue->flight_count = 0;
+    if (queue->link != NULL)
+        LIST_REMOVE(queue, of_link);
     queue->link = NULL;
 }
 
@@ -105,10 +72,9 @@ void engine_queues_abandon(void)
     struct engine_queue *queue;
     for (uint32_t cursor = 0; (queue = engine_queue_next(&cursor)) != NULL;) {
         engine_queue_land(queue);
-        queue->scheduled = false;
+        engine_queue_unschedule(queue);
         queue->state = ENGINE_CLOSED;
     }
-    scheduled = NULL;
 }
 
 void engine_work_free_all(struct engine_work *first)
@@ -120,14 +86,26 @@ void engine_work_free_all(struct engine_work *first)
     }
 }
 
+static void drop_head(struct engine_queue *queue)
+{
+    struct engine_work *work = queue->head;
+
+    queue->send_cq->owed -= work->signalled;
+    queue->head = work->next;
+    free(work);
+}
+
 void engine_queue_reset(struct engine_queue *queue)
 {
-    unschedule(queue);
+    engine_queue_unschedule(queue);
     engine_queue_land(queue);
-    engine_cq_purge(queue->send_cq, queue);
-    engine_cq_purge(queue->receive_cq, queue);
-    engine_work_free_all(queue->head);
-    queue->head = NULL;
+    engine_cq_purge(queue);
+    queue->rq->held -= queue->claimed != NULL;
+    free(queue->claimed);
+    queue->claimed = NULL;
+    queue->arrived_bytes = 0;
+    while (queue->head != NULL)
+        drop_head(queue);
     queue->reclaimed = queue->posted;
     queue->losses = 0;
     queue->rnr_naks = 0;
@@ -142,7 +120,7 @@ void engine_queue_reset(struct engine_queue *queue)
 void engine_queue_remove(struct engine_queue *queue)
 {
     engine_queue_reset(queue);
-    engine_events_forget(&queue->context->events, &queue->source);
+    engine_events_forget(&queue->source);
     queue->send_cq->users--;
     queue->receive_cq->users--;
     queues[queue->number % ENGINE_MAX_QUEUES] = NULL;
@@ -162,42 +140,73 @@ static void complete_head(struct engine_queue *queue, enum mock_status status)
 
     if (work->signalled || status != MOCK_OK)
         engine_cq_push(queue->send_cq, &completion);
-    queue->head = work->next;
-    free(work);
+    drop_head(queue);
+}
+
+bool engine_queue_can_receive(const struct engine_queue *queue)
+{
+    return queue->claimed != NULL || queue->rq->head != NULL;
+}
+
+const struct engine_work *engine_queue_claim(struct engine_queue *queue)
+{
+    struct engine_rq *rq = queue->rq;
+
+    if (queue->claimed != NULL)
+        return queue->claimed;
+    queue->claimed = rq->head;
+    rq->head = rq->head->next;
+    if (--rq->waiting < rq->limit) {
+        rq->limit = 0;
+        engine_events_push(&queue->context->events, ENGINE_EVENT_RECEIVE_LIMIT, &rq->source);
+    }
+    return queue->claimed;
 }
 
 void engine_queue_complete_receive(struct engine_queue *queue, struct engine_completion completion)
 {
-    struct engine_work *work = queue->rq->head;
-
     completion.queue = queue;
-    completion.id = work->id;
+    completion.id = engine_queue_claim(queue)->id;
     completion.received = true;
     engine_cq_push(queue->receive_cq, &completion);
-    queue->rq->head = work->next;
-    free(work);
+    free(queue->claimed);
+    queue->claimed = NULL;
+}
+
+static bool is_shared(const struct engine_rq *rq)
+{
+    return rq->source.owner != NULL;
+}
+
+/* What waits in a shared receive queue is left to the other queues. */
+static bool owns_receive(const struct engine_queue *queue)
+{
+    return queue->claimed != NULL || (queue->rq->head != NULL && !is_shared(queue->rq));
 }
 
 void engine_queue_fail(struct engine_queue *queue)
 {
+    const bool had_failed = queue->state == ENGINE_FAILED;
     uint32_t taken = queue->flight_count;
 
-    unschedule(queue);
+    engine_queue_unschedule(queue);
     engine_queue_land(queue);
     queue->state = ENGINE_FAILED;
-    if (queue->service == ENGINE_MESSAGE) {
+    if (!engine_traits[queue->service].flushes) {
         for (; taken > 0 && queue->head != NULL; taken--)
             complete_head(queue, MOCK_FLUSHED);
         engine_cq_push(queue->send_cq, &(struct engine_completion){.queue = queue, .marker = true});
         return;
     }
     /* Each queue is flushed in order, and the two are mixed. */
-    while (queue->head != NULL || queue->rq->head != NULL) {
-        if (queue->head != NULL && (queue->rq->head == NULL || engine_random() % 2 == 0))
+    while (queue->head != NULL || owns_receive(queue)) {
+        if (queue->head != NULL && (!owns_receive(queue) || engine_random() % 2 == 0))
             complete_head(queue, MOCK_FLUSHED);
         else
             engine_queue_complete_receive(queue, (struct engine_completion){.status = MOCK_FLUSHED});
     }
+    if (is_shared(queue->rq) && !had_failed && !engine_is_soft_roce(queue->context))
+        engine_events_push(&queue->context->events, ENGINE_EVENT_LAST_RECEIVE, &queue->source);
 }
 
 bool engine_queue_take_back(struct engine_queue *queue, uint64_t *id)
@@ -207,8 +216,7 @@ bool engine_queue_take_back(struct engine_queue *queue, uint64_t *id)
         return false;
     *id = work->id;
     queue->reclaimed = work->serial;
-    queue->head = work->next;
-    free(work);
+    drop_head(queue);
     return true;
 }
 
@@ -217,7 +225,7 @@ void engine_queue_retire(struct engine_queue *queue)
     while (queue->state == ENGINE_READY && queue->head != NULL && queue->head->done) {
         const enum mock_status status = queue->head->status;
         complete_head(queue, status);
-        if (status != MOCK_OK && queue->service != ENGINE_MESSAGE)
+        if (status != MOCK_OK && engine_traits[queue->service].flushes)
             engine_queue_fail(queue);
         else if (status != MOCK_OK && queue->halts_on_error)
             queue->state = ENGINE_HALTED;
@@ -255,9 +263,12 @@ struct engine_work *engine_work_copy(const struct engine_work *work)
 
 void engine_post(struct engine_queue *queue, struct engine_work *work)
 {
+    if (work->outlives_keys && work->status == MOCK_OK &&
+        engine_check_posted(queue->domain, work) != ENGINE_VALID)
+        work->status = MOCK_LOCAL_ACCESS;
     work->next = NULL;
     work->serial = ++queue->posted;
-    if (queue->service == ENGINE_CONNECTED) {
+    if (engine_traits[queue->service].connected && !engine_op_is_local(work->request.op)) {
         work->route.psn = queue->next_psn;
         queue->next_psn = engine_psn_after(queue->next_psn, work->request.length, queue->mtu_bytes);
     }
@@ -266,14 +277,14 @@ void engine_post(struct engine_queue *queue, struct engine_work *work)
     engine_faults_on_post(queue, work); /* first, since it may flush the queue */
     *(queue->head != NULL ? &queue->tail->next : &queue->head) = work;
     queue->tail = work;
-    if (queue->state == ENGINE_FAILED && queue->service != ENGINE_MESSAGE)
+    queue->send_cq->owed += work->signalled;
+    if (queue->state == ENGINE_FAILED && engine_traits[queue->service].flushes)
         engine_queue_fail(queue);
     engine_queue_schedule(queue, 0);
 }
 
-int engine_post_receive(struct engine_queue *queue, const struct engine_work *work)
+int engine_rq_post(struct engine_rq *rq, const struct engine_work *work)
 {
-    struct engine_rq *rq = queue->rq;
     struct engine_work *copy = rq->held < rq->depth ? engine_work_copy(work) : NULL;
 
     if (copy == NULL)
@@ -281,7 +292,15 @@ int engine_post_receive(struct engine_queue *queue, const struct engine_work *wo
     *(rq->head != NULL ? &rq->tail->next : &rq->head) = copy;
     rq->tail = copy;
     rq->held++;
-    if (queue->state == ENGINE_FAILED && queue->service != ENGINE_MESSAGE)
+    rq->waiting++;
+    return 0;
+}
+
+int engine_post_receive(struct engine_queue *queue, const struct engine_work *work)
+{
+    if (engine_rq_post(queue->rq, work) != 0)
+        return ENOMEM;
+    if (queue->state == ENGINE_FAILED && engine_traits[queue->service].flushes)
         engine_queue_fail(queue);
     return 0;
 }
@@ -289,7 +308,8 @@ int engine_post_receive(struct engine_queue *queue, const struct engine_work *wo
 void engine_rq_clear(struct engine_rq *rq)
 {
     engine_work_free_all(rq->head);
-    *rq = (struct engine_rq){.depth = rq->depth};
+    rq->head = NULL;
+    rq->held = rq->waiting = 0;
 }
 
 uint64_t engine_rnr_delay_ns(uint8_t code)

@@ -21,7 +21,7 @@ static void finish(struct engine_work *work, enum mock_status status)
     work->done = true;
 }
 
-static enum mock_status check_locally(const struct engine_queue *queue, const struct engine_work *work)
+static enum mock_status check_locally(const struct engine_queue *queue, struct engine_work *work)
 {
     const struct mock_device *device = queue->context->device->config;
     const bool fetches = engine_op_fetches(work->request.op);
@@ -30,16 +30,16 @@ static enum mock_status check_locally(const struct engine_queue *queue, const st
         return work->status;
     if (work->request.length > device->max_transfer_bytes)
         return MOCK_LOCAL_LENGTH;
-    if (fetches && queue->max_reads == 0 && !device->soft_roce)
+    if (fetches && queue->max_reads == 0 && !engine_is_soft_roce(queue->context))
         return MOCK_LOCAL_OPERATION;
     /* The buffer is first needed for the answer, by when an atomic has had its effect. */
-    if (fetches && queue->service == ENGINE_CONNECTED)
+    if (fetches && queue->service == ENGINE_RC)
         return MOCK_OK;
-    const enum engine_verdict verdict =
-        engine_check_sges(queue->domain, work, work->request.length, fetches ? ENGINE_LOCAL_WRITE : 0);
+    const enum engine_verdict verdict = engine_check_posted(queue->domain, work);
     if (verdict == ENGINE_VALID)
         return MOCK_OK;
-    return verdict == ENGINE_BAD_KEY && device->soft_roce ? MOCK_LOCAL_OPERATION : MOCK_LOCAL_ACCESS;
+    return verdict == ENGINE_BAD_KEY && engine_is_soft_roce(queue->context) ? MOCK_LOCAL_OPERATION
+                                                                            : MOCK_LOCAL_ACCESS;
 }
 
 /* The first request from `work` on that still has to be sent. Nothing is sent past a failure. */
@@ -60,6 +60,13 @@ static bool may_overtake(const struct engine_work *later, const struct engine_wo
     return later->serial - earlier->serial < REORDER_WINDOW && earlier->status == MOCK_OK;
 }
 
+static enum mock_status execute_locally(const struct engine_queue *queue, const struct engine_work *work)
+{
+    if (work->request.op == ENGINE_BIND)
+        return engine_window_bind(queue, work->request.key, &work->binding) ? MOCK_OK : MOCK_WINDOW_BIND;
+    return engine_window_invalidate(queue, work->request.key) ? MOCK_OK : MOCK_LOCAL_OPERATION;
+}
+
 /* Adds as much of `work` as fits, and says whether the frame can take more. */
 static bool pack(struct engine_queue *queue, struct engine_work *work, struct packing *packing)
 {
@@ -72,6 +79,11 @@ static bool pack(struct engine_queue *queue, struct engine_work *work, struct pa
     if (status != MOCK_OK) {
         finish(work, status);
         return false;
+    }
+    if (engine_op_is_local(work->request.op)) {
+        if (header->count == 0)
+            finish(work, execute_locally(queue, work));
+        return header->count == 0;
     }
     if (header->count == 0)
         header->route = work->route;
@@ -88,8 +100,7 @@ static bool pack(struct engine_queue *queue, struct engine_work *work, struct pa
         .request = work->request,
         .offset = work->progress,
         .length = length,
-        .late =
-            queue->service == ENGINE_CONNECTED && work->request.op == ENGINE_READ && engine_random() % 2 == 0,
+        .late = queue->service == ENGINE_RC && work->request.op == ENGINE_READ && engine_random() % 2 == 0,
     };
     header->data_bytes += fetches ? 0 : length;
     packing->budget_bytes -= length;
@@ -97,7 +108,7 @@ static bool pack(struct engine_queue *queue, struct engine_work *work, struct pa
     work->in_flight = true;
     work->in_flight_bytes = length;
     queue->flight[queue->flight_count++] = work;
-    return length == left && header->count < ENGINE_FRAME_SEGMENTS && queue->service != ENGINE_DATAGRAM;
+    return length == left && header->count < ENGINE_FRAME_SEGMENTS && engine_traits[queue->service].reliable;
 }
 
 static void build(struct engine_queue *queue, struct engine_frame *frame)
@@ -136,12 +147,23 @@ static bool starves(const struct engine_queue *queue)
     return true;
 }
 
+/* Moves on from an unreliable service's frame. */
+static void count_as_sent(struct engine_queue *queue)
+{
+    struct engine_work *work = queue->flight[0];
+
+    work->progress += work->in_flight_bytes;
+    work->done = work->progress == work->request.length || queue->service == ENGINE_DATAGRAM;
+    engine_queue_land(queue);
+    engine_queue_retire(queue);
+}
+
 void engine_transmit(struct engine_queue *queue)
 {
     static struct engine_frame frame;
     const uint32_t mtu_bytes = queue->context->device->config->mtu_bytes;
     struct engine_link *link = NULL;
-    bool sent;
+    bool crippled = false;
 
     if (queue->state != ENGINE_READY || queue->context->dead)
         return;
@@ -154,21 +176,25 @@ void engine_transmit(struct engine_queue *queue)
         engine_queue_retire(queue);
         return;
     }
-    if (queue->service == ENGINE_DATAGRAM && frame.segments[0].request.length > mtu_bytes)
+    if (queue->service == ENGINE_DATAGRAM && frame.segments[0].request.length > mtu_bytes) {
         engine_refuse(EMSGSIZE, "send",
                       "a datagram longer than the MTU of %u bytes completes, but is not sent", mtu_bytes);
-    else if (!engine_faults_lose(queue->context->device, frame.header.route.flow_label) &&
-             !queue->peer_dead && engine_fits_port(&frame, queue->context->device))
+    } else if (!engine_faults_lose(queue->context->device, frame.header.route.flow_label) &&
+               !queue->peer_dead && engine_fits_port(&frame, queue->context->device)) {
         link = engine_link_to(frame.header.route.number);
-    sent = link != NULL && engine_link_send(link, &frame);
-    if (queue->service == ENGINE_DATAGRAM) {
-        finish(queue->flight[0], MOCK_OK);
+        crippled = link == NULL && errno == EMFILE;
+    }
+    if (crippled) {
+        finish(queue->flight[0], MOCK_LOCAL_OPERATION);
         engine_queue_land(queue);
         engine_queue_retire(queue);
-    } else if (sent) {
-        queue->link = link;
-    } else {
+    } else if (link == NULL || !engine_link_send(link, &frame)) {
         engine_on_loss(queue);
+    } else if (queue->service == ENGINE_DATAGRAM) {
+        count_as_sent(queue);
+    } else {
+        /* UC waits too, whatever the answer, so that a slow receiver's process loses nothing. */
+        engine_link_await(link, queue);
     }
 }
 
@@ -176,7 +202,10 @@ void engine_transmit(struct engine_queue *queue)
 static void retry(struct engine_queue *queue, struct engine_work *work, uint8_t *attempts, uint8_t limit,
                   enum mock_status failure, uint64_t delay_ns)
 {
-    if (limit != ENGINE_RETRY_FOREVER && (*attempts)++ >= limit) {
+    const bool endless = limit == ENGINE_RETRY_FOREVER &&
+                         (failure == MOCK_RNR_EXCEEDED || engine_is_soft_roce(queue->context));
+
+    if (!endless && (*attempts)++ >= limit) {
         work->status = failure;
         *attempts = 0;
     }
@@ -187,6 +216,10 @@ static void retry(struct engine_queue *queue, struct engine_work *work, uint8_t 
 
 void engine_on_loss(struct engine_queue *queue)
 {
+    if (!engine_traits[queue->service].reliable) {
+        count_as_sent(queue);
+        return;
+    }
     retry(queue, queue->flight[0], &queue->losses, queue->retries, MOCK_RETRY_EXCEEDED,
           queue->timeout_ns != 0 ? queue->timeout_ns : ENGINE_ENDLESS_NS);
 }
@@ -196,9 +229,8 @@ static uint32_t acknowledge(const struct engine_queue *queue, struct engine_work
 {
     const uint32_t fetched = engine_op_fetches(work->request.op) ? work->in_flight_bytes : 0;
 
-    if (fetched > 0 &&
-        (engine_check_sges(queue->domain, work, work->request.length, ENGINE_LOCAL_WRITE) != ENGINE_VALID ||
-         !engine_scatter(work, work->progress, data, fetched))) {
+    if (fetched > 0 && (engine_check_posted(queue->domain, work) != ENGINE_VALID ||
+                        !engine_scatter(work, work->progress, data, fetched))) {
         finish(work, MOCK_LOCAL_ACCESS);
         return fetched;
     }
@@ -217,7 +249,8 @@ void engine_on_reply(const struct engine_frame *reply)
         engine_report_misdirected(queue, header->route.number);
     if (queue == NULL || queue->link == NULL || queue->frame_serial != header->serial || queue->context->dead)
         return;
-    if (header->type != ENGINE_FRAME_REPLY || header->count > queue->flight_count) {
+    if (header->type != ENGINE_FRAME_REPLY || !engine_traits[queue->service].reliable ||
+        header->count > queue->flight_count) {
         engine_on_loss(queue);
         return;
     }

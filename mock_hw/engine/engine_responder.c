@@ -38,26 +38,26 @@ static void complete_receive(const struct execution *run, const struct engine_re
         .status = status,
         .op = request->op,
         .length = (uint32_t)length,
-        .immediate = request->operand,
+        .immediate = request->invalidates ? request->key : request->operand,
+        .invalidated = request->invalidates,
         .has_immediate = request->has_immediate,
         .solicited = request->solicited,
         .source_number = run->header->sender,
-        .service_level = run->header->route.service_level,
     };
     memcpy(completion.source, run->header->route.source, sizeof(completion.source));
     engine_queue_complete_receive(run->queue, completion);
 }
 
-/* Puts `bytes` at `offset` into the oldest receive, which must hold `length` in all. */
+/* Puts `bytes` at `offset` into the message's receive, which must hold `length` in all. */
 static enum mock_status deliver(const struct execution *run, const struct engine_request *request,
                                 uint64_t offset, const uint8_t *from, uint32_t bytes, uint64_t length)
 {
-    const struct engine_work *receive = run->queue->rq->head;
+    const struct engine_work *receive = engine_queue_claim(run->queue);
     const bool too_long = length > receive->request.length;
     const bool soft_roce = engine_is_soft_roce(run->queue->context);
 
     if (too_long ||
-        engine_check_sges(run->queue->domain, receive, length, ENGINE_LOCAL_WRITE) != ENGINE_VALID ||
+        engine_check_sges(run->queue->rq->domain, receive, length, ENGINE_LOCAL_WRITE) != ENGINE_VALID ||
         !engine_scatter(receive, offset, from, bytes)) {
         complete_receive(run, request,
                          soft_roce  ? MOCK_LOCAL_OPERATION
@@ -82,7 +82,7 @@ static enum mock_status access_memory(struct execution *run, const struct engine
         return MOCK_REMOTE_INVALID;
     if (request->length == 0)
         return MOCK_OK;
-    memory = engine_remote_memory(run->queue->domain, request, access);
+    memory = engine_remote_memory(run->queue, request, access);
     if (memory == NULL)
         return MOCK_REMOTE_ACCESS;
     memory += segment->offset;
@@ -148,16 +148,20 @@ static enum mock_status execute(struct execution *run, const struct engine_segme
         return status;
     if (takes_receive && queue->has_token && queue->token != run->header->route.token)
         return MOCK_REMOTE_ACCESS;
-    if (takes_receive && queue->rq->head == NULL)
+    if (takes_receive && !engine_queue_can_receive(queue))
         return turn_away(run, segment);
     status = request->op == ENGINE_SEND
                  ? deliver(run, request, segment->offset, run->input, segment->length, request->length)
                  : access_memory(run, segment);
+    if (status == MOCK_OK && request->invalidates && last && !engine_window_invalidate(queue, request->key)) {
+        complete_receive(run, request, MOCK_REMOTE_INVALID, 0);
+        return MOCK_REMOTE_INVALID;
+    }
     if (status == MOCK_OK && takes_receive && last)
         complete_receive(run, request, MOCK_OK, request->length);
     /* Soft-RoCE has taken the receive by the time that it checks the key of a lone packet. */
     if (status == MOCK_REMOTE_ACCESS && takes_receive && request->length <= queue->mtu_bytes &&
-        engine_is_soft_roce(queue->context))
+        queue->service == ENGINE_RC && engine_is_soft_roce(queue->context))
         complete_receive(run, request, status, 0);
     return status;
 }
@@ -204,8 +208,8 @@ static void execute_frame(struct execution *run, const struct engine_frame *fram
             break;
         }
     }
-    if (queue->service != ENGINE_CONNECTED || result->status == MOCK_OK ||
-        result->status == MOCK_RNR_EXCEEDED || result->status == MOCK_RETRY_EXCEEDED)
+    if (queue->service != ENGINE_RC || result->status == MOCK_OK || result->status == MOCK_RNR_EXCEEDED ||
+        result->status == MOCK_RETRY_EXCEEDED)
         return;
     engine_queue_fail(queue);
     if (!engine_is_soft_roce(queue->context))
@@ -213,6 +217,23 @@ static void execute_frame(struct execution *run, const struct engine_frame *fram
                            result->status == MOCK_REMOTE_ACCESS ? ENGINE_EVENT_QUEUE_ACCESS
                                                                 : ENGINE_EVENT_QUEUE_REQUEST,
                            &queue->source);
+}
+
+/* UC drops the rest of a message that has lost a frame or been refused. Only a bad receive ends the queue. */
+static void receive_unreliably(struct execution *run, const struct engine_segment *segment)
+{
+    struct engine_queue *queue = run->queue;
+
+    if (segment->offset > 0 &&
+        (segment->offset != queue->arrived_bytes || run->header->route.psn != queue->expected_psn))
+        return;
+    const bool fills_receive = segment->request.op == ENGINE_SEND && engine_queue_can_receive(queue) &&
+                               check_mtu(run, &segment->request) == MOCK_OK;
+    const enum mock_status status = execute(run, segment);
+    queue->expected_psn = run->header->route.psn;
+    queue->arrived_bytes = status == MOCK_OK ? segment->offset + segment->length : 0;
+    if (status != MOCK_OK && fills_receive)
+        engine_queue_fail(queue);
 }
 
 /* RoCE v2 puts the IP header where InfiniBand has its GRH; an IPv4 one fills the last 20 bytes. */
@@ -265,7 +286,7 @@ static void receive_datagram(const struct execution *run, const struct engine_se
     uint8_t grh[ENGINE_GRH_BYTES];
     const uint64_t length = sizeof(grh) + segment->length;
 
-    if (queue->rq->head == NULL || queue->token != run->header->route.token ||
+    if (!engine_queue_can_receive(queue) || queue->token != run->header->route.token ||
         segment->length > queue->context->device->config->mtu_bytes)
         return;
     engine_meet(queue, run->header->sender);
@@ -302,8 +323,10 @@ void engine_on_request(struct engine_link *link, const struct engine_frame *fram
         .serial = header->serial,
         .route.number = header->route.number,
     };
-    const bool connected = arrives && header->service == ENGINE_CONNECTED;
-    if (connected && header->route.psn != run.queue->expected_psn)
+    const bool connected = arrives && header->service == ENGINE_RC;
+    if (arrives && header->service == ENGINE_UC)
+        receive_unreliably(&run, &frame->segments[0]);
+    else if (connected && header->route.psn != run.queue->expected_psn)
         answer_disorder(&run, frame);
     else if (arrives)
         execute_frame(&run, frame);

@@ -1,6 +1,7 @@
 /* The lock, and the thread that plays the hardware while any device is open. */
 #include "engine_internal.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -25,22 +26,53 @@ static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
 
 static struct {
-    struct engine_context *contexts;
+    LIST_HEAD(, engine_context) contexts;
     pthread_t thread;
     int wake_fd;
     bool running;
     bool asleep;
-} engine;
+    bool pauses; /* for a fork */
+    bool paused;
+    int cancel_state; /* of the thread that forks */
+    int watched_fd;
+    void (*serve_watched)(void);
+} engine = {.watched_fd = -1};
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the sanitizers' names
+extern void __asan_init(void) __attribute__((weak));
+extern void __tsan_init(void) __attribute__((weak));
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 int engine_lock(void)
 {
-    return pthread_mutex_lock(&lock);
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&lock);
+    return cancel_state;
 }
 
 void engine_unlock(const int *held)
 {
-    (void)held;
     pthread_mutex_unlock(&lock);
+    if (held != NULL)
+        pthread_setcancelstate(*held, NULL);
+}
+
+static int lock_both(void)
+{
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&lifecycle);
+    pthread_mutex_lock(&lock);
+    return cancel_state;
+}
+
+static void unlock_both(int cancel_state)
+{
+    pthread_mutex_unlock(&lifecycle);
+    engine_unlock(&cancel_state);
 }
 
 void engine_idle(void)
@@ -59,7 +91,14 @@ void engine_wake(void)
 
 struct engine_context *engine_contexts(void)
 {
-    return engine.contexts;
+    return LIST_FIRST(&engine.contexts);
+}
+
+void engine_watch(int fd, void (*serve)(void))
+{
+    engine.watched_fd = fd;
+    engine.serve_watched = serve;
+    engine_wake();
 }
 
 static void sleep_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
@@ -78,23 +117,32 @@ static void sleep_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 
 static void *run(void *unused)
 {
-    static struct pollfd fds[ENGINE_MAX_LINKS + 2];
+    static struct pollfd fds[ENGINE_MAX_LINKS + 3];
     ENGINE_LOCKED();
 
-    while (engine.running) {
+    VALGRIND_DISABLE_ERROR_REPORTING;
+    while (engine.running && !engine.paused) {
         const uint64_t now_ns = kit_now_ns();
         const uint64_t fault_ns = engine_faults_tick(now_ns);
         const uint64_t queue_ns = engine_queues_run(now_ns);
         uint64_t deadline_ns = fault_ns < queue_ns ? fault_ns : queue_ns;
-        const size_t count = engine_links_watch(fds + 1, &deadline_ns);
+        const size_t count = engine_links_watch(fds + 2, &deadline_ns);
         eventfd_t wakes;
 
         fds[0] = (struct pollfd){.fd = engine.wake_fd, .events = POLLIN};
-        sleep_until(fds, count + 1, deadline_ns);
+        fds[1] = (struct pollfd){.fd = engine.watched_fd, .events = POLLIN};
+        sleep_until(fds, count + 2, deadline_ns);
         if (fds[0].revents != 0)
             eventfd_read(engine.wake_fd, &wakes);
-        engine_links_serve(fds + 1, count);
+        engine_links_serve(fds + 2, count);
+        if (fds[1].revents != 0) {
+            void (*const serve)(void) = engine.serve_watched;
+            pthread_mutex_unlock(&lock);
+            serve();
+            pthread_mutex_lock(&lock);
+        }
     }
+    VALGRIND_ENABLE_ERROR_REPORTING;
     return unused;
 }
 
@@ -134,16 +182,36 @@ __attribute__((destructor)) static void finish_at_exit(void)
     pthread_mutex_unlock(&lock);
 }
 
+/* Gives up the lock meanwhile. */
+static void join_thread(void)
+{
+    engine_wake();
+    pthread_mutex_unlock(&lock);
+    pthread_join(engine.thread, NULL);
+    pthread_mutex_lock(&lock);
+}
+
 static void before_fork(void)
 {
-    pthread_mutex_lock(&lifecycle);
-    pthread_mutex_lock(&lock);
+    const int cancel_state = lock_both();
+
+    engine.cancel_state = cancel_state;
+    engine.paused = engine.running && engine.pauses;
+    if (engine.paused)
+        join_thread();
 }
 
 static void after_fork(void)
 {
-    pthread_mutex_unlock(&lock);
-    pthread_mutex_unlock(&lifecycle);
+    const bool resumes = engine.paused && engine.running;
+
+    engine.paused = false;
+    if (resumes && kit_start_thread(&engine.thread, run, NULL) != 0) {
+        engine_decline(EAGAIN, "fork", "the mock cannot start its thread again, so no more data moves");
+        engine_queues_abandon();
+        release();
+    }
+    unlock_both(engine.cancel_state);
 }
 
 /* As on hardware, the parent's queues are of no use to the child, which may open the device afresh. */
@@ -153,12 +221,21 @@ static void after_fork_in_child(void)
         engine_queues_abandon();
         release();
     }
-    engine.contexts = NULL;
+    for (struct engine_context *context; (context = engine_contexts()) != NULL;) {
+        LIST_REMOVE(context, of_process);
+        context->of_process.le_prev = NULL;
+    }
+    engine.watched_fd = -1;
     after_fork();
 }
 
 static void install_fork_handlers(void)
 {
+    /* Sanitizers do not support the child of a process with threads, and the program may have none of its
+     * own. No thread can end in a fork handler under this ThreadSanitizer, of GCC 11 and before. */
+    const bool old_sanitizer = __tsan_init != NULL && dlopen("libtsan.so.0", RTLD_LAZY | RTLD_NOLOAD) != NULL;
+
+    engine.pauses = (__asan_init != NULL || __tsan_init != NULL) && !old_sanitizer;
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
@@ -186,44 +263,33 @@ bool engine_open(void *owner, struct engine_context *context, struct engine_devi
 
     pthread_once(&fork_handlers, install_fork_handlers);
     *context = (struct engine_context){.device = device};
-    pthread_mutex_lock(&lifecycle);
-    pthread_mutex_lock(&lock);
+    const int cancel_state = lock_both();
     error = engine_events_init(&context->events);
     if (error == 0 && !engine.running && (error = start()) != 0)
         engine_events_fini(&context->events);
     if (error == 0) {
-        context->next = engine.contexts;
-        engine.contexts = context;
+        LIST_INSERT_HEAD(&engine.contexts, context, of_process);
     } else {
         engine_delete(owner);
         errno = error;
     }
-    pthread_mutex_unlock(&lock);
-    pthread_mutex_unlock(&lifecycle);
+    unlock_both(cancel_state);
     return error == 0;
 }
 
 void engine_close(void *owner, struct engine_context *context)
 {
-    struct engine_context **at = &engine.contexts;
+    const int cancel_state = lock_both();
 
-    pthread_mutex_lock(&lifecycle);
-    pthread_mutex_lock(&lock);
-    while (*at != NULL && *at != context)
-        at = &(*at)->next;
-    if (*at != NULL)
-        *at = context->next;
+    if (context->of_process.le_prev != NULL) /* else it was opened before a fork */
+        LIST_REMOVE(context, of_process);
     engine_events_fini(&context->events);
     engine_delete(owner);
-    if (engine.contexts == NULL && engine.running) {
+    if (engine_contexts() == NULL && engine.running) {
         linger();
         engine.running = false;
-        engine_wake();
-        pthread_mutex_unlock(&lock);
-        pthread_join(engine.thread, NULL);
-        pthread_mutex_lock(&lock);
+        join_thread();
         release();
     }
-    pthread_mutex_unlock(&lock);
-    pthread_mutex_unlock(&lifecycle);
+    unlock_both(cancel_state);
 }

@@ -22,7 +22,8 @@ enum {
 static const char usage[] =
     "Usage: hcomm-mock run [--fabric FILE] -- COMMAND...\n"
     "\n"
-    "Runs COMMAND with the mock libibverbs, liburma, hccn_tool and RPing in place of the real ones.\n"
+    "Runs COMMAND with the mock libibverbs, librdmacm, liburma, hccn_tool and RPing in place of the real "
+    "ones.\n"
     "It needs no root and no kernel module. The default fabric is $" MOCK_FABRIC_ENV ", or else one device\n"
     "of each kind on 127.0.0.1.\n";
 
@@ -45,6 +46,28 @@ static void prepend(const char *name, const char *folder, const char *subfolder,
         GIVE_UP("out of memory");
     set(name, value, true);
     free(value);
+}
+
+/* After what is there, which may be a sanitizer that must come first. */
+static void preload(const char *folder)
+{
+    static const char name[] = "libhcomm_mock_host.so";
+    const char *old = getenv("LD_PRELOAD");
+    const bool by_path = strchr(folder, ' ') == NULL; /* which would end the path here */
+    char path[PATH_MAX + sizeof(name)];
+    char *value;
+
+    if (old == NULL)
+        old = "";
+    snprintf(path, sizeof(path), "%s/%s", folder, name);
+    if (strstr(old, name) != NULL || access(path, R_OK) != 0)
+        return;
+    if (asprintf(&value, "%s%s%s", old, old[0] != '\0' ? ":" : "", by_path ? path : name) < 0)
+        GIVE_UP("out of memory");
+    set("LD_PRELOAD", value, true);
+    free(value);
+    /* The library says so too, but a program may have defaults of its own. */
+    prepend("ASAN_OPTIONS", "verify_asan_link_order=0", "", "");
 }
 
 /* The program is beside lib/ in a build tree, and in bin/ once installed. */
@@ -70,6 +93,7 @@ static void use_mocks(void)
             GIVE_UP("a search path cannot hold %s; move it to a folder without ':' or ';' in its name",
                     folder);
         prepend("LD_LIBRARY_PATH", folder, "", "");
+        preload(folder);
         prepend("PATH", folder, "/bin", "/usr/local/bin:/usr/bin:/bin");
         return;
     }

@@ -76,6 +76,12 @@ urma_status_t urma_init(urma_init_attr_t *attr)
     return URMA_SUCCESS;
 }
 
+/* The mock says what it has to say on stderr. */
+urma_status_t urma_register_log_func(void (*log)(int level, char *message))
+{
+    return log != NULL ? URMA_SUCCESS : URMA_EINVAL;
+}
+
 static bool is_initialised(const char *call)
 {
     if (!initialised)
@@ -128,6 +134,20 @@ urma_device_t **urma_get_device_list(int *count)
 void urma_free_device_list(urma_device_t **list)
 {
     free(list);
+}
+
+urma_device_t *urma_get_device_by_name(char *name)
+{
+    int count;
+    urma_device_t **list = name != NULL ? urma_get_device_list(&count) : NULL;
+    urma_device_t *found = NULL;
+
+    for (int i = 0; list != NULL && i < count; i++)
+        found = strcmp(list[i]->name, name) == 0 ? list[i] : found;
+    if (list != NULL && found == NULL)
+        errno = ENODEV;
+    free(list);
+    return found;
 }
 
 static struct engine_device *enter_device(const urma_device_t *device, const char *call)
@@ -238,9 +258,9 @@ static struct ub_context *new_context(urma_device_t *device, uint32_t eid_index,
         context = engine_new(sizeof(*context), UB_CONTEXT);
         if (context == NULL)
             return NULL;
-        context->public.dev = device;
+        context->public = (urma_context_t){.dev = device, .ops = ub_operations(), .eid_index = eid_index};
         context->salt = (uint32_t)getpid() << 10 ^ made++;
-        memcpy(context->eid.raw, (*found)->config->addresses[i], URMA_EID_SIZE);
+        memcpy(context->public.eid.raw, (*found)->config->addresses[i], URMA_EID_SIZE);
         return context;
     }
     engine_refuse(EINVAL, call, "no EID has index %u; use the eid_index of an entry in the list", eid_index);
@@ -254,7 +274,8 @@ urma_context_t *urma_create_context(urma_device_t *device, uint32_t eid_index)
 
     if (context == NULL || !engine_open(context, &context->engine, found))
         return NULL;
-    context->public.async_fd = context->engine.events.fd;
+    context->public.uasid = engine_process_number();
+    context->public.async_fd = context->engine.events.bell.fd;
     return &context->public;
 }
 
@@ -282,10 +303,11 @@ urma_status_t urma_delete_context(urma_context_t *context)
 urma_status_t urma_get_async_event(urma_context_t *context, urma_async_event_t *event)
 {
     static const urma_async_event_type_t types[] = {
-        [ENGINE_EVENT_CQ_ERROR] = URMA_EVENT_JFC_ERR,       [ENGINE_EVENT_QUEUE_FATAL] = URMA_EVENT_JETTY_ERR,
-        [ENGINE_EVENT_PORT_DOWN] = URMA_EVENT_PORT_DOWN,    [ENGINE_EVENT_PORT_UP] = URMA_EVENT_PORT_ACTIVE,
-        [ENGINE_EVENT_DEVICE_FATAL] = URMA_EVENT_DEV_FATAL, [ENGINE_EVENT_RECEIVE_FATAL] = URMA_EVENT_JFR_ERR,
+        [ENGINE_EVENT_CQ_ERROR] = URMA_EVENT_JFC_ERR,     [ENGINE_EVENT_QUEUE_FATAL] = URMA_EVENT_JETTY_ERR,
+        [ENGINE_EVENT_PORT_DOWN] = URMA_EVENT_PORT_DOWN,  [ENGINE_EVENT_PORT_UP] = URMA_EVENT_PORT_ACTIVE,
+        [ENGINE_EVENT_DEVICE_FATAL] = URMA_EVENT_ELR_ERR, [ENGINE_EVENT_RECEIVE_FATAL] = URMA_EVENT_JFR_ERR,
     };
+    const int callers_errno = errno;
     struct engine_event taken;
 
     if (event == NULL) {
@@ -295,6 +317,11 @@ urma_status_t urma_get_async_event(urma_context_t *context, urma_async_event_t *
     if (!engine_async_event(context, UB_CONTEXT, &((struct ub_context *)context)->engine, __func__, &taken))
         return URMA_FAIL;
     *event = (urma_async_event_t){.urma_ctx = context, .event_type = types[taken.type]};
+    if (taken.type == ENGINE_EVENT_DEVICE_FATAL) {
+        /* liburma has no case for this event: it fills in the type, and fails without setting errno. */
+        errno = callers_errno;
+        return URMA_FAIL;
+    }
     if (taken.type == ENGINE_EVENT_CQ_ERROR)
         event->element.jfc = taken.source->owner;
     else if (taken.type == ENGINE_EVENT_QUEUE_FATAL)

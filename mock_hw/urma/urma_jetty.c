@@ -1,6 +1,8 @@
 /* Receive queues, jetties and their states. */
 #include "urma_mock.h"
 
+#include <stdlib.h>
+
 enum {
     ATTEMPTS = 4, /* within one err_timeout */
     MAX_TIMER_CODE = 31,
@@ -46,7 +48,8 @@ urma_jfr_t *urma_create_jfr(urma_context_t *context, urma_jfr_cfg_t *cfg)
     if (jfr == NULL)
         return NULL;
     cfg->flag.bs.order_type = (uint8_t)order;
-    *jfr = (urma_jfr_t){.context = owner, .cfg = *cfg, .rq = {.source.owner = jfr, .depth = cfg->depth}};
+    *jfr = (urma_jfr_t){
+        .context = owner, .cfg = *cfg, .rq = {.source.owner = jfr, .domain = owner, .depth = cfg->depth}};
     cfg->jfc->jfrs++;
     owner->engine.children++;
     return jfr;
@@ -59,7 +62,7 @@ urma_status_t urma_delete_jfr(urma_jfr_t *jfr)
         return URMA_EINVAL;
     if (jfr->jetties > 0)
         return engine_refuse(URMA_EAGAIN, __func__, "%u jetties still use the JFR", jfr->jetties);
-    engine_events_forget(&jfr->context->engine.events, &jfr->rq.source);
+    engine_events_forget(&jfr->rq.source);
     if (engine_await_acknowledgement(&jfr->rq.source, __func__) != 0)
         return URMA_EAGAIN;
     engine_rq_clear(&jfr->rq);
@@ -149,7 +152,7 @@ urma_jetty_t *urma_create_jetty(urma_context_t *context, urma_jetty_cfg_t *cfg)
         return NULL;
     }
     jetty->public = (urma_jetty_t){.urma_ctx = context,
-                                   .jetty_id = {.eid = owner->eid,
+                                   .jetty_id = {.eid = owner->public.eid,
                                                 .uasid = ub_uasid_of(jetty->engine.number),
                                                 .id = jetty->engine.number}};
     jetty->jfr->jetties++;
@@ -173,6 +176,30 @@ urma_status_t urma_delete_jetty(urma_jetty_t *jetty)
     mock->context->engine.children--;
     engine_delete(jetty);
     return URMA_SUCCESS;
+}
+
+urma_status_t urma_get_rjetty(urma_jetty_t *jetty, urma_rjetty_t **remote, uint32_t *bytes)
+{
+    ENGINE_LOCKED();
+    const struct ub_jetty *mock = (struct ub_jetty *)jetty;
+
+    if (!engine_is(jetty, UB_JETTY, __func__) || !ub_given(remote, __func__) || !ub_given(bytes, __func__))
+        return URMA_EINVAL;
+    *remote = calloc(1, sizeof(**remote));
+    if (*remote == NULL)
+        return URMA_ENOMEM;
+    (*remote)->jetty_id = jetty->jetty_id;
+    (*remote)->trans_mode = mock->cfg.trans_mode;
+    (*remote)->type = URMA_JETTY;
+    (*remote)->flag.bs.order_type = mock->cfg.flag.bs.order_type;
+    (*remote)->flag.bs.token_policy = mock->jfr->cfg.flag.bs.token_policy;
+    *bytes = sizeof(**remote);
+    return URMA_SUCCESS;
+}
+
+void urma_put_rjetty(urma_rjetty_t *remote)
+{
+    free(remote);
 }
 
 urma_status_t urma_modify_jetty(urma_jetty_t *jetty, urma_jetty_attr_t *attr)

@@ -17,13 +17,18 @@ urma_jfc_t *urma_create_jfc(urma_context_t *context, urma_jfc_cfg_t *cfg)
     if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
         !ub_within(cfg->depth, 1, owner->engine.device->config->max_cq_depth, "depth", __func__) ||
         !ub_within(cfg->ceqn, 0, 0, "ceqn", __func__) ||
-        !ub_within((uintptr_t)cfg->jfce, 0, 0, "jfce", __func__))
+        (cfg->jfce != NULL && !UB_IS_OF(cfg->jfce, UB_JFCE, struct ub_jfce, owner, __func__)))
         return NULL;
     jfc = engine_new(sizeof(*jfc), UB_JFC);
     if (jfc == NULL)
         return NULL;
     jfc->context = owner;
-    jfc->engine = (struct engine_cq){.source.owner = jfc, .context = &owner->engine, .depth = cfg->depth};
+    engine_cq_init(&jfc->engine, jfc, &owner->engine, cfg->depth);
+    jfc->jfce = (struct ub_jfce *)cfg->jfce;
+    if (jfc->jfce != NULL) {
+        jfc->engine.channel = &jfc->jfce->events;
+        jfc->jfce->jfcs++;
+    }
     owner->engine.children++;
     return jfc;
 }
@@ -38,6 +43,8 @@ urma_status_t urma_delete_jfc(urma_jfc_t *jfc)
     engine_cq_fini(&jfc->engine);
     if (engine_await_acknowledgement(&jfc->engine.source, __func__) != 0)
         return URMA_EAGAIN;
+    if (jfc->jfce != NULL)
+        jfc->jfce->jfcs--;
     jfc->context->engine.children--;
     engine_delete(jfc);
     return URMA_SUCCESS;
@@ -69,6 +76,7 @@ static void translate(const struct engine_completion *completion, urma_cr_t *rec
         [MOCK_UNSUPPORTED] = URMA_CR_UNSUPPORTED_OPCODE_ERR,
         [MOCK_LOCAL_POISON] = URMA_CR_LOC_DATA_POISON,
         [MOCK_REMOTE_POISON] = URMA_CR_REM_DATA_POISON,
+        [MOCK_WINDOW_BIND] = URMA_CR_LOC_OPERATION_ERR,
     };
 
     ub_start_record(record, statuses[completion->status], completion->number);

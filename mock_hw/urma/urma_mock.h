@@ -9,32 +9,41 @@
 
 enum ub_type {
     UB_CONTEXT = 1,
+    UB_JFCE,
     UB_JFC,
     UB_JFR,
     UB_JETTY,
     UB_TARGET,
     UB_LOCAL_SEGMENT,
     UB_REMOTE_SEGMENT,
+    UB_TOKEN_ID,
 };
 
 enum {
     UB_PAGE_BYTES = 4096,
     UB_MAX_RECEIVE_SGE = 4,
     UB_MAX_SEND_BYTES = 65536,
+    UB_OPERATION_SLOTS = 256, /* more than a provider has */
 };
 
 struct ub_context {
     urma_context_t public;
     struct engine_context engine;
-    urma_eid_t eid;
     uint32_t salt; /* makes its TP handles its own */
     uint32_t paths_issued;
-    struct urma_target_jetty *targets;
+};
+
+struct ub_jfce {
+    urma_jfce_t public;
+    struct ub_context *context;
+    struct engine_events events;
+    uint32_t jfcs;
 };
 
 struct urma_jfc {
     struct ub_context *context;
     struct engine_cq engine;
+    struct ub_jfce *jfce;
     uint32_t jfrs;
 };
 
@@ -52,24 +61,36 @@ struct ub_jetty {
     urma_jfr_t *jfr;
     urma_jetty_state_t state;
     bool flush_ended; /* the marker has been polled */
-    struct urma_target_jetty *bound;
+    struct ub_target *bound;
     struct engine_queue engine;
 };
 
-struct urma_target_jetty {
+struct ub_target {
+    urma_target_jetty_t public;
     struct ub_context *context;
-    struct urma_target_jetty *next;
+    LIST_ENTRY(ub_target) by_path; /* these two, while its route is paired */
+    LIST_ENTRY(ub_target) by_peer_path;
     urma_rjetty_t remote;
     struct engine_route route;
     uint32_t bindings;
     bool mismatch_reported;
 };
 
+struct urma_token_id {
+    struct ub_context *context;
+    uint32_t segments;
+};
+
 struct ub_segment {
     urma_target_seg_t public;
     struct ub_context *context;
+    urma_token_id_t *token_id;
     struct engine_region engine; /* of an import, only the token, and the access if one was asked for */
 };
+
+/* urma_absent.c */
+/* Stands for the provider's table, in which programs look to see whether an operation exists. */
+const void *ub_operations(void);
 
 /* urma_device.c */
 /* As engine_is(), for an object that must also belong to `context`, which is `offset` bytes into it. */

@@ -149,18 +149,20 @@ static int check_inline(const struct ub_jetty *jetty, const struct engine_reques
 static int post_one(struct ub_jetty *jetty, const urma_jfs_wr_t *wr)
 {
     static const enum engine_order orders[] = {ENGINE_UNORDERED, ENGINE_RELAXED, ENGINE_STRONG};
-    const urma_target_jetty_t *target = jetty->cfg.trans_mode == URMA_TM_RC ? jetty->bound : wr->tjetty;
+    const struct ub_target *target =
+        jetty->cfg.trans_mode == URMA_TM_RC ? jetty->bound : (struct ub_target *)wr->tjetty;
     struct engine_work *copy;
     struct engine_work work = {
         .id = wr->user_ctx,
         .signalled = wr->flag.bs.complete_enable,
         .fenced = wr->flag.bs.fence,
         .is_inline = wr->flag.bs.inline_flag,
+        .outlives_keys = true,
     };
 
     if (jetty->state == URMA_JETTY_STATE_RESET)
         return engine_refuse(EINVAL, send_call, "the jetty is in RESET");
-    if (!UB_IS_OF(target, UB_TARGET, urma_target_jetty_t, jetty->context, send_call))
+    if (!UB_IS_OF(target, UB_TARGET, struct ub_target, jetty->context, send_call))
         return EINVAL;
     work.route = target->route;
     if (!ub_within(wr->flag.bs.place_order, URMA_NO_ORDER, URMA_STRONG_ORDER, "place_order", send_call) ||
@@ -180,6 +182,7 @@ static int post_one(struct ub_jetty *jetty, const urma_jfs_wr_t *wr)
     if (work.request.op == ENGINE_SEND &&
         work.request.length > (target->remote.tp_type == URMA_CTP ? MAX_CTP_SEND_BYTES : UB_MAX_SEND_BYTES))
         work.status = MOCK_LOCAL_LENGTH;
+    work.request.solicited = wr->flag.bs.solicited_enable;
     work.order = orders[wr->flag.bs.place_order];
     copy = engine_work_copy(&work);
     if (copy == NULL)

@@ -2,6 +2,7 @@
 #include "urma_mock.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* The engine's rights for one of the four legal combinations, or 0. */
 static uint32_t rights_of(uint32_t access)
@@ -20,7 +21,7 @@ static uint32_t rights_of(uint32_t access)
     }
 }
 
-static int check(const urma_seg_cfg_t *cfg, const char *call)
+static int check(const struct ub_context *context, const urma_seg_cfg_t *cfg, const char *call)
 {
     if (cfg->va == 0 || cfg->va % UB_PAGE_BYTES != 0)
         return engine_refuse(EINVAL, call, "the start, %#" PRIx64 ", must be on a page boundary, and not 0",
@@ -30,12 +31,40 @@ static int check(const urma_seg_cfg_t *cfg, const char *call)
     if (rights_of(cfg->flag.bs.access) == 0)
         return engine_refuse(EINVAL, call,
                              "access must be LOCAL_ONLY, READ, READ|WRITE or READ|WRITE|ATOMIC");
-    if (cfg->flag.bs.token_id_valid || cfg->token_id != NULL)
-        return engine_refuse(EINVAL, call,
-                             "leave token_id NULL and token_id_valid 0, so that the library owns the id");
+    if (cfg->flag.bs.token_id_valid != (cfg->token_id != NULL))
+        return engine_refuse(EINVAL, call, "token_id_valid must say whether there is a token_id");
+    if (cfg->token_id != NULL && !UB_IS_OF(cfg->token_id, UB_TOKEN_ID, urma_token_id_t, context, call))
+        return EINVAL;
     return ub_within(cfg->flag.bs.token_policy, URMA_TOKEN_NONE, URMA_TOKEN_PLAIN_TEXT, "token_policy", call)
                ? 0
                : EINVAL;
+}
+
+/* Each segment has a key of its own all the same, so one that shares the id gains no access by that. */
+urma_token_id_t *urma_alloc_token_id(urma_context_t *context)
+{
+    ENGINE_LOCKED();
+    urma_token_id_t *token_id =
+        engine_enter(context, UB_CONTEXT, __func__) == 0 ? engine_new(sizeof(*token_id), UB_TOKEN_ID) : NULL;
+
+    if (token_id == NULL)
+        return NULL;
+    token_id->context = (struct ub_context *)context;
+    token_id->context->engine.children++;
+    return token_id;
+}
+
+urma_status_t urma_free_token_id(urma_token_id_t *token_id)
+{
+    ENGINE_LOCKED();
+
+    if (!engine_is(token_id, UB_TOKEN_ID, __func__))
+        return URMA_EINVAL;
+    if (token_id->segments > 0)
+        return engine_refuse(URMA_EINVAL, __func__, "%u segments still use the id", token_id->segments);
+    token_id->context->engine.children--;
+    engine_delete(token_id);
+    return URMA_SUCCESS;
 }
 
 urma_target_seg_t *urma_register_seg(urma_context_t *context, urma_seg_cfg_t *cfg)
@@ -44,7 +73,7 @@ urma_target_seg_t *urma_register_seg(urma_context_t *context, urma_seg_cfg_t *cf
     struct ub_segment *segment;
 
     if (engine_enter(context, UB_CONTEXT, __func__) != 0 || !ub_given(cfg, __func__) ||
-        check(cfg, __func__) != 0)
+        check((struct ub_context *)context, cfg, __func__) != 0)
         return NULL;
     segment = engine_new(sizeof(*segment), UB_LOCAL_SEGMENT);
     if (segment == NULL)
@@ -64,15 +93,39 @@ urma_target_seg_t *urma_register_seg(urma_context_t *context, urma_seg_cfg_t *cf
         return NULL;
     }
     segment->public.seg = (urma_seg_t){
-        .ubva = {.eid = segment->context->eid, .va = cfg->va},
+        .ubva = {.eid = segment->context->public.eid, .va = cfg->va},
         .len = cfg->len,
         .attr.value = cfg->flag.value,
         .token_id = segment->engine.remote_key,
     };
+    segment->token_id = cfg->token_id;
+    if (cfg->token_id != NULL)
+        cfg->token_id->segments++;
     segment->context->engine.children++;
     return &segment->public;
 }
 
+urma_status_t urma_get_seg_ctx(urma_target_seg_t *segment, urma_seg_t **seg, uint32_t *bytes)
+{
+    ENGINE_LOCKED();
+
+    if (!engine_is(segment, UB_LOCAL_SEGMENT, __func__) || !ub_given(seg, __func__) ||
+        !ub_given(bytes, __func__))
+        return URMA_EINVAL;
+    *seg = malloc(sizeof(**seg));
+    if (*seg == NULL)
+        return URMA_ENOMEM;
+    **seg = segment->seg;
+    *bytes = sizeof(**seg);
+    return URMA_SUCCESS;
+}
+
+void urma_put_seg_ctx(urma_seg_t *seg)
+{
+    free(seg);
+}
+
+/* As on UDMA, it does not notice work requests that still use the segment, and does not stop them. */
 urma_status_t urma_unregister_seg(urma_target_seg_t *segment)
 {
     ENGINE_LOCKED();
@@ -80,9 +133,9 @@ urma_status_t urma_unregister_seg(urma_target_seg_t *segment)
 
     if (!engine_is(segment, UB_LOCAL_SEGMENT, __func__))
         return URMA_EINVAL;
-    if (engine_region_in_use(&mock->engine))
-        return engine_refuse(URMA_EAGAIN, __func__, "a work request that uses the segment has not finished");
     engine_region_remove(&mock->engine);
+    if (mock->token_id != NULL)
+        mock->token_id->segments--;
     mock->context->engine.children--;
     engine_delete(segment);
     return URMA_SUCCESS;

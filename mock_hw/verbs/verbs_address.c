@@ -15,9 +15,8 @@ enum {
     SYSFS_TYPE_ROCE_V2 = 1,
 };
 
-static bool find_gid(struct ibv_context *context, uint32_t index, struct ibv_gid_entry *entry)
+bool verbs_find_gid(const struct engine_device *device, uint32_t index, struct ibv_gid_entry *entry)
 {
-    const struct engine_device *device = verbs_engine(context)->device;
     const uint32_t first = ENTRIES_PER_ADDRESS + device->config->index_shift;
     const uint32_t place = index < first ? index : index - first;
 
@@ -43,7 +42,7 @@ static int query(struct ibv_context *context, uint32_t port, uint32_t index, str
         return errno;
     if (index >= VERBS_GID_TABLE_LENGTH)
         return errno = EINVAL;
-    return find_gid(context, index, entry) ? 0 : ENODATA;
+    return verbs_find_gid(verbs_engine(context)->device, index, entry) ? 0 : ENODATA;
 }
 
 int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
@@ -82,7 +81,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
     if (flags != 0 || entry_size < sizeof(entry))
         return -EINVAL;
     for (uint32_t index = 0; index < VERBS_GID_TABLE_LENGTH; index++) {
-        if (!find_gid(context, index, &entry))
+        if (!verbs_find_gid(verbs_engine(context)->device, index, &entry))
             continue;
         if (count == max_entries)
             return -EINVAL;
@@ -102,16 +101,16 @@ int verbs_route(struct ibv_context *context, const struct ibv_ah_attr *attr, str
         return EINVAL;
     if (!attr->is_global)
         return engine_refuse(EINVAL, call, "RoCE needs is_global and a GID");
-    if (!find_gid(context, grh->sgid_index, &source))
+    if (!verbs_find_gid(verbs_engine(context)->device, grh->sgid_index, &source))
         return engine_refuse(ENODATA, call, "GID table entry %u is empty", grh->sgid_index);
     if (memcmp(grh->dgid.raw, unspecified, sizeof(unspecified)) == 0)
         return engine_refuse(EINVAL, call, "the destination GID is zero");
     if (engine_is_ipv4(source.gid.raw) != engine_is_ipv4(grh->dgid.raw))
         return engine_refuse(EINVAL, call, "of GID %u and the destination, one is IPv4 and one IPv6",
                              grh->sgid_index);
-    if ((grh->flow_label > FLOW_LABEL_MASK || attr->sl > MAX_SERVICE_LEVEL) &&
-        engine_frown(verbs_engine(context)->device, call,
-                     "flow label %#x or service level %u is too wide for its 20 or 4 bits", grh->flow_label,
+    /* A flow label is cut to its 20 bits without a word, as in the kernel: UCX sets all of the others. */
+    if (attr->sl > MAX_SERVICE_LEVEL &&
+        engine_frown(verbs_engine(context)->device, call, "service level %u is too wide for its 4 bits",
                      attr->sl) != 0)
         return EINVAL;
     *route = (struct engine_route){
@@ -119,7 +118,6 @@ int verbs_route(struct ibv_context *context, const struct ibv_ah_attr *attr, str
         .flow_label = grh->flow_label & FLOW_LABEL_MASK,
         .traffic_class = grh->traffic_class,
         .hop_limit = grh->hop_limit,
-        .service_level = attr->sl & MAX_SERVICE_LEVEL,
         .path = source.gid_type,
     };
     memcpy(route->source, source.gid.raw, sizeof(route->source));
@@ -133,8 +131,11 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     struct engine_route route;
     struct verbs_ah *ah;
 
-    if (verbs_enter(pd, VERBS_PD, __func__) != 0 || verbs_route(pd->context, attr, &route, __func__) != 0)
+    if (verbs_enter(pd, VERBS_PD, __func__) != 0 || verbs_require(pd->context, MOCK_HAS_UD, __func__) != 0 ||
+        verbs_route(pd->context, attr, &route, __func__) != 0)
         return NULL;
+    if (verbs_config(pd->context)->profile->fixed_ud_port)
+        route.flow_label = 0;
     ah = engine_new(sizeof(*ah), VERBS_AH);
     if (ah == NULL)
         return NULL;
@@ -177,8 +178,8 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ib
         ah_attr->grh.traffic_class = ipv4[1];
     }
     for (uint32_t index = 0; index < VERBS_GID_TABLE_LENGTH; index++) {
-        if (find_gid(context, index, &entry) && entry.gid_type == IBV_GID_TYPE_ROCE_V2 &&
-            memcmp(entry.gid.raw, own.raw, sizeof(own.raw)) == 0) {
+        if (verbs_find_gid(verbs_engine(context)->device, index, &entry) &&
+            entry.gid_type == IBV_GID_TYPE_ROCE_V2 && memcmp(entry.gid.raw, own.raw, sizeof(own.raw)) == 0) {
             ah_attr->grh.sgid_index = (uint8_t)index;
             return 0;
         }

@@ -1,7 +1,6 @@
 /* The ibv_wr_* calls, which build a batch of work requests and post all of it or none. */
 #include "verbs_mock.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +102,25 @@ static void wr_send_imm(struct ibv_qp_ex *qp, __be32 immediate)
     begin(qp, IBV_WR_SEND_WITH_IMM)->imm_data = immediate;
 }
 
+static void wr_send_invalidate(struct ibv_qp_ex *qp, uint32_t rkey)
+{
+    begin(qp, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
+}
+
+static void wr_invalidate(struct ibv_qp_ex *qp, uint32_t rkey)
+{
+    begin(qp, IBV_WR_LOCAL_INV)->invalidate_rkey = rkey;
+}
+
+static void wr_bind(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey,
+                    const struct ibv_mw_bind_info *info)
+{
+    struct ibv_send_wr *wr = begin(qp, IBV_WR_BIND_MW);
+    wr->bind_mw.mw = mw;
+    wr->bind_mw.rkey = rkey;
+    wr->bind_mw.bind_info = *info;
+}
+
 static void wr_compare_swap(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, uint64_t compare,
                             uint64_t swap)
 {
@@ -147,7 +165,7 @@ static void wr_set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct 
 
     /* The request then names the builder's buffer, with no key, and fails as on Soft-RoCE. */
     if ((builder->wr.send_flags & IBV_SEND_INLINE) == 0 &&
-        verbs_engine(qp->qp_base.context)->device->config->soft_roce) {
+        verbs_config(qp->qp_base.context)->profile->soft_roce) {
         ENGINE_LOCKED();
         engine_refuse(EINVAL, call, "inline data without IBV_SEND_INLINE in wr_flags, which Soft-RoCE needs");
     } else {
@@ -212,19 +230,31 @@ static int wr_complete(struct ibv_qp_ex *qp)
     return error;
 }
 
+static uint64_t operations_of(const struct verbs_qp *qp)
+{
+    const struct mock_device *device = qp->engine.context->device->config;
+    const enum engine_service service = qp->engine.service;
+    uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+
+    if (engine_carries(service, ENGINE_WRITE))
+        operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+    if (engine_carries(service, ENGINE_READ))
+        operations |= IBV_QP_EX_WITH_RDMA_READ;
+    if (engine_carries(service, ENGINE_FETCH_ADD) && device->atomics)
+        operations |= IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+    if (engine_carries(service, ENGINE_BIND) && (device->profile->features & MOCK_HAS_WINDOWS) != 0)
+        operations |= IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_SEND_WITH_INV;
+    return operations;
+}
+
 int verbs_builder_create(struct verbs_qp *qp, uint64_t operations)
 {
-    const uint64_t atomics = IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
-    const uint64_t rdma =
-        IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ;
-    uint64_t supported = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
     struct ibv_qp_ex *calls = &qp->public;
 
-    if (qp->engine.service == ENGINE_CONNECTED)
-        supported |= rdma | (qp->engine.context->device->config->atomics ? atomics : 0);
-    if ((operations & ~supported) != 0)
-        return engine_decline(EOPNOTSUPP, "ibv_create_qp", "send_ops_flags %#" PRIx64 " are not supported",
-                              operations & ~supported);
+    if (verbs_require(calls->qp_base.context, MOCK_HAS_BUILDER, "ibv_create_qp") != 0)
+        return errno;
+    if ((operations & ~operations_of(qp)) != 0)
+        return engine_absent("ibv_create_qp", "queue pair of this type with all of these send_ops_flags");
     qp->builder = calloc(1, sizeof(*qp->builder));
     if (qp->builder == NULL)
         return ENOMEM;
@@ -237,6 +267,9 @@ int verbs_builder_create(struct verbs_qp *qp, uint64_t operations)
     calls->wr_rdma_write_imm = wr_write_imm;
     calls->wr_send = wr_send;
     calls->wr_send_imm = wr_send_imm;
+    calls->wr_send_inv = wr_send_invalidate;
+    calls->wr_local_inv = wr_invalidate;
+    calls->wr_bind_mw = wr_bind;
     calls->wr_set_ud_addr = wr_set_ud_addr;
     calls->wr_set_inline_data = wr_set_inline;
     calls->wr_set_inline_data_list = wr_set_inline_list;

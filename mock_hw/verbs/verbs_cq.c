@@ -4,7 +4,9 @@
 #include <string.h>
 
 enum {
-    JUNK = 0x5a
+    JUNK = 0x5a,
+    HEADER_IPV6 = 1,
+    HEADER_IPV4 = 2,
 };
 
 struct verbs_channel {
@@ -26,7 +28,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
         engine_delete(channel);
         return NULL;
     }
-    channel->public = (struct ibv_comp_channel){.context = context, .fd = channel->events.fd};
+    channel->public = (struct ibv_comp_channel){.context = context, .fd = channel->events.bell.fd};
     verbs_engine(context)->children++;
     return &channel->public;
 }
@@ -52,32 +54,41 @@ static int check_depth(struct ibv_context *context, int depth, uint32_t least, c
     return engine_decline(EINVAL, call, "depth %d is not from %u to %u", depth, least, most);
 }
 
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
-                             struct ibv_comp_channel *channel, int comp_vector)
+struct verbs_cq *verbs_new_cq(struct ibv_context *context, int depth, void *cq_context,
+                              struct ibv_comp_channel *channel, int vector)
 {
-    ENGINE_LOCKED();
+    static const char call[] = "ibv_create_cq";
     struct verbs_cq *cq;
 
-    if (verbs_enter(context, VERBS_CONTEXT, __func__) != 0 || check_depth(context, cqe, 1, __func__) != 0 ||
-        (channel != NULL && !engine_is(channel, VERBS_CHANNEL, __func__)))
+    if (check_depth(context, depth, 1, call) != 0 ||
+        (channel != NULL && !engine_is(channel, VERBS_CHANNEL, call)))
         return NULL;
-    if (comp_vector != 0 || (channel != NULL && channel->context != context)) {
-        engine_refuse(EINVAL, __func__, "the vector must be 0, and the channel must be this context's");
+    if (vector != 0 || (channel != NULL && channel->context != context)) {
+        engine_refuse(EINVAL, call, "the vector must be 0, and the channel must be this context's");
         return NULL;
     }
     cq = engine_new(sizeof(*cq), VERBS_CQ);
     if (cq == NULL)
         return NULL;
     cq->public =
-        (struct ibv_cq){.context = context, .channel = channel, .cq_context = cq_context, .cqe = cqe};
-    cq->engine =
-        (struct engine_cq){.source.owner = cq, .context = verbs_engine(context), .depth = (uint32_t)cqe};
+        (struct ibv_cq){.context = context, .channel = channel, .cq_context = cq_context, .cqe = depth};
+    pthread_mutex_init(&cq->public.mutex, NULL);
+    engine_cq_init(&cq->engine, cq, verbs_engine(context), (uint32_t)depth);
     if (channel != NULL) {
         cq->engine.channel = &((struct verbs_channel *)channel)->events;
         channel->refcnt++;
     }
     verbs_engine(context)->children++;
-    return &cq->public;
+    return cq;
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+                             struct ibv_comp_channel *channel, int comp_vector)
+{
+    ENGINE_LOCKED();
+    return verbs_enter(context, VERBS_CONTEXT, __func__) == 0
+               ? (struct ibv_cq *)verbs_new_cq(context, cqe, cq_context, channel, comp_vector)
+               : NULL;
 }
 
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
@@ -85,8 +96,11 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
     ENGINE_LOCKED();
     struct verbs_cq *mock = (struct verbs_cq *)cq;
 
-    if (!engine_is(cq, VERBS_CQ, __func__) ||
-        check_depth(cq->context, cqe, mock->engine.count > 0 ? mock->engine.count : 1, __func__) != 0)
+    if (!engine_is(cq, VERBS_CQ, __func__) || verbs_require(cq->context, MOCK_HAS_RESIZE, __func__) != 0)
+        return errno;
+    /* A device would have completed by now what the mock may still be sending. */
+    const uint32_t needed = mock->engine.count + (cqe < cq->cqe ? mock->engine.owed : 0);
+    if (check_depth(cq->context, cqe, needed > 0 ? needed : 1, __func__) != 0)
         return EINVAL;
     cq->cqe = cqe;
     mock->engine.depth = (uint32_t)cqe;
@@ -108,6 +122,7 @@ int ibv_destroy_cq(struct ibv_cq *cq)
     if (cq->channel != NULL)
         cq->channel->refcnt--;
     verbs_engine(cq->context)->children--;
+    pthread_mutex_destroy(&cq->mutex);
     engine_delete(cq);
     return 0;
 }
@@ -129,11 +144,13 @@ static void translate(const struct engine_completion *completion, struct ibv_wc 
         [MOCK_UNSUPPORTED] = IBV_WC_LOC_QP_OP_ERR,
         [MOCK_LOCAL_POISON] = IBV_WC_FATAL_ERR,
         [MOCK_REMOTE_POISON] = IBV_WC_REM_ABORT_ERR,
+        [MOCK_WINDOW_BIND] = IBV_WC_MW_BIND_ERR,
     };
     static const enum ibv_wc_opcode opcodes[] = {
-        [ENGINE_WRITE] = IBV_WC_RDMA_WRITE,    [ENGINE_SEND] = IBV_WC_SEND,
-        [ENGINE_READ] = IBV_WC_RDMA_READ,      [ENGINE_COMPARE_SWAP] = IBV_WC_COMP_SWAP,
-        [ENGINE_FETCH_ADD] = IBV_WC_FETCH_ADD,
+        [ENGINE_WRITE] = IBV_WC_RDMA_WRITE,     [ENGINE_SEND] = IBV_WC_SEND,
+        [ENGINE_READ] = IBV_WC_RDMA_READ,       [ENGINE_COMPARE_SWAP] = IBV_WC_COMP_SWAP,
+        [ENGINE_FETCH_ADD] = IBV_WC_FETCH_ADD,  [ENGINE_BIND] = IBV_WC_BIND_MW,
+        [ENGINE_INVALIDATE] = IBV_WC_LOCAL_INV,
     };
 
     /* Whatever the specification leaves undefined is junk. */
@@ -156,14 +173,19 @@ static void translate(const struct engine_completion *completion, struct ibv_wc 
         wc->wc_flags |= IBV_WC_WITH_IMM;
         wc->imm_data = (uint32_t)completion->immediate;
     }
+    if (completion->invalidated) {
+        wc->wc_flags |= IBV_WC_WITH_INV;
+        wc->invalidated_rkey = (uint32_t)completion->immediate;
+    }
     if (completion->service == ENGINE_DATAGRAM) {
         wc->src_qp = completion->source_number;
-        wc->sl = completion->service_level;
+        /* RoCE carries no service level. ConnectX puts the kind of header there, and UCX reads it on all. */
+        wc->sl = engine_is_ipv4(completion->source) ? HEADER_IPV4 : HEADER_IPV6;
         wc->slid = wc->pkey_index = wc->dlid_path_bits = 0;
     }
 }
 
-static int take(struct verbs_cq *cq, int count, struct ibv_wc *completions)
+int verbs_take(struct verbs_cq *cq, int count, struct ibv_wc *completions, uint64_t *time_ns)
 {
     ENGINE_LOCKED();
     struct engine_completion completion;
@@ -171,14 +193,18 @@ static int take(struct verbs_cq *cq, int count, struct ibv_wc *completions)
 
     if (verbs_enter(cq, VERBS_CQ, "ibv_poll_cq") != 0)
         return -errno;
-    while (taken < count && engine_cq_take(&cq->engine, &completion))
+    while (taken < count && engine_cq_take(&cq->engine, &completion)) {
         translate(&completion, &completions[taken++]);
+        *time_ns = completion.time_ns;
+    }
     return taken == 0 && cq->engine.overflowed ? -EOVERFLOW : taken;
 }
 
 int verbs_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions)
 {
-    const int taken = take((struct verbs_cq *)cq, count, completions);
+    uint64_t time_ns;
+    const int taken = verbs_take((struct verbs_cq *)cq, count, completions, &time_ns);
+
     if (taken == 0)
         engine_idle();
     return taken;
@@ -187,12 +213,10 @@ int verbs_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *completions)
 int verbs_req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
     ENGINE_LOCKED();
-    struct engine_cq *engine = &((struct verbs_cq *)cq)->engine;
 
     if (verbs_enter(cq, VERBS_CQ, "ibv_req_notify_cq") != 0)
         return errno;
-    if (engine->arming != ENGINE_ARMED)
-        engine->arming = solicited_only ? ENGINE_ARMED_SOLICITED : ENGINE_ARMED;
+    engine_cq_arm(&((struct verbs_cq *)cq)->engine, solicited_only != 0);
     return 0;
 }
 

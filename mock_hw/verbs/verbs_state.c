@@ -15,7 +15,7 @@ struct masks {
 static const struct step {
     enum ibv_qp_state from;
     enum ibv_qp_state to;
-    struct masks rc;
+    struct masks rc; /* UC has those that are not about acknowledgements or reads */
     struct masks ud;
 } steps[] = {
     {IBV_QPS_RESET,
@@ -57,7 +57,8 @@ static const struct field {
     uint32_t most;
     bool checked; /* by Soft-RoCE too */
 } fields[] = {
-    FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, VERBS_ACCESS_BITS, false),
+    /* Programs pass the flags of their regions, and drivers ignore the extra ones. */
+    FIELD(IBV_QP_ACCESS_FLAGS, qp_access_flags, UINT8_MAX, false),
     FIELD(IBV_QP_PKEY_INDEX, pkey_index, 0, false),
     FIELD(IBV_QP_PORT, port_num, VERBS_PORT, true),
     FIELD(IBV_QP_QKEY, qkey, UINT32_MAX, false),
@@ -98,22 +99,29 @@ static const char *first_name(int mask)
 
 static int check_step(const struct verbs_qp *qp, enum ibv_qp_state to, int mask)
 {
-    static const struct masks none;
+    const int reliability = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER | IBV_QP_TIMEOUT |
+                            IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+    const struct engine_traits *traits = &engine_traits[qp->engine.service];
     const enum ibv_qp_state from = verbs_state(qp);
-    const struct masks *masks =
-        to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET) ? &none : NULL;
+    bool exists = to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET);
+    struct masks masks = {0};
     int extra;
 
-    for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]); i++)
-        if (steps[i].from == from && steps[i].to == to)
-            masks = qp->engine.service == ENGINE_CONNECTED ? &steps[i].rc : &steps[i].ud;
-    if (masks == NULL)
+    for (size_t i = 0; i < sizeof(steps) / sizeof(steps[0]); i++) {
+        if (steps[i].from == from && steps[i].to == to) {
+            masks = traits->connected ? steps[i].rc : steps[i].ud;
+            exists = true;
+        }
+    }
+    if (!exists)
         return engine_refuse(EINVAL, call, "there is no step from %s to %s", state_name(from),
                              state_name(to));
-    if ((masks->required & ~mask) != 0)
+    if (!traits->reliable)
+        masks = (struct masks){masks.required & ~reliability, masks.optional & ~reliability};
+    if ((masks.required & ~mask) != 0)
         return engine_refuse(EINVAL, call, "%s to %s needs %s", state_name(from), state_name(to),
-                             first_name(masks->required & ~mask));
-    extra = mask & ~(masks->required | masks->optional | IBV_QP_STATE);
+                             first_name(masks.required & ~mask));
+    extra = mask & ~(masks.required | masks.optional | IBV_QP_STATE);
     if (extra != 0)
         return engine_refuse(EINVAL, call, "%s to %s does not take %s", state_name(from), state_name(to),
                              first_name(extra));
@@ -215,6 +223,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     if ((attr_mask & IBV_QP_CUR_STATE) != 0 && attr->cur_qp_state != verbs_state(mock))
         return engine_refuse(EINVAL, call, "cur_qp_state is %s, but the queue pair is in %s",
                              state_name(attr->cur_qp_state), state_name(verbs_state(mock)));
+    if (state == IBV_QPS_SQD && verbs_state(mock) == IBV_QPS_RTS)
+        return engine_absent(call, "SQD state");
     merged = mock->attr;
     if (engine_call_fault(call) != 0 || check_step(mock, state, attr_mask) != 0 ||
         merge(mock, &merged, attr, attr_mask) != 0 || check_path(mock, attr, attr_mask) != 0)

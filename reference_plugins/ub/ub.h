@@ -2,6 +2,7 @@
 #ifndef UB_H
 #define UB_H
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "kit_rdma.h"
@@ -32,6 +33,18 @@ struct ub_endpoint {
     bool has_library;
 };
 
+/* The device does not notice that a segment is unregistered under a request, so its users are counted here.
+ */
+struct ub_own_segment {
+    urma_target_seg_t *handle;
+    _Atomic uint32_t requests;
+};
+
+struct ub_use {
+    uint64_t id;
+    struct ub_own_segment *segment;
+};
+
 struct ub_channel {
     struct kit_channel kit;
     struct kit_rdma_shape *shape;
@@ -43,7 +56,11 @@ struct ub_channel {
     uint64_t tp_handle;
     uint32_t token;
     uint32_t first_psn;
+    struct ub_use *uses; /* a ring of the shape's depth: the requests under way that are not inline */
+    uint32_t first_use;
+    uint32_t use_count;
     bool aborted; /* the jetty is in ERROR */
+    bool drained;
 };
 
 static inline struct ub_endpoint *ub_endpoint_of(struct kit_endpoint *base)
@@ -56,7 +73,12 @@ static inline struct ub_channel *ub_channel_of(struct kit_channel *base)
     return KIT_CONTAINER(base, struct ub_channel, kit);
 }
 
-/* A region's key is its segment, registered or imported. */
+static inline struct ub_own_segment *ub_own_segment_of(uint64_t key)
+{
+    return (struct ub_own_segment *)(uintptr_t)key;
+}
+
+/* Of an imported region. */
 static inline urma_target_seg_t *ub_segment_of(uint64_t key)
 {
     return (urma_target_seg_t *)(uintptr_t)key;

@@ -1,6 +1,7 @@
 /* A channel: one reliable-message jetty with queues of its own, and a transport path to the peer's. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "ub.h"
 
@@ -125,6 +126,8 @@ int32_t ub_open(struct kit_channel *base, const HcommChannelDesc *desc, struct k
         result = read_depth(desc->ubAttr.sqDepth, shape);
     if (result == HCCL_SUCCESS)
         result = fit_to_device(shape, &endpoint->device.attr.dev_cap);
+    if (result == HCCL_SUCCESS && (channel->uses = calloc(shape->depth, sizeof *channel->uses)) == NULL)
+        result = KIT_ERROR(HCCL_E_MEMORY, "no memory for a channel");
     if (result == HCCL_SUCCESS)
         result = create_queues(channel, endpoint);
     return result == HCCL_SUCCESS ? find_path(channel, endpoint) : result;
@@ -144,6 +147,7 @@ void ub_close(struct kit_channel *base)
         ub_urma.delete_jfr(channel->jfr);
     if (channel->jfc != NULL)
         ub_urma.delete_jfc(channel->jfc);
+    free(channel->uses);
 }
 
 int32_t ub_describe(struct kit_channel *base, struct kit_blob *mine)

@@ -1,6 +1,7 @@
 /* An endpoint: one context on one EID, its segments, and the device's events. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "ub.h"
@@ -30,11 +31,13 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
 {
     struct ub_endpoint *endpoint = KIT_CONTAINER(watch, struct ub_endpoint, async_watch);
     const char *name = endpoint->device.handle->name;
-    urma_async_event_t event;
+    urma_async_event_t event = {.event_type = URMA_EVENT_PORT_ACTIVE};
 
     (void)events;
     errno = EAGAIN; /* the library does not always set it */
-    if (ub_urma.get_async_event(endpoint->context, &event) != URMA_SUCCESS) {
+    const bool fetched = ub_urma.get_async_event(endpoint->context, &event) == URMA_SUCCESS;
+    /* It fails on the events of a whole entity too, but has filled in their type by then. */
+    if (!fetched && event.event_type == URMA_EVENT_PORT_ACTIVE) {
         kit_watch_read_failed(&endpoint->kit, watch, errno);
         return;
     }
@@ -63,7 +66,8 @@ static void on_async_event(struct kit_watch *watch, uint32_t events)
     default:
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: asynchronous event %d", name, (int)event.event_type);
     }
-    ub_urma.ack_async_event(&event);
+    if (fetched)
+        ub_urma.ack_async_event(&event);
 }
 
 int32_t ub_endpoint_init(struct kit_endpoint *base)
@@ -106,12 +110,18 @@ int32_t ub_region_register(struct kit_endpoint *base, struct kit_region *region)
         .flag.bs = {.token_policy = URMA_TOKEN_PLAIN_TEXT, .access = URMA_ACCESS_READ | URMA_ACCESS_WRITE},
     };
 
-    errno = 0;
-    const urma_target_seg_t *segment = ub_urma.register_seg(ub_endpoint_of(base)->context, &cfg);
+    struct ub_own_segment *segment = calloc(1, sizeof *segment);
     if (segment == NULL)
-        return kit_rdma_error(errno, "cannot pin %" PRIu64 " bytes", region->bytes);
+        return KIT_ERROR(HCCL_E_MEMORY, "no memory for a registration");
+    errno = 0;
+    segment->handle = ub_urma.register_seg(ub_endpoint_of(base)->context, &cfg);
+    if (segment->handle == NULL) {
+        const int error = errno;
+        free(segment);
+        return kit_rdma_error(error, "cannot pin %" PRIu64 " bytes", region->bytes);
+    }
 
-    const urma_seg_t seg = segment->seg;
+    const urma_seg_t seg = segment->handle->seg;
     const urma_eid_t eid = seg.ubva.eid;
     region->key = (uintptr_t)segment;
     region->blob_bytes = BLOB_BYTES;
@@ -127,8 +137,15 @@ int32_t ub_region_register(struct kit_endpoint *base, struct kit_region *region)
 
 int ub_region_unregister(struct kit_endpoint *base, struct kit_region *region)
 {
+    struct ub_own_segment *segment = ub_own_segment_of(region->key);
+
     (void)base;
-    return -ub_errno(ub_urma.unregister_seg(ub_segment_of(region->key)));
+    if (atomic_load(&segment->requests) != 0)
+        return -EAGAIN;
+    const int error = ub_errno(ub_urma.unregister_seg(segment->handle));
+    if (error != EAGAIN)
+        free(segment);
+    return -error;
 }
 
 int32_t ub_region_import(struct kit_endpoint *base, struct kit_region *region)

@@ -16,8 +16,9 @@ static inline void translate(const struct ub_channel *channel, const struct kit_
     const uint32_t flags = request->flags;
     const bool reads = (flags & KIT_RDMA_READ) != 0;
 
-    sges[reads] = (urma_sge_t){
-        .addr = (uintptr_t)request->local, .len = request->bytes, .tseg = ub_segment_of(request->local_key)};
+    sges[reads] = (urma_sge_t){.addr = (uintptr_t)request->local,
+                               .len = request->bytes,
+                               .tseg = ub_own_segment_of(request->local_key)->handle};
     sges[!reads] = (urma_sge_t){
         .addr = request->remote, .len = request->bytes, .tseg = ub_segment_of(request->remote_key)};
     *wr = (urma_jfs_wr_t){
@@ -37,10 +38,32 @@ static inline void translate(const struct ub_channel *channel, const struct kit_
     };
 }
 
+static void begin_uses(struct ub_channel *channel, const struct kit_rdma_request *requests, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if ((requests[i].flags & KIT_RDMA_INLINE) != 0)
+            continue;
+        struct ub_own_segment *segment = ub_own_segment_of(requests[i].local_key);
+        atomic_fetch_add_explicit(&segment->requests, 1, memory_order_relaxed);
+        channel->uses[(channel->first_use + channel->use_count++) % channel->shape->depth] =
+            (struct ub_use){requests[i].id, segment};
+    }
+}
+
+/* Ids rise, and a completion covers the requests before it. */
+static void end_uses(struct ub_channel *channel, uint64_t last_id)
+{
+    for (; channel->use_count > 0 && channel->uses[channel->first_use].id <= last_id; channel->use_count--) {
+        atomic_fetch_sub_explicit(&channel->uses[channel->first_use].segment->requests, 1,
+                                  memory_order_release);
+        channel->first_use = (channel->first_use + 1) % channel->shape->depth;
+    }
+}
+
 static int submit(struct kit_channel *base, uint32_t queue, const struct kit_rdma_request *requests,
                   uint32_t count)
 {
-    const struct ub_channel *channel = ub_channel_of(base);
+    struct ub_channel *channel = ub_channel_of(base);
     urma_jfs_wr_t wrs[KIT_RDMA_DOORBELL];
     urma_sge_t sges[KIT_RDMA_DOORBELL][2];
     urma_jfs_wr_t *refused = NULL;
@@ -51,6 +74,10 @@ static int submit(struct kit_channel *base, uint32_t queue, const struct kit_rdm
         wrs[i].next = i + 1 < count ? &wrs[i + 1] : NULL;
     }
     const urma_status_t status = ub_urma.post_jetty_send_wr(channel->jetty, wrs, &refused);
+    begin_uses(channel, requests,
+               status == URMA_SUCCESS ? count
+               : refused != NULL      ? (uint32_t)(refused - wrs)
+                                      : 0);
     if (status == URMA_EAGAIN && refused != NULL)
         return (int)(refused - wrs);
     return status == URMA_SUCCESS ? (int)count : -ub_errno(status);
@@ -79,8 +106,9 @@ static int write_inline(struct kit_channel *base, uint64_t remote, uint64_t remo
 static int receive(struct kit_channel *base, uint32_t queue, const struct kit_rdma_request *request,
                    uint32_t count)
 {
-    urma_sge_t scratch = {
-        .addr = (uintptr_t)request->local, .len = request->bytes, .tseg = ub_segment_of(request->local_key)};
+    urma_sge_t scratch = {.addr = (uintptr_t)request->local,
+                          .len = request->bytes,
+                          .tseg = ub_own_segment_of(request->local_key)->handle};
     urma_jfr_wr_t wrs[KIT_RDMA_DOORBELL];
     urma_jfr_wr_t *refused = NULL;
 
@@ -128,6 +156,8 @@ static int poll_jfc(struct kit_channel *base, struct kit_rdma_completion *done, 
     for (int i = 0; i < polled; i++) {
         const urma_cr_t *record = &records[i];
         const bool is_message = record->flag.bs.s_r && record->opcode == URMA_CR_OPC_WRITE_WITH_IMM;
+        if (record->status == URMA_CR_SUCCESS && !record->flag.bs.s_r)
+            end_uses(ub_channel_of(base), record->user_ctx);
         if (record->status != URMA_CR_SUCCESS)
             done[i] = failure(record->status);
         else
@@ -142,6 +172,8 @@ static void halt(struct kit_channel *base)
     struct ub_channel *channel = ub_channel_of(base);
     urma_jetty_attr_t attr = {.mask = JETTY_STATE, .state = URMA_JETTY_STATE_ERROR};
     channel->aborted = ub_urma.modify_jetty(channel->jetty, &attr) == URMA_SUCCESS;
+    if (channel->use_count > 0) /* their memory may be unregistered next */
+        ub_drain(channel);
 }
 
 static bool await_end_of_flush(const struct ub_channel *channel)
@@ -168,13 +200,16 @@ void ub_drain(struct ub_channel *channel)
 {
     urma_cr_t records[KIT_RDMA_MIN_DEPTH];
 
-    if (!channel->aborted || !await_end_of_flush(channel)) {
+    if (channel->drained)
+        return;
+    channel->drained = true;
+    const bool flushed = channel->aborted && await_end_of_flush(channel);
+    if (!flushed)
         kit_log(HCOMM_NIC_LOG_WARNING, "%s: the jetty did not flush, so deleting it may be slow",
                 channel->kit.label);
-        return;
-    }
-    while (ub_urma.flush_jetty(channel->jetty, KIT_RDMA_MIN_DEPTH, records) > 0)
+    while (flushed && ub_urma.flush_jetty(channel->jetty, KIT_RDMA_MIN_DEPTH, records) > 0)
         continue;
+    end_uses(channel, UINT64_MAX);
 }
 
 const struct kit_rdma_driver ub_driver = {

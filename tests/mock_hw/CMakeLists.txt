@@ -1,1 +1,1 @@
-hcomm_add_folders(faults model run sim urma verbs)
+hcomm_add_folders(faults model run sim urma verbs rdmacm)

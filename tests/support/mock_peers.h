@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 
 enum {
-    QUEUE_BITS = 13 /* of a queue number; the rest is its process's */
+    QUEUE_BITS = 14 /* of a queue number; the rest is its process's */
 };
 
 struct peer {
@@ -37,7 +37,7 @@ __attribute__((visibility("default"))) const char *__tsan_default_options(void)
 
 static inline void aim_for_process_of(uint32_t queue_number)
 {
-    pretended_pid = (pid_t)(queue_number >> QUEUE_BITS) - 1 + 2047;
+    pretended_pid = (pid_t)(queue_number >> QUEUE_BITS) - 1 + 1023;
 }
 
 static inline void tell(int fd, uint32_t value)

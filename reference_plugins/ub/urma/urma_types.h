@@ -2,6 +2,8 @@
 #ifndef HCOMM_URMA_TYPES_H
 #define HCOMM_URMA_TYPES_H
 
+#include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "urma_opcode.h"
@@ -11,10 +13,8 @@ typedef int urma_status_t;
 
 /* The library allocates these, and callers only pass them on. */
 typedef struct urma_jfc urma_jfc_t;
-typedef struct urma_jfce urma_jfce_t;
 typedef struct urma_jfr urma_jfr_t;
 typedef struct urma_jetty_grp urma_jetty_grp_t;
-typedef struct urma_target_jetty urma_target_jetty_t;
 typedef struct urma_token_id urma_token_id_t;
 
 typedef union {
@@ -122,6 +122,7 @@ typedef union {
         uint32_t non_pin : 1;
         uint32_t user_iova : 1;
         uint32_t token_id_valid : 1;
+        uint32_t reserved : 18;
     } bs;
     uint32_t value;
 } urma_reg_seg_flag_t;
@@ -145,6 +146,7 @@ typedef union {
         uint32_t cacheable : 1;
         uint32_t access : 6;
         uint32_t mapping : 1;
+        uint32_t reserved : 24;
     } bs;
     uint32_t value;
 } urma_import_seg_flag_t;
@@ -179,6 +181,14 @@ typedef union {
     uint64_t alignment;
 } urma_eid_t;
 
+/* For printf: eight groups of four hex digits. */
+#define EID_FMT "%04x:%04x:%04x:%04x:%04x:%04x:%04x:%04x"
+#define HCOMM_URMA_EID_GROUP(eid, n) ((unsigned)(eid).raw[2 * (n)] << 8 | (eid).raw[2 * (n) + 1])
+#define EID_ARGS(eid)                                                                             \
+    HCOMM_URMA_EID_GROUP(eid, 0), HCOMM_URMA_EID_GROUP(eid, 1), HCOMM_URMA_EID_GROUP(eid, 2),     \
+        HCOMM_URMA_EID_GROUP(eid, 3), HCOMM_URMA_EID_GROUP(eid, 4), HCOMM_URMA_EID_GROUP(eid, 5), \
+        HCOMM_URMA_EID_GROUP(eid, 6), HCOMM_URMA_EID_GROUP(eid, 7)
+
 typedef struct {
     urma_eid_t eid;
     uint32_t eid_index;
@@ -194,7 +204,8 @@ typedef struct {
     uint32_t id;
 } urma_jetty_id_t;
 
-/* Only the start of what the library allocates, as are the context, the jetty and the target segment. */
+/* Only the start of what the library allocates, as are the context, the JFCE, the jetties and the target
+ * segment. */
 typedef struct urma_device {
     char name[URMA_MAX_NAME];
     char path[URMA_MAX_PATH];
@@ -203,9 +214,24 @@ typedef struct urma_device {
 
 typedef struct urma_context {
     urma_device_t *dev;
-    uint8_t padding[12];
+    const void *ops;
+    int padding_16;
     int async_fd;
+    pthread_mutex_t mutex; /* its size, and so the place of what follows, differs between processors */
+    urma_eid_t eid;
+    uint32_t eid_index;
+    uint32_t uasid;
 } urma_context_t;
+
+typedef struct urma_jfce {
+    urma_context_t *urma_ctx;
+    int fd;
+} urma_jfce_t;
+
+typedef struct urma_target_jetty {
+    urma_context_t *urma_ctx;
+    urma_jetty_id_t id;
+} urma_target_jetty_t;
 
 typedef struct urma_jetty {
     urma_context_t *urma_ctx;

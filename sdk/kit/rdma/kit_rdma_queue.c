@@ -172,6 +172,12 @@ void kit_rdma_quiesce(struct kit_channel *face, const struct kit_region *region)
         if (!replace_keys(channel, backlog_at(channel, i), region))
             kit_rdma_fail(channel, HCCL_E_PARA, "memory was unregistered before a fence ended its transfer");
     }
+    /* So that a driver which counts a region's requests does not count those that have finished. */
+    for (uint32_t i = 0;
+         i < channel->places && channel->running &&
+         channel->queues[0].completed < channel->queues[0].posted && kit_rdma_progress(channel);
+         i++)
+        continue;
     kit_rdma_unlock(channel);
 }
 

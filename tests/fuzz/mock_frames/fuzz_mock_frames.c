@@ -81,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     ENGINE_LOCKED();
     struct engine_context context = {0};
-    struct engine_cq cq = {.context = &context, .depth = 4 * DEPTH};
+    struct engine_cq cq;
     struct engine_rq rq = {.depth = DEPTH};
     struct engine_region region = {.memory = memory + GUARD_BYTES, .length = REGION_BYTES, .access = 0xf};
     struct engine_queue queue = {.context = &context,
@@ -96,7 +96,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (size < CHOICE_BYTES)
         return 0;
-    queue.service = (enum engine_service)(data[0] % 3);
+    engine_cq_init(&cq, NULL, &context, 4 * DEPTH);
+    queue.service = (enum engine_service)(data[0] % ENGINE_SERVICE_COUNT);
     if (engine_load(MOCK_VERBS) != 0 || engine_events_init(&context.events) != 0 || engine_links_open() != 0)
         abort();
     context.device = engine_device_at(data[0] >> 7);

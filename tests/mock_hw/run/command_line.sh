@@ -44,6 +44,16 @@ shows '^/[^:]*/lib/hcomm_mock$'
 LD_LIBRARY_PATH=/kept exits 0 "$mock" run -- printenv LD_LIBRARY_PATH
 shows '/lib/hcomm_mock:/kept$'
 
+LD_PRELOAD=libm.so.6 exits 0 "$mock" run -- "$mock" run -- printenv LD_PRELOAD
+shows '^libm.so.6:[^:]*libhcomm_mock_host.so$'
+
+echo '{"version": 1, "devices": [{"name": "a", "kind": "verbs", "profile": "mlx4"}]}' >bad.json
+exits 2 "$mock" run --fabric bad.json -- true
+shows 'profile.*mlx5.*bnxt_re.*hns.*irdma.*rxe' "$scratch/err"
+echo '{"version": 1, "devices": [{"name": "a", "kind": "verbs", "profile": "hns", "follows": "soft_roce"}]}' >bad.json
+exits 2 "$mock" run --fabric bad.json -- true
+complained 'only one of the two'
+
 # Installed, the program is in bin/ beside lib/.
 mkdir -p prefix/bin
 cp "$mock" prefix/bin

@@ -56,7 +56,7 @@ TEST(the_version_1_sample_opens_whole)
     assert_true(fault[3].kind == MOCK_FAULT_PORT_FLAP && fault[3].at_ms == 60000 && fault[3].down_ms == 200);
     assert_true(fault[4].kind == MOCK_FAULT_DEAD_PEER && fault[4].device == -1 && fault[4].nth == 5000);
     assert_int_equal(hardware.memlock_bytes, 65536);
-    assert_true(!roce->soft_roce && fault[6].kind == MOCK_FAULT_QUEUE_FATAL && fault[6].nth == 6000);
+    assert_true(!roce->profile->soft_roce && fault[6].kind == MOCK_FAULT_QUEUE_FATAL && fault[6].nth == 6000);
     assert_int_equal(fault[6].part, MOCK_PART_COMPLETION);
     assert_true(fault[7].kind == MOCK_FAULT_DEVICE_FATAL && fault[7].at_ms == 90000);
 }

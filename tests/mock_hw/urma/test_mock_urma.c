@@ -488,11 +488,59 @@ TEST(an_error_halts_the_jetty_until_it_is_flushed)
     assert_int_equal(*(uint64_t *)b.memory, 0);
 }
 
-TEST(a_segment_in_flight_stays)
+TEST(a_read_lands_in_a_segment_that_was_unregistered_under_it)
 {
-    start("'devices': [{" TWO_EIDS ", 'latency_us': 10000000}]");
+    start("'devices': [{" TWO_EIDS ", 'latency_us': 100000}]");
+    const size_t misuses = hcomm_mock_misuses();
+    urma_seg_cfg_t cfg = {.va = (uintptr_t)a.memory, .len = 8, .flag.bs.access = URMA_ACCESS_LOCAL_ONLY};
+    urma_target_seg_t *doomed = urma_register_seg(a.context, &cfg);
+    urma_jfs_wr_t wr = request(URMA_OPC_READ, 8);
+
+    memset(b.memory, 7, 8);
+    wr.rw.dst.sge->tseg = doomed;
+    assert_int_equal(post(wr), 0);
+    assert_int_equal(urma_unregister_seg(doomed), URMA_SUCCESS);
+    assert_int_equal(next(&a).status, URMA_CR_SUCCESS);
+    assert_memory_equal(a.memory, b.memory, 8);
+    assert_int_equal(hcomm_mock_misuses(), misuses + 1);
+}
+
+TEST(the_failure_of_an_entity_comes_from_a_call_that_fails)
+{
+    urma_async_event_t event = {0};
+
+    start("'devices': [{" TWO_EIDS "}], 'faults': [{'kind': 'device_fatal', 'nth': 1}]");
     assert_int_equal(post(request(URMA_OPC_WRITE, 8)), 0);
-    assert_int_equal(urma_unregister_seg(a.own), URMA_EAGAIN);
+    errno = EDOM;
+    assert_int_equal(urma_get_async_event(a.context, &event), URMA_FAIL);
+    assert_true(errno == EDOM && event.event_type == URMA_EVENT_ELR_ERR);
+}
+
+TEST(a_jfce_tells_of_a_completion)
+{
+    urma_jetty_attr_t error = {.mask = JETTY_STATE, .state = URMA_JETTY_STATE_ERROR};
+    urma_jfc_t *told = NULL;
+
+    start(PLAIN);
+    assert_ptr_equal(urma_get_device_by_name(a.context->dev->name), a.context->dev);
+    assert_null(urma_get_device_by_name((char[]){"none"}));
+    urma_jfce_t *jfce = urma_create_jfce(a.context);
+    urma_jfc_t *jfc = urma_create_jfc(a.context, &(urma_jfc_cfg_t){.depth = 4, .jfce = jfce});
+    urma_jetty_t *jetty = urma_create_jetty(
+        a.context, &(urma_jetty_cfg_t){.flag.bs.share_jfr = 1,
+                                       .jfs_cfg = {.depth = 1, .trans_mode = URMA_TM_RM, .jfc = jfc},
+                                       .shared.jfr = a.jfr});
+    assert_non_null(jetty);
+    assert_int_equal(urma_rearm_jfc(jfc, false), 0);
+    assert_int_equal(urma_wait_jfc(jfce, 1, 2, &told), 0);
+    assert_int_equal(urma_modify_jetty(jetty, &error), 0);
+    assert_int_equal(urma_wait_jfc(jfce, 1, -1, &told), 1);
+    assert_ptr_equal(told, jfc);
+    urma_ack_jfc(&told, (uint32_t[]){1}, 1);
+    assert_int_equal(urma_delete_jfce(jfce), URMA_FAIL);
+    assert_int_equal(urma_delete_jetty(jetty), 0);
+    assert_int_equal(urma_delete_jfc(jfc), 0);
+    assert_int_equal(urma_delete_jfce(jfce), 0);
 }
 
 TEST(connected_jetties_are_bound)
@@ -587,7 +635,9 @@ int main(void)
         cmocka_unit_test_teardown(bad_set_up_is_refused, stop),
         cmocka_unit_test_teardown(paths_must_be_issued_and_mirrored, stop),
         cmocka_unit_test_teardown(an_error_halts_the_jetty_until_it_is_flushed, stop),
-        cmocka_unit_test_teardown(a_segment_in_flight_stays, stop),
+        cmocka_unit_test_teardown(a_read_lands_in_a_segment_that_was_unregistered_under_it, stop),
+        cmocka_unit_test_teardown(the_failure_of_an_entity_comes_from_a_call_that_fails, stop),
+        cmocka_unit_test_teardown(a_jfce_tells_of_a_completion, stop),
         cmocka_unit_test_teardown(connected_jetties_are_bound, stop),
         cmocka_unit_test_teardown(a_port_flap_is_announced, stop),
         cmocka_unit_test(an_import_never_reaches_a_later_process),

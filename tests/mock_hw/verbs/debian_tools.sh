@@ -2,45 +2,8 @@
 # Runs rdma-core's own programs and perftest, unmodified, on the mock.
 # shellcheck source=../../support/check.bash
 source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
-
-mock=$build/hcomm-mock
-cd "$scratch"
-
-server_listens() {
-    { find "/proc/$server/fd" -type l -printf '%l\n'; cat /proc/net/tcp /proc/net/tcp6; true; } 2>/dev/null |
-        awk 'NF == 1 { own[$1] } $4 == "0A" && ("socket:[" $10 "]") in own { found = 1 } END { exit !found }'
-}
-
-# The programs cannot choose a free port, so ports are tried until the server holds one.
-start_server() {
-    for _ in {1..20}; do
-        port=$((10000 + RANDOM % 20000))
-        "$mock" run -- "$@" -p "$port" >server.log 2>&1 &
-        server=$!
-        started=("$server")
-        while kill -0 "$server" 2>/dev/null; do
-            if server_listens; then return; fi
-            sleep 0.02
-        done
-    done
-    fail "$* did not start"
-}
-
-exchange() {
-    echo "$*"
-    start_server "$@"
-    timeout 60 "$mock" run -- "$@" -p "$port" 127.0.0.1 >client.log 2>&1 || fail "the client of $*"
-    wait "$server" || fail "the server of $*"
-    started=()
-    # ib_send_bw leaves a completion queue at its close.
-    not grep -P '^(?!.*ibv_close_device).*(invalid data|hcomm-mock:)' server.log client.log
-}
-
-pingpong() {
-    exchange "$@" -n 50 -c
-    shows '^50 iters in' client.log
-    shows '^50 iters in' server.log
-}
+# shellcheck source=pairs.bash
+source "$HCOMM_SOURCE_DIR/tests/mock_hw/verbs/pairs.bash"
 
 "$mock" run -- ibv_devinfo -v >devinfo.log
 shows 'hca_id:\s+mock_roce0' devinfo.log
@@ -60,6 +23,10 @@ shows 'GID\[ *8\]:\s+fd00::7, RoCE v2' devinfo.log
 pingpong ibv_rc_pingpong -g 3
 pingpong ibv_rc_pingpong -g 5 -e -s 200000
 pingpong ibv_rc_pingpong -g 0 -e -N
+pingpong ibv_rc_pingpong -g 3 -t
+shows "Average receive completion clock cycles = [1-9]" client.log
+pingpong ibv_uc_pingpong -g 3 -s 200000
+pingpong ibv_srq_pingpong -g 3 -q 4
 pingpong ibv_ud_pingpong -g 3 -s 1024
 pingpong ibv_ud_pingpong -g 5 -e -s 4096
 
@@ -70,10 +37,11 @@ for tool in ib_write_bw ib_read_bw ib_send_bw ib_atomic_bw ib_write_lat; do
 done
 
 # A program linked with the real library finds each of the mock's symbols under the version that it expects.
-symbols() { nm -D --defined-only --with-symbol-versions "$1" | awk '$3 ~ /ibv_.*@@/ { print $3 }' | sort; }
-symbols "$(ldd "$(command -v ibv_devinfo)" | awk '/libibverbs/ { print $3 }')" >real
-symbols "$build/lib/hcomm_mock/libibverbs.so.1" >mock
-grep -q ibv_create_qp mock || fail "the mock's symbols could not be listed"
-comm -13 real mock >strangers
-not grep -v PRIVATE strangers
-prints "" comm -23 real mock # what the mock lacks
+symbols() { nm -D --defined-only --with-symbol-versions "$1" | awk '$3 ~ /^(ibv_|r).*@@/ { print $3 }' | sort; }
+for library in libibverbs.so.1 librdmacm.so.1; do
+    symbols "$(ldd "$(command -v ib_write_bw)" | awk -v name="$library" '$1 == name { print $3 }')" >real
+    symbols "$build/lib/hcomm_mock/$library" >mock
+    shows _create_qp real
+    prints '' awk '!/PRIVATE/' <(comm -13 real mock)
+    prints '' comm -23 real mock
+done

@@ -23,5 +23,7 @@ int close_both(void **state);
 
 int play_setup_scenes(void);
 int play_transfer_scenes(void);
+int play_feature_scenes(void);
+int play_connection_scenes(void);
 
 #endif

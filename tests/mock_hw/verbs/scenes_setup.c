@@ -1,7 +1,7 @@
 /* Scenes of objects, states, attributes and capacities. */
 #include "scenes.h"
 
-static const enum ibv_qp_type types[] = {IBV_QPT_RC, IBV_QPT_UD};
+static const enum ibv_qp_type types[] = {IBV_QPT_RC, IBV_QPT_UD, IBV_QPT_UC};
 static const enum ibv_qp_state states[] = {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS,
                                            IBV_QPS_ERR};
 

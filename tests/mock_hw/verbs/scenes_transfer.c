@@ -8,6 +8,7 @@ enum {
     READ,
     SEND,
     SEND_WITH_IMMEDIATE,
+    WRITE_WITH_IMMEDIATE,
 };
 
 static const struct operation {
@@ -18,7 +19,7 @@ static const struct operation {
     [READ] = {"read", IBV_WR_RDMA_READ},
     [SEND] = {"send", IBV_WR_SEND},
     [SEND_WITH_IMMEDIATE] = {"send with immediate", IBV_WR_SEND_WITH_IMM},
-    {"write with immediate", IBV_WR_RDMA_WRITE_WITH_IMM},
+    [WRITE_WITH_IMMEDIATE] = {"write with immediate", IBV_WR_RDMA_WRITE_WITH_IMM},
     {"fetch and add", IBV_WR_ATOMIC_FETCH_AND_ADD},
     {"compare and swap", IBV_WR_ATOMIC_CMP_AND_SWP},
 };
@@ -61,7 +62,8 @@ static const char *const flaw_names[FLAW_COUNT] = {
 };
 
 /* One request, and two receives at the peer. A send's target is the first receive. */
-static void try_request(const struct operation *operation, enum flaw flaw, struct ibv_ah *ah)
+static void try_request(const struct operation *operation, enum flaw flaw, enum ibv_qp_type type,
+                        struct ibv_ah *ah)
 {
     const bool local = flaw == LOCAL_RIGHTS || flaw == LOCAL_DOMAIN;
     const bool sends = operation->opcode == IBV_WR_SEND || operation->opcode == IBV_WR_SEND_WITH_IMM;
@@ -80,7 +82,7 @@ static void try_request(const struct operation *operation, enum flaw flaw, struc
     struct ibv_send_wr wr = request(operation->opcode, flaw == NO_BYTES ? 0 : 8);
     struct ibv_recv_wr *bad;
 
-    renew(ah != NULL ? IBV_QPT_UD : IBV_QPT_RC);
+    renew(type);
     a.attr.rnr_retry = 1;
     a.attr.max_rd_atomic = flaw != NO_READS;
     b.attr.max_dest_rd_atomic = flaw != NO_READS_AT_PEER;
@@ -114,10 +116,16 @@ TEST(each_operation_with_each_flaw)
     assert_non_null(ah);
     for (size_t i = 0; i < COUNT(operations); i++)
         for (enum flaw flaw = NONE; flaw < FLAW_COUNT; flaw++)
-            try_request(&operations[i], flaw, NULL);
+            try_request(&operations[i], flaw, IBV_QPT_RC, NULL);
     for (enum flaw flaw = NONE; flaw <= SHORT_RECEIVE; flaw++)
-        try_request(&operations[SEND], flaw, ah);
-    try_request(&operations[SEND_WITH_IMMEDIATE], NONE, ah);
+        try_request(&operations[SEND], flaw, IBV_QPT_UD, ah);
+    try_request(&operations[SEND_WITH_IMMEDIATE], NONE, IBV_QPT_UD, ah);
+    for (enum flaw flaw = NONE; flaw <= SHORT_RECEIVE; flaw++) {
+        try_request(&operations[WRITE], flaw, IBV_QPT_UC, NULL);
+        try_request(&operations[SEND], flaw, IBV_QPT_UC, NULL);
+        try_request(&operations[WRITE_WITH_IMMEDIATE], flaw, IBV_QPT_UC, NULL);
+    }
+    try_request(&operations[READ], NONE, IBV_QPT_UC, NULL);
     assert_int_equal(ibv_destroy_ah(ah), 0);
 }
 

@@ -7,7 +7,7 @@
 #include "verbs_rig.h"
 
 enum {
-    PROCESSES = 2047
+    PROCESSES = 1023
 };
 
 TEST(a_user_has_a_limit_of_processes)
@@ -20,7 +20,7 @@ TEST(a_user_has_a_limit_of_processes)
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){4096, 4096}), 0);
     for (int number = 1; number <= PROCESSES; number++) {
         struct sockaddr_un name = {.sun_family = AF_UNIX};
-        const int length = sprintf(name.sun_path + 1, "hcomm-mock/%u/verbs/%d", geteuid(), number);
+        const int length = sprintf(name.sun_path + 1, "hcomm-mock/2/%u/verbs/%d", geteuid(), number);
         holder = socket(AF_UNIX, SOCK_SEQPACKET, 0);
         assert_int_equal(bind(holder, (void *)&name, offsetof(struct sockaddr_un, sun_path) + 1 + length), 0);
     }

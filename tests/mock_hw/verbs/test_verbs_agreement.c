@@ -6,7 +6,7 @@
 
 const char *type_name(enum ibv_qp_type type)
 {
-    return type == IBV_QPT_RC ? "RC" : "UD";
+    return type == IBV_QPT_RC ? "RC" : type == IBV_QPT_UC ? "UC" : "UD";
 }
 
 void renew(enum ibv_qp_type type)
@@ -52,6 +52,7 @@ int close_both(void **state)
 int main(int argc, char **argv)
 {
     transcript_open(argc > 1 ? argv[1] : NULL);
-    const int failures = play_setup_scenes() + play_transfer_scenes();
+    const int failures =
+        play_setup_scenes() + play_transfer_scenes() + play_feature_scenes() + play_connection_scenes();
     return failures + transcript_close() != 0;
 }

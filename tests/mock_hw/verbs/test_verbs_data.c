@@ -351,5 +351,6 @@ int main(void)
         cmocka_unit_test_teardown(an_idle_device_uses_no_processor, close_pair),
         cmocka_unit_test_teardown(a_lack_of_descriptors_is_waited_out_quietly, close_pair),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL) + run_rule_tests() + run_fault_tests();
+    return cmocka_run_group_tests(tests, NULL, NULL) + run_rule_tests() + run_fault_tests() +
+           run_feature_tests() + run_program_tests();
 }

@@ -264,15 +264,15 @@ TEST(what_soft_roce_lets_pass_is_reported)
 
 TEST(a_process_has_a_limit_of_queues)
 {
-    static struct ibv_qp *qps[8192];
+    static struct ibv_qp *qps[16384];
     struct ibv_qp_init_attr attr;
     int made = 0;
 
     start(BY_THE_BOOK);
     attr = (struct ibv_qp_init_attr){.send_cq = a.cq, .recv_cq = a.cq, .qp_type = IBV_QPT_UD};
-    while (made < 8192 && (qps[made] = ibv_create_qp(a.pd, &attr)) != NULL)
+    while (made < 16384 && (qps[made] = ibv_create_qp(a.pd, &attr)) != NULL)
         made++;
-    assert_true(made == 8192 - 2 && errno == ENOMEM);
+    assert_true(made == 16384 - 2 && errno == ENOMEM);
     while (made > 0)
         assert_int_equal(ibv_destroy_qp(qps[--made]), 0);
 }

@@ -101,17 +101,14 @@ static const char *known(const char *text)
 static void add_completion(struct history *history, const struct end *end, const struct ibv_wc *wc)
 {
     static const char *const statuses[256] = {
-        NAME(IBV_WC_, LOC_LEN_ERR),       NAME(IBV_WC_, LOC_QP_OP_ERR), NAME(IBV_WC_, LOC_PROT_ERR),
-        NAME(IBV_WC_, WR_FLUSH_ERR),      NAME(IBV_WC_, BAD_RESP_ERR),  NAME(IBV_WC_, REM_INV_REQ_ERR),
-        NAME(IBV_WC_, REM_ACCESS_ERR),    NAME(IBV_WC_, REM_OP_ERR),    NAME(IBV_WC_, RETRY_EXC_ERR),
-        NAME(IBV_WC_, RNR_RETRY_EXC_ERR), NAME(IBV_WC_, LOC_ACCESS_ERR)};
-    static const char *const opcodes[256] = {NAME(IBV_WC_, SEND),
-                                             NAME(IBV_WC_, RDMA_WRITE),
-                                             NAME(IBV_WC_, RDMA_READ),
-                                             NAME(IBV_WC_, COMP_SWAP),
-                                             NAME(IBV_WC_, FETCH_ADD),
-                                             NAME(IBV_WC_, RECV),
-                                             NAME(IBV_WC_, RECV_RDMA_WITH_IMM)};
+        NAME(IBV_WC_, LOC_LEN_ERR),       NAME(IBV_WC_, LOC_QP_OP_ERR),  NAME(IBV_WC_, LOC_PROT_ERR),
+        NAME(IBV_WC_, WR_FLUSH_ERR),      NAME(IBV_WC_, BAD_RESP_ERR),   NAME(IBV_WC_, REM_INV_REQ_ERR),
+        NAME(IBV_WC_, REM_ACCESS_ERR),    NAME(IBV_WC_, REM_OP_ERR),     NAME(IBV_WC_, RETRY_EXC_ERR),
+        NAME(IBV_WC_, RNR_RETRY_EXC_ERR), NAME(IBV_WC_, LOC_ACCESS_ERR), NAME(IBV_WC_, MW_BIND_ERR)};
+    static const char *const opcodes[256] = {
+        NAME(IBV_WC_, SEND),      NAME(IBV_WC_, RDMA_WRITE), NAME(IBV_WC_, RDMA_READ),
+        NAME(IBV_WC_, COMP_SWAP), NAME(IBV_WC_, FETCH_ADD),  NAME(IBV_WC_, BIND_MW),
+        NAME(IBV_WC_, LOCAL_INV), NAME(IBV_WC_, RECV),       NAME(IBV_WC_, RECV_RDMA_WITH_IMM)};
 
     assert_int_equal(wc->qp_num, end->qp->qp_num);
     if (wc->status != IBV_WC_SUCCESS) {
@@ -119,7 +116,8 @@ static void add_completion(struct history *history, const struct end *end, const
         return;
     }
     APPEND(history->completions, " %s", known(opcodes[(uint8_t)wc->opcode]));
-    if (wc->opcode != IBV_WC_SEND && wc->opcode != IBV_WC_RDMA_WRITE)
+    if (wc->opcode != IBV_WC_SEND && wc->opcode != IBV_WC_RDMA_WRITE && wc->opcode != IBV_WC_BIND_MW &&
+        wc->opcode != IBV_WC_LOCAL_INV)
         APPEND(history->completions, "/%u", wc->byte_len);
     if ((wc->opcode & IBV_WC_RECV) != 0)
         APPEND(history->completions, "%s%s", (wc->wc_flags & IBV_WC_GRH) != 0 ? "/grh" : "",
@@ -128,9 +126,13 @@ static void add_completion(struct history *history, const struct end *end, const
 
 static void follow(struct history *history, const struct end *end)
 {
-    static const char *const events[256] = {NAME(IBV_EVENT_, CQ_ERR), NAME(IBV_EVENT_, QP_FATAL),
-                                            NAME(IBV_EVENT_, QP_REQ_ERR), NAME(IBV_EVENT_, QP_ACCESS_ERR),
-                                            NAME(IBV_EVENT_, COMM_EST)};
+    static const char *const events[256] = {NAME(IBV_EVENT_, CQ_ERR),
+                                            NAME(IBV_EVENT_, QP_FATAL),
+                                            NAME(IBV_EVENT_, QP_REQ_ERR),
+                                            NAME(IBV_EVENT_, QP_ACCESS_ERR),
+                                            NAME(IBV_EVENT_, COMM_EST),
+                                            NAME(IBV_EVENT_, SRQ_LIMIT_REACHED),
+                                            NAME(IBV_EVENT_, QP_LAST_WQE_REACHED)};
     struct ibv_async_event event;
     struct ibv_wc wc;
 

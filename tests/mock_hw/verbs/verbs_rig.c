@@ -7,6 +7,7 @@ struct ibv_qp *new_qp(const struct end *end, enum ibv_qp_type type)
     struct ibv_qp_init_attr_ex attr = {
         .send_cq = end->cq,
         .recv_cq = end->cq,
+        .srq = end->srq,
         .cap = {DEPTH, DEPTH, 2, 1, INLINE_BYTES},
         .qp_type = type,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
@@ -70,11 +71,23 @@ void open_end(struct end *end, int device, enum ibv_qp_type type)
     default_attributes(end);
 }
 
+void share_receives(struct end *end)
+{
+    const enum ibv_qp_type type = end->qp->qp_type;
+
+    assert_int_equal(ibv_destroy_qp(end->qp), 0);
+    end->srq = ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1}});
+    assert_non_null(end->srq);
+    end->qp = new_qp(end, type);
+}
+
 void close_end(struct end *end)
 {
     if (end->context == NULL)
         return;
     assert_int_equal(ibv_destroy_qp(end->qp), 0);
+    assert_true(end->srq == NULL || ibv_destroy_srq(end->srq) == 0);
+    end->srq = NULL;
     assert_int_equal(ibv_dereg_mr(end->mr), 0);
     assert_int_equal(ibv_destroy_cq(end->cq), 0);
     assert_int_equal(ibv_destroy_comp_channel(end->channel), 0);
@@ -110,7 +123,13 @@ int mask_for(enum ibv_qp_type type, enum ibv_qp_state state)
     static const int ud[IBV_QPS_ERR + 1] = {
         [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, [IBV_QPS_RTS] = IBV_QP_SQ_PSN};
 
-    return IBV_QP_STATE | (type == IBV_QPT_RC ? rc : ud)[state];
+    static const int uc[IBV_QPS_ERR + 1] = {
+        [IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+        [IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+        [IBV_QPS_RTS] = IBV_QP_SQ_PSN,
+    };
+
+    return IBV_QP_STATE | (type == IBV_QPT_RC ? rc : type == IBV_QPT_UC ? uc : ud)[state];
 }
 
 int step_to(struct end *end, struct ibv_qp *qp, enum ibv_qp_state state)
@@ -159,8 +178,8 @@ int post_receive(struct end *end, uint32_t length)
 {
     struct ibv_sge sge = {(uintptr_t)end->memory, length, end->mr->lkey};
     struct ibv_recv_wr *bad;
-    return ibv_post_recv(end->qp, &(struct ibv_recv_wr){.wr_id = length, .sg_list = &sge, .num_sge = 1},
-                         &bad);
+    struct ibv_recv_wr wr = {.wr_id = length, .sg_list = &sge, .num_sge = 1};
+    return end->srq != NULL ? ibv_post_srq_recv(end->srq, &wr, &bad) : ibv_post_recv(end->qp, &wr, &bad);
 }
 
 struct ibv_wc next(const struct end *end)

@@ -25,6 +25,7 @@ struct end {
     struct ibv_comp_channel *channel;
     struct ibv_cq *cq;
     struct ibv_qp *qp;
+    struct ibv_srq *srq; /* if not NULL, new queue pairs and receives use it */
     struct ibv_mr *mr;
     uint8_t *memory;
     struct ibv_sge sge;
@@ -34,6 +35,8 @@ struct end {
 extern struct end a, b;
 
 void open_end(struct end *end, int device, enum ibv_qp_type type);
+/* Gives the end a shared receive queue, and a new queue pair on it. */
+void share_receives(struct end *end);
 void close_end(struct end *end);
 struct ibv_qp *new_qp(const struct end *end, enum ibv_qp_type type);
 void default_attributes(struct end *end);
@@ -62,5 +65,7 @@ enum ibv_event_type next_event(const struct end *end);
 
 int run_rule_tests(void);
 int run_fault_tests(void);
+int run_feature_tests(void);
+int run_program_tests(void);
 
 #endif

@@ -33,7 +33,7 @@ depmod -b unpacked "$release"
 # rdma_rxe needs crc32_generic without saying so. The names sort in the order of loading.
 count=100
 modprobe -d unpacked -S "$release" -C /dev/null --all --show-depends \
-    virtio_pci 9pnet_virtio 9p crc32_generic rdma_rxe veth sch_netem |
+    virtio_pci 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm veth sch_netem |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
         cp "$module" "initramfs/modules/$((count++))-${module##*/}"
