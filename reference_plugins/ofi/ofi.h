@@ -100,7 +100,7 @@ int ofi_submit(struct kit_channel *channel, uint32_t queue, const struct kit_rdm
                uint32_t count);
 int ofi_poll(struct kit_channel *channel, struct kit_rdma_completion *done, uint32_t capacity);
 int ofi_request_event(struct kit_channel *channel, enum kit_rdma_events events);
-int ofi_keep_receiving(struct ofi_channel *channel); /* the peer's next message, if that is a send */
+int ofi_keep_receiving(struct ofi_channel *self); /* the peer's next message, if that is a send */
 
 /* ofi_channel.c */
 extern const struct kit_rdma_driver ofi_driver;

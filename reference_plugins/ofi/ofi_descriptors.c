@@ -56,7 +56,7 @@ static void redirect(const struct link_map *library, Elf64_Sxword table_tag, Elf
     const char *names = (const char *)dynamic_value(library, DT_STRTAB);
     const size_t count = dynamic_value(library, bytes_tag) / sizeof *table;
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; table && symbols && names && i < count; i++) {
         const uintptr_t replacement = replacement_for(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name);
         if (replacement)
             *(volatile uintptr_t *)(library->l_addr + table[i].r_offset) = replacement;

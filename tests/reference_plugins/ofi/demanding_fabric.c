@@ -189,15 +189,15 @@ EXPORT int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, vo
 }
 
 EXPORT int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
-                      const struct fi_info *hints, struct fi_info **found)
+                      const struct fi_info *hints, struct fi_info **info)
 {
     const int modes = binds() ? FI_MR_ENDPOINT : KEY_MODES;
     if ((hints->tx_attr->msg_order & FI_ORDER_RMA_RAW) || (hints->domain_attr->mr_mode & modes) != modes)
         return -FI_ENODATA;
-    const int result = REAL(fi_getinfo)(version, node, service, flags, hints, found);
-    for (struct fi_info *info = result == 0 ? *found : NULL; info; info = info->next) {
-        info->domain_attr->mr_mode = modes;
-        info->domain_attr->mr_key_size = binds() ? sizeof(uint32_t) : sizeof(uint64_t);
+    const int result = REAL(fi_getinfo)(version, node, service, flags, hints, info);
+    for (struct fi_info *each = result == 0 ? *info : NULL; each; each = each->next) {
+        each->domain_attr->mr_mode = modes;
+        each->domain_attr->mr_key_size = binds() ? sizeof(uint32_t) : sizeof(uint64_t);
     }
     return result;
 }
@@ -212,7 +212,7 @@ EXPORT void fi_freeinfo(struct fi_info *info)
     REAL(fi_freeinfo)(info);
 }
 
-EXPORT const char *fi_strerror(int error)
+EXPORT const char *fi_strerror(int errnum)
 {
-    return REAL(fi_strerror)(error);
+    return REAL(fi_strerror)(errnum);
 }
