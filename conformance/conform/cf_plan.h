@@ -128,7 +128,8 @@ struct cf_survey {
 struct cf_call_state {
     atomic_uint serial; /* odd during a call */
     uint32_t slot, limit_ms;
-    uint32_t may_block; /* blocking here is legal, and only ends the case */
+    uint32_t may_block;  /* blocking here is legal, and only ends the case */
+    uint32_t is_lengthy; /* being late here cuts the case short */
     char name[64];
 };
 

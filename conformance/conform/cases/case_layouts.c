@@ -160,12 +160,13 @@ void cf_case_sparse(struct cf_world *w)
     cf_open_endpoints(w);
     cf_add_region(w, 0, 2 * CF_USUAL_BYTES, 0);
     cf_hint("the server had registered more than 4 GiB");
-    cf_set_patience(CF_PATIENCE_LONELY); /* pinning takes a while */
+    cf_set_patience(CF_PATIENCE_LENGTHY); /* a million pages are pinned, and later released */
     struct cf_text refusal = cf_share(w, &shared[0], start, bytes);
     if (refusal.text[0])
         cf_omit(CF_REFUSED, "the plugin refuses a region of over 4 GiB, which may be for ulimit -l: %s",
                 refusal.text);
     cf_connect(w, 0);
+    cf_set_patience(CF_PATIENCE_LONELY);
     cf_add_view(w, 2, &shared[0], (const uint64_t[]){WINDOW_BYTES, windows[0]}, WINDOW_BYTES);
     for (uint32_t i = 1; i < CF_COUNT(windows); i++) {
         cf_hint(
@@ -176,5 +177,6 @@ void cf_case_sparse(struct cf_world *w)
         cross_view(w);
         cf_drop_region(w, 1);
     }
+    cf_set_patience(CF_PATIENCE_LENGTHY);
     close_shared(w);
 }

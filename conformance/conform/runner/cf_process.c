@@ -273,9 +273,10 @@ enum cf_verdict cf_process_verdict(const struct cf_process *process)
         return CF_PASSED;
     if (process->exited)
         return cf_process_is_unstarted(process) ? CF_CANNOT_RUN : CF_CRASHED;
-    if (process->hung_caller >= 0)
-        return process->board->calls[process->hung_caller].may_block ? CF_SKIPPED : CF_HUNG;
-    return CF_RUNNING;
+    if (process->hung_caller < 0)
+        return CF_RUNNING;
+    const struct cf_call_state *call = &process->board->calls[process->hung_caller];
+    return call->may_block || call->is_lengthy ? CF_SKIPPED : CF_HUNG;
 }
 
 static struct cf_text call_name(const struct cf_call_state *call)
@@ -363,7 +364,12 @@ void cf_process_describe(struct cf_process *process, struct cf_outcome *outcome)
             outcome->call = cf_route_name(outcome->slot);
     } else {
         describe_calls(process, outcome);
-        if (outcome->verdict == CF_SKIPPED) {
+        if (outcome->verdict == CF_SKIPPED && process->hung_caller >= 0 &&
+            board->calls[process->hung_caller].is_lengthy) {
+            outcome->omission = CF_CUT_SHORT;
+            outcome->seen = cf_format("cut short, since %s had not returned after %u s; raise --timeout",
+                                      outcome->call.text, board->calls[process->hung_caller].limit_ms / 1000);
+        } else if (outcome->verdict == CF_SKIPPED) {
             outcome->seen = cf_format("%s blocks while there is no peer", outcome->call.text);
         } else if (outcome->verdict == CF_HUNG) {
             outcome->expected = cf_format("%s returns", outcome->call.text);

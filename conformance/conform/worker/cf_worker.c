@@ -195,10 +195,11 @@ void cf_set_patience(enum cf_patience patience)
 static void enter(uint32_t slot, const char *name, uint32_t extra_s)
 {
     struct cf_call_state *call = &board->calls[caller];
-    uint32_t limit_s = caller_patience == CF_PATIENCE_LONELY ? plan.lonely_timeout_s : plan.timeout_s;
+    uint32_t limit_s = caller_patience == CF_PATIENCE_USUAL ? plan.timeout_s : plan.lonely_timeout_s;
 
     call->slot = slot;
     call->may_block = caller_patience == CF_PATIENCE_MAY_BLOCK;
+    call->is_lengthy = caller_patience == CF_PATIENCE_LENGTHY;
     call->limit_ms = call->may_block ? MAY_BLOCK_MS * (plan.wrapped ? 10 : 1) : (limit_s + extra_s) * 1000;
     if (name)
         snprintf(call->name, sizeof(call->name), "%s", name);

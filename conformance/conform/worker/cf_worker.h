@@ -85,6 +85,7 @@ void cf_expect_success(enum abi_slot_id slot, int32_t result);
 enum cf_patience {
     CF_PATIENCE_USUAL,
     CF_PATIENCE_LONELY,   /* the peer is absent */
+    CF_PATIENCE_LENGTHY,  /* as long as that; the work is so large that being late only cuts the case short */
     CF_PATIENCE_MAY_BLOCK /* blocking is legal, but leaves nothing to test */
 };
 

@@ -97,8 +97,8 @@ exits 1 hcomm-conform "$verbs" --verify r.json
 unset SPECIMEN
 
 # A slow plugin gets through 10 bits, and is not said to get through 16.
-SPECIMEN=VERY_SLOW exits 0 "${conform[@]}" --only LONG --timeout 2 --jobs 6 --json r.json
-closes_with "cut short for time: LONG-002"
+SPECIMEN=VERY_SLOW exits 0 "${conform[@]}" --only LONG,MEM-009 --timeout 2 --jobs 7 --json r.json
+closes_with "cut short for time: MEM-009, LONG-002"
 rule LONG-001 '.status == "passed"'
 rule LONG-002 '.status == "not_run"'
 SPECIMEN=VERY_SLOW exits 0 "${conform[@]}" --only EP-001 --soak 2 --json r.json

@@ -119,6 +119,8 @@ static int32_t register_memory(void *ctx, const CommMem *mem, const char *tag, v
     (void)tag;
     if (!mem || !mem->addr || !handle)
         return HCCL_E_PTR;
+    if (IS(VERY_SLOW) && mem->size > UINT32_MAX)
+        sleep(60);
     pthread_mutex_lock(&ep->lock);
     bool full = (IS(SLOTS_NOT_REUSED) && ++ep->registered > 64) ||
                 (IS(FEW_REGIONS) && count_regions(ep->regions) == 3) ||
