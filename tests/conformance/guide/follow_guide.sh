@@ -17,11 +17,15 @@ echo "exit status 1" >>shown
 while IFS= read -r line; do
     grep -qxF -- "$line" guide.log || fail "not in the output: $line"
 done <shown
-grep -q '"verdict": "conforms"' acme/build/hcomm_nic_acme_conformance.json
+json_holds '.verdict == "conforms" and .level == "strict"' acme/build/hcomm_nic_acme_conformance.json
+json_holds '.verdict == "conforms"' bare/build/hcomm_nic_template_conformance.json
+# What is left behind is what conformed.
+exits 0 prefix/bin/hcomm-mock run -- prefix/bin/hcomm-conform acme/build/libhcomm_nic_acme.so \
+    --verify acme/build/hcomm_nic_acme_conformance.json
 
 # The route for CANN, with only the headers that CANN has.
 mkdir headers
-cp prefix/include/hcomm-nic/hcomm_{nic_plugin,res,res_defs,channel,primitives,nic_layout}.h headers
+cp prefix/include/hcomm-nic/hcomm_{nic_plugin,res,res_defs,channel,primitives,nic_base,nic_layout}.h headers
 exits 0 cmake -S prefix/share/hcomm-nic/template -B cann -DCANN_INCLUDE_DIRS="$scratch/headers"
 exits 0 cmake --build cann
 exits 0 prefix/bin/hcomm-conform cann/libhcomm_nic_template.so --only WRITE-001
