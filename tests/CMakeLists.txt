@@ -56,6 +56,10 @@ function(hcomm_add_test name)
     hcomm_add_check(${name} COMMAND ${name} LABELS ${ARG_LABELS} ENV ${ARG_ENV} TIMEOUT ${ARG_TIMEOUT})
 endfunction()
 
+# For a test and a fuzzer.
+hcomm_add_library(hcomm_hccn_parse SOURCES ../reference_plugins/hccn/hccn_parse.c LIBS hcomm_kit)
+target_include_directories(hcomm_hccn_parse PUBLIC ../reference_plugins/hccn)
+
 hcomm_add_folders(
     support conformance framework fuzz reference_plugins sdk system
     IF HCOMM_BUILD_MONITOR monitor_app

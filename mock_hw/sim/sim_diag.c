@@ -4,31 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "diag_common.h"
-#include "kit_base.h"
+#include "kit_diag.h"
 #include "sim_plugin.h"
 
 enum {
     PROBE_HEADER_BYTES = 90
 };
 
-static const HcommNicDiagLimits limits = {
-    .features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE |
-                HCOMM_NIC_DIAG_HAS_REPLY_TRACE | HCOMM_NIC_DIAG_HAS_PROBE,
-    .maxTargets = 256,
-    .maxCount = 10000,
-    .maxPayloadBytes = DIAG_MAX_PAYLOAD_BYTES,
-    .maxIntervalUs = 10000000,
-    .minSrcPort = 1,
-    .maxSrcPort = UINT16_MAX,
-};
-
-static struct diag_ip ip_of(uint32_t address)
+static CommAddr comm_of(uint32_t address)
 {
-    struct diag_ip ip = {.family = AF_INET};
-    const uint32_t network_order = htonl(address);
-    memcpy(ip.bytes, &network_order, sizeof network_order);
-    return ip;
+    return (CommAddr){.type = COMM_ADDR_TYPE_IP_V4, .addr = {htonl(address)}};
 }
 
 static HcommNicDiagAddress text_of(uint32_t address)
@@ -37,14 +22,6 @@ static HcommNicDiagAddress text_of(uint32_t address)
     if (address != 0)
         fabric_address_text(address, text.text);
     return text;
-}
-
-static int32_t get_limits(HcommNicDiagLimits *out)
-{
-    if (out == NULL)
-        return DIAG_FAIL_NULL();
-    *out = limits;
-    return HCCL_SUCCESS;
 }
 
 static int32_t find_device(const struct fabric *fabric, const HcommNicDiagDevice *wanted, uint32_t *device)
@@ -59,47 +36,43 @@ static int32_t find_device(const struct fabric *fabric, const HcommNicDiagDevice
     if (wanted->name != NULL && wanted->name[0] != '\0') {
         *device = fabric_find_device(fabric, wanted->name);
         if (*device == FABRIC_NONE)
-            return DIAG_FAIL(HCCL_E_NOT_FOUND,
-                             "the fabric has no device \"%.60s\"; they run from host0/0 to host%u/%u",
-                             wanted->name, fabric_host_count(fabric) - 1, ports - 1);
+            return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND,
+                                  "the fabric has no device \"%.60s\"; they run from host0/0 to host%u/%u",
+                                  wanted->name, fabric_host_count(fabric) - 1, ports - 1);
         return HCCL_SUCCESS;
     }
     if (host == FABRIC_NONE)
-        return DIAG_FAIL(HCCL_E_NOT_FOUND, "the fabric has no host \"%.60s\"; they run from 127.1.0.1 to %s",
-                         name, fabric_address_text(fabric_host_address(fabric_host_count(fabric) - 1), last));
+        return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND,
+                              "the fabric has no host \"%.60s\"; they run from 127.1.0.1 to %s", name,
+                              fabric_address_text(fabric_host_address(fabric_host_count(fabric) - 1), last));
     if (wanted->id >= ports)
-        return DIAG_FAIL(HCCL_E_NOT_FOUND, "host%u has no device %u; its devices are 0 to %u", host,
-                         wanted->id, ports - 1);
+        return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND, "host%u has no device %u; its devices are 0 to %u", host,
+                              wanted->id, ports - 1);
     *device = host * ports + wanted->id;
     return HCCL_SUCCESS;
 }
 
-static int32_t resolve_device(const HcommNicDiagDevice *wanted, EndpointDesc *desc)
+static int32_t resolve_device(const HcommNicDiagDevice *wanted, CommAddr *address)
 {
     struct fabric_error error;
     uint32_t device = 0;
 
-    if (wanted == NULL || desc == NULL)
-        return DIAG_FAIL_NULL();
     struct sim_world *world = sim_world_acquire(&error);
     if (world == NULL)
-        return DIAG_FAIL(HCCL_E_PARA, "%s", error.text);
+        return KIT_DIAG_ERROR(HCCL_E_PARA, "%s", error.text);
     const int32_t result = find_device(world->fabric, wanted, &device);
-    if (result == HCCL_SUCCESS) {
-        const struct diag_ip ip = ip_of(fabric_device_address(world->fabric, device));
-        diag_describe(SIM_PROTOCOL, wanted->id, &ip, desc);
-    }
+    if (result == HCCL_SUCCESS)
+        *address = comm_of(fabric_device_address(world->fabric, device));
     sim_world_release(world);
     return result;
 }
 
-static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
+static int32_t get_address(struct kit_endpoint *base, struct kit_address *address)
 {
-    const struct sim_endpoint *endpoint = ctx;
+    const struct sim_endpoint *endpoint = (const struct sim_endpoint *)base;
+    const CommAddr comm = comm_of(fabric_device_address(endpoint->world->fabric, endpoint->device));
 
-    if (ctx == NULL || address == NULL)
-        return DIAG_FAIL_NULL();
-    *address = text_of(fabric_device_address(endpoint->world->fabric, endpoint->device));
+    kit_address_from_comm(&comm, address);
     return HCCL_SUCCESS;
 }
 
@@ -111,18 +84,15 @@ static int64_t enter(struct sim_world *world)
     return sim_world_time_ns(world);
 }
 
-static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *out)
+static int32_t get_neighbor(struct kit_endpoint *base, uint32_t wait_ms, HcommNicDiagNeighbor *out)
 {
-    const struct sim_endpoint *endpoint = ctx;
+    const struct sim_endpoint *endpoint = (const struct sim_endpoint *)base;
     struct fabric_neighbour neighbour;
 
     (void)wait_ms;
-    if (ctx == NULL || out == NULL)
-        return DIAG_FAIL_NULL();
     const int64_t time_ns = enter(endpoint->world);
     const bool heard = fabric_neighbour(endpoint->world->fabric, endpoint->device, time_ns, &neighbour);
     pthread_mutex_unlock(&endpoint->world->lock);
-    memset(out, 0, sizeof *out);
     if (heard) {
         out->management = text_of(neighbour.management_address);
         snprintf(out->chassis, sizeof out->chassis, "%s", neighbour.chassis);
@@ -148,29 +118,26 @@ static void count_packets(const struct sim_endpoint *endpoint, HcommNicDiagCount
         KIT_LIST_EACH (node, &nic->flows)
             retransmits += KIT_CONTAINER(node, struct sim_flow, node)->retransmits;
     }
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_PACKETS, tx);
-    diag_set_counter(out, HCOMM_NIC_DIAG_RX_PACKETS, rx);
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_ERRORS, retransmits);
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_DROPS, tx_drops);
-    diag_set_counter(out, HCOMM_NIC_DIAG_RX_DROPS, rx_drops);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_TX_PACKETS, tx);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_RX_PACKETS, rx);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_TX_ERRORS, retransmits);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_TX_DROPS, tx_drops);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_RX_DROPS, rx_drops);
 }
 
-static int32_t get_counters(void *ctx, HcommNicDiagCounters *out)
+static int32_t get_counters(struct kit_endpoint *base, HcommNicDiagCounters *out)
 {
-    const struct sim_endpoint *endpoint = ctx;
+    const struct sim_endpoint *endpoint = (const struct sim_endpoint *)base;
 
-    if (ctx == NULL || out == NULL)
-        return DIAG_FAIL_NULL();
-    memset(out, 0, sizeof *out);
     const int64_t time_ns = enter(endpoint->world);
     const struct fabric_counters counters =
         fabric_counters(endpoint->world->fabric, endpoint->device, time_ns);
     count_packets(endpoint, out);
     pthread_mutex_unlock(&endpoint->world->lock);
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_PFC, counters.tx_pfc);
-    diag_set_counter(out, HCOMM_NIC_DIAG_RX_PFC, counters.rx_pfc);
-    diag_set_counter(out, HCOMM_NIC_DIAG_TX_CNP, counters.tx_cnp);
-    diag_set_counter(out, HCOMM_NIC_DIAG_RX_CNP, counters.rx_cnp);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_TX_PFC, counters.tx_pfc);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_RX_PFC, counters.rx_pfc);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_TX_CNP, counters.tx_cnp);
+    kit_diag_set_counter(out, HCOMM_NIC_DIAG_RX_CNP, counters.rx_cnp);
     return HCCL_SUCCESS;
 }
 
@@ -182,40 +149,27 @@ static struct fabric_flow flow_of(const struct sim_endpoint *endpoint, const Hco
                                 FABRIC_ROCE_PORT};
 }
 
-static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiagTraceParams *params,
-                     HcommNicDiagPath *path)
+static int32_t trace(struct kit_endpoint *base, const HcommNicDiagFlow *flow,
+                     const HcommNicDiagTraceParams *params, HcommNicDiagPath *path)
 {
-    const struct sim_endpoint *endpoint = ctx;
-    HcommNicDiagTraceParams settled;
+    const struct sim_endpoint *endpoint = (const struct sim_endpoint *)base;
     uint32_t hops[FABRIC_MAX_HOPS];
 
-    if (ctx == NULL)
-        return DIAG_FAIL_NULL();
-    const int32_t result = diag_begin_trace(&limits, flow, params, &settled, path);
-    if (result != HCCL_SUCCESS)
-        return result;
     const struct fabric_flow tuple = flow_of(endpoint, flow);
     if (tuple.destination == FABRIC_NONE)
         return HCCL_SUCCESS;
     const int64_t time_ns = enter(endpoint->world);
     const uint32_t count = fabric_trace(endpoint->world->fabric, tuple, time_ns, hops);
     pthread_mutex_unlock(&endpoint->world->lock);
-    for (uint32_t i = 0; i < count && i < settled.maxHops; i++)
+    for (uint32_t i = 0; i < count && i < params->maxHops; i++)
         path->hops[i] = text_of(hops[i]);
-    const struct diag_ip peer = ip_of(fabric_device_address(endpoint->world->fabric, tuple.destination));
-    diag_finish_path(path, &peer);
     return HCCL_SUCCESS;
-}
-
-static uint16_t responder_port(uint16_t port)
-{
-    return port != 0 ? port : DIAG_DEFAULT_RESPONDER_PORT;
 }
 
 static socklen_t responder_name(const struct sim_world *world, uint32_t device, uint16_t port,
                                 struct sockaddr_un *name)
 {
-    return sim_world_socket(world, "responder", (uint64_t)device << 16 | responder_port(port), name);
+    return sim_world_socket(world, "responder", (uint64_t)device << 16 | port, name);
 }
 
 static int32_t open_responder(struct sim_endpoint *endpoint, uint16_t port)
@@ -232,39 +186,34 @@ static int32_t open_responder(struct sim_endpoint *endpoint, uint16_t port)
     const int error = errno;
     if (fd >= 0)
         close(fd);
-    return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot answer on port %u: %s%s", port, kit_strerror(error),
-                     error == EADDRINUSE ? "; give each simulation its own hcomm-mock run" : "");
+    return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot answer on port %u: %s%s", port, kit_strerror(error),
+                          error == EADDRINUSE ? "; give each simulation its own hcomm-mock run" : "");
 }
 
-static int32_t start_responder(void *ctx, uint16_t port)
+static int32_t start_responder(struct kit_endpoint *base, uint16_t port)
 {
-    struct sim_endpoint *endpoint = ctx;
+    struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
     int32_t result = HCCL_SUCCESS;
 
-    if (ctx == NULL)
-        return DIAG_FAIL_NULL();
     pthread_mutex_lock(&endpoint->world->lock);
     if (endpoint->responder_fd < 0)
-        result = open_responder(endpoint, responder_port(port));
-    else if (endpoint->responder_port != responder_port(port))
-        result =
-            DIAG_FAIL(HCCL_E_PARA, "the responder is on port %u; stop it first", endpoint->responder_port);
+        result = open_responder(endpoint, port);
+    else if (endpoint->responder_port != port)
+        result = KIT_DIAG_ERROR(HCCL_E_PARA, "the responder is on port %u; stop it first",
+                                endpoint->responder_port);
     pthread_mutex_unlock(&endpoint->world->lock);
     return result;
 }
 
-static int32_t stop_responder(void *ctx)
+static void stop_responder(struct kit_endpoint *base)
 {
-    struct sim_endpoint *endpoint = ctx;
+    struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
 
-    if (ctx == NULL)
-        return DIAG_FAIL_NULL();
     pthread_mutex_lock(&endpoint->world->lock);
     if (endpoint->responder_fd >= 0)
         close(endpoint->responder_fd);
     endpoint->responder_fd = -1;
     pthread_mutex_unlock(&endpoint->world->lock);
-    return HCCL_SUCCESS;
 }
 
 /* Success if the device has a responder on that port. */
@@ -277,9 +226,9 @@ static int32_t reach(const struct sim_world *world, int fd, uint32_t device, uin
     const socklen_t length = responder_name(world, device, port, &name);
     if (connect(fd, (const struct sockaddr *)&name, length) == 0)
         return HCCL_SUCCESS;
-    return errno == ECONNREFUSED
-               ? HCCL_E_TCP_CONNECT
-               : DIAG_FAIL(HCCL_E_UNAVAIL, "cannot look for the peer's responder: %s", kit_strerror(errno));
+    return errno == ECONNREFUSED ? HCCL_E_TCP_CONNECT
+                                 : KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot look for the peer's responder: %s",
+                                                  kit_strerror(errno));
 }
 
 static void probe_flow(const struct fabric *fabric, struct fabric_flow flow,
@@ -288,29 +237,27 @@ static void probe_flow(const struct fabric *fabric, struct fabric_flow flow,
 {
     for (uint32_t i = 0; i < params->count; i++) {
         const int64_t rtt_ns =
-            fabric_probe_ns(fabric, flow, time_ns + DIAG_NS_PER_US * i * params->intervalUs,
+            fabric_probe_ns(fabric, flow, time_ns + (int64_t)KIT_NS_PER_US * i * params->intervalUs,
                             params->payloadBytes + PROBE_HEADER_BYTES, call << 16 | i);
         samples[i].rttNs = rtt_ns < 0 ? 0 : (uint64_t)rtt_ns;
-        samples[i].outcome = rtt_ns < 0                                    ? HCOMM_NIC_DIAG_LOST
-                             : rtt_ns > params->timeoutUs * DIAG_NS_PER_US ? HCOMM_NIC_DIAG_LATE
-                                                                           : HCOMM_NIC_DIAG_ANSWERED;
+        samples[i].outcome = rtt_ns < 0                                            ? HCOMM_NIC_DIAG_LOST
+                             : rtt_ns > params->timeoutUs * (int64_t)KIT_NS_PER_US ? HCOMM_NIC_DIAG_LATE
+                                                                                   : HCOMM_NIC_DIAG_ANSWERED;
     }
 }
 
-static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
-                     uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
+static int32_t probe(struct kit_endpoint *base, const HcommNicDiagProbeParams *params,
+                     const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlowResult *results,
+                     HcommNicDiagSample *samples)
 {
-    struct sim_endpoint *endpoint = ctx;
-    const int64_t start_ns = diag_now_ns();
+    struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
+    const uint64_t start_ns = kit_now_ns();
 
-    if (ctx == NULL)
-        return DIAG_FAIL_NULL();
-    const int32_t result = diag_begin_probe(&limits, params, flows, flow_count, results, samples);
-    if (result != HCCL_SUCCESS || flow_count == 0)
-        return result;
+    if (flow_count == 0)
+        return HCCL_SUCCESS;
     const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot open a socket: %s", kit_strerror(errno));
+        return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot open a socket: %s", kit_strerror(errno));
 
     struct sim_world *world = endpoint->world;
     const int64_t time_ns = enter(world);
@@ -325,24 +272,24 @@ static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const Hco
             probe_flow(world->fabric, tuple, params, time_ns, call, own);
             pthread_mutex_unlock(&world->lock);
         }
-        diag_tally(&results[f], own, params->count);
     }
     close(fd);
     if (endpoint->paces_probes)
-        diag_sleep_until(start_ns + DIAG_NS_PER_US * (params->count - 1) * params->intervalUs);
+        kit_diag_sleep_until(start_ns + KIT_NS_PER_US * (params->count - 1) * params->intervalUs);
     return HCCL_SUCCESS;
 }
 
-const HcommNicDiagOps sim_diag_ops = {
-    .header = HCOMM_NIC_DIAG_HEADER,
-    .lastError = diag_last_error,
-    .getLimits = get_limits,
-    .resolveDevice = resolve_device,
-    .getAddress = get_address,
-    .getNeighbor = get_neighbor,
-    .getCounters = get_counters,
+const struct kit_diag_backend sim_diag = {
+    .limits = {.features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS |
+                           HCOMM_NIC_DIAG_HAS_TRACE | HCOMM_NIC_DIAG_HAS_REPLY_TRACE |
+                           HCOMM_NIC_DIAG_HAS_PROBE,
+               .minSrcPort = 1},
+    .resolve_device = resolve_device,
+    .get_address = get_address,
+    .get_neighbor = get_neighbor,
+    .get_counters = get_counters,
     .trace = trace,
-    .startResponder = start_responder,
-    .stopResponder = stop_responder,
+    .start_responder = start_responder,
+    .stop_responder = stop_responder,
     .probe = probe,
 };

@@ -85,10 +85,8 @@ static void sim_endpoint_fini(struct kit_endpoint *base)
 {
     struct sim_endpoint *endpoint = (struct sim_endpoint *)base;
 
-    if (endpoint->client_port != NULL) {
-        sim_diag_ops.stopResponder(endpoint);
+    if (endpoint->client_port != NULL)
         sim_port_release(endpoint->client_port);
-    }
     if (endpoint->port != NULL)
         sim_port_release(endpoint->port);
     if (endpoint->world != NULL)
@@ -142,7 +140,7 @@ static const struct kit_plugin plugin = {
     .channel_init = sim_channel_init,
     .channel_fini = sim_channel_fini,
     .transport = &sim_transport,
-    .diag = (const struct kit_diag_backend *)&sim_diag_ops,
+    .diag = &sim_diag,
 };
 
 KIT_EXPORT_PLUGIN(plugin);

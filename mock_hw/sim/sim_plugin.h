@@ -2,7 +2,6 @@
 #ifndef SIM_PLUGIN_H
 #define SIM_PLUGIN_H
 
-#include "hcomm_nic_diag.h"
 #include "sim_port.h"
 
 #define SIM_OPTION_PREFIX "HCOMM_NIC_SIM_"
@@ -14,7 +13,7 @@ enum sim_option {
 };
 
 extern const HcommNicOptionInfo sim_options[SIM_OPTION_COUNT];
-extern const HcommNicDiagOps sim_diag_ops;
+extern const struct kit_diag_backend sim_diag;
 extern const struct kit_transport sim_transport;
 
 struct sim_endpoint {

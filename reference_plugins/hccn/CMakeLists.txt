@@ -10,7 +10,6 @@ if(NOT HCOMM_PLUGIN_HCCN)
     return()
 endif()
 
-hcomm_add_library(hcomm_hccn_parse SOURCES hccn_parse.c LIBS HcommNic::kit_diag)
 hcomm_add_plugin(hccn
-    SOURCES hccn_batch.c hccn_cann.c hccn_command.c hccn_plugin.c hccn_probe.c hccn_tool.c
-    LIBS hcomm_hccn_parse HcommNic::kit ${CMAKE_DL_LIBS})
+    SOURCES hccn_batch.c hccn_cann.c hccn_command.c hccn_parse.c hccn_plugin.c hccn_probe.c hccn_tool.c
+    LIBS HcommNic::kit_diag ${CMAKE_DL_LIBS})

@@ -33,32 +33,32 @@ static bool all_answered(const struct batch *batch)
 static int32_t await_results(struct batch *batch)
 {
     const struct hccn_context *context = batch->context;
-    const int64_t sending_ms = (int64_t)batch->packets * batch->wave->count * batch->interval_ms;
-    const int64_t sent_ns = diag_now_ns() + sending_ms * DIAG_NS_PER_MS;
-    int64_t deadline_ns = sent_ns + (sending_ms + DEVICE_DEADLINE_MS) * DIAG_NS_PER_MS;
+    const uint64_t sending_ms = (uint64_t)batch->packets * batch->wave->count * batch->interval_ms;
+    const uint64_t sent_ns = kit_now_ns() + sending_ms * KIT_NS_PER_MS;
+    uint64_t deadline_ns = sent_ns + (sending_ms + DEVICE_DEADLINE_MS) * KIT_NS_PER_MS;
     bool sent = false;
-    diag_sleep_until(sent_ns);
+    kit_diag_sleep_until(sent_ns);
     for (;;) {
-        const int64_t now_ns = diag_now_ns();
+        const uint64_t now_ns = kit_now_ns();
         const int status =
             context->cann->result(context->handle, batch->wave->count, batch->wave->targets, batch->results);
         if (status != RPING_SUCCESS && status != RPING_E_AGAIN)
-            return DIAG_FAIL(HCCL_E_DRV, "HccnRpingGetResult returned %d; see CANN's log", status);
+            return KIT_DIAG_ERROR(HCCL_E_DRV, "HccnRpingGetResult returned %d; see CANN's log", status);
         if (status == RPING_SUCCESS && !sent) {
             sent = true;
-            deadline_ns = diag_now_ns() + batch->patience_ms * DIAG_NS_PER_MS;
+            deadline_ns = kit_now_ns() + batch->patience_ms * KIT_NS_PER_MS;
         }
         if (status == RPING_SUCCESS && (all_answered(batch) || now_ns >= deadline_ns))
             return HCCL_SUCCESS;
         if (now_ns >= deadline_ns)
-            return DIAG_FAIL(HCCL_E_TIMEOUT, "RPing did not finish sending; see `npu-smi info`");
-        diag_sleep_until(now_ns + POLL_MS * DIAG_NS_PER_MS);
+            return KIT_DIAG_ERROR(HCCL_E_TIMEOUT, "RPing did not finish sending; see `npu-smi info`");
+        kit_diag_sleep_until(now_ns + POLL_MS * KIT_NS_PER_MS);
     }
 }
 
 static HcommNicDiagSample reply_sample(const struct batch *batch, uint64_t rtt_ns, uint32_t delay_ns)
 {
-    const bool late = rtt_ns > (uint64_t)(batch->params->timeoutUs * DIAG_NS_PER_US);
+    const bool late = rtt_ns > batch->params->timeoutUs * KIT_NS_PER_US;
     return (HcommNicDiagSample){rtt_ns, delay_ns, late ? HCOMM_NIC_DIAG_LATE : HCOMM_NIC_DIAG_ANSWERED};
 }
 
@@ -106,7 +106,7 @@ static bool read_slots(const struct batch *batch)
         for (uint32_t t = 0; t < wave->count; t++) {
             /* A very late reply lands in the next batch's buffer. */
             if (reply->batch_id != newest || found[t] == batch->packets ||
-                !diag_ip_equal(&reply->peer, &wave->peers[t]))
+                !kit_address_equal(&reply->peer, &wave->peers[t]))
                 continue;
             wave->samples[t][batch->first + found[t]++] =
                 reply->timed ? reply_sample(batch, reply->rtt_ns, reply->delay_ns) : (HcommNicDiagSample){0};
@@ -130,7 +130,7 @@ static int32_t run_one(struct batch *batch, bool singly)
     const int status =
         context->cann->start(context->handle, batch->packets, batch->interval_ms, batch->patience_ms);
     if (status != RPING_SUCCESS)
-        return DIAG_FAIL(HCCL_E_DRV, "HccnRpingBatchPingStart returned %d; see CANN's log", status);
+        return KIT_DIAG_ERROR(HCCL_E_DRV, "HccnRpingBatchPingStart returned %d; see CANN's log", status);
     const int32_t result = await_results(batch);
     if (result == HCCL_SUCCESS) {
         assume_lost(batch);

@@ -2,8 +2,8 @@
 #ifndef HCCN_BATCH_H
 #define HCCN_BATCH_H
 
-#include "diag_common.h"
 #include "hccn_cann.h"
+#include "kit_diag.h"
 
 /* The size that is known to work on hardware. It holds 99 replies. */
 #define HCCN_BUFFER_BYTES 204800U
@@ -11,7 +11,7 @@
 struct hccn_context {
     const struct hccn_cann *cann;
     void *handle; /* NULL while there is no responder */
-    struct diag_ip own;
+    struct kit_address own;
     /* The payload buffer cannot be read, so each batch is one packet a target and its average is the time. */
     bool singly;
 };
@@ -20,7 +20,7 @@ struct hccn_context {
 struct hccn_wave {
     uint32_t count;
     struct rping_target targets[RPING_MAX_TARGETS];
-    struct diag_ip peers[RPING_MAX_TARGETS];
+    struct kit_address peers[RPING_MAX_TARGETS];
     HcommNicDiagSample *samples[RPING_MAX_TARGETS]; /* each has params->count entries */
 };
 

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "diag_common.h"
+#include "kit_diag.h"
 
 #define ADVICE "; source CANN's set_env.sh, or put its lib64 on LD_LIBRARY_PATH"
 
@@ -23,7 +23,7 @@ static int32_t open_rping(void **library)
         if (*library != NULL && dlsym(*library, "HccnRpingInit") != NULL)
             return HCCL_SUCCESS;
         if (i == 0)
-            diag_set_error("cannot load RPing: %s" ADVICE, dlerror());
+            kit_diag_set_error("cannot load RPing: %s" ADVICE, dlerror());
     }
     return HCCL_E_UNAVAIL;
 }
@@ -32,7 +32,7 @@ static int32_t load(struct hccn_cann *cann)
 {
     void *runtime = dlopen("libascendcl.so", RTLD_NOW | RTLD_LOCAL), *rping;
     if (runtime == NULL)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot load CANN: %s" ADVICE, dlerror());
+        return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot load CANN: %s" ADVICE, dlerror());
     if (open_rping(&rping) != HCCL_SUCCESS)
         return HCCL_E_UNAVAIL;
     bind_symbol(runtime, "rtGetDeviceIndexByPhyId", &cann->logical_id);
@@ -47,7 +47,7 @@ static int32_t load(struct hccn_cann *cann)
         bind_symbol(rping, "HccnRpingBatchPingStop", &cann->stop) &&
         bind_symbol(rping, "HccnRpingGetResult", &cann->result))
         return HCCL_SUCCESS;
-    return DIAG_FAIL(HCCL_E_UNAVAIL, "this CANN cannot probe: %s; install 8.0 or later", dlerror());
+    return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "this CANN cannot probe: %s; install 8.0 or later", dlerror());
 }
 
 int32_t hccn_cann_load(const struct hccn_cann **cann)

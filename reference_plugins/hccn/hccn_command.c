@@ -72,36 +72,36 @@ static bool read_some(int fd, struct hccn_output *output)
 }
 
 /* The child's end decides, not the pipe's: a process that it leaves behind may hold that open. */
-static bool collect(pid_t child, int fd, int64_t deadline_ns, struct hccn_output *output)
+static bool collect(pid_t child, int fd, uint64_t deadline_ns, struct hccn_output *output)
 {
     struct pollfd pipe = {.fd = fd, .events = POLLIN};
     for (;;) {
         const bool ended = has_ended(child, &output->exit_status);
         if (pipe.fd >= 0 && !read_some(pipe.fd, output))
             pipe.fd = -1;
-        if (ended || output->length > HCCN_MAX_OUTPUT_BYTES || diag_now_ns() >= deadline_ns)
+        if (ended || output->length > HCCN_MAX_OUTPUT_BYTES || kit_now_ns() >= deadline_ns)
             return ended;
-        poll(&pipe, 1, diag_ms_until(deadline_ns, pipe.fd >= 0 ? READ_SLICE_MS : 1));
+        poll(&pipe, 1, kit_diag_ms_until(deadline_ns, pipe.fd >= 0 ? READ_SLICE_MS : 1));
     }
 }
 
 /* A process that is stuck in the driver cannot die, so even this wait is bounded. */
 static void put_down(pid_t child)
 {
-    const int64_t deadline_ns = diag_now_ns() + KILL_WAIT_MS * DIAG_NS_PER_MS;
+    const uint64_t deadline_ns = kit_now_ns() + KILL_WAIT_MS * KIT_NS_PER_MS;
     int exit_status;
     kill(-child, SIGKILL);
-    while (!has_ended(child, &exit_status) && diag_now_ns() < deadline_ns)
+    while (!has_ended(child, &exit_status) && kit_now_ns() < deadline_ns)
         poll(NULL, 0, 1);
 }
 
 static int32_t cannot_run(int error)
 {
-    return DIAG_FAIL(HCCL_E_SYSCALL, "cannot run hccn_tool: %s; see ulimit -n and ulimit -u",
-                     kit_strerror(error));
+    return KIT_DIAG_ERROR(HCCL_E_SYSCALL, "cannot run hccn_tool: %s; see ulimit -n and ulimit -u",
+                          kit_strerror(error));
 }
 
-int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t timeout_ms,
+int32_t hccn_command_run(uint32_t device, const char *const *words, uint64_t timeout_ms,
                          struct hccn_output *output)
 {
     char id[16];
@@ -120,12 +120,12 @@ int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t time
     const int error = spawn((char *const *)arguments, ends[1], &child);
     close(ends[1]);
     const bool ended =
-        error == 0 && collect(child, ends[0], diag_now_ns() + timeout_ms * DIAG_NS_PER_MS, output);
+        error == 0 && collect(child, ends[0], kit_now_ns() + timeout_ms * KIT_NS_PER_MS, output);
     close(ends[0]);
     if (error == EAGAIN || error == ENOMEM || error == EMFILE || error == ENFILE)
         return cannot_run(error);
     if (error != 0)
-        return DIAG_FAIL(
+        return KIT_DIAG_ERROR(
             HCCL_E_OPEN_FILE_FAILURE,
             "cannot run hccn_tool: %s; it comes with the Ascend driver, and must be %s " VENDOR_FOLDER,
             kit_strerror(error),
@@ -133,11 +133,11 @@ int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t time
     if (!ended)
         put_down(child);
     if (output->length > HCCN_MAX_OUTPUT_BYTES)
-        return DIAG_FAIL(HCCL_E_DRV, "`hccn_tool -i %s %s` printed more than %d bytes; run it by hand", id,
-                         words[0], HCCN_MAX_OUTPUT_BYTES);
+        return KIT_DIAG_ERROR(HCCL_E_DRV, "`hccn_tool -i %s %s` printed more than %d bytes; run it by hand",
+                              id, words[0], HCCN_MAX_OUTPUT_BYTES);
     if (!ended)
-        return DIAG_FAIL(HCCL_E_TIMEOUT,
-                         "`hccn_tool -i %s %s` did not end within %" PRId64 " ms; see `npu-smi info`", id,
-                         words[0], timeout_ms);
+        return KIT_DIAG_ERROR(HCCL_E_TIMEOUT,
+                              "`hccn_tool -i %s %s` did not end within %" PRIu64 " ms; see `npu-smi info`",
+                              id, words[0], timeout_ms);
     return HCCL_SUCCESS;
 }

@@ -16,7 +16,7 @@ struct hccn_output {
 };
 
 /* Runs `hccn_tool -i DEVICE WORDS...`, where `words` ends with NULL. Any exit status is a success. */
-int32_t hccn_command_run(uint32_t device, const char *const *words, int64_t timeout_ms,
+int32_t hccn_command_run(uint32_t device, const char *const *words, uint64_t timeout_ms,
                          struct hccn_output *output);
 
 static inline struct hccn_text hccn_output_text(const struct hccn_output *output)

@@ -51,10 +51,10 @@ static bool equals(struct hccn_text text, const char *word)
     return text.length == strlen(word) && starts_with(text, word);
 }
 
-static bool parse_ipv4(struct hccn_text text, struct diag_ip *ip)
+static bool parse_ipv4(struct hccn_text text, struct kit_address *ip)
 {
     text = trim(text);
-    return diag_ip_parse(text.at, text.length, ip) && ip->family == AF_INET;
+    return kit_diag_parse_address(text.at, text.length, ip) && kit_address_is_v4(ip);
 }
 
 struct hccn_text hccn_first_line(struct hccn_text output)
@@ -90,7 +90,7 @@ enum hccn_verdict hccn_judge(int exit_status, struct hccn_text output)
     return exit_status == 0 ? HCCN_GOOD : HCCN_FAILED;
 }
 
-bool hccn_parse_address(struct hccn_text output, struct diag_ip *ip)
+bool hccn_parse_address(struct hccn_text output, struct kit_address *ip)
 {
     while (output.length > 0) {
         struct hccn_text line = take(&output, "\n");
@@ -103,7 +103,7 @@ bool hccn_parse_address(struct hccn_text output, struct diag_ip *ip)
 static void keep_first(char out[HCOMM_NIC_DIAG_TEXT_SIZE], struct hccn_text value)
 {
     if (out[0] == '\0')
-        diag_copy_name(out, value.at, value.length);
+        kit_diag_copy_name(out, value.at, value.length);
 }
 
 /* "Ifname: 400GE1/1/5:1" is its subtype, a colon, a space and the value. */
@@ -130,7 +130,7 @@ void hccn_parse_neighbor(struct hccn_text output, HcommNicDiagNeighbor *neighbor
     while (output.length > 0) {
         const struct hccn_text raw = take(&output, "\n");
         struct hccn_text line = trim(raw);
-        struct diag_ip ip;
+        struct kit_address ip;
         /* Half of an address is another address. */
         if (cut && output.length == 0)
             break;
@@ -144,7 +144,7 @@ void hccn_parse_neighbor(struct hccn_text output, HcommNicDiagNeighbor *neighbor
             keep_first(neighbor->name, line);
         else if (equals(heading, "Management Address TLV") && neighbor->management.text[0] == '\0' &&
                  equals(take(&line, ":"), "IPv4") && parse_ipv4(line, &ip))
-            neighbor->management = diag_ip_text(&ip);
+            neighbor->management = kit_diag_address_text(&ip);
     }
 }
 
@@ -166,28 +166,27 @@ void hccn_parse_counters(struct hccn_text output, HcommNicDiagCounters *counters
         const struct hccn_text name = trim(take(&line, ":")), digits = trim(line);
         uint64_t value;
         for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
-            if (equals(name, names[i]) && diag_parse_u64(digits.at, digits.length, &value))
-                diag_set_counter(counters, (HcommNicDiagCounter)i, value);
+            if (equals(name, names[i]) && kit_diag_parse_u64(digits.at, digits.length, &value))
+                kit_diag_set_counter(counters, (HcommNicDiagCounter)i, value);
         }
     }
 }
 
-void hccn_parse_path(struct hccn_text output, const struct diag_ip *peer, HcommNicDiagPath *path)
+void hccn_parse_path(struct hccn_text output, HcommNicDiagPath *path)
 {
     memset(path, 0, sizeof *path);
     while (output.length > 0) {
         struct hccn_text line = trim(take(&output, "\n"));
         const struct hccn_text number = take(&line, " \t");
         uint64_t hop;
-        if (!diag_parse_u64(number.at, number.length, &hop) || hop < 1 || hop > HCOMM_NIC_DIAG_MAX_HOPS)
+        if (!kit_diag_parse_u64(number.at, number.length, &hop) || hop < 1 || hop > HCOMM_NIC_DIAG_MAX_HOPS)
             continue;
         while (line.length > 0 && path->hops[hop - 1].text[0] == '\0') {
-            struct diag_ip ip;
+            struct kit_address ip;
             if (parse_ipv4(strip(take(&line, " \t"), "([", ")],;"), &ip))
-                path->hops[hop - 1] = diag_ip_text(&ip);
+                path->hops[hop - 1] = kit_diag_address_text(&ip);
         }
     }
-    diag_finish_path(path, peer);
 }
 
 /* -1 unless it is from 0 to an hour. */
@@ -197,20 +196,30 @@ static int64_t span_us(struct rping_time from, struct rping_time to)
     return span <= 3600 * million ? (int64_t)span : -1;
 }
 
-static bool find_peer(const struct rping_slot *slot, const struct diag_ip *own, struct diag_ip *peer)
+static struct kit_address raw_address(const char *bytes)
 {
-    struct diag_ip ends[2];
-    if (!diag_ip_parse(slot->src_address, strnlen(slot->src_address, sizeof slot->src_address), &ends[0]) ||
-        !diag_ip_parse(slot->dst_address, strnlen(slot->dst_address, sizeof slot->dst_address), &ends[1])) {
-        ends[0] = ends[1] = (struct diag_ip){.family = AF_INET};
-        memcpy(ends[0].bytes, slot->src_address + RPING_RAW_TARGET_OFFSET, 4);
-        memcpy(ends[1].bytes, slot->src_address + RPING_RAW_CLIENT_OFFSET, 4);
-    }
-    *peer = ends[diag_ip_equal(&ends[0], own) ? 1 : 0];
-    return diag_ip_equal(&ends[0], own) || diag_ip_equal(&ends[1], own);
+    CommAddr comm = {.type = COMM_ADDR_TYPE_IP_V4};
+    struct kit_address address;
+    memcpy(&comm.addr, bytes, sizeof comm.addr);
+    kit_address_from_comm(&comm, &address);
+    return address;
 }
 
-bool hccn_parse_slot(const void *bytes, const struct diag_ip *own, struct hccn_reply *reply)
+static bool find_peer(const struct rping_slot *slot, const struct kit_address *own, struct kit_address *peer)
+{
+    struct kit_address ends[2];
+    if (!kit_diag_parse_address(slot->src_address, strnlen(slot->src_address, sizeof slot->src_address),
+                                &ends[0]) ||
+        !kit_diag_parse_address(slot->dst_address, strnlen(slot->dst_address, sizeof slot->dst_address),
+                                &ends[1])) {
+        ends[0] = raw_address(slot->src_address + RPING_RAW_TARGET_OFFSET);
+        ends[1] = raw_address(slot->src_address + RPING_RAW_CLIENT_OFFSET);
+    }
+    *peer = ends[kit_address_equal(&ends[0], own) ? 1 : 0];
+    return kit_address_equal(&ends[0], own) || kit_address_equal(&ends[1], own);
+}
+
+bool hccn_parse_slot(const void *bytes, const struct kit_address *own, struct hccn_reply *reply)
 {
     struct rping_slot slot;
     memcpy(&slot, bytes, sizeof slot);
@@ -220,9 +229,9 @@ bool hccn_parse_slot(const void *bytes, const struct diag_ip *own, struct hccn_r
     const int64_t whole_us = span_us(slot.t1, slot.t4), held_us = span_us(slot.t2, slot.t3);
     reply->timed = held_us >= 0 && whole_us >= held_us;
     if (reply->timed) {
-        reply->rtt_ns = (uint64_t)((whole_us - held_us) * DIAG_NS_PER_US);
-        reply->delay_ns =
-            held_us * DIAG_NS_PER_US < UINT32_MAX ? (uint32_t)(held_us * DIAG_NS_PER_US) : UINT32_MAX;
+        const uint64_t held_ns = (uint64_t)held_us * KIT_NS_PER_US;
+        reply->rtt_ns = (uint64_t)whole_us * KIT_NS_PER_US - held_ns;
+        reply->delay_ns = held_ns < UINT32_MAX ? (uint32_t)held_ns : UINT32_MAX;
     }
     return true;
 }

@@ -2,7 +2,7 @@
 #ifndef HCCN_PARSE_H
 #define HCCN_PARSE_H
 
-#include "diag_common.h"
+#include "kit_diag.h"
 
 struct hccn_text {
     const char *at;
@@ -25,14 +25,14 @@ enum hccn_verdict hccn_judge(int exit_status, struct hccn_text output);
 /* The first line that is not blank, trimmed. */
 struct hccn_text hccn_first_line(struct hccn_text output);
 
-bool hccn_parse_address(struct hccn_text output, struct diag_ip *ip);
+bool hccn_parse_address(struct hccn_text output, struct kit_address *ip);
 void hccn_parse_neighbor(struct hccn_text output, HcommNicDiagNeighbor *neighbor);
 void hccn_parse_counters(struct hccn_text output, HcommNicDiagCounters *counters);
-void hccn_parse_path(struct hccn_text output, const struct diag_ip *peer, HcommNicDiagPath *path);
+void hccn_parse_path(struct hccn_text output, HcommNicDiagPath *path);
 
 /* One reply, from a slot of RPing's payload buffer. */
 struct hccn_reply {
-    struct diag_ip peer;
+    struct kit_address peer;
     uint32_t batch_id;
     uint64_t rtt_ns;
     uint32_t delay_ns;
@@ -40,6 +40,6 @@ struct hccn_reply {
 };
 
 /* `slot` has at least sizeof(struct rping_slot) bytes. False for an empty one, or one that is not `own`'s. */
-bool hccn_parse_slot(const void *slot, const struct diag_ip *own, struct hccn_reply *reply);
+bool hccn_parse_slot(const void *slot, const struct kit_address *own, struct hccn_reply *reply);
 
 #endif

@@ -3,11 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "diag_udp.h"
 #include "hccn_probe.h"
 #include "hccn_tool.h"
-#include "kit_base.h"
-#include "kit_transport.h"
 
 #define OPTION_PREFIX "HCOMM_NIC_HCCN_"
 
@@ -44,33 +41,20 @@ static const HcommNicOptionInfo options[OPTION_COUNT] = {
 
 struct hccn_endpoint {
     struct kit_endpoint kit;
-    bool is_open;
     struct hccn_tool tool;
     struct hccn_prober prober;
 };
 
-static const HcommNicDiagLimits hccn_limits = {
-    .features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE |
-                HCOMM_NIC_DIAG_HAS_PROBE | HCOMM_NIC_DIAG_HAS_RESPONDER_DELAY |
-                HCOMM_NIC_DIAG_INTERVAL_PER_TARGET,
-    .maxTargets = RPING_MAX_TARGETS,
-    .maxFlowsPerPeer = 1,
-    .maxCount = DIAG_BATCH_MAX_COUNT,
-    .maxPayloadBytes = RPING_MAX_PAYLOAD_BYTES,
-    .minIntervalUs = 1000,
-    .maxIntervalUs = RPING_MAX_INTERVAL_MS * 1000,
-    .minSrcPort = 1024,
-    .maxSrcPort = UINT16_MAX,
-};
+static struct hccn_endpoint *endpoint_of(struct kit_endpoint *base)
+{
+    return KIT_CONTAINER(base, struct hccn_endpoint, kit);
+}
 
-static int32_t get_limits(HcommNicDiagLimits *limits)
+static int32_t adjust_limits(HcommNicDiagLimits *limits)
 {
     int64_t gap_ms;
-    if (limits == NULL)
-        return DIAG_FAIL_NULL();
     if (kit_option_int(&options[OPTION_TRACE_GAP], &gap_ms) != HCCL_SUCCESS)
-        return DIAG_FAIL(HCCL_E_PARA, "%s is not valid", options[OPTION_TRACE_GAP].name);
-    *limits = hccn_limits;
+        return KIT_DIAG_ERROR(HCCL_E_PARA, "%s is not valid", options[OPTION_TRACE_GAP].name);
     limits->traceCostMs = TRACE_MS + (uint32_t)gap_ms;
     return HCCL_SUCCESS;
 }
@@ -84,7 +68,7 @@ static int32_t read_logical_id(uint32_t device, int32_t *logical_id)
     for (const char *at = list; *at != '\0'; place++) {
         const size_t length = strcspn(at, ", ");
         uint64_t id;
-        if (!diag_parse_u64(at, length, &id))
+        if (!kit_diag_parse_u64(at, length, &id))
             return KIT_ERROR(HCCL_E_PARA, "%s is \"%s\"; expected ids and commas, such as 4,5,6,7",
                              options[OPTION_DEVICES].name, list);
         if (id == device)
@@ -101,18 +85,18 @@ static int32_t make_tool(uint32_t device, struct hccn_tool *tool, int64_t values
 {
     for (int i = 0; i < OPTION_DEVICES; i++) {
         if (kit_option_int(&options[i], &values[i]) != HCCL_SUCCESS)
-            return DIAG_FAIL(HCCL_E_PARA, "%s is not valid", options[i].name);
+            return KIT_DIAG_ERROR(HCCL_E_PARA, "%s is not valid", options[i].name);
     }
     *tool = (struct hccn_tool){.device = device,
-                               .timeout_ms = values[OPTION_TOOL_TIMEOUT],
-                               .busy_ms = values[OPTION_BUSY],
-                               .trace_gap_ms = values[OPTION_TRACE_GAP],
+                               .timeout_ms = (uint64_t)values[OPTION_TOOL_TIMEOUT],
+                               .busy_ms = (uint64_t)values[OPTION_BUSY],
+                               .trace_gap_ms = (uint64_t)values[OPTION_TRACE_GAP],
                                .query_lock = PTHREAD_MUTEX_INITIALIZER,
                                .trace_lock = PTHREAD_MUTEX_INITIALIZER};
     return HCCL_SUCCESS;
 }
 
-static int32_t address_of(uint32_t device, struct diag_ip *ip)
+static int32_t address_of(uint32_t device, struct kit_address *ip)
 {
     struct hccn_tool tool;
     int64_t values[OPTION_DEVICES];
@@ -127,105 +111,75 @@ static bool tool_is_unusable(int32_t result)
            result == HCCL_E_SYSCALL;
 }
 
-static int32_t find_device(const struct diag_ip *wanted, uint32_t *device)
+static int32_t find_device(const struct kit_address *wanted, uint32_t *device)
 {
     for (*device = 0; *device < PHYSICAL_IDS; ++*device) {
-        struct diag_ip ip;
+        struct kit_address ip;
         const int32_t result = address_of(*device, &ip);
-        if (tool_is_unusable(result) || (result == HCCL_SUCCESS && diag_ip_equal(&ip, wanted)))
+        if (tool_is_unusable(result) || (result == HCCL_SUCCESS && kit_address_equal(&ip, wanted)))
             return result;
     }
-    return DIAG_FAIL(HCCL_E_NOT_FOUND, "no NPU port has the address %s; see `hccn_tool -i N -ip -g`",
-                     diag_ip_text(wanted).text);
+    return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND, "no NPU port has the address %s; see `hccn_tool -i N -ip -g`",
+                          kit_diag_address_text(wanted).text);
 }
 
-static int32_t resolve_device(const HcommNicDiagDevice *device, EndpointDesc *desc)
+static int32_t resolve_device(const HcommNicDiagDevice *device, CommAddr *address)
 {
-    if (device == NULL || desc == NULL)
-        return DIAG_FAIL_NULL();
     uint32_t id = device->id;
     if (device->name != NULL) {
-        struct diag_ip ip;
-        if (!diag_ip_parse(device->name, strlen(device->name), &ip))
-            return DIAG_FAIL(HCCL_E_NOT_FOUND,
-                             "an NPU port has no name such as \"%s\"; give its id or its address",
-                             device->name);
+        struct kit_address ip;
+        if (!kit_diag_parse_address(device->name, strlen(device->name), &ip))
+            return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND,
+                                  "an NPU port has no name such as \"%s\"; give its id or its address",
+                                  device->name);
         const int32_t result = find_device(&ip, &id);
         if (result != HCCL_SUCCESS)
             return result;
     }
-    diag_describe(HCCN_PROTOCOL, id, NULL, desc);
+    address->type = COMM_ADDR_TYPE_ID;
+    address->id = id;
     return HCCL_SUCCESS;
 }
 
-static int32_t get_address(void *ctx, HcommNicDiagAddress *address)
+static int32_t get_address(struct kit_endpoint *base, struct kit_address *address)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    struct diag_ip ip;
-    if (endpoint == NULL || address == NULL)
-        return DIAG_FAIL_NULL();
-    const int32_t result = hccn_tool_address(&endpoint->tool, &ip);
-    if (result == HCCL_SUCCESS)
-        *address = diag_ip_text(&ip);
-    return result;
+    return hccn_tool_address(&endpoint_of(base)->tool, address);
 }
 
-static int32_t get_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor)
+static int32_t get_neighbor(struct kit_endpoint *base, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor)
 {
-    struct hccn_endpoint *endpoint = ctx;
     (void)wait_ms;
-    return endpoint == NULL || neighbor == NULL ? DIAG_FAIL_NULL()
-                                                : hccn_tool_neighbor(&endpoint->tool, neighbor);
+    return hccn_tool_neighbor(&endpoint_of(base)->tool, neighbor);
 }
 
-static int32_t get_counters(void *ctx, HcommNicDiagCounters *counters)
+static int32_t get_counters(struct kit_endpoint *base, HcommNicDiagCounters *counters)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    return endpoint == NULL || counters == NULL ? DIAG_FAIL_NULL()
-                                                : hccn_tool_counters(&endpoint->tool, counters);
+    return hccn_tool_counters(&endpoint_of(base)->tool, counters);
 }
 
-static int32_t trace(void *ctx, const HcommNicDiagFlow *flow, const HcommNicDiagTraceParams *params,
-                     HcommNicDiagPath *path)
+static int32_t trace(struct kit_endpoint *base, const HcommNicDiagFlow *flow,
+                     const HcommNicDiagTraceParams *params, HcommNicDiagPath *path)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    HcommNicDiagTraceParams settled;
-    if (endpoint == NULL)
-        return DIAG_FAIL_NULL();
-    const int32_t result = diag_begin_trace(&hccn_limits, flow, params, &settled, path);
-    return result != HCCL_SUCCESS ? result : hccn_tool_trace(&endpoint->tool, flow, &settled, path);
+    return hccn_tool_trace(&endpoint_of(base)->tool, flow, params, path);
 }
 
-static int32_t start_responder(void *ctx, uint16_t port)
+static int32_t start_responder(struct kit_endpoint *base, uint16_t port)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    struct diag_ip own = {0};
-    if (endpoint == NULL)
-        return DIAG_FAIL_NULL();
-    const int32_t result = hccn_tool_address(&endpoint->tool, &own);
-    return result != HCCL_SUCCESS ? result
-                                  : hccn_prober_start(&endpoint->prober, &own, diag_responder_port(port));
+    struct kit_address own = {{0}};
+    const int32_t result = get_address(base, &own);
+    return result != HCCL_SUCCESS ? result : hccn_prober_start(&endpoint_of(base)->prober, &own, port);
 }
 
-static int32_t stop_responder(void *ctx)
+static void stop_responder(struct kit_endpoint *base)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    if (endpoint == NULL)
-        return DIAG_FAIL_NULL();
-    hccn_prober_stop(&endpoint->prober);
-    return HCCL_SUCCESS;
+    hccn_prober_stop(&endpoint_of(base)->prober);
 }
 
-static int32_t probe(void *ctx, const HcommNicDiagProbeParams *params, const HcommNicDiagFlow *flows,
-                     uint32_t flow_count, HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
+static int32_t probe(struct kit_endpoint *base, const HcommNicDiagProbeParams *params,
+                     const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlowResult *results,
+                     HcommNicDiagSample *samples)
 {
-    struct hccn_endpoint *endpoint = ctx;
-    if (endpoint == NULL)
-        return DIAG_FAIL_NULL();
-    const int32_t result = diag_begin_probe(&hccn_limits, params, flows, flow_count, results, samples);
-    return result != HCCL_SUCCESS
-               ? result
-               : hccn_prober_probe(&endpoint->prober, params, flows, flow_count, results, samples);
+    return hccn_prober_probe(&endpoint_of(base)->prober, params, flows, flow_count, results, samples);
 }
 
 static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, uint32_t capacity,
@@ -233,12 +187,12 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
 {
     (void)protocol;
     for (uint32_t id = 0; id < PHYSICAL_IDS; id++) {
-        struct diag_ip ip;
+        struct kit_address ip;
         const int32_t result = address_of(id, &ip);
         if (result == HCCL_E_OPEN_FILE_FAILURE)
             break; /* a host without the tool has no NPU */
         if (tool_is_unusable(result))
-            return KIT_ERROR(result, "%s", diag_last_error());
+            return KIT_ERROR(result, "%s", kit_diag_last_error());
         if (result == HCCL_E_NOT_FOUND || ++*count > capacity)
             continue;
         HcommNicDeviceInfo *device = &devices[*count - 1];
@@ -249,31 +203,24 @@ static int32_t get_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, u
     return HCCL_SUCCESS;
 }
 
-static void endpoint_fini(struct kit_endpoint *base)
-{
-    struct hccn_endpoint *endpoint = (struct hccn_endpoint *)base;
-    if (endpoint->is_open)
-        hccn_prober_stop(&endpoint->prober);
-}
-
 static int32_t device_of(const EndpointDesc *desc, uint32_t *device)
 {
-    struct diag_ip ip;
+    struct kit_address ip;
     if (desc->loc.locType != ENDPOINT_LOC_TYPE_HOST)
         return KIT_ERROR(HCCL_E_NOT_SUPPORT, "only HOST endpoints are served");
     if (desc->commAddr.type == COMM_ADDR_TYPE_ID) {
         *device = desc->commAddr.id;
         return HCCL_SUCCESS;
     }
-    if (!diag_ip_from_comm(&desc->commAddr, &ip))
+    if (desc->commAddr.type == COMM_ADDR_TYPE_EID || !kit_address_from_comm(&desc->commAddr, &ip))
         return KIT_ERROR(HCCL_E_NOT_SUPPORT, "an endpoint's address is a device id or a port's IP address");
     const int32_t result = find_device(&ip, device);
-    return result == HCCL_SUCCESS ? result : KIT_ERROR(result, "%s", diag_last_error());
+    return result == HCCL_SUCCESS ? result : KIT_ERROR(result, "%s", kit_diag_last_error());
 }
 
 static int32_t endpoint_init(struct kit_endpoint *base)
 {
-    struct hccn_endpoint *endpoint = (struct hccn_endpoint *)base;
+    struct hccn_endpoint *endpoint = endpoint_of(base);
     struct hccn_prober *prober = &endpoint->prober;
     int64_t values[OPTION_DEVICES];
     int32_t result = device_of(&base->desc, &prober->device);
@@ -287,21 +234,26 @@ static int32_t endpoint_init(struct kit_endpoint *base)
     prober->reply_tc = (uint32_t)values[OPTION_REPLY_TC];
     prober->reply_sl = (uint32_t)values[OPTION_REPLY_SL];
     pthread_mutex_init(&prober->lock, NULL);
-    endpoint->is_open = true;
     return HCCL_SUCCESS;
 }
 
-static const HcommNicDiagOps diag = {
-    .header = HCOMM_NIC_DIAG_HEADER,
-    .lastError = diag_last_error,
-    .getLimits = get_limits,
-    .resolveDevice = resolve_device,
-    .getAddress = get_address,
-    .getNeighbor = get_neighbor,
-    .getCounters = get_counters,
+static const struct kit_diag_backend diag = {
+    .limits = {.features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS |
+                           HCOMM_NIC_DIAG_HAS_TRACE | HCOMM_NIC_DIAG_HAS_PROBE |
+                           HCOMM_NIC_DIAG_HAS_RESPONDER_DELAY | HCOMM_NIC_DIAG_INTERVAL_PER_TARGET,
+               .maxTargets = RPING_MAX_TARGETS,
+               .maxFlowsPerPeer = 1,
+               .maxPayloadBytes = RPING_MAX_PAYLOAD_BYTES,
+               .minIntervalUs = 1000,
+               .maxIntervalUs = RPING_MAX_INTERVAL_MS * 1000},
+    .adjust_limits = adjust_limits,
+    .resolve_device = resolve_device,
+    .get_address = get_address,
+    .get_neighbor = get_neighbor,
+    .get_counters = get_counters,
     .trace = trace,
-    .startResponder = start_responder,
-    .stopResponder = stop_responder,
+    .start_responder = start_responder,
+    .stop_responder = stop_responder,
     .probe = probe,
 };
 
@@ -316,8 +268,7 @@ static const struct kit_plugin plugin = {
     .endpoint_bytes = sizeof(struct hccn_endpoint),
     .list_devices = get_devices,
     .endpoint_init = endpoint_init,
-    .endpoint_fini = endpoint_fini,
-    .diag = (const struct kit_diag_backend *)&diag,
+    .diag = &diag,
 };
 
 KIT_EXPORT_PLUGIN(plugin);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "diag_udp.h"
-
 enum {
     NPU_COUNT = 128, /* the least that RPing sets aside */
 };
@@ -26,13 +24,13 @@ static int32_t select_device(const struct hccn_prober *prober)
 {
     const int status = prober->context.cann->set_device((int32_t)prober->logical_id);
     if (status != 0)
-        return DIAG_FAIL(HCCL_E_DRV,
-                         "aclrtSetDevice(%u) returned %d for physical device %u; see HCOMM_NIC_HCCN_DEVICES",
-                         prober->logical_id, status, prober->device);
+        return KIT_DIAG_ERROR(
+            HCCL_E_DRV, "aclrtSetDevice(%u) returned %d for physical device %u; see HCOMM_NIC_HCCN_DEVICES",
+            prober->logical_id, status, prober->device);
     return HCCL_SUCCESS;
 }
 
-static int32_t open_context(struct hccn_prober *prober, const struct diag_ip *own, uint16_t port)
+static int32_t open_context(struct hccn_prober *prober, const struct kit_address *own, uint16_t port)
 {
     int32_t result = hccn_cann_load(&prober->context.cann);
     if (result != HCCL_SUCCESS)
@@ -41,14 +39,14 @@ static int32_t open_context(struct hccn_prober *prober, const struct diag_ip *ow
     prober->logical_id = prober->fixed_logical_id >= 0 ? (uint32_t)prober->fixed_logical_id : prober->device;
     if (prober->fixed_logical_id < 0 && cann->logical_id != NULL &&
         cann->logical_id(prober->device, &prober->logical_id) != 0)
-        return DIAG_FAIL(HCCL_E_NOT_FOUND,
-                         "CANN cannot see physical device %u; check ASCEND_RT_VISIBLE_DEVICES, or set "
-                         "HCOMM_NIC_HCCN_DEVICES",
-                         prober->device);
+        return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND,
+                              "CANN cannot see physical device %u; check ASCEND_RT_VISIBLE_DEVICES, or set "
+                              "HCOMM_NIC_HCCN_DEVICES",
+                              prober->device);
     result = select_device(prober);
     if (result != HCCL_SUCCESS)
         return result;
-    prober->own_text = diag_ip_text(own);
+    prober->own_text = kit_diag_address_text(own);
     struct rping_init init = {.mode = RPING_MODE_ROCE,
                               .port = port,
                               .npu_count = NPU_COUNT,
@@ -59,24 +57,24 @@ static int32_t open_context(struct hccn_prober *prober, const struct diag_ip *ow
     void *handle = NULL;
     const int status = cann->init(prober->logical_id, &init, &handle);
     if (status != RPING_SUCCESS || handle == NULL)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "HccnRpingInit returned %d on device %u (%s, port %u); %s", status,
-                         prober->device, prober->own_text.text, port,
-                         status == RPING_E_MEM ? "it is out of memory" : "is another agent using it?");
+        return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "HccnRpingInit returned %d on device %u (%s, port %u); %s",
+                              status, prober->device, prober->own_text.text, port,
+                              status == RPING_E_MEM ? "it is out of memory" : "is another agent using it?");
     prober->context = (struct hccn_context){cann, handle, *own, .singly = cann->payload == NULL};
     prober->port = port;
     memset(prober->peers, 0, sizeof prober->peers);
     return HCCL_SUCCESS;
 }
 
-int32_t hccn_prober_start(struct hccn_prober *prober, const struct diag_ip *own, uint16_t port)
+int32_t hccn_prober_start(struct hccn_prober *prober, const struct kit_address *own, uint16_t port)
 {
     int32_t result = HCCL_SUCCESS;
     pthread_mutex_lock(&prober->lock);
     if (prober->context.handle == NULL)
         result = open_context(prober, own, port);
     else if (prober->port != port)
-        result = DIAG_FAIL(HCCL_E_PARA, "the responder is on port %u; stop it before moving it to %u",
-                           prober->port, port);
+        result = KIT_DIAG_ERROR(HCCL_E_PARA, "the responder is on port %u; stop it before moving it to %u",
+                                prober->port, port);
     pthread_mutex_unlock(&prober->lock);
     return result;
 }
@@ -95,7 +93,7 @@ static struct rping_target target_of(struct hccn_prober *prober, struct hccn_pee
     struct rping_target target = {.src_port = peer->flow.srcPort,
                                   .sl = peer->flow.serviceLevel,
                                   .tc = peer->flow.trafficClass,
-                                  .port = diag_responder_port(peer->flow.responderPort),
+                                  .port = peer->flow.responderPort,
                                   .payload_bytes = peer->payload_bytes,
                                   .src_address = prober->own_text.text,
                                   .dst_address = peer->flow.peer.text};
@@ -121,15 +119,14 @@ static void connect_peer(struct call *call, uint32_t f)
     if (peer->connected)
         disconnect(prober, peer);
     peer->flow = call->flows[f];
-    peer->flow.peer = diag_ip_text(&peer->ip);
     peer->payload_bytes = call->params->payloadBytes;
-    peer->tried_ns = diag_now_ns();
+    peer->tried_ns = kit_now_ns();
     struct rping_target target = target_of(prober, peer);
     struct rping_add_config config = {.connect_timeout_ms = prober->connect_timeout_ms};
     const int status = context->cann->add_with_config != NULL
                            ? context->cann->add_with_config(context->handle, 1, &target, &config)
                            : context->cann->add(context->handle, 1, &target);
-    const int64_t spent_ms = (diag_now_ns() - peer->tried_ns) / DIAG_NS_PER_MS;
+    const uint64_t spent_ms = (kit_now_ns() - peer->tried_ns) / KIT_NS_PER_MS;
     peer->connected = status == RPING_SUCCESS;
     peer->known |= peer->connected;
     peer->stalled = !peer->connected && spent_ms >= prober->connect_timeout_ms * 9 / 10;
@@ -138,11 +135,11 @@ static void connect_peer(struct call *call, uint32_t f)
         disconnect(prober, peer);
 }
 
-static struct hccn_peer *remember(struct hccn_prober *prober, const struct diag_ip *ip)
+static struct hccn_peer *remember(struct hccn_prober *prober, const struct kit_address *ip)
 {
     struct hccn_peer *oldest = prober->peers;
     for (struct hccn_peer *peer = prober->peers; peer < prober->peers + HCCN_REMEMBERED_PEERS; peer++) {
-        if (diag_ip_equal(&peer->ip, ip))
+        if (kit_address_equal(&peer->ip, ip))
             return peer;
         if (peer->used < oldest->used)
             oldest = peer;
@@ -168,9 +165,9 @@ static bool choose_wave(struct call *call)
     const uint64_t wave = ++prober->waves;
     bool any = false;
     for (uint32_t f = 0; f < call->flow_count; f++) {
-        struct diag_ip ip;
+        struct kit_address ip;
         call->peers[f] = NULL;
-        if (call->done[f] || !diag_ip_from_address(&call->flows[f].peer, &ip))
+        if (call->done[f] || !kit_diag_read_address(&call->flows[f].peer, &ip))
             continue;
         struct hccn_peer *peer = remember(prober, &ip);
         if (peer->used == wave)
@@ -241,24 +238,26 @@ static void conclude(const struct call *call, uint32_t f)
         for (uint32_t i = 0; i < call->params->count; i++)
             samples_of(call, f)[i] = (HcommNicDiagSample){.outcome = HCOMM_NIC_DIAG_LOST};
     } else if (!peer->connected) {
-        result->status = DIAG_FAIL(
-            HCCL_E_TCP_CONNECT, "RPing cannot connect to port %u of %s; check its agent and its link",
-            diag_responder_port(call->flows[f].responderPort), call->flows[f].peer.text);
+        result->status = KIT_DIAG_ERROR(HCCL_E_TCP_CONNECT,
+                                        "RPing cannot connect to port %u of %s; check its agent and its link",
+                                        call->flows[f].responderPort, call->flows[f].peer.text);
     }
-    diag_tally(result, samples_of(call, f), call->params->count);
 }
 
 static bool heard_nothing(const struct call *call, uint32_t f)
 {
-    HcommNicDiagFlowResult counts = {0};
-    diag_tally(&counts, samples_of(call, f), call->params->count);
-    return counts.received + counts.late == 0;
+    const HcommNicDiagSample *samples = samples_of(call, f);
+    for (uint32_t i = 0; i < call->params->count; i++) {
+        if (samples[i].outcome == HCOMM_NIC_DIAG_ANSWERED || samples[i].outcome == HCOMM_NIC_DIAG_LATE)
+            return false;
+    }
+    return true;
 }
 
 static int32_t run_wave(struct call *call)
 {
     bool again = false;
-    const int64_t start_ns = diag_now_ns();
+    const uint64_t start_ns = kit_now_ns();
     connect_wave(call);
     int32_t result = ping(call);
     /* A restarted peer ignores the old connection. Silence on a new one is the link's. */
@@ -295,8 +294,8 @@ int32_t hccn_prober_probe(struct hccn_prober *prober, const HcommNicDiagProbePar
     int32_t result =
         prober->context.handle != NULL
             ? select_device(prober)
-            : DIAG_FAIL(HCCL_E_UNAVAIL, "device %u has no RPing context; call startResponder first",
-                        prober->device);
+            : KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "device %u has no RPing context; call startResponder first",
+                             prober->device);
     while (result == HCCL_SUCCESS && choose_wave(&call))
         result = run_wave(&call);
     pthread_mutex_unlock(&prober->lock);

@@ -9,14 +9,14 @@ enum {
 };
 
 struct hccn_peer {
-    struct diag_ip ip;
+    struct kit_address ip;
     HcommNicDiagFlow flow; /* as it was connected */
     uint32_t payload_bytes;
     bool connected;
     bool known;   /* it has been connected at some time */
     bool silent;  /* its latest probe had no reply */
     bool stalled; /* the latest attempt to connect timed out */
-    int64_t tried_ns;
+    uint64_t tried_ns;
     uint64_t used; /* the number of the latest wave that wanted it */
 };
 
@@ -33,9 +33,8 @@ struct hccn_prober {
     struct hccn_peer peers[HCCN_REMEMBERED_PEERS];
 };
 
-int32_t hccn_prober_start(struct hccn_prober *prober, const struct diag_ip *own, uint16_t port);
+int32_t hccn_prober_start(struct hccn_prober *prober, const struct kit_address *own, uint16_t port);
 void hccn_prober_stop(struct hccn_prober *prober);
-/* The `probe` slot, after diag_begin_probe(). */
 int32_t hccn_prober_probe(struct hccn_prober *prober, const HcommNicDiagProbeParams *params,
                           const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlowResult *results,
                           HcommNicDiagSample *samples);

@@ -18,20 +18,20 @@ static enum hccn_verdict verdict_of(const struct hccn_output *output)
 }
 
 /* Repeats the command while it meets `obstacle` or a busy tool, for as long as the settings allow. */
-static int32_t insist(const struct hccn_tool *tool, const char *const *words, int64_t timeout_ms,
+static int32_t insist(const struct hccn_tool *tool, const char *const *words, uint64_t timeout_ms,
                       enum hccn_verdict obstacle, struct hccn_output *output)
 {
-    const int64_t deadline_ns = diag_now_ns() + tool->busy_ms * DIAG_NS_PER_MS;
-    for (int64_t pause_ms = FIRST_BUSY_PAUSE_MS;; pause_ms *= pause_ms < LONGEST_BUSY_PAUSE_MS ? 2 : 1) {
+    const uint64_t deadline_ns = kit_now_ns() + tool->busy_ms * KIT_NS_PER_MS;
+    for (uint64_t pause_ms = FIRST_BUSY_PAUSE_MS;; pause_ms *= pause_ms < LONGEST_BUSY_PAUSE_MS ? 2 : 1) {
         const int32_t result = hccn_command_run(tool->device, words, timeout_ms, output);
         if (result != HCCL_SUCCESS)
             return result;
         const enum hccn_verdict verdict = verdict_of(output);
-        const int64_t now_ns = diag_now_ns(), pause_ns = pause_ms * DIAG_NS_PER_MS;
+        const uint64_t now_ns = kit_now_ns(), pause_ns = pause_ms * KIT_NS_PER_MS;
         if ((verdict != HCCN_BUSY && verdict != obstacle) || now_ns >= deadline_ns)
             return HCCL_SUCCESS;
         /* The clock's low digits keep two callers from colliding again. */
-        diag_sleep_until(now_ns + pause_ns / 2 + now_ns % pause_ns);
+        kit_diag_sleep_until(now_ns + pause_ns / 2 + now_ns % pause_ns);
     }
 }
 
@@ -54,9 +54,9 @@ static int32_t explain(const struct hccn_tool *tool, const char *query, const st
     if (verdict == HCCN_GOOD)
         return HCCL_SUCCESS;
     const struct hccn_text line = hccn_first_line(hccn_output_text(output));
-    return DIAG_FAIL(meanings[verdict].result, "`hccn_tool -i %u %s` said \"%.*s\" (status %d); %s",
-                     tool->device, query, line.length < 200 ? (int)line.length : 200, line.at,
-                     output->exit_status, meanings[verdict].advice);
+    return KIT_DIAG_ERROR(meanings[verdict].result, "`hccn_tool -i %u %s` said \"%.*s\" (status %d); %s",
+                          tool->device, query, line.length < 200 ? (int)line.length : 200, line.at,
+                          output->exit_status, meanings[verdict].advice);
 }
 
 static int32_t ask(struct hccn_tool *tool, const char *query, struct hccn_output *output)
@@ -67,13 +67,13 @@ static int32_t ask(struct hccn_tool *tool, const char *query, struct hccn_output
     return result != HCCL_SUCCESS ? result : explain(tool, query, output);
 }
 
-int32_t hccn_tool_address(struct hccn_tool *tool, struct diag_ip *ip)
+int32_t hccn_tool_address(struct hccn_tool *tool, struct kit_address *ip)
 {
     struct hccn_output output;
     const int32_t result = ask(tool, "-ip", &output);
     if (result == HCCL_SUCCESS && !hccn_parse_address(hccn_output_text(&output), ip))
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "`hccn_tool -i %u -ip -g` gave no IPv4 address; give the port one",
-                         tool->device);
+        return KIT_DIAG_ERROR(
+            HCCL_E_UNAVAIL, "`hccn_tool -i %u -ip -g` gave no IPv4 address; give the port one", tool->device);
     return result;
 }
 
@@ -116,23 +116,23 @@ static struct number number(uint32_t value)
 int32_t hccn_tool_trace(struct hccn_tool *tool, const HcommNicDiagFlow *flow,
                         const HcommNicDiagTraceParams *params, HcommNicDiagPath *path)
 {
-    struct diag_ip peer;
-    if (!diag_ip_from_address(&flow->peer, &peer) || peer.family != AF_INET)
-        return DIAG_FAIL(HCCL_E_PARA, "the hccn back end traces only IPv4, not %s", flow->peer.text);
+    struct kit_address peer;
+    if (!kit_diag_read_address(&flow->peer, &peer) || !kit_address_is_v4(&peer))
+        return KIT_DIAG_ERROR(HCCL_E_PARA, "the hccn back end traces only IPv4, not %s", flow->peer.text);
     const uint32_t wait_s = (params->hopTimeoutMs + 999) / 1000;
     const struct number wait = number(wait_s), hops = number(params->maxHops),
-                        src_port = number(flow->srcPort), dst_port = number(DIAG_ROCE_PORT),
+                        src_port = number(flow->srcPort), dst_port = number(KIT_DIAG_ROCE_PORT),
                         dscp = number(flow->trafficClass >> 2);
-    const HcommNicDiagAddress destination = diag_ip_text(&peer);
     /* Left to itself the tool picks a random destination port, and switches then pick another path. */
     const char *const *words =
         WORDS("-traceroute", "-g", "-w", wait.text, "-m", hops.text, "-sport", src_port.text, "-dport",
-              dst_port.text, "-t", dscp.text, "-d", destination.text);
-    const int64_t timeout_ms = tool->timeout_ms + (int64_t)params->maxHops * PACKETS_PER_HOP * wait_s * 1000;
+              dst_port.text, "-t", dscp.text, "-d", flow->peer.text);
+    const uint64_t timeout_ms =
+        tool->timeout_ms + (uint64_t)params->maxHops * PACKETS_PER_HOP * wait_s * 1000;
     struct hccn_output output;
 
     pthread_mutex_lock(&tool->trace_lock);
-    diag_sleep_until(tool->next_trace_ns);
+    kit_diag_sleep_until(tool->next_trace_ns);
     int32_t result = insist(tool, words, timeout_ms, HCCN_TRACE_RUNNING, &output);
     if (result == HCCL_SUCCESS && verdict_of(&output) == HCCN_TRACE_RUNNING) {
         /* It has had time to finish, so it is what a killed command left behind. */
@@ -141,12 +141,12 @@ int32_t hccn_tool_trace(struct hccn_tool *tool, const HcommNicDiagFlow *flow,
     }
     if (result == HCCL_E_TIMEOUT || (result == HCCL_SUCCESS && verdict_of(&output) == HCCN_GOOD))
         reset_trace(tool);
-    tool->next_trace_ns = diag_now_ns() + tool->trace_gap_ms * DIAG_NS_PER_MS;
+    tool->next_trace_ns = kit_now_ns() + tool->trace_gap_ms * KIT_NS_PER_MS;
     pthread_mutex_unlock(&tool->trace_lock);
 
     if (result == HCCL_SUCCESS)
         result = explain(tool, "-traceroute", &output);
     if (result == HCCL_SUCCESS)
-        hccn_parse_path(hccn_output_text(&output), &peer, path);
+        hccn_parse_path(hccn_output_text(&output), path);
     return result;
 }

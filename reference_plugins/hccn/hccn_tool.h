@@ -2,20 +2,19 @@
 #ifndef HCCN_TOOL_H
 #define HCCN_TOOL_H
 
-#include "diag_common.h"
+#include "kit_diag.h"
 
 struct hccn_tool {
     uint32_t device; /* the physical id */
-    int64_t timeout_ms, busy_ms, trace_gap_ms;
+    uint64_t timeout_ms, busy_ms, trace_gap_ms;
     pthread_mutex_t query_lock; /* the tool calls a second user busy */
     pthread_mutex_t trace_lock;
-    int64_t next_trace_ns;
+    uint64_t next_trace_ns;
 };
 
-int32_t hccn_tool_address(struct hccn_tool *tool, struct diag_ip *ip);
+int32_t hccn_tool_address(struct hccn_tool *tool, struct kit_address *ip);
 int32_t hccn_tool_neighbor(struct hccn_tool *tool, HcommNicDiagNeighbor *neighbor);
 int32_t hccn_tool_counters(struct hccn_tool *tool, HcommNicDiagCounters *counters);
-/* The `trace` slot, after diag_begin_trace(). */
 int32_t hccn_tool_trace(struct hccn_tool *tool, const HcommNicDiagFlow *flow,
                         const HcommNicDiagTraceParams *params, HcommNicDiagPath *path);
 

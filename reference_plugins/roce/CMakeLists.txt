@@ -21,7 +21,6 @@ if(NOT ROCE_VERBS_FOUND)
     return()
 endif()
 
-add_subdirectory(diag)
 hcomm_add_plugin(roce
-    SOURCES roce_channel.c roce_device.c roce_endpoint.c roce_plugin.c roce_queue.c
-    LIBS HcommNic::kit_rdma hcomm_roce_diag PkgConfig::ROCE_VERBS)
+    SOURCES roce_channel.c roce_device.c roce_diag.c roce_endpoint.c roce_plugin.c roce_queue.c roce_ud.c
+    LIBS HcommNic::kit_rdma PkgConfig::ROCE_VERBS)

@@ -20,6 +20,7 @@ struct roce_endpoint {
     struct ibv_comp_channel *events; /* for all its channels' completion queues */
     struct kit_watch completion_watch;
     struct kit_watch async_watch;
+    struct roce_ud *ud; /* for probes; NULL until the first */
 };
 
 /* The descriptor's attributes, with the defaults filled in. */
@@ -67,6 +68,9 @@ int32_t roce_open(struct kit_channel *base, const HcommChannelDesc *desc, struct
 void roce_close(struct kit_channel *base);
 int32_t roce_describe(struct kit_channel *base, struct kit_blob *mine);
 int32_t roce_connect(struct kit_channel *base, const struct kit_blob *theirs);
+
+/* roce_diag.c */
+extern const struct kit_diag_backend roce_diag;
 
 /* roce_queue.c */
 extern const struct kit_rdma_driver roce_driver;

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "roce.h"
-#include "roce_diag.h"
 
 enum {
     RKEY_BYTES = 4,
@@ -100,7 +99,6 @@ void roce_endpoint_fini(struct kit_endpoint *base)
 {
     struct roce_endpoint *endpoint = roce_endpoint_of(base);
 
-    roce_diag_release(base);
     kit_watch_remove(base, &endpoint->async_watch);
     kit_watch_remove(base, &endpoint->completion_watch);
     if (endpoint->events != NULL)

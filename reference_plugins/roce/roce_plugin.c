@@ -1,6 +1,5 @@
 /* The RoCE plugin's table. */
 #include "roce.h"
-#include "roce_diag.h"
 
 #define PREFIX "HCOMM_NIC_ROCE_"
 
@@ -30,7 +29,7 @@ static const struct kit_plugin plugin = {
     .region_unregister = roce_region_unregister,
     .region_import = roce_region_import,
     .rdma = &roce_driver,
-    .diag = (const struct kit_diag_backend *)&roce_diag_ops,
+    .diag = &roce_diag,
 };
 
 KIT_EXPORT_PLUGIN(plugin);

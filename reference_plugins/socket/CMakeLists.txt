@@ -10,5 +10,4 @@ if(NOT HCOMM_PLUGIN_SOCKET)
     return()
 endif()
 
-add_subdirectory(diag)
-hcomm_add_plugin(socket SOURCES socket_carrier.c socket_plugin.c LIBS HcommNic::kit hcomm_socket_diag)
+hcomm_add_plugin(socket SOURCES socket_carrier.c socket_plugin.c LIBS HcommNic::kit)

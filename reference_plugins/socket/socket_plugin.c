@@ -2,8 +2,10 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "kit_diag.h"
 #include "socket_carrier.h"
-#include "socket_diag.h"
+
+#define SOCKET_PROTOCOL ((CommProtocol)1100)
 
 /* A wrong address is reported here, and not as a channel that never connects. */
 static int32_t endpoint_init(struct kit_endpoint *endpoint)
@@ -22,10 +24,8 @@ static int32_t endpoint_init(struct kit_endpoint *endpoint)
                      kit_address_format(&endpoint->address).text, kit_strerror(error));
 }
 
-static void endpoint_fini(struct kit_endpoint *endpoint)
-{
-    socket_diag_release(endpoint);
-}
+/* UDP probes and traces, LLDP and counters are all the kit's. */
+static const struct kit_diag_backend diag = {.limits = {.traceCostMs = 10}};
 
 static const struct kit_plugin plugin = {
     .name = "socket",
@@ -37,11 +37,10 @@ static const struct kit_plugin plugin = {
     .channel_bytes = sizeof(struct socket_channel),
     .list_devices = kit_list_interfaces,
     .endpoint_init = endpoint_init,
-    .endpoint_fini = endpoint_fini,
     .channel_init = socket_channel_init,
     .channel_fini = socket_channel_fini,
     .stream = &socket_carrier,
-    .diag = (const struct kit_diag_backend *)&socket_diag_ops,
+    .diag = &diag,
 };
 
 KIT_EXPORT_PLUGIN(plugin);

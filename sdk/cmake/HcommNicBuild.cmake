@@ -66,6 +66,15 @@ endfunction()
 
 include("${CMAKE_CURRENT_LIST_DIR}/HcommNicPlugin.cmake")
 
+# hcomm_add_library(TARGET SOURCES ... [LIBS ...]): a static library whose folder is its include path.
+function(hcomm_add_library target)
+    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
+    add_library(${target} STATIC ${ARG_SOURCES})
+    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
+    target_link_libraries(${target} PUBLIC HcommNic::sdk ${ARG_LIBS})
+    hcomm_strict(${target})
+endfunction()
+
 # A source of every program that is installed.
 get_filename_component(HCOMM_PROGRAM_START "${CMAKE_CURRENT_LIST_DIR}/../tools/standard_streams.c" ABSOLUTE)
 

@@ -25,15 +25,6 @@ function(hcomm_leave_out part needs)
     endif()
 endfunction()
 
-# hcomm_add_library(TARGET SOURCES ... [LIBS ...]): a static library whose folder is its include path.
-function(hcomm_add_library target)
-    cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
-    add_library(${target} STATIC ${ARG_SOURCES})
-    target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
-    target_link_libraries(${target} PUBLIC HcommNic::sdk ${ARG_LIBS})
-    hcomm_set_plugin_options(${target})
-endfunction()
-
 # hcomm_add_plugin(NAME SOURCES ... [LIBS ...]): target hcomm_nic_NAME, exporting only the entry points.
 function(hcomm_add_plugin name)
     cmake_parse_arguments(ARG "" "" "SOURCES;LIBS" ${ARGN})
@@ -43,7 +34,8 @@ function(hcomm_add_plugin name)
     target_link_libraries(${target} PRIVATE HcommNic::sdk ${ARG_LIBS})
     target_link_options(${target} PRIVATE "-Wl,--version-script=${exports}")
     # Clang leaves a sanitizer's runtime to the program, and the flag may yet be added to this target.
-    if(NOT "${CMAKE_C_COMPILER_ID} ${CMAKE_CXX_COMPILER_ID}" MATCHES Clang)
+    if(NOT "${CMAKE_C_COMPILER_ID} ${CMAKE_CXX_COMPILER_ID}" MATCHES Clang
+       AND NOT "${CMAKE_C_FLAGS} ${CMAKE_CXX_FLAGS}" MATCHES "-fsanitize")
         target_link_options(${target} PRIVATE -Wl,--no-undefined)
     endif()
     set_target_properties(${target} PROPERTIES LINK_DEPENDS "${exports}")

@@ -36,6 +36,8 @@ typedef enum {
 
 typedef HcommChannelLinkStatus HcommChannelStatus; /**< Its name in later releases of CANN. */
 
+typedef void *HcommChannelConfig; /**< Settings for HcommChannelCreateWithConfig(); may be NULL. */
+
 /** Settings that a CANN ::HcommChannelConfig can hold; no plugin sees them. */
 typedef enum {
     HCOMM_CHANNEL_CONFIG_TYPE_INVALID = -1,

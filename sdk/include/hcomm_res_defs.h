@@ -35,10 +35,9 @@ typedef enum {
 
 #define HCOMM_RES_TAG_MAX_LEN 255U /**< Bytes in a memory tag, without the NUL. */
 
-typedef void *EndpointHandle;     /**< An endpoint, from HcommEndpointCreate(). */
-typedef void *HcommMemHandle;     /**< A registration, from HcommMemReg(). */
-typedef void *HcommSocket;        /**< NULL, or an object private to CANN. Never a file descriptor. */
-typedef void *HcommChannelConfig; /**< Settings for HcommChannelCreateWithConfig(); may be NULL. */
+typedef void *EndpointHandle; /**< An endpoint, from HcommEndpointCreate(). */
+typedef void *HcommMemHandle; /**< A registration, from HcommMemReg(). */
+typedef void *HcommSocket;    /**< NULL, or an object private to CANN. Never a file descriptor. */
 
 #ifndef CHANNEL_HANDLE_DEFINED
 #define CHANNEL_HANDLE_DEFINED

@@ -4,9 +4,9 @@ hcomm_add_library(hcomm_kit
     SOURCES channel/kit_channel.c channel/kit_endpoint.c channel/kit_export.c channel/kit_notify.c
             channel/kit_reactor.c channel/kit_runtime.c channel/kit_services.c channel/kit_slots.c channel/kit_wait.c
             connect/kit_handshake.c connect/kit_link.c connect/kit_listener.c connect/kit_offer.c connect/kit_socket.c
-            diag/diag_batch.c diag/diag_call.c diag/diag_common.c diag/diag_counters.c diag/diag_ip.c diag/diag_lldp.c
-            diag/diag_netif.c diag/diag_packet.c diag/diag_port.c diag/diag_udp.c diag/diag_udp_lookup.c
-            diag/diag_udp_probe.c diag/diag_udp_trace.c
+            diag/diag_batch.c diag/diag_call.c diag/diag_common.c diag/diag_counters.c diag/diag_datagram.c
+            diag/diag_lldp.c diag/diag_netif.c diag/diag_ops.c diag/diag_packet.c diag/diag_port.c diag/diag_rounds.c
+            diag/diag_udp.c diag/diag_udp_lookup.c diag/diag_udp_probe.c diag/diag_udp_trace.c
             memory/kit_access.c memory/kit_descriptor.c memory/kit_exclusion.c memory/kit_memory.c memory/kit_peer.c
             memory/kit_regions.c memory/kit_tokens.c
             rdma/kit_rdma_channel.c rdma/kit_rdma_device.c rdma/kit_rdma_failure.c rdma/kit_rdma_progress.c
@@ -34,6 +34,3 @@ foreach(name IN ITEMS kit kit_base kit_diag kit_rdma kit_reduce kit_stage)
     install(TARGETS hcomm_${name} EXPORT HcommNicTargets ARCHIVE DESTINATION lib COMPONENT sdk)
 endforeach()
 install(DIRECTORY include/ DESTINATION include/hcomm-nic/kit COMPONENT sdk)
-install(DIRECTORY diag/ DESTINATION include/hcomm-nic/kit COMPONENT sdk FILES_MATCHING PATTERN "*.h"
-        PATTERN "*_private.h" EXCLUDE)
-install(FILES base/kit_thread.h DESTINATION include/hcomm-nic/kit COMPONENT sdk)

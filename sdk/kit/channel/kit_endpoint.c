@@ -36,6 +36,8 @@ static void free_endpoint(struct kit_endpoint_state *endpoint)
 {
     const struct kit_plugin *plugin = endpoint->runtime->plugin;
 
+    if (endpoint->release_diag != NULL)
+        endpoint->release_diag(endpoint);
     if (endpoint->started && plugin->endpoint_fini != NULL)
         plugin->endpoint_fini(&endpoint->face);
     if (endpoint->reactor != NULL)

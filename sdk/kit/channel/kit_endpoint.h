@@ -8,6 +8,7 @@
 #include "kit_runtime.h"
 #include "kit_tokens.h"
 
+struct diag_port;
 struct kit_listener;
 struct kit_registration;
 
@@ -22,6 +23,10 @@ struct kit_endpoint_state {
 
     _Atomic bool device_failed;          /* for good */
     _Atomic uint64_t impatient_until_ns; /* until then, no destroy lingers */
+
+    /* Set by the first diagnostic call that leaves something to release. */
+    _Atomic(struct diag_port *) diag_port;
+    void (*_Atomic release_diag)(struct kit_endpoint_state *endpoint);
 
     /* Under the reactor's lock. */
     struct kit_tokens tokens;

@@ -21,11 +21,11 @@ struct diag_batch *diag_batch_new(const HcommNicDiagProbeParams *params, const H
     batch->flow_count = flow_count;
     batch->token = diag_packet_token();
     for (uint32_t f = 0; f < flow_count; f++)
-        diag_ip_from_address(&flows[f].peer, &batch->peers[f]);
+        kit_diag_read_address(&flows[f].peer, &batch->peers[f]);
     return batch;
 }
 
-bool diag_batch_next(const struct diag_batch *batch, uint8_t header[DIAG_PACKET_HEADER_BYTES])
+bool diag_batch_next(const struct diag_batch *batch, uint8_t header[KIT_DIAG_HEADER_BYTES])
 {
     const uint32_t flow = diag_batch_flow(batch, batch->attempted);
     const struct diag_packet packet = {.kind = DIAG_PACKET_PROBE,
@@ -64,15 +64,15 @@ void diag_batch_stamp(struct diag_batch *batch, uint16_t src_port, int64_t stamp
     }
 }
 
-void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet, const struct diag_ip *from,
-                      int64_t reply_ns)
+void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet,
+                      const struct kit_address *from, int64_t reply_ns)
 {
     if (packet->kind != DIAG_PACKET_PROBE_REPLY || packet->token != batch->token ||
         packet->index >= batch->attempted)
         return;
     const uint32_t flow = diag_batch_flow(batch, packet->index);
     struct diag_flight *flight = &batch->flights[packet->index];
-    if (!flight->sent || flight->answered || !diag_ip_equal(from, &batch->peers[flow]))
+    if (!flight->sent || flight->answered || !kit_address_equal(from, &batch->peers[flow]))
         return;
     flight->answered = true;
     flight->reply_ns = reply_ns;
@@ -80,10 +80,10 @@ void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet
     batch->awaited[flow]--;
 }
 
-int64_t diag_batch_next_round_ns(const struct diag_batch *batch, int64_t start_ns)
+uint64_t diag_batch_next_round_ns(const struct diag_batch *batch, uint64_t start_ns)
 {
     /* All devices keep one beat, so that a processor wakes once for them all. */
-    const int64_t interval_ns = batch->params.intervalUs * DIAG_NS_PER_US;
+    const uint64_t interval_ns = batch->params.intervalUs * KIT_NS_PER_US;
     return (start_ns + interval_ns * 3 / 2) / interval_ns * interval_ns;
 }
 
@@ -96,21 +96,21 @@ bool diag_batch_settled(const struct diag_batch *batch)
     return true;
 }
 
-int64_t diag_batch_patience_ns(const struct diag_batch *batch)
+uint64_t diag_batch_patience_ns(const struct diag_batch *batch)
 {
-    return batch->params.timeoutUs * DIAG_NS_PER_US + DIAG_BATCH_GRACE_MS * DIAG_NS_PER_MS;
+    return batch->params.timeoutUs * KIT_NS_PER_US + DIAG_BATCH_GRACE_MS * KIT_NS_PER_MS;
 }
 
 static HcommNicDiagSample judge(const struct diag_batch *batch, const struct diag_flight *flight,
                                 bool overflowed)
 {
-    const int64_t timeout_ns = batch->params.timeoutUs * DIAG_NS_PER_US;
+    const int64_t timeout_ns = batch->params.timeoutUs * (int64_t)KIT_NS_PER_US;
     if (!flight->answered)
         return (HcommNicDiagSample){.outcome = flight->sent && !overflowed ? HCOMM_NIC_DIAG_LOST
                                                                            : HCOMM_NIC_DIAG_NOT_SENT};
     const int64_t rtt_ns = flight->reply_ns - flight->sent_ns - flight->delay_ns;
     /* A stepped clock or a stopped responder leaves no time to report, and the packet was not lost. */
-    const bool stepped = batch->clock_step_ns >= DIAG_NS_PER_MS && rtt_ns >= batch->clock_step_ns / 2;
+    const bool stepped = batch->clock_step_ns >= (int64_t)KIT_NS_PER_MS && rtt_ns >= batch->clock_step_ns / 2;
     if (rtt_ns < 0 || stepped || flight->delay_ns == UINT32_MAX)
         return (HcommNicDiagSample){.outcome = HCOMM_NIC_DIAG_NOT_SENT};
     return (HcommNicDiagSample){.rttNs = (uint64_t)rtt_ns,

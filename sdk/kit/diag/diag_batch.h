@@ -10,7 +10,6 @@
 #include "diag_packet.h"
 
 enum {
-    DIAG_BATCH_MAX_FLOWS = 256,
     DIAG_BATCH_MAX_COUNT = 10000,
     DIAG_BATCH_MIN_INTERVAL_US = 50,
     DIAG_BATCH_MAX_INTERVAL_US = 10000000,
@@ -35,9 +34,9 @@ struct diag_batch {
     uint64_t token;
     int64_t clock_step_ns; /* how far the clock of the times was set forward meanwhile */
     struct diag_flight *flights;
-    struct diag_ip peers[DIAG_BATCH_MAX_FLOWS];
-    uint32_t awaited[DIAG_BATCH_MAX_FLOWS];
-    bool overflowed[DIAG_BATCH_MAX_FLOWS]; /* this host dropped replies, so silence is not loss */
+    struct kit_address peers[KIT_DIAG_MAX_FLOWS];
+    uint32_t awaited[KIT_DIAG_MAX_FLOWS];
+    bool overflowed[KIT_DIAG_MAX_FLOWS]; /* this host dropped replies, so silence is not loss */
 };
 
 /* The arguments have passed diag_begin_probe(). NULL when out of memory. */
@@ -53,18 +52,18 @@ static inline uint32_t diag_batch_flow(const struct diag_batch *batch, uint32_t 
 }
 
 /* Writes the next packet's header. False if its flow has failed; record the attempt either way. */
-bool diag_batch_next(const struct diag_batch *batch, uint8_t header[DIAG_PACKET_HEADER_BYTES]);
+bool diag_batch_next(const struct diag_batch *batch, uint8_t header[KIT_DIAG_HEADER_BYTES]);
 void diag_batch_attempted(struct diag_batch *batch, bool sent, int64_t before_ns, int64_t after_ns);
 /* Takes a transmit timestamp for the packet whose send call was running at that moment. */
 void diag_batch_stamp(struct diag_batch *batch, uint16_t src_port, int64_t stamp_ns);
 /* Takes a reply, unless it is stale, repeated, or from another address than the flow's peer. */
-void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet, const struct diag_ip *from,
-                      int64_t reply_ns);
+void diag_batch_reply(struct diag_batch *batch, const struct diag_packet *packet,
+                      const struct kit_address *from, int64_t reply_ns);
 
 /* When to send the round after the one that began at `start_ns`. */
-int64_t diag_batch_next_round_ns(const struct diag_batch *batch, int64_t start_ns);
+uint64_t diag_batch_next_round_ns(const struct diag_batch *batch, uint64_t start_ns);
 bool diag_batch_settled(const struct diag_batch *batch);
 /* How long to wait for replies after the last round. */
-int64_t diag_batch_patience_ns(const struct diag_batch *batch);
+uint64_t diag_batch_patience_ns(const struct diag_batch *batch);
 
 #endif

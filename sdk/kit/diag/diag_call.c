@@ -4,34 +4,35 @@
 static int32_t check_range(const char *what, uint32_t value, uint32_t least, uint32_t most)
 {
     if (value < least || value > most)
-        return DIAG_FAIL(HCCL_E_PARA, "%s is %u; this back end takes %u to %u", what, value, least, most);
+        return KIT_DIAG_ERROR(HCCL_E_PARA, "%s is %u; this back end takes %u to %u", what, value, least,
+                              most);
     return HCCL_SUCCESS;
 }
 
-static bool is_unicast(const struct diag_ip *ip)
+static bool is_unicast(const struct kit_address *ip)
 {
-    const struct diag_ip unspecified = {.family = ip->family};
-    if (diag_ip_equal(ip, &unspecified))
-        return false;
-    return ip->family == AF_INET ? ip->bytes[0] < 224 : ip->bytes[0] != 0xff;
+    return !kit_address_is_any(ip) && (kit_address_is_v4(ip) ? ip->bytes[12] < 224 : ip->bytes[0] != 0xff);
 }
 
-static int32_t check_flow(const HcommNicDiagLimits *limits, const HcommNicDiagFlow *flow)
+static int32_t settle_flow(const HcommNicDiagLimits *limits, HcommNicDiagFlow *flow)
 {
-    struct diag_ip peer;
-    if (!diag_ip_from_address(&flow->peer, &peer) || !is_unicast(&peer))
-        return DIAG_FAIL(HCCL_E_PARA, "the peer \"%.*s\" is not a numeric unicast IP address",
-                         HCOMM_NIC_DIAG_ADDRESS_SIZE, flow->peer.text);
+    struct kit_address peer;
+    if (!kit_diag_read_address(&flow->peer, &peer) || !is_unicast(&peer))
+        return KIT_DIAG_ERROR(HCCL_E_PARA, "the peer \"%.*s\" is not a numeric unicast IP address",
+                              HCOMM_NIC_DIAG_ADDRESS_SIZE, flow->peer.text);
+    flow->peer = kit_diag_address_text(&peer);
+    if (flow->responderPort == 0)
+        flow->responderPort = KIT_DIAG_RESPONDER_PORT;
     if (check_range("the source port", flow->srcPort, limits->minSrcPort, limits->maxSrcPort) != HCCL_SUCCESS)
         return HCCL_E_PARA;
     return check_range("the service level", flow->serviceLevel, 0, DIAG_MAX_SERVICE_LEVEL);
 }
 
 int32_t diag_begin_probe(const HcommNicDiagLimits *limits, const HcommNicDiagProbeParams *params,
-                         const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlowResult *results,
-                         HcommNicDiagSample *samples)
+                         const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlow *settled,
+                         HcommNicDiagFlowResult *results, HcommNicDiagSample *samples)
 {
-    if (params == NULL || (flow_count > 0 && (flows == NULL || results == NULL || samples == NULL)))
+    if (flow_count > 0 && (flows == NULL || results == NULL || samples == NULL))
         return DIAG_FAIL_NULL();
     if (check_range("the number of flows", flow_count, 0, limits->maxTargets) != HCCL_SUCCESS ||
         check_range("the packet count", params->count, 1, limits->maxCount) != HCCL_SUCCESS ||
@@ -40,7 +41,8 @@ int32_t diag_begin_probe(const HcommNicDiagLimits *limits, const HcommNicDiagPro
         check_range("the payload size", params->payloadBytes, 0, limits->maxPayloadBytes) != HCCL_SUCCESS)
         return HCCL_E_PARA;
     for (uint32_t f = 0; f < flow_count; f++) {
-        if (check_flow(limits, &flows[f]) != HCCL_SUCCESS)
+        settled[f] = flows[f];
+        if (settle_flow(limits, &settled[f]) != HCCL_SUCCESS)
             return HCCL_E_PARA;
     }
     if (flow_count > 0) {
@@ -62,40 +64,34 @@ void diag_tally(HcommNicDiagFlowResult *result, HcommNicDiagSample *samples, uin
     }
 }
 
-int32_t diag_begin_trace(const HcommNicDiagLimits *limits, const HcommNicDiagFlow *flow,
-                         const HcommNicDiagTraceParams *params, HcommNicDiagTraceParams *settled,
-                         HcommNicDiagPath *path)
+int32_t diag_begin_trace(const HcommNicDiagLimits *limits, HcommNicDiagFlow *flow,
+                         HcommNicDiagTraceParams *params)
 {
-    if (flow == NULL || params == NULL || path == NULL)
-        return DIAG_FAIL_NULL();
-    if (check_flow(limits, flow) != HCCL_SUCCESS ||
+    if (settle_flow(limits, flow) != HCCL_SUCCESS ||
         check_range("the direction", params->direction, 0, HCOMM_NIC_DIAG_REPLY) != HCCL_SUCCESS ||
         check_range("the hop limit", params->maxHops, 0, HCOMM_NIC_DIAG_MAX_HOPS) != HCCL_SUCCESS ||
         check_range("the hop timeout in ms", params->hopTimeoutMs, 0, DIAG_MAX_HOP_TIMEOUT_MS) !=
             HCCL_SUCCESS)
         return HCCL_E_PARA;
     if (params->direction == HCOMM_NIC_DIAG_REPLY && !(limits->features & HCOMM_NIC_DIAG_HAS_REPLY_TRACE))
-        return DIAG_FAIL(HCCL_E_NOT_SUPPORT,
-                         "this back end cannot trace replies: their source port is unknown");
-    *settled = *params;
-    if (settled->maxHops == 0)
-        settled->maxHops = DIAG_DEFAULT_MAX_HOPS;
-    if (settled->hopTimeoutMs == 0)
-        settled->hopTimeoutMs = DIAG_DEFAULT_HOP_TIMEOUT_MS;
-    memset(path, 0, sizeof *path);
+        return KIT_DIAG_ERROR(HCCL_E_NOT_SUPPORT,
+                              "this back end cannot trace replies: their source port is unknown");
+    if (params->maxHops == 0)
+        params->maxHops = DIAG_DEFAULT_MAX_HOPS;
+    if (params->hopTimeoutMs == 0)
+        params->hopTimeoutMs = DIAG_DEFAULT_HOP_TIMEOUT_MS;
     return HCCL_SUCCESS;
 }
 
-void diag_finish_path(HcommNicDiagPath *path, const struct diag_ip *peer)
+void diag_finish_path(HcommNicDiagPath *path, const HcommNicDiagAddress *peer)
 {
-    const HcommNicDiagAddress end = diag_ip_text(peer);
     path->hopCount = path->reached = 0;
     for (uint32_t i = 0; i < HCOMM_NIC_DIAG_MAX_HOPS; i++) {
         if (path->reached) {
             path->hops[i] = (HcommNicDiagAddress){""};
         } else if (path->hops[i].text[0] != '\0') {
             path->hopCount = i + 1;
-            path->reached = strcmp(path->hops[i].text, end.text) == 0;
+            path->reached = strcmp(path->hops[i].text, peer->text) == 0;
         }
     }
 }

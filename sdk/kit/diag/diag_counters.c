@@ -49,11 +49,11 @@ void diag_counters_add_statistic(HcommNicDiagCounters *counters, const char *nam
     for (size_t i = 0; i < sizeof statistics / sizeof statistics[0]; i++) {
         const HcommNicDiagCounter which = statistics[i].counter;
         if (fnmatch(statistics[i].name, name, 0) == 0)
-            diag_set_counter(counters, which, counters->values[which] + value);
+            kit_diag_set_counter(counters, which, counters->values[which] + value);
     }
 }
 
-void diag_counters_read_rdma_port(HcommNicDiagCounters *counters, const char *port_folder)
+void kit_diag_read_rdma_port(HcommNicDiagCounters *counters, const char *port_folder)
 {
     for (size_t i = 0; i < sizeof rdma_files / sizeof rdma_files[0]; i++) {
         char path[PATH_MAX], text[32] = "";
@@ -62,8 +62,8 @@ void diag_counters_read_rdma_port(HcommNicDiagCounters *counters, const char *po
         if (fd < 0)
             continue;
         uint64_t value;
-        if (read(fd, text, sizeof text - 1) > 0 && diag_parse_u64(text, strcspn(text, "\n"), &value))
-            diag_set_counter(counters, rdma_files[i].counter, value);
+        if (read(fd, text, sizeof text - 1) > 0 && kit_diag_parse_u64(text, strcspn(text, "\n"), &value))
+            kit_diag_set_counter(counters, rdma_files[i].counter, value);
         close(fd);
     }
 }
@@ -109,7 +109,7 @@ static int32_t read_traffic(const struct diag_netif *netif, HcommNicDiagCounters
                    {10, HCOMM_NIC_DIAG_TX_ERRORS}, {11, HCOMM_NIC_DIAG_TX_DROPS}};
     FILE *table = fopen("/proc/thread-self/net/dev", "re");
     if (table == NULL)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot read /proc/net/dev: %s", kit_strerror(errno));
+        return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot read /proc/net/dev: %s", kit_strerror(errno));
     const size_t length = strlen(netif->name);
     char line[512], *cursor = NULL;
     while (cursor == NULL && fgets(line, sizeof line, table) != NULL) {
@@ -119,12 +119,12 @@ static int32_t read_traffic(const struct diag_netif *netif, HcommNicDiagCounters
     }
     fclose(table);
     if (cursor == NULL)
-        return DIAG_FAIL(HCCL_E_NOT_FOUND, "the interface %s has gone; see `ip link`", netif->name);
+        return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND, "the interface %s has gone; see `ip link`", netif->name);
     uint64_t values[12];
     for (size_t i = 0; i < sizeof values / sizeof values[0]; i++)
         values[i] = strtoull(cursor, &cursor, 10);
     for (size_t i = 0; i < sizeof columns / sizeof columns[0]; i++)
-        diag_set_counter(counters, columns[i].counter, values[columns[i].column]);
+        kit_diag_set_counter(counters, columns[i].counter, values[columns[i].column]);
     return HCCL_SUCCESS;
 }
 
@@ -134,7 +134,7 @@ int32_t diag_netif_counters(const struct diag_netif *netif, HcommNicDiagCounters
     const int32_t result = read_traffic(netif, counters);
     if (result != HCCL_SUCCESS)
         return result;
-    const int fd = socket(netif->ip.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const int fd = socket(diag_family(&netif->ip), SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd >= 0) {
         read_statistics(fd, netif, counters);
         close(fd);
@@ -144,7 +144,7 @@ int32_t diag_netif_counters(const struct diag_netif *netif, HcommNicDiagCounters
     snprintf(pattern, sizeof pattern, "/sys/class/net/%s/device/infiniband/*/ports/*", netif->name);
     /* With several ports on one function, nothing here says which is this interface's. */
     if (glob(pattern, 0, NULL, &ports) == 0 && ports.gl_pathc == 1)
-        diag_counters_read_rdma_port(counters, ports.gl_pathv[0]);
+        kit_diag_read_rdma_port(counters, ports.gl_pathv[0]);
     globfree(&ports);
     return HCCL_SUCCESS;
 }

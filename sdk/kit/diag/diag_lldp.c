@@ -26,26 +26,26 @@ enum {
     IANA_IPV6 = 2,
 };
 
-static bool read_address(const uint8_t *bytes, size_t length, struct diag_ip *ip)
+static bool read_address(const uint8_t *bytes, size_t length, struct kit_address *ip)
 {
     if (!(length == 5 && bytes[0] == IANA_IPV4) && !(length == 17 && bytes[0] == IANA_IPV6))
         return false;
-    *ip = (struct diag_ip){.family = length == 5 ? AF_INET : AF_INET6};
-    memcpy(ip->bytes, bytes + 1, length - 1);
-    return true;
+    CommAddr comm = {.type = length == 5 ? COMM_ADDR_TYPE_IP_V4 : COMM_ADDR_TYPE_IP_V6};
+    memcpy(comm.raws, bytes + 1, length - 1);
+    return kit_address_from_comm(&comm, ip);
 }
 
 static void read_id(const uint8_t *value, size_t length, uint8_t mac_subtype, char *out)
 {
     const uint8_t *id = value + 1;
-    struct diag_ip ip;
+    struct kit_address ip;
     if (value[0] == mac_subtype && length == 7)
         snprintf(out, HCOMM_NIC_DIAG_TEXT_SIZE, "%02x:%02x:%02x:%02x:%02x:%02x", id[0], id[1], id[2], id[3],
                  id[4], id[5]);
     else if (value[0] == mac_subtype + 1 && read_address(id, length - 1, &ip))
-        snprintf(out, HCOMM_NIC_DIAG_TEXT_SIZE, "%s", diag_ip_text(&ip).text);
+        snprintf(out, HCOMM_NIC_DIAG_TEXT_SIZE, "%s", kit_diag_address_text(&ip).text);
     else
-        diag_copy_name(out, id, length - 1);
+        kit_diag_copy_name(out, id, length - 1);
 }
 
 /* Some switches give an SNMP index as the ID, and the name as the description. One with spaces is a remark.
@@ -69,7 +69,7 @@ bool diag_lldp_parse(const uint8_t *bytes, size_t length, HcommNicDiagNeighbor *
         /* The first three are the chassis, the port and the lifetime, in that order and only there. */
         if (at > length || (seen < TLV_TTL ? type != seen + 1 || size < 2 : type <= TLV_TTL))
             return false;
-        struct diag_ip ip;
+        struct kit_address ip;
         if (type == TLV_CHASSIS)
             read_id(value, size, CHASSIS_MAC, neighbor->chassis);
         else if (type == TLV_PORT)
@@ -77,12 +77,12 @@ bool diag_lldp_parse(const uint8_t *bytes, size_t length, HcommNicDiagNeighbor *
         else if (type == TLV_TTL)
             *ttl_s = (uint16_t)(value[0] << 8 | value[1]);
         else if (type == TLV_PORT_DESCRIPTION && names_the_port(neighbor->port, value, size))
-            diag_copy_name(neighbor->port, value, size);
+            kit_diag_copy_name(neighbor->port, value, size);
         else if (type == TLV_SYSTEM_NAME)
-            diag_copy_name(neighbor->name, value, size);
+            kit_diag_copy_name(neighbor->name, value, size);
         else if (type == TLV_MANAGEMENT && neighbor->management.text[0] == '\0' && size > 5 &&
                  value[0] == 5 && read_address(value + 1, 5, &ip))
-            neighbor->management = diag_ip_text(&ip);
+            neighbor->management = kit_diag_address_text(&ip);
     }
     return seen >= TLV_TTL;
 }
@@ -102,8 +102,8 @@ void diag_lldp_destroy(struct diag_lldp *lldp)
 
 static int32_t cannot_listen(const struct diag_netif *netif)
 {
-    return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot listen for LLDP on %s: %s%s", netif->name, kit_strerror(errno),
-                     errno == EPERM ? "; it needs CAP_NET_RAW" : "");
+    return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot listen for LLDP on %s: %s%s", netif->name,
+                          kit_strerror(errno), errno == EPERM ? "; it needs CAP_NET_RAW" : "");
 }
 
 /* Also follows an interface that was removed and made again under the same name. */
@@ -111,7 +111,7 @@ static int32_t listen_on(struct diag_lldp *lldp, const struct diag_netif *netif)
 {
     const unsigned ifindex = if_nametoindex(netif->name);
     if (ifindex == 0 && errno == ENODEV)
-        return DIAG_FAIL(HCCL_E_NOT_FOUND, "the interface %s has gone; see `ip link`", netif->name);
+        return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND, "the interface %s has gone; see `ip link`", netif->name);
     if (ifindex == 0)
         return cannot_listen(netif);
     if (ifindex == lldp->ifindex)
@@ -190,7 +190,7 @@ static void read_frames(struct diag_lldp *lldp)
             continue;
         struct timespec arrival;
         memcpy(&arrival, CMSG_DATA(stamp), sizeof arrival);
-        remember(lldp, &heard, (arrival.tv_sec + ttl_s) * DIAG_NS_PER_S + arrival.tv_nsec);
+        remember(lldp, &heard, diag_timespec_ns(arrival) + ttl_s * (int64_t)KIT_NS_PER_S);
     }
 }
 
@@ -199,7 +199,7 @@ int32_t diag_lldp_neighbor(struct diag_lldp *lldp, const struct diag_netif *neti
 {
     /* Another caller may take the frame that this one waits for. */
     const int recheck_ms = 500;
-    const int64_t deadline_ns = diag_now_ns() + wait_ms * DIAG_NS_PER_MS;
+    const uint64_t deadline_ns = kit_now_ns() + wait_ms * KIT_NS_PER_MS;
     memset(neighbor, 0, sizeof *neighbor);
     if (netif->loopback)
         return HCCL_SUCCESS;
@@ -211,8 +211,8 @@ int32_t diag_lldp_neighbor(struct diag_lldp *lldp, const struct diag_netif *neti
         const bool known = give_next(lldp, neighbor);
         struct pollfd frames = {.fd = lldp->fd, .events = POLLIN};
         pthread_mutex_unlock(&lldp->lock);
-        if (result != HCCL_SUCCESS || known || diag_now_ns() >= deadline_ns)
+        if (result != HCCL_SUCCESS || known || kit_now_ns() >= deadline_ns)
             return result;
-        poll(&frames, 1, diag_ms_until(deadline_ns, recheck_ms));
+        poll(&frames, 1, kit_diag_ms_until(deadline_ns, recheck_ms));
     }
 }

@@ -15,22 +15,22 @@ static bool read_entry(const struct ifaddrs *entry, struct diag_netif *netif)
     /* An alias such as eth0:1 is an address of eth0. */
     snprintf(netif->name, sizeof netif->name, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
     netif->loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0;
-    return diag_ip_from_sockaddr(entry->ifa_addr, &netif->ip, NULL) && !diag_ip_is_link_local(&netif->ip);
+    return kit_address_from_socket(entry->ifa_addr, &netif->ip) && !kit_address_is_link_local(&netif->ip);
 }
 
 static int32_t list_addresses(struct ifaddrs **list)
 {
     if (getifaddrs(list) != 0)
-        return DIAG_FAIL(HCCL_E_SYSCALL, "cannot list the interfaces: %s", kit_strerror(errno));
+        return KIT_DIAG_ERROR(HCCL_E_SYSCALL, "cannot list the interfaces: %s", kit_strerror(errno));
     return HCCL_SUCCESS;
 }
 
-static bool find_owner(const struct ifaddrs *list, const struct diag_ip *ip, struct diag_netif *netif)
+static bool find_owner(const struct ifaddrs *list, const struct kit_address *ip, struct diag_netif *netif)
 {
     for (const struct ifaddrs *entry = list; entry != NULL; entry = entry->ifa_next) {
         if (read_entry(entry, netif) &&
-            (diag_ip_equal(&netif->ip, ip) ||
-             (netif->loopback && ip->family == AF_INET && ip->bytes[0] == IN_LOOPBACKNET))) {
+            (kit_address_equal(&netif->ip, ip) ||
+             (netif->loopback && kit_address_is_v4(ip) && ip->bytes[12] == IN_LOOPBACKNET))) {
             netif->ip = *ip;
             return true;
         }
@@ -38,7 +38,7 @@ static bool find_owner(const struct ifaddrs *list, const struct diag_ip *ip, str
     return false;
 }
 
-int32_t diag_netif_by_ip(const struct diag_ip *ip, struct diag_netif *netif)
+int32_t diag_netif_by_ip(const struct kit_address *ip, struct diag_netif *netif)
 {
     struct ifaddrs *list;
     if (list_addresses(&list) != HCCL_SUCCESS)
@@ -46,12 +46,13 @@ int32_t diag_netif_by_ip(const struct diag_ip *ip, struct diag_netif *netif)
     const bool found = find_owner(list, ip, netif);
     freeifaddrs(list);
     if (!found)
-        return DIAG_FAIL(HCCL_E_NOT_FOUND, "no interface has the address %s; see `ip address`",
-                         diag_ip_text(ip).text);
+        return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND, "no interface has the address %s; see `ip address`",
+                              kit_diag_address_text(ip).text);
     return HCCL_SUCCESS;
 }
 
-bool diag_netif_sibling(const struct diag_netif *netif, const struct diag_ip *peer, struct diag_netif *other)
+bool diag_netif_sibling(const struct diag_netif *netif, const struct kit_address *peer,
+                        struct diag_netif *other)
 {
     struct ifaddrs *list;
     if (netif->loopback || getifaddrs(&list) != 0)
@@ -75,13 +76,13 @@ static bool accept_local_is_off(const char *name)
 
 bool diag_netif_accepts_local(const struct diag_netif *netif)
 {
-    return netif->ip.family != AF_INET || !accept_local_is_off("all") || !accept_local_is_off(netif->name);
+    return !kit_address_is_v4(&netif->ip) || !accept_local_is_off("all") || !accept_local_is_off(netif->name);
 }
 
 /* An IPv6 address that is deprecated, or not yet or never to be used, is not the one that peers reach. */
-static bool is_retired(const struct diag_ip *ip)
+static bool is_retired(const struct kit_address *ip)
 {
-    FILE *table = ip->family == AF_INET6 ? fopen("/proc/thread-self/net/if_inet6", "re") : NULL;
+    FILE *table = !kit_address_is_v4(ip) ? fopen("/proc/thread-self/net/if_inet6", "re") : NULL;
     if (table == NULL)
         return false;
     char wanted[2 * sizeof ip->bytes + 1], line[128];
@@ -142,8 +143,8 @@ static bool first_address(const struct ifaddrs *list, const char *name, struct d
 
 int32_t diag_netif_by_name(const char *name, struct diag_netif *netif)
 {
-    struct diag_ip ip;
-    if (diag_ip_parse(name, strlen(name), &ip))
+    struct kit_address ip;
+    if (kit_diag_parse_address(name, strlen(name), &ip))
         return diag_netif_by_ip(&ip, netif);
     struct ifaddrs *list;
     if (list_addresses(&list) != HCCL_SUCCESS)
@@ -155,8 +156,8 @@ int32_t diag_netif_by_name(const char *name, struct diag_netif *netif)
     if (found)
         return HCCL_SUCCESS;
     if (exists)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "the interface %s has no IP address; see `ip address`", name);
-    return DIAG_FAIL(HCCL_E_NOT_FOUND, "there is no interface named \"%s\"; see `ip link`", name);
+        return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "the interface %s has no IP address; see `ip address`", name);
+    return KIT_DIAG_ERROR(HCCL_E_NOT_FOUND, "there is no interface named \"%s\"; see `ip link`", name);
 }
 
 int32_t diag_netif_by_position(uint32_t position, struct diag_netif *netif)
@@ -173,7 +174,7 @@ int32_t diag_netif_by_position(uint32_t position, struct diag_netif *netif)
     }
     freeifaddrs(list);
     if (!found)
-        return DIAG_FAIL(
+        return KIT_DIAG_ERROR(
             HCCL_E_NOT_FOUND,
             "there is no device %u: %u interfaces besides loopback have an address; name one instead",
             position, seen);
@@ -182,10 +183,10 @@ int32_t diag_netif_by_position(uint32_t position, struct diag_netif *netif)
 
 size_t diag_netif_datagram_bytes(const struct diag_netif *netif)
 {
-    const int headers = netif->ip.family == AF_INET ? 20 + 8 : 40 + 8;
+    const int headers = kit_address_is_v4(&netif->ip) ? 20 + 8 : 40 + 8;
     struct ifreq request = {0};
     memcpy(request.ifr_name, netif->name, sizeof request.ifr_name);
-    const int fd = socket(netif->ip.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const int fd = socket(diag_family(&netif->ip), SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return 0;
     const bool known = ioctl(fd, SIOCGIFMTU, &request) == 0 && request.ifr_mtu > headers;

@@ -7,7 +7,7 @@
 /* The magic word and the format's version. */
 static const uint8_t prefix[5] = {'H', 'N', 'D', 'P', 1};
 
-void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACKET_HEADER_BYTES])
+void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[KIT_DIAG_HEADER_BYTES])
 {
     memcpy(bytes, prefix, sizeof prefix);
     bytes[5] = (uint8_t)packet->kind;
@@ -20,7 +20,7 @@ void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACK
 
 bool diag_packet_read(const uint8_t *bytes, size_t length, struct diag_packet *packet)
 {
-    if (length < DIAG_PACKET_HEADER_BYTES || length > DIAG_PACKET_MAX_BYTES ||
+    if (length < KIT_DIAG_HEADER_BYTES || length > DIAG_PACKET_MAX_BYTES ||
         memcmp(bytes, prefix, sizeof prefix) != 0 || bytes[5] < DIAG_PACKET_PROBE ||
         bytes[5] > DIAG_PACKET_LOOKUP_REPLY)
         return false;

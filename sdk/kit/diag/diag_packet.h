@@ -1,12 +1,12 @@
-/* The probe packet, the same over UDP and over RoCE UD. docs/diagnostics.md has the layout. */
+/* The probe packet, the same over UDP and over a back end's own datagrams. docs/diagnostics.md has the
+ * layout. */
 #ifndef DIAG_PACKET_H
 #define DIAG_PACKET_H
 
 #include "diag_common.h"
 
 enum {
-    DIAG_PACKET_HEADER_BYTES = 24,
-    DIAG_PACKET_MAX_BYTES = DIAG_PACKET_HEADER_BYTES + DIAG_MAX_PAYLOAD_BYTES,
+    DIAG_PACKET_MAX_BYTES = KIT_DIAG_HEADER_BYTES + KIT_DIAG_MAX_PAYLOAD_BYTES,
 };
 
 /* A question is odd, and its answer is the next number. Answers are never answered. */
@@ -28,7 +28,7 @@ struct diag_packet {
     uint8_t service_level; /* for the reply */
 };
 
-void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[DIAG_PACKET_HEADER_BYTES]);
+void diag_packet_write(const struct diag_packet *packet, uint8_t bytes[KIT_DIAG_HEADER_BYTES]);
 bool diag_packet_read(const uint8_t *bytes, size_t length, struct diag_packet *packet);
 
 /* Turns a question into its answer in place, which keeps its length. False if it deserves none. */

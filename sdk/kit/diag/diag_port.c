@@ -2,93 +2,83 @@
 
 #include <stdlib.h>
 
-#include "kit_fork.h"
-#include "kit_transport.h"
+#include "kit_endpoint.h"
 
-static pthread_mutex_t ports_lock = PTHREAD_MUTEX_INITIALIZER;
-KIT_HOLD_ACROSS_FORK(ports_lock);
-static struct diag_port *ports;
-
-static struct diag_port **find(const void *endpoint)
+static void free_port(struct diag_port *port)
 {
-    struct diag_port **link = &ports;
-    while (*link != NULL && (*link)->endpoint != endpoint)
-        link = &(*link)->next;
-    return link;
-}
-
-static int32_t make(const struct kit_endpoint *endpoint, struct diag_port **out)
-{
-    const CommAddr address = kit_address_to_comm(&endpoint->address);
-    struct diag_ip ip;
-    struct diag_netif netif;
-    diag_ip_from_comm(&address, &ip);
-    const int32_t result = diag_netif_by_ip(&ip, &netif);
-    if (result != HCCL_SUCCESS)
-        return result;
-    struct diag_port *port = malloc(sizeof *port);
-    struct diag_udp *udp = diag_udp_new(&netif);
-    if (port == NULL || udp == NULL) {
-        free(port);
-        diag_udp_free(udp);
-        return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
-    }
-    *port = (struct diag_port){.endpoint = endpoint, .netif = netif, .udp = udp};
-    diag_lldp_init(&port->lldp);
-    pthread_mutex_init(&port->extra_lock, NULL);
-    *out = port;
-    return HCCL_SUCCESS;
-}
-
-int32_t diag_port_get(const void *ctx, const void *argument, struct diag_port **port)
-{
-    const struct kit_endpoint *endpoint = ctx;
-    if (endpoint == NULL || argument == NULL)
-        return DIAG_FAIL_NULL();
-    pthread_mutex_lock(&ports_lock);
-    struct diag_port **link = find(endpoint);
-    const int32_t result = *link != NULL ? HCCL_SUCCESS : make(endpoint, link);
-    *port = *link;
-    pthread_mutex_unlock(&ports_lock);
-    return result;
-}
-
-void diag_port_release(const void *endpoint, void (*free_extra)(void *extra))
-{
-    pthread_mutex_lock(&ports_lock);
-    struct diag_port **link = find(endpoint), *port = *link;
-    if (port != NULL)
-        *link = port->next;
-    pthread_mutex_unlock(&ports_lock);
-    if (port == NULL)
-        return;
     diag_udp_free(port->udp);
-    if (free_extra != NULL && port->extra != NULL)
-        free_extra(port->extra);
+    if (port->queue != 0)
+        port->plugin->diag->close(port->endpoint);
     diag_lldp_destroy(&port->lldp);
-    pthread_mutex_destroy(&port->extra_lock);
+    pthread_mutex_destroy(&port->open_lock);
+    pthread_mutex_destroy(&port->probe_lock);
+    pthread_mutex_destroy(&port->send_lock);
     free(port);
 }
 
-int32_t diag_port_address(void *ctx, HcommNicDiagAddress *address)
+static void release(struct kit_endpoint_state *state)
 {
-    struct diag_port *port;
-    const int32_t result = diag_port_get(ctx, address, &port);
+    const struct kit_diag_backend *backend = state->runtime->plugin->diag;
+
+    if (backend->stop_responder != NULL)
+        backend->stop_responder(&state->face);
+    if (state->diag_port != NULL)
+        free_port(state->diag_port);
+}
+
+void diag_release_with(struct kit_endpoint *endpoint)
+{
+    kit_endpoint_state_of(endpoint)->release_diag = release;
+}
+
+struct diag_port *diag_port_find(struct kit_endpoint *endpoint)
+{
+    return kit_endpoint_state_of(endpoint)->diag_port;
+}
+
+int32_t diag_port_get(struct kit_endpoint *endpoint, struct diag_port **port)
+{
+    struct kit_endpoint_state *state = kit_endpoint_state_of(endpoint);
+    struct diag_netif netif;
+
+    if ((*port = state->diag_port) != NULL)
+        return HCCL_SUCCESS;
+    const int32_t result = diag_netif_by_ip(&endpoint->address, &netif);
+    if (result != HCCL_SUCCESS)
+        return result;
+    struct diag_port *made = calloc(1, sizeof *made);
+    if (made == NULL || (made->udp = diag_udp_new(&netif)) == NULL) {
+        free(made);
+        return KIT_DIAG_ERROR(HCCL_E_MEMORY, "out of memory");
+    }
+    made->endpoint = endpoint;
+    made->plugin = state->runtime->plugin;
+    made->netif = netif;
+    diag_lldp_init(&made->lldp);
+    pthread_mutex_init(&made->open_lock, NULL);
+    pthread_mutex_init(&made->probe_lock, NULL);
+    pthread_mutex_init(&made->send_lock, NULL);
+    diag_release_with(endpoint);
+    if (atomic_compare_exchange_strong(&state->diag_port, port, made))
+        *port = made;
+    else
+        free_port(made); /* another thread was first */
+    return HCCL_SUCCESS;
+}
+
+int32_t kit_diag_find_interface(const HcommNicDiagDevice *device, CommAddr *address)
+{
+    struct diag_netif netif;
+    const int32_t result = device->name != NULL ? diag_netif_by_name(device->name, &netif)
+                                                : diag_netif_by_position(device->id, &netif);
     if (result == HCCL_SUCCESS)
-        *address = diag_ip_text(&port->netif.ip);
+        *address = kit_address_to_comm(&netif.ip);
     return result;
 }
 
-int32_t diag_port_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor)
+int32_t kit_diag_read_interface(struct kit_endpoint *endpoint, HcommNicDiagCounters *counters)
 {
     struct diag_port *port;
-    const int32_t result = diag_port_get(ctx, neighbor, &port);
-    return result != HCCL_SUCCESS ? result : diag_lldp_neighbor(&port->lldp, &port->netif, wait_ms, neighbor);
-}
-
-int32_t diag_port_counters(void *ctx, HcommNicDiagCounters *counters)
-{
-    struct diag_port *port;
-    const int32_t result = diag_port_get(ctx, counters, &port);
+    const int32_t result = diag_port_get(endpoint, &port);
     return result != HCCL_SUCCESS ? result : diag_netif_counters(&port->netif, counters);
 }

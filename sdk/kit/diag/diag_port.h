@@ -1,6 +1,6 @@
 /*
- * What back ends on a Linux interface share: the state that each keeps beside a struct kit_endpoint, and the
- * slots that need nothing else. It is made at the first diagnostic call, so moving data pays nothing for it.
+ * What the kit keeps for an endpoint on a Linux interface. It is made at the first diagnostic call that needs
+ * it, so moving data pays nothing for it.
  */
 #ifndef DIAG_PORT_H
 #define DIAG_PORT_H
@@ -8,36 +8,40 @@
 #include "diag_lldp.h"
 #include "diag_udp.h"
 
+enum {
+    DIAG_REMEMBERED_PEERS = 1024,
+};
+
 struct diag_port {
-    struct diag_port *next;
-    const void *endpoint;
+    struct kit_endpoint *endpoint;
+    const struct kit_plugin *plugin;
     struct diag_netif netif;
     struct diag_udp *udp;
     struct diag_lldp lldp;
-    pthread_mutex_t extra_lock;
-    void *extra; /* the back end's own */
+
+    /* The rest is for a back end with its own datagrams. */
+    pthread_mutex_t open_lock;
+    uint32_t queue; /* 0 until it is open */
+
+    pthread_mutex_t probe_lock; /* one `probe` call at a time, and these two */
+    /* The latest answers, so that a dead link is still probed and shows as loss. */
+    struct diag_lookup peers[DIAG_REMEMBERED_PEERS];
+    uint32_t next_peer;
+
+    pthread_mutex_t send_lock; /* every send, and these two */
+    struct diag_batch *batch;  /* which takes the replies, timed by kit_now_ns(); or NULL */
+    bool is_answering;
 };
 
-/* The limits of the kit's probe engine. */
-#define DIAG_PORT_LIMITS(min_src_port, trace_cost_ms)                                                      \
-    {                                                                                                      \
-        .features = HCOMM_NIC_DIAG_HAS_NEIGHBOR | HCOMM_NIC_DIAG_HAS_COUNTERS | HCOMM_NIC_DIAG_HAS_TRACE | \
-                    HCOMM_NIC_DIAG_HAS_REPLY_TRACE | HCOMM_NIC_DIAG_HAS_PROBE |                            \
-                    HCOMM_NIC_DIAG_HAS_RESPONDER_DELAY,                                                    \
-        .maxTargets = DIAG_BATCH_MAX_FLOWS, .maxCount = DIAG_BATCH_MAX_COUNT,                              \
-        .maxPayloadBytes = DIAG_MAX_PAYLOAD_BYTES, .minIntervalUs = DIAG_BATCH_MIN_INTERVAL_US,            \
-        .maxIntervalUs = DIAG_BATCH_MAX_INTERVAL_US, .traceCostMs = (trace_cost_ms),                       \
-        .minSrcPort = (min_src_port), .maxSrcPort = UINT16_MAX,                                            \
-    }
+int32_t diag_port_get(struct kit_endpoint *endpoint, struct diag_port **port);
+/* NULL if it has not been made. */
+struct diag_port *diag_port_find(struct kit_endpoint *endpoint);
+/* Has the kit stop the endpoint's responder, and free its port, before kit_plugin::endpoint_fini. */
+void diag_release_with(struct kit_endpoint *endpoint);
 
-/* Finds or makes an endpoint's state. A NULL `ctx` or `argument` is HCCL_E_PTR. */
-int32_t diag_port_get(const void *ctx, const void *argument, struct diag_port **port);
-/* Frees it, if there is any. `free_extra` may be NULL. */
-void diag_port_release(const void *endpoint, void (*free_extra)(void *extra));
-
-/* Slots. */
-int32_t diag_port_address(void *ctx, HcommNicDiagAddress *address);
-int32_t diag_port_neighbor(void *ctx, uint32_t wait_ms, HcommNicDiagNeighbor *neighbor);
-int32_t diag_port_counters(void *ctx, HcommNicDiagCounters *counters);
+/* diag_datagram.c: the responder and the probes of a back end that has `send`. */
+int32_t diag_datagram_open(struct diag_port *port);
+void diag_datagram_answer(struct diag_port *port, bool on);
+int32_t diag_datagram_probe(struct diag_port *port, struct diag_batch *batch);
 
 #endif

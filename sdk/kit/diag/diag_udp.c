@@ -33,7 +33,7 @@ enum {
 struct diag_inbox {
     struct mmsghdr messages[READ_BATCH];
     struct {
-        union diag_sockaddr address;
+        struct sockaddr_storage address;
         struct iovec part;
         _Alignas(struct cmsghdr) char control[192];
         uint8_t bytes[DIAG_PACKET_MAX_BYTES + 1]; /* one more, so that an oversized packet shows */
@@ -69,11 +69,11 @@ void diag_udp_free(struct diag_udp *udp)
     free(udp);
 }
 
-int32_t diag_udp_check_peer(const struct diag_udp *udp, const struct diag_ip *peer)
+int32_t diag_udp_check_peer(const struct diag_udp *udp, const struct kit_address *peer)
 {
-    if (peer->family != udp->netif.ip.family)
-        return DIAG_FAIL(HCCL_E_PARA, "%s cannot reach %s: one is IPv4 and the other IPv6",
-                         diag_ip_text(&udp->netif.ip).text, diag_ip_text(peer).text);
+    if (diag_family(peer) != diag_family(&udp->netif.ip))
+        return KIT_DIAG_ERROR(HCCL_E_PARA, "%s cannot reach %s: one is IPv4 and the other IPv6",
+                              kit_diag_address_text(&udp->netif.ip).text, kit_diag_address_text(peer).text);
     return HCCL_SUCCESS;
 }
 
@@ -125,8 +125,14 @@ static bool tie(const struct diag_netif *netif, struct diag_socket *socket)
         socket->bound_to_device = true;
         return true;
     }
-    return errno == EPERM && netif->ip.family == AF_INET && !socket->bound_to_device &&
+    return errno == EPERM && kit_address_is_v4(&netif->ip) && !socket->bound_to_device &&
            send_through(socket->fd, AF_INET, socket->ifindex) && receive_through(socket->fd, socket->ifindex);
+}
+
+/* Both families have it in one place. */
+static uint16_t port_of(const struct sockaddr_storage *address)
+{
+    return kit_get16((const uint8_t *)address + offsetof(struct sockaddr_in, sin_port));
 }
 
 static int32_t bind_port(const struct diag_netif *netif, struct diag_socket *socket, bool sends_only)
@@ -135,19 +141,20 @@ static int32_t bind_port(const struct diag_netif *netif, struct diag_socket *soc
     if (!netif->loopback) {
         socket->ifindex = if_nametoindex(netif->name);
         if (socket->ifindex == 0 ||
-            !(sends_only ? send_through(socket->fd, netif->ip.family, socket->ifindex) : tie(netif, socket)))
-            return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name,
-                             kit_strerror(errno),
-                             errno == EPERM ? "; before Linux 5.7, IPv6 needs CAP_NET_RAW" : "");
+            !(sends_only ? send_through(socket->fd, diag_family(&netif->ip), socket->ifindex)
+                         : tie(netif, socket)))
+            return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot tie a socket to %s: %s%s", netif->name,
+                                  kit_strerror(errno),
+                                  errno == EPERM ? "; before Linux 5.7, IPv6 needs CAP_NET_RAW" : "");
     }
-    union diag_sockaddr address;
-    socklen_t length = diag_ip_to_sockaddr(&netif->ip, socket->port, &address);
-    if (bind(socket->fd, &address.any, length) != 0 || getsockname(socket->fd, &address.any, &length) != 0)
-        return DIAG_FAIL(HCCL_E_UNAVAIL, "cannot use UDP port %u of %s: %s%s", socket->port,
-                         diag_ip_text(&netif->ip).text, kit_bind_strerror(errno),
-                         errno == EADDRINUSE ? "; see `ss -uap`, or choose another port" : "");
-    struct diag_ip bound;
-    diag_ip_from_sockaddr(&address.any, &bound, &socket->port);
+    struct sockaddr_storage address;
+    socklen_t length = kit_address_to_socket(&netif->ip, socket->port, &netif->ip, &address);
+    if (bind(socket->fd, (struct sockaddr *)&address, length) != 0 ||
+        getsockname(socket->fd, (struct sockaddr *)&address, &length) != 0)
+        return KIT_DIAG_ERROR(HCCL_E_UNAVAIL, "cannot use UDP port %u of %s: %s%s", socket->port,
+                              kit_diag_address_text(&netif->ip).text, kit_bind_strerror(errno),
+                              errno == EADDRINUSE ? "; see `ss -uap`, or choose another port" : "");
+    socket->port = port_of(&address);
     return HCCL_SUCCESS;
 }
 
@@ -155,13 +162,14 @@ static int32_t open_socket(struct diag_udp *udp, uint16_t port, bool sends_only,
 {
     struct diag_socket *made = malloc(sizeof *made);
     if (made == NULL)
-        return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
-    const int fd = socket(udp->netif.ip.family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    *made = (struct diag_socket){.next = udp->sockets, .fd = fd, .port = port, .users = 1};
+        return KIT_DIAG_ERROR(HCCL_E_MEMORY, "out of memory");
+    const int fd = socket(diag_family(&udp->netif.ip), SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    *made =
+        (struct diag_socket){.next = udp->sockets, .fd = fd, .own = udp->netif.ip, .port = port, .users = 1};
     const int32_t result =
-        fd >= 0 && configure(fd, udp->netif.ip.family)
+        fd >= 0 && configure(fd, diag_family(&udp->netif.ip))
             ? bind_port(&udp->netif, made, sends_only)
-            : DIAG_FAIL(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", kit_strerror(errno));
+            : KIT_DIAG_ERROR(HCCL_E_SYSCALL, "cannot open a UDP socket: %s", kit_strerror(errno));
     if (result != HCCL_SUCCESS) {
         if (fd >= 0)
             close(fd);
@@ -241,12 +249,13 @@ static void add_control(struct msghdr *message, int level, int type, int value)
 int diag_socket_send(const struct diag_socket *socket, const struct diag_send *send, uint8_t *bytes,
                      size_t length)
 {
-    const bool v4 = send->to->family == AF_INET;
-    union diag_sockaddr address;
+    const bool v4 = kit_address_is_v4(send->to);
+    struct sockaddr_storage address;
     _Alignas(struct cmsghdr) char control[3 * CMSG_SPACE(sizeof(int))] = {0};
     struct iovec part = {bytes, length};
     struct msghdr message = {.msg_name = &address,
-                             .msg_namelen = diag_ip_to_sockaddr(send->to, send->port, &address),
+                             .msg_namelen =
+                                 kit_address_to_socket(send->to, send->port, &socket->own, &address),
                              .msg_iov = &part,
                              .msg_iovlen = 1,
                              .msg_control = control};
@@ -271,12 +280,11 @@ static void read_control(struct msghdr *message, struct diag_event *event, struc
         if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_TIMESTAMPING) {
             struct timespec stamp;
             memcpy(&stamp, CMSG_DATA(part), sizeof stamp);
-            event->wall_ns = stamp.tv_sec * DIAG_NS_PER_S + stamp.tv_nsec;
+            event->wall_ns = diag_timespec_ns(stamp);
         } else if ((part->cmsg_level == SOL_IP && part->cmsg_type == IP_RECVERR) ||
                    (part->cmsg_level == SOL_IPV6 && part->cmsg_type == IPV6_RECVERR)) {
             memcpy(error, CMSG_DATA(part), sizeof *error);
-            diag_ip_from_sockaddr((struct sockaddr *)(CMSG_DATA(part) + sizeof *error), &event->reporter,
-                                  NULL);
+            kit_address_from_socket((struct sockaddr *)(CMSG_DATA(part) + sizeof *error), &event->reporter);
         }
     }
 }
@@ -313,9 +321,9 @@ static void dispatch(struct diag_udp *udp, const struct diag_socket *socket, str
         }
         return;
     }
-    if (message->msg_namelen == 0 ||
-        !diag_ip_from_sockaddr(message->msg_name, &event.remote, &event.remote_port))
+    if (message->msg_namelen == 0 || !kit_address_from_socket(message->msg_name, &event.remote))
         return;
+    event.remote_port = port_of(message->msg_name);
     if (event.wall_ns == 0)
         event.wall_ns = diag_wall_ns();
     uint8_t *bytes = message->msg_iov->iov_base;
@@ -326,10 +334,11 @@ static void dispatch(struct diag_udp *udp, const struct diag_socket *socket, str
     if (message->msg_flags & MSG_ERRQUEUE) {
         if (error.ee_origin != SO_EE_ORIGIN_ICMP && error.ee_origin != SO_EE_ORIGIN_ICMP6)
             return;
+        event.is_error = true;
         event.expired = error.ee_type == (error.ee_origin == SO_EE_ORIGIN_ICMP ? ICMP4_TIME_EXCEEDED
                                                                                : ICMP6_TIME_EXCEEDED_TYPE);
-        event.refused = error.ee_errno == ECONNREFUSED && diag_ip_equal(&event.reporter, &event.remote);
-        event.prohibited = is_prohibition(&error) && diag_ip_equal(&event.reporter, &event.remote);
+        event.refused = error.ee_errno == ECONNREFUSED && kit_address_equal(&event.reporter, &event.remote);
+        event.prohibited = is_prohibition(&error) && kit_address_equal(&event.reporter, &event.remote);
     } else if (event.packet == NULL) {
         return;
     } else if (packet.kind % 2 == 1) {
@@ -368,11 +377,11 @@ void diag_socket_drain(struct diag_udp *udp, const struct diag_socket *socket)
     drain_queue(udp, socket, 0);
 }
 
-void diag_socket_await(struct diag_udp *udp, const struct diag_socket *socket, int64_t deadline_ns)
+void diag_socket_await(struct diag_udp *udp, const struct diag_socket *socket, uint64_t deadline_ns)
 {
     struct pollfd ready = {.fd = socket->fd, .events = POLLIN};
     pthread_mutex_unlock(&udp->lock);
-    poll(&ready, 1, diag_ms_until(deadline_ns, AWAIT_SLICE_MS));
+    poll(&ready, 1, kit_diag_ms_until(deadline_ns, AWAIT_SLICE_MS));
     pthread_mutex_lock(&udp->lock);
     diag_socket_drain(udp, socket);
 }
@@ -382,7 +391,7 @@ static void *respond(void *argument)
     struct diag_udp *udp = argument;
     const struct diag_socket *socket = udp->responder_socket;
     struct pollfd ready[2] = {{.fd = socket->fd, .events = POLLIN}, {.fd = udp->stop_fd, .events = POLLIN}};
-    const int64_t rest_ns = REST_MS * DIAG_NS_PER_MS;
+    const uint64_t rest_ns = REST_MS * KIT_NS_PER_MS;
     while (ready[1].revents == 0) {
         if (poll(ready, 2, -1) <= 0)
             continue;
@@ -394,7 +403,7 @@ static void *respond(void *argument)
         const uint64_t answered = udp->probes_answered - before;
         pthread_mutex_unlock(&udp->lock);
         if (answered > 0 && answered < REST_BELOW_PROBES)
-            diag_sleep_until((diag_now_ns() / rest_ns + 1) * rest_ns);
+            kit_diag_sleep_until((kit_now_ns() / rest_ns + 1) * rest_ns);
     }
     return NULL;
 }
@@ -416,13 +425,13 @@ static int32_t start_responder(struct diag_udp *udp, uint16_t port, uint32_t off
     if (result != HCCL_SUCCESS)
         return result;
     udp->stop_fd = eventfd(0, EFD_CLOEXEC);
-    const int error = udp->stop_fd < 0 ? errno : kit_start_thread(&udp->responder, respond, udp);
+    const int error = udp->stop_fd < 0 ? errno : kit_diag_start_thread(&udp->responder, respond, udp);
     if (error == 0)
         return HCCL_SUCCESS;
     if (udp->stop_fd >= 0)
         close(udp->stop_fd);
     release_responder_socket(udp);
-    return DIAG_FAIL(HCCL_E_SYSCALL, "cannot start the responder: %s", kit_strerror(error));
+    return KIT_DIAG_ERROR(HCCL_E_SYSCALL, "cannot start the responder: %s", kit_strerror(error));
 }
 
 int32_t diag_udp_respond(struct diag_udp *udp, uint16_t port, uint32_t offer)
@@ -432,8 +441,8 @@ int32_t diag_udp_respond(struct diag_udp *udp, uint16_t port, uint32_t offer)
     if (udp->responder_socket == NULL)
         result = start_responder(udp, port, offer);
     else if (udp->responder_socket->port != port)
-        result = DIAG_FAIL(HCCL_E_PARA, "the responder is on port %u; stop it before moving it to %u",
-                           udp->responder_socket->port, port);
+        result = KIT_DIAG_ERROR(HCCL_E_PARA, "the responder is on port %u; stop it before moving it to %u",
+                                udp->responder_socket->port, port);
     pthread_mutex_unlock(&udp->responder_lock);
     return result;
 }

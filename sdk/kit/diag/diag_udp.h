@@ -15,13 +15,11 @@ void diag_udp_free(struct diag_udp *udp);
 int32_t diag_udp_respond(struct diag_udp *udp, uint16_t port, uint32_t offer);
 void diag_udp_stop(struct diag_udp *udp);
 
-/* The `probe` slot, after diag_begin_probe(). */
-int32_t diag_udp_probe(struct diag_udp *udp, const HcommNicDiagProbeParams *params,
-                       const HcommNicDiagFlow *flows, uint32_t flow_count, HcommNicDiagFlowResult *results,
-                       HcommNicDiagSample *samples);
+/* Runs a new batch to its end. */
+void diag_udp_probe(struct diag_udp *udp, struct diag_batch *batch);
 
 struct diag_route {
-    struct diag_ip peer;
+    struct kit_address peer;
     uint16_t src_port, dst_port;
     /* Where the peer is silent on dst_port, as a RoCE NIC is on 4791, it is asked here whether a packet gets
      * that far. Only the peer's own answer counts. 0 for none. */
@@ -29,12 +27,12 @@ struct diag_route {
     uint8_t traffic_class;
 };
 
-/* The `trace` slot, after diag_begin_trace(). The ports stay the same on every hop. */
+/* Sets the path's `hops`. The ports stay the same on every hop. */
 int32_t diag_udp_trace(struct diag_udp *udp, const struct diag_route *route,
                        const HcommNicDiagTraceParams *params, HcommNicDiagPath *path);
 
 struct diag_lookup {
-    struct diag_ip peer;
+    struct kit_address peer;
     uint16_t port;
     uint8_t traffic_class;
     int32_t status; /* success, HCCL_E_TIMEOUT, or as HcommNicDiagFlowResult::status */
@@ -46,11 +44,6 @@ int32_t diag_udp_lookup(struct diag_udp *udp, struct diag_lookup *lookups, uint3
 
 /* Sets the error text for HCOMM_NIC_DIAG_PEER_FIREWALL or HCOMM_NIC_DIAG_OWN_FIREWALL, and returns `status`.
  */
-int32_t diag_udp_blame_firewall(int32_t status, const struct diag_ip *peer, uint16_t port);
-
-static inline uint16_t diag_responder_port(uint16_t port)
-{
-    return port != 0 ? port : DIAG_DEFAULT_RESPONDER_PORT;
-}
+int32_t diag_udp_blame_firewall(int32_t status, const struct kit_address *peer, uint16_t port);
 
 #endif

@@ -16,12 +16,12 @@ struct inquiry {
 static void on_event(struct diag_listener *listener, const struct diag_event *event)
 {
     struct inquiry *inquiry = (struct inquiry *)listener;
-    const bool answered = event->reporter.family == 0 && event->packet->kind == DIAG_PACKET_LOOKUP_REPLY &&
+    const bool answered = !event->is_error && event->packet->kind == DIAG_PACKET_LOOKUP_REPLY &&
                           event->packet->token == inquiry->token;
     for (uint32_t i = 0; (answered || event->refused || event->prohibited) && i < inquiry->count; i++) {
         struct diag_lookup *lookup = &inquiry->lookups[i];
         if (lookup->status != HCCL_E_TIMEOUT || lookup->port != event->remote_port ||
-            !diag_ip_equal(&lookup->peer, &event->remote))
+            !kit_address_equal(&lookup->peer, &event->remote))
             continue;
         lookup->status = answered         ? HCCL_SUCCESS
                          : event->refused ? HCCL_E_TCP_CONNECT
@@ -31,11 +31,11 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
     }
 }
 
-int32_t diag_udp_blame_firewall(int32_t status, const struct diag_ip *peer, uint16_t port)
+int32_t diag_udp_blame_firewall(int32_t status, const struct kit_address *peer, uint16_t port)
 {
-    return DIAG_FAIL(status, "the firewall of %s stops probes to %s; let UDP port %u through",
-                     status == HCOMM_NIC_DIAG_OWN_FIREWALL ? "this host" : "the peer",
-                     diag_ip_text(peer).text, port);
+    return KIT_DIAG_ERROR(status, "the firewall of %s stops probes to %s; let UDP port %u through",
+                          status == HCOMM_NIC_DIAG_OWN_FIREWALL ? "this host" : "the peer",
+                          kit_diag_address_text(peer).text, port);
 }
 
 static void ask_all(struct inquiry *inquiry, const struct diag_socket *socket)
@@ -46,7 +46,7 @@ static void ask_all(struct inquiry *inquiry, const struct diag_socket *socket)
             .kind = DIAG_PACKET_LOOKUP, .traffic_class = lookup->traffic_class, .token = inquiry->token};
         const struct diag_send send = {
             .to = &lookup->peer, .port = lookup->port, .traffic_class = lookup->traffic_class};
-        uint8_t bytes[DIAG_PACKET_HEADER_BYTES];
+        uint8_t bytes[KIT_DIAG_HEADER_BYTES];
         diag_packet_write(&packet, bytes);
         if (lookup->status == HCCL_E_TIMEOUT &&
             diag_socket_send(socket, &send, bytes, sizeof bytes) == EPERM) {
@@ -77,8 +77,8 @@ int32_t diag_udp_lookup(struct diag_udp *udp, struct diag_lookup *lookups, uint3
             break;
         const struct diag_socket *socket = sockets[opened++];
         ask_all(&inquiry, socket);
-        const int64_t deadline_ns = diag_now_ns() + wait_ms * DIAG_NS_PER_MS / ATTEMPTS;
-        while (inquiry.open > 0 && diag_now_ns() < deadline_ns)
+        const uint64_t deadline_ns = kit_now_ns() + wait_ms * KIT_NS_PER_MS / ATTEMPTS;
+        while (inquiry.open > 0 && kit_now_ns() < deadline_ns)
             diag_socket_await(udp, socket, deadline_ns);
     }
     for (int i = 0; i < opened; i++) {

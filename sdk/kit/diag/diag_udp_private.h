@@ -12,6 +12,7 @@
 struct diag_socket {
     struct diag_socket *next;
     int fd;
+    struct kit_address own;
     uint16_t port;
     bool bound_to_device;
     uint32_t ifindex; /* what it was last tied to; 0 on loopback */
@@ -21,9 +22,10 @@ struct diag_socket {
 /* A datagram, or an ICMP error about one that we sent. */
 struct diag_event {
     const struct diag_socket *socket;
-    struct diag_ip remote; /* the datagram's sender; for an error, where ours was going */
+    struct kit_address remote; /* the datagram's sender; for an error, where ours was going */
     uint16_t remote_port;
-    struct diag_ip reporter;          /* who sent the error; no address for a datagram */
+    bool is_error;
+    struct kit_address reporter;      /* who sent the error */
     bool expired, refused;            /* time exceeded; the peer's own "port unreachable" */
     bool prohibited;                  /* the peer's own "administratively prohibited" */
     const struct diag_packet *packet; /* NULL when an error quotes too little */
@@ -55,7 +57,7 @@ struct diag_udp {
 };
 
 struct diag_send {
-    const struct diag_ip *to;
+    const struct kit_address *to;
     uint16_t port;
     uint8_t traffic_class;
     uint8_t hop_limit; /* 0 is the system's */
@@ -73,13 +75,13 @@ int diag_socket_send(const struct diag_socket *socket, const struct diag_send *s
 /* Reads what has arrived, answers questions and tells the listeners the rest. */
 void diag_socket_drain(struct diag_udp *udp, const struct diag_socket *socket);
 /* Waits for the socket with the lock released, briefly as another thread may read it, and drains it. */
-void diag_socket_await(struct diag_udp *udp, const struct diag_socket *socket, int64_t deadline_ns);
+void diag_socket_await(struct diag_udp *udp, const struct diag_socket *socket, uint64_t deadline_ns);
 /* An interface that is made again, as by a reload of its driver, leaves the responder tied to the old one. */
 void diag_udp_follow_interface(const struct diag_udp *udp);
 void diag_listener_add(struct diag_udp *udp, struct diag_listener *listener);
 void diag_listener_remove(struct diag_udp *udp, const struct diag_listener *listener);
 
 /* Fails with HCCL_E_PARA unless the peer has the interface's address family. */
-int32_t diag_udp_check_peer(const struct diag_udp *udp, const struct diag_ip *peer);
+int32_t diag_udp_check_peer(const struct diag_udp *udp, const struct kit_address *peer);
 
 #endif

@@ -16,8 +16,8 @@ struct trace {
     uint32_t current; /* the hop limit of the latest packet */
     uint32_t last;    /* nothing lies beyond this hop */
     uint32_t routers; /* hops up to this one are known not to be the peer */
-    int64_t progress_ns;
-    struct diag_ip hops[HCOMM_NIC_DIAG_MAX_HOPS + 1]; /* by hop limit */
+    uint64_t progress_ns;
+    struct kit_address hops[HCOMM_NIC_DIAG_MAX_HOPS + 1]; /* by hop limit */
 };
 
 /* Which hop an event speaks for, or 0. */
@@ -29,7 +29,7 @@ static uint32_t hop_of(const struct trace *trace, const struct diag_event *event
     }
     /* Some switches quote only the UDP header. The answer is then the latest packet's, unless it repeats. */
     for (uint32_t hop = 1; hop < trace->current; hop++) {
-        if (diag_ip_equal(&trace->hops[hop], &event->reporter))
+        if (kit_address_equal(&trace->hops[hop], &event->reporter))
             return 0;
     }
     return trace->current <= trace->last ? trace->current : 0;
@@ -39,13 +39,13 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
 {
     struct trace *trace = (struct trace *)listener;
     const struct diag_route *route = trace->route;
-    const bool arrived = event->reporter.family == 0 || event->refused || event->prohibited;
+    const bool arrived = !event->is_error || event->refused || event->prohibited;
     const bool on_path = event->socket == trace->socket && event->remote_port == route->dst_port;
     const bool witnessed = event->socket == trace->witness && event->remote_port == trace->witness_port;
-    if (!diag_ip_equal(&event->remote, &route->peer) || !(on_path || witnessed))
+    if (!kit_address_equal(&event->remote, &route->peer) || !(on_path || witnessed))
         return;
     const uint32_t hop = hop_of(trace, event);
-    if (hop == 0 || trace->hops[hop].family != 0)
+    if (hop == 0 || !kit_address_is_any(&trace->hops[hop]))
         return;
     const bool new_router = event->expired && hop > trace->routers;
     if (new_router)
@@ -53,53 +53,53 @@ static void on_event(struct diag_listener *listener, const struct diag_event *ev
     /* The witness may have taken another path, and it has used up this router's ration of ICMP. */
     if (!on_path && !arrived) {
         if (new_router)
-            trace->progress_ns = diag_now_ns();
+            trace->progress_ns = kit_now_ns();
         return;
     }
     if (arrived || event->expired) {
         trace->hops[hop] = arrived ? route->peer : event->reporter;
-        trace->progress_ns = diag_now_ns();
+        trace->progress_ns = kit_now_ns();
     }
     /* "Unreachable" comes from a router that has been listed already, or from this host. */
     if (!event->expired)
         trace->last = arrived ? hop : hop - 1;
 }
 
-static void ask(struct trace *trace, uint32_t hop, int64_t step_ns)
+static void ask(struct trace *trace, uint32_t hop, uint64_t step_ns)
 {
     const struct diag_route *route = trace->route;
     const struct diag_packet packet = {.kind = DIAG_PACKET_TRACE,
                                        .traffic_class = route->traffic_class,
                                        .token = trace->token,
                                        .index = hop};
-    uint8_t bytes[DIAG_PACKET_HEADER_BYTES];
+    uint8_t bytes[KIT_DIAG_HEADER_BYTES];
     diag_packet_write(&packet, bytes);
     struct diag_send send = {
         .to = &route->peer, .traffic_class = route->traffic_class, .hop_limit = (uint8_t)hop};
     const uint16_t ports[] = {route->dst_port, trace->witness_port};
     const struct diag_socket *sockets[] = {trace->socket, hop > trace->routers ? trace->witness : NULL};
     trace->current = hop;
-    for (size_t i = 0; i < 2 && sockets[i] != NULL && hop <= trace->last && trace->hops[hop].family == 0;
-         i++) {
+    for (size_t i = 0;
+         i < 2 && sockets[i] != NULL && hop <= trace->last && kit_address_is_any(&trace->hops[hop]); i++) {
         send.port = ports[i];
         diag_socket_send(sockets[i], &send, bytes, sizeof bytes);
-        const int64_t deadline_ns = diag_now_ns() + step_ns;
-        while (hop <= trace->last && trace->hops[hop].family == 0 && diag_now_ns() < deadline_ns)
+        const uint64_t deadline_ns = kit_now_ns() + step_ns;
+        while (hop <= trace->last && kit_address_is_any(&trace->hops[hop]) && kit_now_ns() < deadline_ns)
             diag_socket_await(trace->udp, sockets[i], deadline_ns);
     }
 }
 
 /* A silent hop is asked again and again, the last time a whole timeout after the latest answer. That outlasts
  * a switch which allows one ICMP message a second. */
-static void walk(struct trace *trace, int64_t timeout_ns)
+static void walk(struct trace *trace, uint64_t timeout_ns)
 {
-    trace->progress_ns = diag_now_ns();
+    trace->progress_ns = kit_now_ns();
     for (bool again = true; again;) {
-        const int64_t start_ns = diag_now_ns();
+        const uint64_t start_ns = kit_now_ns();
         bool complete = true;
         for (uint32_t hop = 1; hop <= trace->last; hop++) {
             ask(trace, hop, timeout_ns / STEPS_PER_TIMEOUT);
-            complete = complete && (hop > trace->last || trace->hops[hop].family != 0);
+            complete = complete && (hop > trace->last || !kit_address_is_any(&trace->hops[hop]));
         }
         again = !complete && start_ns < trace->progress_ns + timeout_ns;
     }
@@ -128,7 +128,7 @@ int32_t diag_udp_trace(struct diag_udp *udp, const struct diag_route *route,
         if (!loose && route->witness_port != 0)
             trace.witness = trace.socket;
         diag_listener_add(udp, &trace.listener);
-        walk(&trace, params->hopTimeoutMs * DIAG_NS_PER_MS);
+        walk(&trace, params->hopTimeoutMs * KIT_NS_PER_MS);
         diag_listener_remove(udp, &trace.listener);
         if (loose)
             diag_socket_put(udp, trace.witness);
@@ -137,7 +137,6 @@ int32_t diag_udp_trace(struct diag_udp *udp, const struct diag_route *route,
     pthread_mutex_unlock(&udp->lock);
     pthread_mutex_unlock(&udp->trace_lock);
     for (uint32_t hop = 1; hop <= params->maxHops; hop++)
-        path->hops[hop - 1] = diag_ip_text(&trace.hops[hop]);
-    diag_finish_path(path, &route->peer);
+        path->hops[hop - 1] = kit_diag_address_text(&trace.hops[hop]);
     return result;
 }

@@ -9,10 +9,10 @@
 #ifndef KIT_STREAM_H
 #define KIT_STREAM_H
 
+#include "kit_transport.h"
+
 #include <sys/types.h>
 #include <sys/uio.h>
-
-#include "kit_transport.h"
 
 #ifdef __cplusplus
 extern "C" {

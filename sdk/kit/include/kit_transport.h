@@ -14,10 +14,9 @@
 #ifndef KIT_TRANSPORT_H
 #define KIT_TRANSPORT_H
 
-#include <sys/epoll.h>
-
-#include "hcomm_primitives.h"
 #include "kit_base.h"
+
+#include <sys/epoll.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -17,14 +17,14 @@ static void check_name(const char *name)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     HcommNicDiagNeighbor neighbor;
-    struct diag_ip ip;
+    struct kit_address ip;
     uint16_t ttl_s;
     if (!diag_lldp_parse(bytes, length, &neighbor, &ttl_s))
         return 0;
     check_name(neighbor.chassis);
     check_name(neighbor.port);
     check_name(neighbor.name);
-    if (neighbor.management.text[0] != '\0' && !diag_ip_from_address(&neighbor.management, &ip))
+    if (neighbor.management.text[0] != '\0' && !kit_diag_read_address(&neighbor.management, &ip))
         abort();
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "diag_common.h"
 #include "hccn_parse.h"
 #include "rping_api.h"
 
@@ -56,9 +57,10 @@ static void addresses(void **state)
         {"", ""},
     };
     for (size_t n = 0; n < COUNT(cases); n++) {
-        struct diag_ip ip;
-        const HcommNicDiagAddress found =
-            hccn_parse_address(text(cases[n].output), &ip) ? diag_ip_text(&ip) : (HcommNicDiagAddress){""};
+        struct kit_address ip;
+        const HcommNicDiagAddress found = hccn_parse_address(text(cases[n].output), &ip)
+                                              ? kit_diag_address_text(&ip)
+                                              : (HcommNicDiagAddress){""};
         assert_string_equal(found.text, cases[n].address);
     }
 }
@@ -131,12 +133,11 @@ static void paths(void **state)
         {"traceroute to 203.0.113.9 (203.0.113.9), 4 hops max\n 1  * * *\n", "", false},
         {"0 203.0.113.1\n17 203.0.113.1\n4294967297 203.0.113.1\n", "", false},
     };
-    struct diag_ip peer;
-    assert_true(diag_ip_parse("203.0.113.9", 11, &peer));
     for (size_t n = 0; n < COUNT(cases); n++) {
         HcommNicDiagPath path;
         char joined[1024] = "";
-        hccn_parse_path(text(cases[n].output), &peer, &path);
+        hccn_parse_path(text(cases[n].output), &path);
+        diag_finish_path(&path, &(HcommNicDiagAddress){"203.0.113.9"});
         for (uint32_t i = 0; i < path.hopCount; i++)
             snprintf(joined + strlen(joined), 64, "%s,", path.hops[i].text);
         assert_string_equal(joined, cases[n].hops);
@@ -147,15 +148,15 @@ static void paths(void **state)
 static void slots(void **state)
 {
     (void)state;
-    struct diag_ip own;
+    struct kit_address own;
     struct hccn_reply reply;
-    assert_true(diag_ip_parse("203.0.113.1", 11, &own));
+    assert_true(kit_diag_parse_address("203.0.113.1", 11, &own));
     struct rping_slot slot = {"203.0.113.2",  "203.0.113.1",  .t1 = {9, 999990},
                               .t2 = {500, 0}, .t3 = {500, 8}, .t4 = {10, 20}};
     for (int raw = 0; raw < 2; raw++) {
         assert_true(hccn_parse_slot(&slot, &own, &reply));
         assert_true(reply.timed && reply.rtt_ns == 22000 && reply.delay_ns == 8000 &&
-                    reply.peer.bytes[3] == 2);
+                    reply.peer.bytes[15] == 2);
         memset(&slot, 0, 128);
         memcpy(slot.src_address + 32, (uint8_t[]){203, 0, 113, 2, 203, 0, 113, 1}, 8);
     }

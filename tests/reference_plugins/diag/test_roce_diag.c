@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "roce_ud.h"
+#include "roce_device.h"
 
 enum {
     SRC_PORT = 62000, /* above the ports that the kernel hands out */

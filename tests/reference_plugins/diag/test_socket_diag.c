@@ -18,18 +18,18 @@ enum {
 
 static int bind_udp(const char *text, uint16_t port)
 {
-    struct diag_ip ip;
-    union diag_sockaddr address;
-    assert_true(diag_ip_parse(text, strlen(text), &ip));
-    const socklen_t length = diag_ip_to_sockaddr(&ip, port, &address);
+    struct kit_address ip;
+    struct sockaddr_storage address;
+    assert_true(kit_diag_parse_address(text, strlen(text), &ip));
+    const socklen_t length = kit_address_to_socket(&ip, port, &ip, &address);
     const int fd = socket(AF_INET, SOCK_DGRAM, 0);
-    assert_int_equal(bind(fd, &address.any, length), 0);
+    assert_int_equal(bind(fd, (struct sockaddr *)&address, length), 0);
     assert_int_equal(setsockopt(fd, SOL_IP, IP_RECVTOS, &(int){1}, sizeof(int)), 0);
     return fd;
 }
 
 struct datagram {
-    union diag_sockaddr from;
+    struct sockaddr_in from;
     ssize_t length;
     uint8_t tos, bytes[2048];
 };
@@ -96,11 +96,11 @@ static void responder_never_sends_more_than_it_received(void **state)
 {
     (void)state;
     struct device device = open_device(0, own_loopback(1).text);
-    struct diag_ip ip;
-    union diag_sockaddr to;
+    struct kit_address ip;
+    struct sockaddr_storage to;
     assert_ok(diag->startResponder(device.ctx, PORT));
-    assert_true(diag_ip_from_address(&device.address, &ip));
-    const socklen_t to_length = diag_ip_to_sockaddr(&ip, PORT, &to);
+    assert_true(kit_diag_read_address(&device.address, &ip));
+    const socklen_t to_length = kit_address_to_socket(&ip, PORT, &ip, &to);
     const int fd = bind_udp(own_loopback(2).text, 0);
     uint64_t random = 1;
     /* Datagrams keep their order, so an answer to one that deserves none would be read in another's place. */
@@ -109,7 +109,7 @@ static void responder_never_sends_more_than_it_received(void **state)
         const size_t lengths[] = {0, 23, 24, 25, 700, 1524, 1525}, length = lengths[test_random(&random) % 7];
         struct diag_packet packet = {test_random(&random) % 8, 0x68, .index = index};
         diag_packet_write(&packet, bytes);
-        assert_int_equal(sendto(fd, bytes, length, 0, &to.any, to_length), length);
+        assert_int_equal(sendto(fd, bytes, length, 0, (struct sockaddr *)&to, to_length), length);
         if (length < 24 || length > 1524 || packet.kind % 2 == 0 || packet.kind > DIAG_PACKET_LOOKUP)
             continue;
         struct datagram reply;
@@ -132,13 +132,12 @@ static void *answer_unevenly(void *argument)
     struct stand_in *peer = argument;
     struct datagram got;
     for (int i = 0; i < TEST_COUNT && receive(peer->fd, &got); i++) {
-        const int64_t start_ns = diag_now_ns();
-        peer->well_formed +=
-            got.length == 24 + 12 && got.tos == 132 && ntohs(got.from.v4.sin_port) == SRC_PORT;
+        const uint64_t start_ns = kit_now_ns();
+        peer->well_formed += got.length == 24 + 12 && got.tos == 132 && ntohs(got.from.sin_port) == SRC_PORT;
         if (i == 5 || i == 7)
-            diag_sleep_until(start_ns + 100 * DIAG_NS_PER_MS);
-        if (i != 3 && diag_packet_answer(got.bytes, got.length, i == 5 ? 100 * DIAG_NS_PER_MS : 0, 0))
-            sendto(peer->fd, got.bytes, got.length, 0, &got.from.any, sizeof got.from.v4);
+            kit_diag_sleep_until(start_ns + 100 * KIT_NS_PER_MS);
+        if (i != 3 && diag_packet_answer(got.bytes, got.length, i == 5 ? 100 * KIT_NS_PER_MS : 0, 0))
+            sendto(peer->fd, got.bytes, got.length, 0, (struct sockaddr *)&got.from, sizeof got.from);
     }
     return NULL;
 }
@@ -156,8 +155,8 @@ static void probes_have_the_chosen_port_and_class_and_their_own_fates(void **sta
     assert_int_equal(peer.well_formed, TEST_COUNT);
     assert_int_equal(out.results[0].received, TEST_COUNT - 1);
     assert_int_equal(out.samples[3].outcome, HCOMM_NIC_DIAG_LOST);
-    assert_int_equal(out.samples[5].responderDelayNs, 100 * DIAG_NS_PER_MS);
-    assert_true(out.samples[7].rttNs >= 100 * DIAG_NS_PER_MS);
+    assert_int_equal(out.samples[5].responderDelayNs, 100 * KIT_NS_PER_MS);
+    assert_true(out.samples[7].rttNs >= 100 * KIT_NS_PER_MS);
     close(peer.fd);
     close_device(&device);
 }

@@ -17,13 +17,13 @@ static void packet_has_the_documented_layout(void **state)
 {
     (void)state;
     const struct diag_packet packet = {DIAG_PACKET_PROBE, 132, 0x0102030405060708, 9, 49152, 4};
-    uint8_t bytes[DIAG_PACKET_HEADER_BYTES];
+    uint8_t bytes[KIT_DIAG_HEADER_BYTES];
     diag_packet_write(&packet, bytes);
     assert_memory_equal(bytes, "HNDP\1\1\x84\4\1\2\3\4\5\6\7\10\0\0\0\11\0\0\xc0\0", sizeof bytes);
 
     struct diag_packet read;
     assert_false(diag_packet_read(bytes, sizeof bytes - 1, &read));
-    assert_true(diag_packet_answer(bytes, sizeof bytes, 5 * DIAG_NS_PER_S, 0));
+    assert_true(diag_packet_answer(bytes, sizeof bytes, 5 * KIT_NS_PER_S, 0));
     assert_true(diag_packet_read(bytes, sizeof bytes, &read));
     assert_int_equal(read.kind, DIAG_PACKET_PROBE_REPLY);
     assert_int_equal(read.value, UINT32_MAX);
@@ -63,7 +63,7 @@ static void ledger_gives_each_packet_its_fate(void **state)
         struct diag_batch *batch;
         start_batch(flows, results, &batch);
         for (uint32_t index = 0; index < FLOWS * COUNT; index++) {
-            uint8_t header[DIAG_PACKET_HEADER_BYTES];
+            uint8_t header[KIT_DIAG_HEADER_BYTES];
             struct diag_packet packet;
             assert_true(diag_batch_next(batch, header));
             assert_true(diag_packet_read(header, sizeof header, &packet));
@@ -87,7 +87,7 @@ static void ledger_gives_each_packet_its_fate(void **state)
             if (fate < 3)
                 continue;
             diag_batch_reply(batch, &packet, &batch->peers[f], left_ns + (int64_t)rtt_ns + packet.value);
-            diag_batch_reply(batch, &packet, &batch->peers[f], left_ns + DIAG_NS_PER_S);
+            diag_batch_reply(batch, &packet, &batch->peers[f], left_ns + KIT_NS_PER_S);
             *sample = (HcommNicDiagSample){rtt_ns, packet.value,
                                            rtt_ns > TIMEOUT_US * 1000 ? HCOMM_NIC_DIAG_LATE
                                                                       : HCOMM_NIC_DIAG_ANSWERED};
@@ -110,7 +110,7 @@ static void a_short_interval_is_raised(void **state)
     (void)state;
 
     assert_non_null(batch);
-    assert_int_equal(diag_batch_next_round_ns(batch, 0), 50 * DIAG_NS_PER_US);
+    assert_int_equal(diag_batch_next_round_ns(batch, 0), 50 * KIT_NS_PER_US);
     diag_batch_finish(batch, &sample);
 }
 
@@ -183,8 +183,8 @@ static void a_clock_that_steps_forward_makes_no_probe_late(void **state)
             diag_batch_new(&(HcommNicDiagProbeParams){.count = 1, .timeoutUs = 100}, &flow, 1, &result);
         diag_batch_attempted(batch, true, 0, 1);
         diag_batch_reply(batch, &(struct diag_packet){.kind = DIAG_PACKET_PROBE_REPLY, .token = batch->token},
-                         &batch->peers[0], DIAG_NS_PER_S + 9);
-        batch->clock_step_ns = stepped * DIAG_NS_PER_S;
+                         &batch->peers[0], KIT_NS_PER_S + 9);
+        batch->clock_step_ns = stepped * KIT_NS_PER_S;
         diag_batch_finish(batch, &sample);
         assert_int_equal(sample.outcome, stepped ? HCOMM_NIC_DIAG_NOT_SENT : HCOMM_NIC_DIAG_LATE);
     }
@@ -215,8 +215,7 @@ static void driver_statistics_are_summed_by_priority(void **state)
 static void path_ends_at_the_peer_or_the_last_answer(void **state)
 {
     (void)state;
-    struct diag_ip peer;
-    assert_true(diag_ip_parse("192.0.2.9", 9, &peer));
+    const HcommNicDiagAddress peer = {"192.0.2.9"};
     HcommNicDiagPath path = {.hops = {{""}, {"192.0.2.9"}, {"192.0.2.1"}}};
     diag_finish_path(&path, &peer);
     assert_true(path.hopCount == 2 && path.reached && path.hops[2].text[0] == '\0');

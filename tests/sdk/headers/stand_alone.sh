@@ -5,14 +5,18 @@ source "$HCOMM_SOURCE_DIR/tests/support/check.bash"
 
 compiler=$1
 include=$HCOMM_SOURCE_DIR/sdk/include
-flags=(-I "$include" -pedantic -Wall -Wextra -Wconversion -Wshadow -Wundef -Werror)
+kit=$HCOMM_SOURCE_DIR/sdk/kit/include
+flags=(-I "$include" -I "$kit" -pedantic -Wall -Wextra -Wconversion -Wshadow -Wundef -Werror)
 
-for header in "$include"/*.h; do
+for header in "$include"/*.h "$kit"/*.h; do
     name=${header##*/}
     printf '#include <%s>\n#include <%s>\n' "$name" "$name" >"$scratch/${name%.h}.c"
 done
 "$compiler" -x c -std=c11 "${flags[@]}" -fsyntax-only "$scratch"/*.c
 "$compiler" -x c++ -std=c++14 "${flags[@]}" -fsyntax-only "$scratch"/*.c
+for header in "$kit"/*.h; do
+    found -F 'extern "C"' "$header"
+done
 
 for flag in -fshort-enums -fpack-struct; do
     exits 1 "$compiler" "$flag" -I "$include" -fsyntax-only "$scratch/hcomm_nic_plugin.c"

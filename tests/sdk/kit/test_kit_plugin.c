@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "child.h"
+#include "kit_diag.h"
 #include "kit_rdma.h"
 #include "kit_stream.h"
 #include "scratch.h"
@@ -122,10 +123,35 @@ TEST(optional_hooks_may_be_null_and_the_name_gives_the_settings)
     check_table(&plugin, 0, "HCOMM_NIC_ACME_NIC_CONNECT_TIMEOUT_MS\n");
 }
 
+TEST(a_back_end_that_lacks_a_hook_or_breaks_a_limit_is_refused)
+{
+#define DIAG(member) HOOK(struct kit_diag_backend, member)
+    const struct {
+        struct kit_diag_backend backend;
+        const char *words;
+    } cases[] = {
+        {{DIAG(send), DIAG(close)}, "has no `open`"},
+        {{DIAG(send), DIAG(open)}, "has no `close`"},
+        {{DIAG(open), DIAG(close)}, "has no `send`"},
+        {{DIAG(send), DIAG(open), DIAG(close), DIAG(probe)}, "cannot have `probe`"},
+        {{DIAG(start_responder)}, "has no `stop_responder`"},
+        {{DIAG(stop_responder)}, "has no `start_responder`"},
+        {{.limits.maxTargets = KIT_DIAG_MAX_FLOWS + 1}, "`maxTargets`"},
+        {{.limits.maxPayloadBytes = KIT_DIAG_MAX_PAYLOAD_BYTES + 1}, "`maxPayloadBytes`"},
+    };
+
+    for (size_t i = 0; i < KIT_COUNT(cases); i++) {
+        struct kit_plugin plugin = bare;
+        plugin.diag = &cases[i].backend;
+        check_table(&plugin, 1, cases[i].words);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_missing_hook_is_refused_by_name),
+        SCRATCH_TEST(a_back_end_that_lacks_a_hook_or_breaks_a_limit_is_refused),
         SCRATCH_TEST(a_table_has_a_name_and_one_level),
         SCRATCH_TEST(optional_hooks_may_be_null_and_the_name_gives_the_settings),
     };

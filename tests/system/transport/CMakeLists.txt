@@ -20,7 +20,7 @@ if(HCOMM_EVERY_PART)
     set(roce "${PROJECT_SOURCE_DIR}/reference_plugins/roce")
     add_library(awkward_plugin MODULE awkward_plugin.c ${roce}/roce_channel.c ${roce}/roce_device.c
                 ${roce}/roce_endpoint.c ${roce}/roce_queue.c)
-    target_include_directories(awkward_plugin PRIVATE ${roce} ${roce}/diag)
+    target_include_directories(awkward_plugin PRIVATE ${roce})
     target_link_libraries(awkward_plugin PRIVATE hcomm_kit PkgConfig::ROCE_VERBS)
     set(run_awkward hcomm-mock run -- $<TARGET_FILE:test_transport> 2001 127.0.0.1)
     set(load_awkward HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:awkward_plugin>)

@@ -141,11 +141,6 @@ __attribute__((constructor)) static void wrap_driver(void)
     driver.write_inline = NULL;
 }
 
-void roce_diag_release(void *endpoint)
-{
-    (void)endpoint;
-}
-
 static const struct kit_plugin plugin = {
     .name = "awkward",
     .protocols = {(CommProtocol)AWKWARD_PROTOCOL},

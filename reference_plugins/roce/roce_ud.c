@@ -13,6 +13,7 @@ enum {
     SEND_DEPTH = 1024,
     /* UD drops what finds no buffer, so there are enough for an agent that is starved for a while. */
     RECEIVE_DEPTH = 4096,
+    ROUTES = 2 * KIT_DIAG_MAX_FLOWS,
     POLL_BATCH = 32,
     HOP_LIMIT = 64,
     ROUTE_LIFETIME_S = 60, /* an address handle holds the gateway's MAC address, which may change */
@@ -23,89 +24,129 @@ enum {
 
 #define SEND_FLAG (UINT64_C(1) << 32)
 
+struct roce_route {
+    struct kit_diag_way way;
+    struct ibv_ah *handle;
+    uint64_t made_ns;
+    uint32_t users; /* the kit, and sends that have not completed */
+};
+
 /* Nobody reads a payload, so all packets share one. */
 struct roce_ud_memory {
-    uint8_t received[RECEIVE_DEPTH][GRH_BYTES + DIAG_PACKET_HEADER_BYTES];
-    uint8_t sent[SEND_DEPTH][DIAG_PACKET_HEADER_BYTES];
-    uint8_t payload_in[DIAG_MAX_PAYLOAD_BYTES], payload_out[DIAG_MAX_PAYLOAD_BYTES];
+    uint8_t received[RECEIVE_DEPTH][GRH_BYTES + KIT_DIAG_HEADER_BYTES];
+    uint8_t sent[SEND_DEPTH][KIT_DIAG_HEADER_BYTES];
+    uint8_t payload_in[KIT_DIAG_MAX_PAYLOAD_BYTES], payload_out[KIT_DIAG_MAX_PAYLOAD_BYTES];
     struct roce_route *sending[SEND_DEPTH]; /* not registered; NULL for a free slot */
 };
 
-static union ibv_gid gid_of(const struct diag_ip *ip)
-{
-    union ibv_gid gid = {.raw = {[10] = 0xff, 0xff}};
-    const size_t length = ip->family == AF_INET ? 4 : sizeof gid.raw;
-    memcpy(gid.raw + sizeof gid.raw - length, ip->bytes, length);
-    return gid;
-}
+struct roce_ud {
+    struct kit_endpoint *endpoint;
+    const struct roce_device *device;
+    struct ibv_pd *pd;
+    struct ibv_comp_channel *events;
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;
+    struct ibv_mr *mr;
+    struct roce_ud_memory *memory;
+    uint32_t send_depth, receive_depth;
+    pthread_t reader;
+    bool reading;
+    int stop_fd;
 
-static bool same_way(const struct roce_way *a, const struct roce_way *b)
+    pthread_mutex_t lock; /* everything below, `sending`, and every send */
+    uint32_t next_send;
+    struct roce_route routes[ROUTES];
+};
+
+static bool same_way(const struct kit_diag_way *a, const struct kit_diag_way *b)
 {
     return a->src_port == b->src_port && a->traffic_class == b->traffic_class &&
-           a->service_level == b->service_level && diag_ip_equal(&a->peer, &b->peer);
+           a->service_level == b->service_level && kit_address_equal(&a->peer, &b->peer);
 }
 
-static struct roce_route *keep_route(struct roce_ud *ud, const struct roce_way *way, struct ibv_ah *handle)
+static struct roce_route *keep_route(struct roce_ud *ud, const struct kit_diag_way *way,
+                                     struct ibv_ah *handle)
 {
     struct roce_route *oldest = NULL;
-    for (struct roce_route *route = ud->routes; route < ud->routes + ROCE_UD_ROUTES; route++) {
+    for (struct roce_route *route = ud->routes; route < ud->routes + ROUTES; route++) {
         if (route->users == 0 && (oldest == NULL || route->made_ns < oldest->made_ns))
             oldest = route;
     }
     if (oldest == NULL) {
         ibv_destroy_ah(handle);
-        errno = ENOMEM;
         return NULL;
     }
     if (oldest->handle != NULL)
         ibv_destroy_ah(oldest->handle);
-    *oldest = (struct roce_route){*way, handle, diag_now_ns(), .users = 1};
+    *oldest = (struct roce_route){*way, handle, kit_now_ns(), .users = 1};
     return oldest;
 }
 
-struct roce_route *roce_ud_route(struct roce_ud *ud, const struct roce_way *way)
+static struct roce_route *find_route(struct roce_ud *ud, const struct kit_diag_way *way)
 {
-    const int64_t stale_ns = diag_now_ns() - ROUTE_LIFETIME_S * DIAG_NS_PER_S;
-    for (struct roce_route *route = ud->routes; route < ud->routes + ROCE_UD_ROUTES; route++) {
-        if (route->handle != NULL && route->made_ns > stale_ns && same_way(&route->way, way)) {
+    const uint64_t now_ns = kit_now_ns();
+    for (struct roce_route *route = ud->routes; route < ud->routes + ROUTES; route++) {
+        if (route->handle != NULL && now_ns < route->made_ns + ROUTE_LIFETIME_S * KIT_NS_PER_S &&
+            same_way(&route->way, way)) {
             route->users++;
             return route;
         }
     }
-    struct ibv_ah_attr address = {.grh = {.dgid = gid_of(&way->peer),
-                                          .flow_label = roce_flow_label(way->src_port),
+    return NULL;
+}
+
+int roce_ud_route(struct kit_endpoint *base, const struct kit_diag_way *way, void **found)
+{
+    struct roce_ud *ud = roce_endpoint_of(base)->ud;
+
+    pthread_mutex_lock(&ud->lock);
+    *found = find_route(ud, way);
+    pthread_mutex_unlock(&ud->lock);
+    if (*found != NULL)
+        return 0;
+    struct ibv_ah_attr address = {.grh = {.flow_label = roce_flow_label(way->src_port),
                                           .sgid_index = ud->device->gid_index,
                                           .hop_limit = HOP_LIMIT,
                                           .traffic_class = way->traffic_class},
                                   .sl = way->service_level,
                                   .is_global = 1,
                                   .port_num = ud->device->port};
-    /* The kernel may wait for ARP here. */
-    pthread_mutex_unlock(&ud->lock);
-    struct ibv_ah *handle = ibv_create_ah(ud->pd, &address);
-    const int error = errno;
+    memcpy(address.grh.dgid.raw, way->peer.bytes, sizeof way->peer.bytes);
+    struct ibv_ah *handle = ibv_create_ah(ud->pd, &address); /* the kernel may wait for ARP here */
+    if (handle == NULL)
+        return errno != 0 ? -errno : -EIO;
     pthread_mutex_lock(&ud->lock);
-    errno = error;
-    return handle != NULL ? keep_route(ud, way, handle) : NULL;
+    *found = keep_route(ud, way, handle);
+    pthread_mutex_unlock(&ud->lock);
+    return *found != NULL ? 0 : -ENOMEM;
 }
 
-int roce_ud_send(struct roce_ud *ud, struct roce_route *route, uint32_t qp_number,
-                 const uint8_t header[DIAG_PACKET_HEADER_BYTES], size_t length)
+void roce_ud_unroute(struct kit_endpoint *base, void *route)
 {
+    struct roce_ud *ud = roce_endpoint_of(base)->ud;
+
+    pthread_mutex_lock(&ud->lock);
+    ((struct roce_route *)route)->users--;
+    pthread_mutex_unlock(&ud->lock);
+}
+
+static int post_send(struct roce_ud *ud, const struct kit_diag_datagram *datagram)
+{
+    struct roce_route *route = datagram->route;
     struct roce_ud_memory *memory = ud->memory;
     const uint32_t slot = ud->next_send;
     if (memory->sending[slot] != NULL)
         return EAGAIN;
-    memcpy(memory->sent[slot], header, DIAG_PACKET_HEADER_BYTES);
+    memcpy(memory->sent[slot], datagram->header, KIT_DIAG_HEADER_BYTES);
     struct ibv_sge parts[] = {
-        {(uintptr_t)memory->sent[slot], DIAG_PACKET_HEADER_BYTES, ud->mr->lkey},
-        {(uintptr_t)memory->payload_out, (uint32_t)length - DIAG_PACKET_HEADER_BYTES, ud->mr->lkey}};
+        {(uintptr_t)memory->sent[slot], KIT_DIAG_HEADER_BYTES, ud->mr->lkey},
+        {(uintptr_t)memory->payload_out, datagram->bytes - KIT_DIAG_HEADER_BYTES, ud->mr->lkey}};
     struct ibv_send_wr *refused, request = {.wr_id = SEND_FLAG | slot,
                                             .sg_list = parts,
                                             .num_sge = parts[1].length > 0 ? 2 : 1,
                                             .opcode = IBV_WR_SEND,
                                             .send_flags = IBV_SEND_SIGNALED,
-                                            .wr.ud = {route->handle, qp_number, QUEUE_KEY}};
+                                            .wr.ud = {route->handle, datagram->queue, QUEUE_KEY}};
     const int error = ibv_post_send(ud->qp, &request, &refused);
     if (error == 0) {
         memory->sending[slot] = route;
@@ -113,6 +154,16 @@ int roce_ud_send(struct roce_ud *ud, struct roce_route *route, uint32_t qp_numbe
         ud->next_send = (slot + 1) % ud->send_depth;
     }
     return error;
+}
+
+int roce_ud_send(struct kit_endpoint *base, const struct kit_diag_datagram *datagram)
+{
+    struct roce_ud *ud = roce_endpoint_of(base)->ud;
+
+    pthread_mutex_lock(&ud->lock);
+    const int error = post_send(ud, datagram);
+    pthread_mutex_unlock(&ud->lock);
+    return -error;
 }
 
 static void finish_send(const struct roce_ud *ud, uint32_t slot)
@@ -156,31 +207,17 @@ static int make_ready(struct roce_ud *ud)
     return error != 0 ? error : move_to(ud, IBV_QPS_RTS, IBV_QP_SQ_PSN);
 }
 
-static void take_packet(struct roce_ud *ud, const struct ibv_wc *completion, int64_t now_ns)
+static void take_packet(const struct roce_ud *ud, const struct ibv_wc *completion, uint64_t now_ns)
 {
-    uint8_t *grh = ud->memory->received[completion->wr_id], *header = grh + GRH_BYTES;
-    const size_t length = completion->byte_len - (size_t)GRH_BYTES;
-    struct diag_packet packet;
-    if (!diag_packet_read(header, length, &packet))
-        return;
-    const struct kit_address own = roce_gid_address(&ud->device->gid);
-    struct diag_ip from = {.family = kit_address_is_v4(&own) ? AF_INET : AF_INET6};
-    if (from.family == AF_INET)
-        memcpy(from.bytes, grh + GRH_IPV4_SOURCE, 4);
+    const uint8_t *grh = ud->memory->received[completion->wr_id];
+    struct kit_address from = ud->endpoint->address;
+
+    if (kit_address_is_v4(&from))
+        memcpy(from.bytes + sizeof from.bytes - 4, grh + GRH_IPV4_SOURCE, 4);
     else
-        memcpy(from.bytes, grh + GRH_IPV6_SOURCE, 16);
-    if (ud->batch != NULL)
-        diag_batch_reply(ud->batch, &packet, &from, now_ns);
-    if (packet.kind != DIAG_PACKET_PROBE || !ud->answering)
-        return;
-    /* IPv4 carries no flow label, so the request names the source port, and the reply takes it too. */
-    const struct roce_way back = {from, (uint16_t)packet.value, packet.traffic_class, packet.service_level};
-    struct roce_route *route = roce_ud_route(ud, &back);
-    if (route == NULL)
-        return;
-    diag_packet_answer(header, length, diag_now_ns() - now_ns, 0);
-    roce_ud_send(ud, route, completion->src_qp, header, length);
-    route->users--;
+        memcpy(from.bytes, grh + GRH_IPV6_SOURCE, sizeof from.bytes);
+    kit_diag_arrived(ud->endpoint, &from, completion->src_qp, grh + GRH_BYTES,
+                     completion->byte_len - (size_t)GRH_BYTES, now_ns);
 }
 
 /* False when there was nothing. */
@@ -188,24 +225,24 @@ static bool read_completions(struct roce_ud *ud)
 {
     struct ibv_wc completions[POLL_BATCH];
     const int count = ibv_poll_cq(ud->cq, POLL_BATCH, completions);
-    const int64_t now_ns = diag_now_ns();
-    pthread_mutex_lock(&ud->lock);
+    const uint64_t now_ns = kit_now_ns();
     for (const struct ibv_wc *completion = completions; completion < completions + count; completion++) {
         if (completion->status != IBV_WC_SUCCESS) {
-            /* What this host dropped is not the link's loss. */
-            for (uint32_t f = 0; ud->batch != NULL && f < ud->batch->flow_count; f++)
-                ud->batch->overflowed[f] = true;
+            pthread_mutex_lock(&ud->lock);
             make_ready(ud);
+            pthread_mutex_unlock(&ud->lock);
+            kit_diag_dropped(ud->endpoint);
             break;
         }
         if (completion->wr_id & SEND_FLAG) {
+            pthread_mutex_lock(&ud->lock);
             finish_send(ud, (uint32_t)completion->wr_id);
+            pthread_mutex_unlock(&ud->lock);
         } else {
             take_packet(ud, completion, now_ns);
             post_receive(ud, (uint32_t)completion->wr_id);
         }
     }
-    pthread_mutex_unlock(&ud->lock);
     return count > 0;
 }
 
@@ -255,33 +292,44 @@ static const char *build(struct roce_ud *ud)
     if ((ud->qp = ibv_create_qp(ud->pd, &shape)) == NULL || (errno = make_ready(ud)) != 0)
         return "a UD queue pair";
     if ((ud->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
-        (errno = kit_start_thread(&ud->reader, read_queue, ud)) != 0)
+        (errno = kit_diag_start_thread(&ud->reader, read_queue, ud)) != 0)
         return "a thread";
     ud->reading = true;
     return NULL;
 }
 
-int32_t roce_ud_open(const struct roce_device *device, struct roce_ud **out)
+int32_t roce_ud_open(struct kit_endpoint *base, uint32_t *queue)
 {
-    struct roce_ud *ud = calloc(1, sizeof *ud);
+    struct roce_endpoint *endpoint = roce_endpoint_of(base);
+    const struct roce_device *device = &endpoint->device;
+    const struct kit_address gid = roce_gid_address(&device->gid);
+    if (!kit_address_equal(&gid, &base->address))
+        return KIT_DIAG_ERROR(
+            HCCL_E_NOT_SUPPORT,
+            "probes need the GID of %s itself; unset HCOMM_NIC_ROCE_DEVICE and HCOMM_NIC_ROCE_GID_INDEX",
+            kit_address_format(&base->address).text);
+    struct roce_ud *ud = endpoint->ud = calloc(1, sizeof *ud);
     if (ud == NULL)
-        return DIAG_FAIL(HCCL_E_MEMORY, "out of memory");
+        return KIT_DIAG_ERROR(HCCL_E_MEMORY, "out of memory");
     ud->stop_fd = -1;
     pthread_mutex_init(&ud->lock, NULL);
+    ud->endpoint = base;
     ud->device = device;
     const char *missing = build(ud);
     if (missing == NULL) {
-        *out = ud;
+        *queue = ud->qp->qp_num;
         return HCCL_SUCCESS;
     }
-    const int32_t result = DIAG_FAIL(HCCL_E_DRV, "%s refused %s: %s", device->context->device->name, missing,
-                                     kit_strerror(errno));
-    roce_ud_close(ud);
+    const int32_t result = KIT_DIAG_ERROR(HCCL_E_DRV, "%s refused %s: %s", device->context->device->name,
+                                          missing, kit_strerror(errno));
+    roce_ud_close(base);
     return result;
 }
 
-void roce_ud_close(struct roce_ud *ud)
+void roce_ud_close(struct kit_endpoint *base)
 {
+    struct roce_ud *ud = roce_endpoint_of(base)->ud;
+
     if (ud->reading) {
         eventfd_write(ud->stop_fd, 1);
         pthread_join(ud->reader, NULL);
@@ -290,7 +338,7 @@ void roce_ud_close(struct roce_ud *ud)
         close(ud->stop_fd);
     if (ud->qp != NULL)
         ibv_destroy_qp(ud->qp);
-    for (size_t i = 0; i < ROCE_UD_ROUTES; i++) {
+    for (size_t i = 0; i < ROUTES; i++) {
         if (ud->routes[i].handle != NULL)
             ibv_destroy_ah(ud->routes[i].handle);
     }
@@ -305,4 +353,5 @@ void roce_ud_close(struct roce_ud *ud)
     pthread_mutex_destroy(&ud->lock);
     free(ud->memory);
     free(ud);
+    roce_endpoint_of(base)->ud = NULL;
 }
