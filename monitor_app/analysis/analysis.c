@@ -193,6 +193,12 @@ static void follow_firewall(struct task *task, const char *reason)
         task->now = reduce_unmeasured();
 }
 
+static bool is_stall(const char *reason)
+{
+    return reason != NULL &&
+           (strcmp(reason, REASON_AGENT_STALLED) == 0 || strcmp(reason, REASON_PEER_STALLED) == 0);
+}
+
 static void take_samples(struct analysis *analysis, const struct turn *input)
 {
     struct turn_view *view = &analysis->view;
@@ -214,6 +220,7 @@ static void take_samples(struct analysis *analysis, const struct turn *input)
         analysis->rails_outdated |= task->now.received > 0 && !task->answered;
         task->answered |= task->now.received > 0;
         follow_firewall(task, input->samples[i].reason);
+        task->stalled_turns = (uint8_t)(task->stalled_turns << 1 | is_stall(input->samples[i].reason));
         view->devices[flow.from].starts_tasks = true;
         view->devices[flow.from].measured_starts += task->now.sent > 0;
     }
@@ -403,8 +410,15 @@ static void take_stock(struct turn_view *view, struct assessment *result)
         standing->objection = "the configuration repeats a key of its scope, so devices may be missing";
     standing->not_seen.loss_hidden_by_retries = view->settings.loss_hidden_by_retries;
     standing->not_seen.fabric = result->l2_count == 0 && view->topo->domain_count > 1;
-    for (uint32_t t = 0; view->settings.window_count > 0 && t < view->task_count; t++)
-        standing->not_seen.window_tasks += view->tasks[t].planned && view->tasks[t].maintenance;
+    standing->not_seen.unmeasured_tasks = result->task_count - result->measured_task_count;
+    uint32_t stalled = 0;
+    for (uint32_t t = 0; t < view->task_count; t++) {
+        const struct task *task = &view->tasks[t];
+        standing->not_seen.window_tasks += task->planned && task->maintenance;
+        stalled += task->planned && __builtin_popcount(task->stalled_turns) >= STALLED_TURNS;
+    }
+    if (stalled > 0)
+        standing_add_doubt(standing, "%u paths keep losing probes while an agent is held up", stalled);
 }
 
 const struct assessment *analysis_step(struct analysis *analysis, const struct turn *input)

@@ -8,6 +8,8 @@
 #include "settings.h"
 #include "verdict.h"
 
+#define REASON_AGENT_STALLED "agent_stalled"
+#define REASON_PEER_STALLED "peer_stalled"
 #define REASON_PEER_FIREWALL "peer_firewall"
 #define REASON_OWN_FIREWALL "own_firewall"
 

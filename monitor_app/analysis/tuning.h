@@ -61,6 +61,7 @@
 #define WORSE_FACTOR 6.0F /* a fault this much larger than an incident on its tasks is another */
 #define MOST_RELAPSES 3   /* each doubles the time to clear */
 #define RELAPSE_MEMORY 16 /* in units of clear_turns */
+#define STALLED_TURNS 3   /* of 8, in which a task lost probes and an agent was held up, are a doubt */
 #define FIREWALL_TURNS 5  /* a refusal holds this long, since hosts ration ICMP */
 
 /* Paths */

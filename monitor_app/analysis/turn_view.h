@@ -16,7 +16,8 @@ struct task {
     uint64_t traced_step; /* in which a trace of it was last asked for */
     const char *firewall; /* the reason, if one has stopped its probes lately */
     uint8_t firewall_turns;
-    bool answered; /* ever */
+    uint8_t stalled_turns; /* a bit for each in which its loss was put down to an agent that was held up */
+    bool answered;         /* ever */
     bool planned;
     bool crosses;     /* joins two domains */
     bool rerouted;    /* its path changed since the last turn */

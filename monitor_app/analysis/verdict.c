@@ -65,6 +65,8 @@ static void append_not_seen(char *line, const struct not_seen *unseen)
     if (unseen->window_tasks > 0)
         append(line, ", %u path%s under a maintenance window", unseen->window_tasks,
                plural(unseen->window_tasks));
+    if (unseen->unmeasured_tasks > 0)
+        append(line, ", %u unmeasured path%s", unseen->unmeasured_tasks, plural(unseen->unmeasured_tasks));
     if (unseen->unprobed_links > 0)
         append(line, ", %u link%s that no probe crossed", unseen->unprobed_links,
                plural(unseen->unprobed_links));

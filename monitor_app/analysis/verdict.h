@@ -26,6 +26,7 @@ struct not_seen {
     bool fabric;             /* no task leaves its switch */
     uint32_t separate_rails; /* 0 if they are joined */
     uint32_t window_tasks;
+    uint32_t unmeasured_tasks;
     uint32_t unprobed_links;
     uint32_t loaded_devices; /* whose queues hide a small delay */
     double least_loss;       /* that would have shown on every probed link; 0 if unknown */

@@ -52,7 +52,7 @@ static const char *const outcome_reasons[RPC_OUTCOMES] = {
     [RPC_BUSY] = "device_busy",
     [RPC_DEVICE_ERROR] = "device_error",
     [RPC_NO_RESPONDER] = "no_responder",
-    [RPC_PEER_STARVED] = "peer_stalled",
+    [RPC_PEER_STARVED] = REASON_PEER_STALLED,
     [RPC_CHANNEL_FAILED] = "channel_failed",
     [RPC_PEER_FIREWALL] = REASON_PEER_FIREWALL,
     [RPC_OWN_FIREWALL] = REASON_OWN_FIREWALL,
@@ -291,10 +291,10 @@ static bool confirm_loss(struct measurer *measurer)
         return false;
     for (struct sample *sample = measurer->samples; sample < end; sample++) {
         if (shows_loss(sample) && !share_of(measurer, sample->flow.from)->steady)
-            give_up(sample, "agent_stalled");
+            give_up(sample, REASON_AGENT_STALLED);
         if (shows_loss(sample) &&
             (!share_of(measurer, sample->flow.to)->steady || measurer->stuck[sample->flow.to]))
-            give_up(sample, "peer_stalled");
+            give_up(sample, REASON_PEER_STALLED);
     }
     return true;
 }

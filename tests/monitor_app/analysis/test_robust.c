@@ -224,6 +224,24 @@ static void what_no_part_explains_is_never_good(void **state)
     end(story);
 }
 
+static void stall_on_loss(struct story *story, struct sample *sample)
+{
+    (void)story;
+    if (sample->summary.received < sample->summary.sent)
+        *sample = (struct sample){sample->flow, reduce_unmeasured(), REASON_AGENT_STALLED};
+}
+
+static void loss_behind_stalled_agents_is_never_good(void **state)
+{
+    (void)state;
+    struct story *story = begin(usual(), NULL);
+    story->tamper = stall_on_loss;
+    cluster_add_fault(story->cluster, (struct fault){AT_FABRIC, 4, .loss = 0.3});
+    play_until(story, 10);
+    assert_true(story->count == 0 && story->verdict == VERDICT_UNDECIDED);
+    end(story);
+}
+
 static void loss_everywhere_is_one_incident(void **state)
 {
     (void)state;
@@ -561,6 +579,7 @@ int run_robust(void)
         cmocka_unit_test(many_faults_at_once_are_each_named),
         cmocka_unit_test(load_bursts_and_quirks_raise_nothing),
         cmocka_unit_test(what_no_part_explains_is_never_good),
+        cmocka_unit_test(loss_behind_stalled_agents_is_never_good),
         cmocka_unit_test(loss_everywhere_is_one_incident),
         cmocka_unit_test(each_shape_of_fabric_names_the_true_link),
         cmocka_unit_test(a_cable_or_spine_that_goes_is_lost_capacity),
