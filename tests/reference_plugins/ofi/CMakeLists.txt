@@ -21,13 +21,13 @@ add_dependencies(test_ofi hcomm_nic_ofi)
 hcomm_add_check(ofi COMMAND test_ofi LABELS plain)
 hcomm_add_check(ofi_providers COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/providers.sh" LABELS plain)
 
-set(conform hcomm-conform --protocol 1103 --timeout 60)
+set(conform $<TARGET_FILE:hcomm-conform> --protocol 1103 --timeout 60)
+set(on_shm "${CMAKE_CURRENT_SOURCE_DIR}/on_shm.sh")
 hcomm_add_check(conform_ofi COMMAND ${conform} --strict LABELS full plain TIMEOUT 600)
-hcomm_add_check(conform_ofi_shm COMMAND hcomm-conform --protocol 1103 --strict
-                --expect "${CMAKE_CURRENT_SOURCE_DIR}/shm_waivers.txt"
-                ENV HCOMM_NIC_OFI_PROVIDER=shm LABELS full plain TIMEOUT 600)
+hcomm_add_check(conform_ofi_shm COMMAND ${on_shm} $<TARGET_FILE:hcomm-conform> --protocol 1103 --strict
+                --expect "${CMAKE_CURRENT_SOURCE_DIR}/shm_waivers.txt" LABELS full plain TIMEOUT 600)
 set(demanding "LD_LIBRARY_PATH=${HCOMM_TEST_DIR}/ofi/demanding")
-hcomm_add_check(ofi_demands_keys COMMAND ${conform} --only DATA-006
-                ENV DEMANDS=keys HCOMM_NIC_OFI_PROVIDER=shm ${demanding} LABELS full plain)
+hcomm_add_check(ofi_demands_keys COMMAND ${on_shm} ${conform} --only DATA-006
+                ENV DEMANDS=keys ${demanding} LABELS full plain)
 hcomm_add_check(ofi_demands_binding COMMAND ${conform} --strict --only DATA-006,MEM-006,ARG-007
                 ENV DEMANDS=binding ${demanding} LABELS full plain TIMEOUT 300)
