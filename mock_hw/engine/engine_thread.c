@@ -23,7 +23,6 @@ enum {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Taken first, and held while the thread starts or stops. */
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
-static pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
 
 static struct {
     LIST_HEAD(, engine_context) contexts;
@@ -229,7 +228,8 @@ static void after_fork_in_child(void)
     after_fork();
 }
 
-static void install_fork_handlers(void)
+/* Before those of any library that calls this one, so that a fork takes that library's locks first. */
+__attribute__((constructor)) static void install_fork_handlers(void)
 {
     /* Sanitizers do not support the child of a process with threads, and the program may have none of its
      * own. No thread can end in a fork handler under this ThreadSanitizer, of GCC 11 and before. */
@@ -261,7 +261,6 @@ bool engine_open(void *owner, struct engine_context *context, struct engine_devi
 {
     int error;
 
-    pthread_once(&fork_handlers, install_fork_handlers);
     *context = (struct engine_context){.device = device};
     const int cancel_state = lock_both();
     error = engine_events_init(&context->events);

@@ -172,6 +172,7 @@ static struct rdma_cm_event *take(struct cm_channel *channel)
 
     if (event == NULL)
         return NULL;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see TAILQ_REMOVE change the head
     struct cm_id *id = (struct cm_id *)event->public.id;
     struct cm_id *listener = id->listener;
     dequeue(event);

@@ -60,6 +60,7 @@ ABSENT(SHARING, void, ibv_unimport_mr, , struct ibv_mr *mr)
 ABSENT(SHARING, void, ibv_unimport_dm, , struct ibv_dm *dm)
 
 /* 0 is an answer: nothing is promised. */
+// NOLINTNEXTLINE(readability-redundant-declaration): older headers lack it
 int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags);
 int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
 {

@@ -4,7 +4,7 @@ hcomm_add_check(mock_verbs_rdma_core_tests
     COMMAND hcomm-mock run -- "${CMAKE_CURRENT_SOURCE_DIR}/rdma_core_tests.sh" 100 LABELS full plain)
 hcomm_add_check(mock_verbs_rdma_core_tests_on_mlx5
     COMMAND hcomm-mock run --fabric "${CMAKE_CURRENT_SOURCE_DIR}/mlx5.json" --
-            "${CMAKE_CURRENT_SOURCE_DIR}/rdma_core_tests.sh" 109 LABELS full plain)
+            "${CMAKE_CURRENT_SOURCE_DIR}/rdma_core_tests.sh" 107 LABELS full plain)
 hcomm_add_test(test_mock_verbs
     SOURCES test_verbs_data.c test_verbs_faults.c test_verbs_features.c test_verbs_programs.c test_verbs_rules.c
             verbs_rig.c verbs_rig_mock.c

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Runs a server and a client, each under its own hcomm-mock. Their output is in server.log and client.log.
 mock=$build/hcomm-mock
 # What the mock may say: ib_send_bw leaves a completion queue at its close, and programs ask for features.

@@ -17,7 +17,9 @@ cd "$scratch/tests"
 for name in __init__ args_parser base run_tests utils "${modules[@]/#/test_}" efa_base mlx5_base base_rdmacm; do
     zcat -f "$shipped/$name".py* >"$name.py"
 done
-PYTHONPATH=$scratch /usr/bin/python3 run_tests.py -v "${@:2}" >"$scratch/out" 2>&1 || status=$?
+# Some tests draw their flags at random, and are skipped if the device lacks one.
+seeded="import random, runpy; random.seed(1); runpy.run_path('$PWD/run_tests.py', run_name='__main__')"
+PYTHONPATH=$scratch /usr/bin/python3 -c "$seeded" -v "${@:2}" >"$scratch/out" 2>&1 || status=$?
 cat "$scratch/out"
 ((${status:-0} == 0)) || fail "rdma-core's tests failed"
 ran=$(sed -n 's/^Ran \([0-9]*\) tests.*/\1/p' "$scratch/out")

@@ -69,7 +69,7 @@ static void saw_queue_pair(const struct rdma_cm_id *id)
 
 static void add_queue_pair(struct rdma_cm_id *id)
 {
-    struct ibv_qp_init_attr attr = {.cap = {DEPTH, DEPTH, 1, 1}, .qp_type = id->qp_type};
+    struct ibv_qp_init_attr attr = {.cap = {DEPTH, DEPTH, 1, 1, 0}, .qp_type = id->qp_type};
     assert_int_equal(rdma_create_qp(id, NULL, &attr), 0);
 }
 

@@ -56,7 +56,7 @@ TEST(shared_receives)
     scene("SRQ: the receive after it, on UC");
     saw_send(8);
     scene("SRQ: of no depth");
-    saw_error(ibv_create_srq(b.pd, &(struct ibv_srq_init_attr){.attr = {0, 1}}) != NULL ? 0 : errno);
+    saw_error(ibv_create_srq(b.pd, &(struct ibv_srq_init_attr){.attr = {0, 1, 0}}) != NULL ? 0 : errno);
 }
 
 TEST(long_unreliable_messages)

@@ -76,7 +76,7 @@ void share_receives(struct end *end)
     const enum ibv_qp_type type = end->qp->qp_type;
 
     assert_int_equal(ibv_destroy_qp(end->qp), 0);
-    end->srq = ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1}});
+    end->srq = ibv_create_srq(end->pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}});
     assert_non_null(end->srq);
     end->qp = new_qp(end, type);
 }
