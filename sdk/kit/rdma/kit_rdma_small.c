@@ -32,7 +32,31 @@ static bool aim_window(struct kit_rdma_window *window, const struct kit_regions 
     return true;
 }
 
-/* Gives up the lock. Writes the long way, and aims the windows for the next time. */
+__attribute__((cold, noinline)) static int32_t write_refused(struct kit_channel *face, int result)
+{
+    kit_rdma_fail_call(kit_rdma_of(face), abs(result), "post a request");
+    return kit_rdma_finish_call(kit_rdma_of(face), false);
+}
+
+/* Gives up the lock. */
+__attribute__((always_inline)) static inline int32_t write_unsignalled(struct kit_channel *face, void *dst,
+                                                                       const void *src, uint64_t len,
+                                                                       const struct kit_rdma_window *local,
+                                                                       const struct kit_rdma_window *remote)
+{
+    struct kit_rdma_channel *channel = kit_rdma_of(face);
+
+    channel->queues[0].posted++;
+    const int result =
+        channel->write_inline(face, (uintptr_t)dst, remote->key, src, (uint32_t)len, local->key);
+    if (result != 0)
+        return write_refused(face, result);
+    kit_lock_give(&channel->lock);
+    return HCCL_SUCCESS;
+}
+
+/* Gives up the lock. Aims the windows, for this write and the next, and asks for a completion if one is due.
+ */
 __attribute__((noinline)) static int32_t write_and_aim(struct kit_channel *face, void *dst, const void *src,
                                                        uint64_t len)
 {
@@ -49,6 +73,8 @@ __attribute__((noinline)) static int32_t write_and_aim(struct kit_channel *face,
         kit_lock_give(&channel->lock);
         return kit_channel_ops.writeNbi(face, dst, src, len);
     }
+    if (channel->queues[0].posted < channel->fast_until)
+        return write_unsignalled(face, dst, src, len, local, remote);
     const struct kit_rdma_request request = {
         .local = (uint8_t *)src,
         .remote = (uintptr_t)dst,
@@ -59,12 +85,6 @@ __attribute__((noinline)) static int32_t write_and_aim(struct kit_channel *face,
     };
     kit_rdma_enqueue(channel, 0, request);
     return kit_rdma_ring_and_finish(channel);
-}
-
-__attribute__((cold, noinline)) static int32_t write_refused(struct kit_channel *face, int result)
-{
-    kit_rdma_fail_call(kit_rdma_of(face), abs(result), "post a request");
-    return kit_rdma_finish_call(kit_rdma_of(face), false);
 }
 
 static int32_t write_small(void *ctx, void *dst, const void *src, uint64_t len)
@@ -82,13 +102,7 @@ static int32_t write_small(void *ctx, void *dst, const void *src, uint64_t len)
         !is_in_window(remote, channel->kit.remote_regions, dst, len))
         return write_and_aim(ctx, dst, src, len);
 
-    channel->queues[0].posted++;
-    const int result =
-        channel->write_inline(ctx, (uintptr_t)dst, remote->key, src, (uint32_t)len, local->key);
-    if (result != 0)
-        return write_refused(ctx, result);
-    kit_lock_give(&channel->lock);
-    return HCCL_SUCCESS;
+    return write_unsignalled(ctx, dst, src, len, local, remote);
 }
 
 static int32_t write_small_on_thread(void *ctx, ThreadHandle thread, void *dst, const void *src, uint64_t len)
