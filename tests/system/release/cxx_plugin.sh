@@ -11,7 +11,8 @@ prints "$(printf 'kit_%s.h\n' base diag rdma reduce stage stream transport)" ls 
 
 # conforms COMPILER RUNTIME RULES CMAKE_OPTION...
 conforms() {
-    local wrap="env LD_PRELOAD=$("$1" -print-file-name="$2")"
+    local wrap
+    wrap="env LD_PRELOAD=$("$1" -print-file-name="$2")"
     exits 0 cmake -S "$HCOMM_SOURCE_DIR/tests/system/release/cxx_plugin" -B "$1" -DCMAKE_CXX_COMPILER="$1" \
         -DCMAKE_PREFIX_PATH="$scratch/prefix" -DCONFORM_ARGS="--wrap;$wrap;--jobs;4;$3" "${@:4}"
     exits 0 cmake --build "$1"
