@@ -630,6 +630,9 @@ void diagnosis_add_turn(struct diagnosis *diagnosis)
             enum part_kind first_partial = s == SYMPTOM_LOSS   ? PART_ACCESS
                                            : test == TEST_STEP ? PART_LINK
                                                                : PART_KINDS;
+            /* Of two leaves, one that is slow moves all the tasks between them, and so shows only inside. */
+            if (first_partial == PART_KINDS && view->topo->domain_count == 2)
+                first_partial = PART_HOST;
             float stray_weight = s == SYMPTOM_LOSS && test == TEST_SLIGHT ? STRAY_WEIGHT / 2 : STRAY_WEIGHT;
             infer(&diagnosis->inference,
                   &(struct question){&view->parts, &stirring[s][test], symptoms[s]->weigh, &hearing,

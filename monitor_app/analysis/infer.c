@@ -86,7 +86,8 @@ static struct pick fit(struct inference *inference, uint32_t part)
     enum part_kind kind = parts->items[part].kind;
     bool traced = kind == PART_LINK || kind == PART_CABLE || kind == PART_UNSEEN || kind == PART_SWITCH;
     const float reaches[REACHES] = {traced ? TRACED_REACH : SURE_REACH, HALF_REACH, SMALL_REACH};
-    bool whole_only = kind < inference->question.first_partial || (kind >= PART_SENDER && kind <= PART_HOST);
+    bool whole_only = kind < inference->question.first_partial ||
+                      (kind >= PART_SENDER && kind <= PART_HOST && kind != inference->question.first_partial);
     struct pick best = {.part = part, .merit = -INFINITY};
     const struct share_list *tasks = &inference->tasks;
     parts_list_tasks(parts, part, &inference->tasks);

@@ -9,6 +9,7 @@
 enum {
     DEAD_LEAST_PROBES = 3, /* fewer are all lost by chance */
     FEW_LOSSY_TURNS = 3,
+    CENSUS_LEAST_TASKS = 8,
 };
 
 __extension__ typedef unsigned __int128 turn_bits; /* the latest is the lowest */
@@ -65,7 +66,7 @@ static void destroy(void *record)
 static void forget(void *record, uint32_t task)
 {
     struct task_losses *losses = &((struct loss_record *)record)->tasks[task];
-    *losses = (struct task_losses){.measured = losses->measured & ~losses->lossy, .probes = losses->probes};
+    *losses = (struct task_losses){.probes = losses->probes};
 }
 
 static void take_sample(struct task_losses *losses, const struct task *task, float least_rate)
@@ -121,8 +122,10 @@ static void find_background(struct loss_record *record, struct census census[][T
     for (int class = 0; class < TASK_CLASSES; class ++) {
         int length = class == CLASS_INNER ? 0 : class == CLASS_UNTRACED ? 5 : class - CLASS_UNTRACED;
         double most = fmax(MOST_BACKGROUND * loss, 1.5 * inner * length);
+        bool few = census[test][class].tasks < CENSUS_LEAST_TASKS; /* the rest being under incidents */
+        float before = few ? record->background[test][class] : 0;
         record->background[test][class] =
-            (float)fmax(LEAST_BACKGROUND * loss, fmin(BACKGROUND_MARGIN * rates[class], most));
+            (float)fmax(fmax(before, LEAST_BACKGROUND * loss), fmin(BACKGROUND_MARGIN * rates[class], most));
     }
 }
 

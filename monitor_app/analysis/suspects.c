@@ -78,6 +78,10 @@ static bool add_part(struct incident *incident, const struct turn_view *view, st
                           path_set_hop_text(net->paths, net->links[links.items[i]].arrival),
                           network_leaf_of(net, links.items[i]));
     index_list_free(&links);
+    /* So with the way up to a silent switch. */
+    if (part.kind == PART_LINK && net->links[part.index].tail == TOPO_NONE &&
+        network_is_leaf(net, net->links[part.index].head))
+        added |= add_unseen(incident, net, net->links[part.index].head);
     return added;
 }
 
