@@ -16,12 +16,12 @@ template=$build/template/libhcomm_nic_template.so
 perf_walk=("${walk[@]}" --skip-file "${template##*/}")
 perf=(--protocol 1000 --test write_bw --size 64 --duration-ms 1 --json)
 
-# What a report says, less its times and its digests, whose absence is only a warning.
+# What a report says, less its times, the server's port, and its digests, whose absence is only a warning.
 essence() {
     if [[ $1 == json ]]; then
         jq -S 'del(.. | .seconds?, .sha256?, .peer_sha256?, .note?, .environment?)' report.json
     else
-        sed -E 's/ time="[0-9.]*"//; /name="(sha256|date)"/d' report.xml
+        sed -E 's/ time="[0-9.]*"//; /name="(sha256|date)"/d; /name="command"/s/(--peer [0-9.]*):[0-9]+/\1:PORT/' report.xml
     fi
 }
 
