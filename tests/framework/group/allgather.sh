@@ -41,6 +41,8 @@ every-quirk)
         if [[ $trait == DIAGNOSTICS_ONLY ]]; then
             on_specimen "$trait" exits 1 "$allgather" 1234 2
             complained "connect: NOT_SUPPORT"
+        elif [[ $trait == ONE_PEER ]]; then
+            on_specimen "$trait" gathers 1234 2
         else
             on_specimen "$trait" gathers 1234 4
         fi
