@@ -283,28 +283,47 @@ void cf_case_both_ways(struct cf_world *w)
     }
 }
 
-void cf_case_full_queue(struct cf_world *w)
+/* Returns how long the slowest kind of transfer took. */
+static int64_t queue_unfenced(struct cf_world *w, uint32_t count)
 {
     static const uint32_t effects[] = {ABI_WRITES, ABI_READS, ABI_WRITES | ABI_REDUCES};
+    int64_t slowest_ms = 0;
+
+    for (uint32_t kind = 0; kind < CF_COUNT(effects); kind++) {
+        uint32_t route = cf_route(w, effects[kind]);
+        int64_t since_ms = cf_now_ms();
+
+        w->regions[0].cursors[CF_CLIENT] = w->regions[0].cursors[CF_SERVER] = 0;
+        for (uint32_t n = 0; n < count && route != CF_ROUTE_COUNT; n++)
+            cf_add(w, route, kind % 2, 1 + cf_below(w, 100));
+        cf_run(w);
+        int64_t spent_ms = cf_now_ms() - since_ms;
+        slowest_ms = spent_ms > slowest_ms ? spent_ms : slowest_ms;
+    }
+    return slowest_ms;
+}
+
+void cf_case_full_queue(struct cf_world *w)
+{
+    enum {
+        TIMINGS = 3, /* one stall of a busy machine says nothing of the plugin's pace */
+        MARGIN = 2
+    };
     static const uint32_t counts[] = {20, 300, CF_MAX_OPS};
-    int64_t last_ms = 0;
 
     cf_open_all(w, CF_MIB);
-    for (uint32_t i = 0; i < CF_COUNT(counts); i++) {
-        /* One fence may have to wait for them all, and must not be late only because the plugin is slow. */
-        if (i > 0 && !cf_both(last_ms * counts[i] / counts[i - 1] < w->plan->timeout_s * 1000))
-            cf_omit(CF_CUT_SHORT, "cut short after %u of %u transfers without a fence; raise --timeout",
-                    counts[i - 1], CF_MAX_OPS);
-        int64_t since_ms = cf_now_ms();
-        for (uint32_t kind = 0; kind < CF_COUNT(effects); kind++) {
-            uint32_t route = cf_route(w, effects[kind]);
-            w->regions[0].cursors[CF_CLIENT] = w->regions[0].cursors[CF_SERVER] = 0;
-            for (uint32_t n = 0; n < counts[i] && route != CF_ROUTE_COUNT; n++)
-                cf_add(w, route, kind % 2, 1 + cf_below(w, 100));
-            cf_run(w);
+    /* One fence may have to wait for them all, and must not be late only because the plugin is slow. */
+    for (uint32_t i = 0; i + 1 < CF_COUNT(counts); i++) {
+        for (uint32_t timings = 1;
+             !cf_both(queue_unfenced(w, counts[i]) * MARGIN * counts[i + 1] / counts[i] <
+                      w->plan->timeout_s * 1000);
+             timings++) {
+            if (timings == TIMINGS)
+                cf_omit(CF_CUT_SHORT, "cut short after %u of %u transfers without a fence; raise --timeout",
+                        counts[i], CF_MAX_OPS);
         }
-        last_ms = cf_now_ms() - since_ms;
     }
+    queue_unfenced(w, CF_MAX_OPS);
     if (w->round == 0)
         cf_skip("the plugin has no transfer without a notify");
 }
