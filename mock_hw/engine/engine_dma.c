@@ -13,12 +13,28 @@
 
 typedef uint64_t __attribute__((may_alias, aligned(1))) dma_word;
 
+enum {
+    POPULATE_WRITE = 23,            /* madvise's, from Linux 5.14 */
+    LEAST_POPULATED_BYTES = 1 << 20 /* below this, a call for each page costs little */
+};
+
+/* True if one call showed every page to be writable. An emulator may accept any advice and do nothing, so it
+ * must first be refused for page 0. */
+static bool populate(const uint8_t *memory, size_t length)
+{
+    const size_t offset = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+
+    return length >= LEAST_POPULATED_BYTES && madvise(NULL, 1, POPULATE_WRITE) != 0 && errno == ENOMEM &&
+           madvise((void *)(memory - offset), offset + length, POPULATE_WRITE) == 0;
+}
+
 bool engine_touch(const uint8_t *memory, size_t length, bool writes)
 {
     const uint64_t end = (uintptr_t)memory + length;
 
     VALGRIND_DISABLE_ERROR_REPORTING;
-    const bool sound = kit_access_touch((uintptr_t)memory, end, writes) == end;
+    const bool sound =
+        (writes && populate(memory, length)) || kit_access_touch((uintptr_t)memory, end, writes) == end;
     VALGRIND_ENABLE_ERROR_REPORTING;
     return sound;
 }
