@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cf_runner.h"
+#include "kit_text.h"
 
 #define MOCK_RUN_ENV "HCOMM_MOCK_RUN_ID"
 
@@ -173,83 +174,141 @@ struct cf_text cf_date(const struct cf_report *report)
     return date;
 }
 
+static void add_text(struct cf_command *command, const char *text)
+{
+    size_t used = strlen(command->text);
+
+    snprintf(command->text + used, sizeof(command->text) - used, "%s", text);
+}
+
+void cf_add_words(struct cf_command *command, const char *words)
+{
+    add_text(command, command->text[0] && words[0] ? " " : "");
+    add_text(command, words);
+}
+
+static void add_quoted(struct cf_command *command, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
+    const char *quote = word[0] && word[strspn(word, plain)] == '\0' ? "" : "'";
+    const char *end = word + strlen(word);
+    size_t used;
+
+    add_text(command, quote);
+    /* Whole characters only, so that a line that is cut is still text. */
+    for (used = strlen(command->text); word < end && used + sizeof("'\\''") < sizeof(command->text);) {
+        size_t length = kit_printable_bytes(word, (size_t)(end - word));
+        char *at = command->text + used;
+
+        used += (size_t)(length == 0     ? sprintf(at, "\\x%02x", (uint8_t)*word)
+                         : *word == '\'' ? sprintf(at, "'\\''")
+                                         : sprintf(at, "%.*s", (int)length, word));
+        word += length ? length : 1;
+    }
+    add_text(command, quote);
+}
+
+void cf_add_word(struct cf_command *command, const char *word)
+{
+    add_text(command, command->text[0] ? " " : "");
+    add_quoted(command, word);
+}
+
+static void add_variable(struct cf_command *command, const char *name, const char *value)
+{
+    if (!command->text[0])
+        cf_add_word(command, "env");
+    cf_add_word(command, name);
+    add_text(command, "=");
+    add_quoted(command, value);
+}
+
 /* hcomm-mock is installed beside this program. */
-static void append_mock(struct cf_text *command, const char *program)
+static void append_mock(struct cf_command *command, const char *program)
 {
     const char *slash = strrchr(program, '/');
 
     if (!is_under_mock())
         return;
-    cf_append(command, " ", "%s run",
-              cf_shell_word(cf_format("%.*shcomm-mock", slash ? (int)(slash + 1 - program) : 0, program).text)
-                  .text);
-    if (cf_fabric_path())
-        cf_append(command, " ", "--fabric %s", cf_shell_word(cf_fabric_path()).text);
-    cf_append(command, " ", "--");
+    cf_add_word(command, cf_format("%.*shcomm-mock", slash ? (int)(slash + 1 - program) : 0, program).text);
+    cf_add_word(command, "run");
+    if (cf_fabric_path()) {
+        cf_add_word(command, "--fabric");
+        cf_add_word(command, cf_fabric_path());
+    }
+    cf_add_word(command, "--");
 }
 
-struct cf_text cf_command_line(const struct cf_report *report)
+struct cf_command cf_command_line(const struct cf_report *report)
 {
-    struct cf_text command = {""};
+    struct cf_command command = {""};
     char **argument = report->options->arguments;
 
     if (argument)
         append_mock(&command, argument[0]);
     for (; argument && *argument; argument++)
-        cf_append(&command, " ", "%s", cf_shell_word(*argument).text);
-    return cf_clean(command.text, sizeof(command.text), false);
+        cf_add_word(&command, *argument);
+    return command;
 }
 
-static struct cf_text command_with(const struct cf_options *options, const char *listed)
+/* `listed` is the survey's options, or NULL to leave the variables to the user's shell. */
+static struct cf_command command_with(const struct cf_options *options, const char *listed)
 {
-    struct cf_text command = {""}, option;
+    struct cf_command command = {""};
+    struct cf_text option;
 
-    for (uint32_t cursor = 0; next_option(listed, &cursor, &option);) {
+    for (uint32_t cursor = 0; listed && next_option(listed, &cursor, &option);) {
         const char *value = is_secret(option.text) ? NULL : value_set(option.text);
-        int name_length = (int)strcspn(option.text, "=");
 
+        option.text[strcspn(option.text, "=")] = '\0';
         /* hcomm-mock will put its own folder first again. */
-        if (value && is_under_mock() &&
-            strncmp(option.text, "LD_LIBRARY_PATH=", (size_t)name_length + 1) == 0)
+        if (value && is_under_mock() && strcmp(option.text, "LD_LIBRARY_PATH") == 0)
             value = strchr(value, ':') ? strchr(value, ':') + 1 : NULL;
         if (value)
-            cf_append(&command, " ", "%s%s", command.text[0] ? "" : "env ",
-                      cf_shell_word(cf_format("%.*s=%s", name_length, option.text, value).text).text);
+            add_variable(&command, option.text, value);
     }
     if (cf_fabric_path() && !is_under_mock())
-        cf_append(&command, " ", "%s" CF_FABRIC_ENV "=%s", command.text[0] ? "" : "env ",
-                  cf_shell_word(cf_fabric_path()).text);
+        add_variable(&command, CF_FABRIC_ENV, cf_fabric_path());
     if (options->arguments)
         append_mock(&command, options->arguments[0]);
-    cf_append(&command, " ", "%s", options->repeat.text);
+    cf_add_words(&command, options->repeat.text);
     return command;
 }
 
-struct cf_text cf_command_again(const struct cf_options *options)
+struct cf_command cf_command_wrapped(const struct cf_options *options, const char *wrapper, size_t room)
 {
-    struct cf_text command = command_with(options, "");
+    for (const char *listed = "";; listed = NULL) {
+        struct cf_command command = command_with(options, listed);
 
-    if (options->plan.protocol >= 0)
-        cf_append(&command, " ", "--protocol %d", options->plan.protocol);
-    return command;
+        if (options->plan.protocol >= 0)
+            cf_add_words(&command, cf_format("--protocol %d", options->plan.protocol).text);
+        cf_add_word(&command, "--wrap");
+        cf_add_word(&command, wrapper);
+        if (!listed || strlen(command.text) <= room)
+            return command;
+    }
 }
 
-struct cf_text cf_repeat_command(const struct cf_report *report, const struct cf_protocol_report *protocol,
-                                 enum abi_rule_id rule)
+struct cf_command cf_repeat_command(const struct cf_report *report, const struct cf_protocol_report *protocol,
+                                    enum abi_rule_id rule)
 {
     const struct cf_plan *plan = &report->options->plan;
-    struct cf_text command = command_with(report->options, report->survey.options);
+    struct cf_command command = command_with(report->options, report->survey.options);
+    struct cf_text choice = {""};
 
     if (report->protocol_count > 1 || plan->protocol >= 0)
-        cf_append(&command, " ", "--protocol %d", protocol->protocol);
+        cf_append(&choice, " ", "--protocol %d", protocol->protocol);
     if (rule == ABI_RULE_RANDOM && plan->soak_s > 0)
-        cf_append(&command, " ", "--soak %u", plan->soak_s);
+        cf_append(&choice, " ", "--soak %u", plan->soak_s);
     for (uint32_t i = 0, named = 0; cf_features[i] && rule == ABI_RULE_REQUIRED; i++) {
-        if (plan->required >> i & 1)
-            cf_append(&command, named++ ? "," : " --require ", "%s", cf_features[i]);
+        if (!(plan->required >> i & 1))
+            continue;
+        cf_append(&choice, named ? "," : " ", "%s%s", named ? "" : "--require ", cf_features[i]);
+        named++;
     }
-    cf_append(&command, " ", "--only %s --seed %lu", abi_rules[rule].id, plan->seed);
-    return cf_clean(command.text, sizeof(command.text), false);
+    cf_append(&choice, " ", "--only %s --seed %lu", abi_rules[rule].id, plan->seed);
+    cf_add_words(&command, choice.text);
+    return command;
 }
 
 bool cf_is_untested(const struct cf_report *report, uint32_t index)

@@ -30,21 +30,8 @@ static const char usage[] =
 struct reading {
     struct cf_options *options;
     bool in_group[ABI_RULE_COUNT];
-    struct cf_text kept; /* the options that a repeat of the run needs */
+    struct cf_command kept; /* the options that a repeat of the run needs */
 };
-
-struct cf_text cf_shell_word(const char *word)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
-    struct cf_text quoted = {"'"};
-
-    if (word[0] && word[strspn(word, plain)] == '\0')
-        return cf_format("%s", word);
-    for (; *word; word++)
-        cf_append(&quoted, "", *word == '\'' ? "'\\%c'" : "%c", *word);
-    cf_append(&quoted, "", "'");
-    return cf_clean(quoted.text, sizeof(quoted.text), false);
-}
 
 /* A whole group takes in its strict rules only with --strict; a rule that is named always runs. */
 static bool select_rules(void *context, const char *list)
@@ -76,8 +63,10 @@ static bool select_rules(void *context, const char *list)
 
 static void keep(struct reading *reading, const char *option, const char *value)
 {
-    if (value)
-        cf_append(&reading->kept, "", " %s %s", option, cf_shell_word(value).text);
+    if (!value)
+        return;
+    cf_add_word(&reading->kept, option);
+    cf_add_word(&reading->kept, value);
 }
 
 static bool take_address(void *context, const char *text)
@@ -298,9 +287,11 @@ bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *st
     keep(&reading, "--wrap", options->wrap);
     keep(&reading, "--peer", options->peer);
     select_asked(options, hixl);
-    options->repeat = cf_shell_word(argv[0]);
-    cf_append(&options->repeat, "", "%s%s%s%s", options->plugin ? " " : "",
-              options->plugin ? cf_shell_word(options->plugin).text : "", plan->strict ? " --strict" : "",
-              reading.kept.text);
+    cf_add_word(&options->repeat, argv[0]);
+    if (options->plugin)
+        cf_add_word(&options->repeat, options->plugin);
+    if (plan->strict)
+        cf_add_word(&options->repeat, "--strict");
+    cf_add_words(&options->repeat, reading.kept.text);
     return complete(options, reading.in_group);
 }

@@ -21,7 +21,14 @@ static atomic_bool logs_lack;
 
 bool cf_keep_logs(const char *folder)
 {
+    char parent[PATH_MAX];
+
     logs_path = folder;
+    /* One that cannot be made shows in the failure of the last. */
+    for (const char *slash = folder; *slash && (slash = strchr(slash + 1, '/'));) {
+        snprintf(parent, sizeof(parent), "%.*s", (int)(slash - folder), folder);
+        mkdir(parent, ACCESSPERMS);
+    }
     if ((mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST) ||
         (logs = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 || access(folder, W_OK) != 0)
         return tool_complain("cannot keep logs in %s: %s", folder, strerror(errno));

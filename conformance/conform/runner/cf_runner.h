@@ -26,13 +26,18 @@ enum {
     CF_DIGEST_BYTES = 65
 };
 
+/* A line for the shell, with room for long search paths. */
+struct cf_command {
+    char text[32768];
+};
+
 struct cf_options {
     const char *plugin, *wrap, *peer, *listen, *json, *junit, *logs, *expect, *compare, *verify;
     struct cf_plan plan; /* what all cases share */
     bool selected[ABI_RULE_COUNT];
     bool has_selection, has_timeout, serve;
     uint32_t jobs;
-    struct cf_text repeat;               /* the command line, less what chooses rules, the seed and reports */
+    struct cf_command repeat;            /* the command line, less what chooses rules, the seed and reports */
     char **arguments;                    /* as given */
     const char *fields[CF_MAX_SETTINGS]; /* --set's values */
     struct cf_text waivers[ABI_RULE_COUNT]; /* the reason, or empty */
@@ -41,8 +46,10 @@ struct cf_options {
 /* Returns false when the program should end with `*status`. */
 bool cf_parse_options(int argc, char **argv, struct cf_options *options, int *status);
 
-/* Quoted for a shell, if it needs that. */
-struct cf_text cf_shell_word(const char *word);
+/* Adds a word, quoted if it must be. */
+void cf_add_word(struct cf_command *command, const char *word);
+/* Adds words that are quoted already. */
+void cf_add_words(struct cf_command *command, const char *words);
 
 /* Fills `waivers` from the text of --expect's file, or complains. */
 bool cf_parse_waivers(struct cf_options *options, const char *bytes, size_t size);
@@ -216,12 +223,13 @@ bool cf_next_option(const struct cf_report *report, uint32_t *cursor, struct cf_
 /* The fabric file, or NULL. */
 const char *cf_fabric_path(void);
 struct cf_text cf_date(const struct cf_report *report);
-struct cf_text cf_command_line(const struct cf_report *report);
+struct cf_command cf_command_line(const struct cf_report *report);
 
-/* This run's command, with its variables and its mock, less what chooses rules, the seed and reports. */
-struct cf_text cf_command_again(const struct cf_options *options);
-struct cf_text cf_repeat_command(const struct cf_report *report, const struct cf_protocol_report *protocol,
-                                 enum abi_rule_id rule);
+/* This run's command with --wrap, less what chooses rules, the seed and reports. It has the variables only if
+ * they fit in `room` bytes. */
+struct cf_command cf_command_wrapped(const struct cf_options *options, const char *wrapper, size_t room);
+struct cf_command cf_repeat_command(const struct cf_report *report, const struct cf_protocol_report *protocol,
+                                    enum abi_rule_id rule);
 
 /* Whether the plugin claims the protocol with this index, which the run left out. */
 bool cf_is_untested(const struct cf_report *report, uint32_t index);

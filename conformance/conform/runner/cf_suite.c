@@ -307,8 +307,10 @@ static void advise_on_runtime(const struct cf_options *options, struct cf_outcom
         loading->hint = cf_format("env LD_PRELOAD=$(cc -print-file-name=libasan.so)");
     }
     if (loading->verdict == CF_CANNOT_RUN && loading->hint.text[0])
-        cf_append(&loading->seen, "; ", "run: %s --wrap %s", cf_command_again(options).text,
-                  cf_shell_word(loading->hint.text).text);
+        cf_append(&loading->seen, "; ", "run: %s",
+                  cf_command_wrapped(options, loading->hint.text,
+                                     sizeof(loading->seen) - strlen(loading->seen.text) - sizeof("; run: "))
+                      .text);
 }
 
 void cf_survey_plugin(const struct cf_options *options, int32_t protocol, struct cf_survey *survey)

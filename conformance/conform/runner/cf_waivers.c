@@ -7,7 +7,9 @@
 #include "cf_runner.h"
 #include "tool_text.h"
 
-#define BLANKS " \t\xc2\xa0"
+#define BLANKS " \t"
+#define SEPARATORS BLANKS ":=#,;"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 enum {
     MAX_FILE_BYTES = 16 << 20
@@ -30,34 +32,54 @@ char *cf_read_file(const char *path, size_t *size)
     return NULL;
 }
 
-/* Returns NULL, or what is wrong. */
-static const char *take_line(struct cf_options *options, char *line, struct cf_text *id)
+/* Past any of `marks`, and any no-break space, as text pasted from a page has. */
+static const char *skip(const char *at, const char *marks)
 {
-    size_t length = strlen(line);
+    for (at += strspn(at, marks); strncmp(at, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+         at += strspn(at, marks))
+        at += strlen(NO_BREAK_SPACE);
+    return at;
+}
+
+static size_t word_length(const char *at)
+{
+    return strcspn(at, SEPARATORS NO_BREAK_SPACE);
+}
+
+/* The rule that the word at `at` names, or ABI_RULE_COUNT. */
+static uint32_t rule_at(const char *at)
+{
+    size_t length = word_length(at);
     uint32_t rule = 0;
 
-    while (length > 0 && strchr(" \t", line[length - 1]))
-        line[--length] = '\0';
-    line += strspn(line, BLANKS);
+    while (rule < ABI_RULE_COUNT &&
+           (strlen(abi_rules[rule].id) != length || strncasecmp(abi_rules[rule].id, at, length) != 0 ||
+            !cf_is_reported((enum abi_rule_id)rule)))
+        rule++;
+    return rule;
+}
+
+/* Returns NULL, or what is wrong. */
+static const char *take_line(struct cf_options *options, const char *line, struct cf_text *id)
+{
+    line = skip(line, BLANKS);
     if (line[0] == '\0' || line[0] == '#')
         return NULL;
-    length = strcspn(line, BLANKS ":=#,");
+    size_t length = word_length(line);
+    uint32_t rule = rule_at(line);
     *id = cf_clean(line, length < 40 ? length : 40, false);
-    while (rule < ABI_RULE_COUNT &&
-           (strcasecmp(abi_rules[rule].id, id->text) != 0 || !cf_is_reported((enum abi_rule_id)rule)))
-        rule++;
     if (rule == ABI_RULE_COUNT)
         return "is no rule; start each line with one that --list shows, and then give the reason";
-    if (line[length] == ',' &&
-        strspn(line + length, ", ") == strcspn(line + length, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") &&
-        line[length + strcspn(line + length, "-0123456789")] == '-')
-        return "is followed by another rule; give each its own line";
-    const char *reason = line + length + strspn(line + length, " \t:=#,-");
-    if (reason[0] == '\0')
+    const char *reason = skip(line + length, SEPARATORS "-");
+    if (skip(reason, SEPARATORS "\"'")[0] == '\0')
         return "has no reason; write it after the rule";
+    if (rule_at(skip(line + length, BLANKS ",;")) != ABI_RULE_COUNT)
+        return "is followed by another rule; give each its own line, and start the reason with another word";
     if (options->waivers[rule].text[0])
         return "is waived twice; keep one line";
-    options->waivers[rule] = cf_clean(reason, strlen(reason), false);
+    for (length = strlen(reason); strchr(BLANKS, reason[length - 1]);)
+        length--;
+    options->waivers[rule] = cf_clean(reason, length, false);
     return NULL;
 }
 

@@ -14,7 +14,7 @@ rule() { json_holds ".protocols[0].rules[] | select(.id == \"$1\") | $2" "${3-r.
 
 # A refusal is told and not failed, and so is each thing that was left out.
 SPECIMEN=ONE_PEER,ONE_ADDRESS,REFUSES_OVERLAP,REFUSES_HUGE,TWO_PROTOCOLS,NO_READS exits 0 "${conform[@]}" --protocol 1234 \
-    --only MULTI,MEM-009,MEM-010,FAULT,LONG-001 --set qos=3 --json r.json --logs logs
+    --only MULTI,MEM-009,MEM-010,FAULT,LONG-001 --set qos=3 --json r.json --logs out.d/logs
 for words in "refuses a second peer" "refuses a second address" "refuses registrations that overlap" \
     "refuses a region of over 4 GiB" "error handling was not tested" "claimed and not tested: 1;" "set: qos=3" \
     "run in part: LONG-001"; do
@@ -23,8 +23,8 @@ done
 rule MULTI-002 '.status == "not_run"'
 rule LONG-001 '[.cases[].status] == ["passed", "not_run", "passed"]'
 json_holds '.environment | .mock == false and .set == ["qos=3"] and .untested_protocols == [1] and .peer == null and
-    (.date | fromdate > 0) and (.command | contains("--logs logs")) and (.host.kernel | startswith("Linux"))' r.json
-[[ -e logs/MULTI-004.protocol1234.the_only_client.client3.1.log ]] || fail "a worker has no log"
+    (.date | fromdate > 0) and (.command | contains("--logs out.d/logs")) and (.host.kernel | startswith("Linux"))' r.json
+[[ -e out.d/logs/MULTI-004.protocol1234.the_only_client.client3.1.log ]] || fail "a worker has no log"
 
 # Waivers.
 broken() { SPECIMEN=LAST_BYTE_REFUSED exits "$1" "${conform[@]}" --only MEM-003,MEM-004 --json r.json "${@:2}"; }
@@ -36,12 +36,18 @@ found -F '<skipped message="waived: the last' r.xml
 exits 1 "${conform[@]}" --only MEM-004 --expect waivers --json r.json
 closes_with "stale waivers: MEM-004"
 json_holds '.verdict == "fails"' r.json
+for line in "MEM-004, Work-around in 2.1" "MEM-004;Work-around in 2.1" $'MEM-004\xc2\xa0Work-around in 2.1 '; do
+    echo "$line" >waivers
+    broken 0 --expect waivers
+    rule MEM-004 '.waiver.reason == "Work-around in 2.1"'
+done
 echo "CAPS-001 a typing error" >waivers
 SPECIMEN=DIAGNOSTICS_ONLY,CAPS_BAD_DEFAULT exits 0 "${conform[@]}" --expect waivers --json r.json
 json_holds '.verdict == "conforms_with_waivers"' r.json
 echo "CONN-001 nothing works" >waivers
 SPECIMEN=CHANNEL_VERSION_2 exits 1 "${conform[@]}" --expect waivers
-for line in "MEM-004" "MEM-999 why" "MEM why" "USE-001 why" "CONN-001 again" "MEM-003, MEM-004 why"; do
+for line in "MEM-004" "MEM-999 why" "MEM why" "USE-001 why" "CONN-001 again" "MEM-003, MEM-004 why" \
+    "MEM-003 mem-004" $'MEM-004\xc2\xa0' 'MEM-004,""'; do
     printf 'CONN-001 why\n# and\n%s\n' "$line" >waivers
     exits 2 "${conform[@]}" --expect waivers
     complained "waivers: line 3: "
@@ -95,6 +101,12 @@ printed "FAIL FAULT-001"
 exits 0 hcomm-mock run -- hcomm-conform "$verbs" --verify r.json
 exits 1 hcomm-conform "$verbs" --verify r.json
 unset SPECIMEN
+# Search paths grow long, and the repeat stays whole.
+LD_LIBRARY_PATH=$(printf "/opt/vendor's/toolkit/%d/lib64:" {1..100})/last broken 1
+repeat=$(jq -r '.protocols[0].rules[] | select(.id == "MEM-004").failure.repeat' r.json)
+[[ $repeat == *:/last* ]] || fail "the repeat is: $repeat"
+SPECIMEN=LAST_BYTE_REFUSED exits 1 sh -c "$repeat"
+printed "FAIL MEM-004"
 
 # A slow plugin gets through 10 bits, and is not said to get through 16.
 SPECIMEN=VERY_SLOW exits 0 "${conform[@]}" --only LONG,MEM-009 --timeout 2 --jobs 7 --json r.json
