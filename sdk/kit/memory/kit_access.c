@@ -218,7 +218,7 @@ int32_t kit_access_check(const CommMem *mem, uint16_t *rights)
                          mem->size, mem->addr, survey.reached,
                          survey.unbacked ? "is past the end of its file, or in a hole that has no room"
                                          : "is not readable memory");
-    *rights = KIT_MAY_READ | KIT_MAY_TOUCH | (survey.read_only ? 0 : KIT_MAY_WRITE) |
-              (survey.shared ? KIT_MAY_ALIAS : 0);
+    *rights = (uint16_t)(KIT_MAY_READ | KIT_MAY_TOUCH | (survey.read_only ? 0 : KIT_MAY_WRITE) |
+                         (survey.shared ? KIT_MAY_ALIAS : 0));
     return HCCL_SUCCESS;
 }
