@@ -35,5 +35,5 @@ hcomm_add_folders(
     address conform_control conform_inputs conform_outcome conform_text descriptor elf_check handshake lldp
     perf_control probe_packet rdma_peer shm_control shm_ring stream
     IF HCOMM_EVERY_PART analysis config deploy_output fabric_file fabric_network hccn_output layer_faults
-        mock_frames moment report_tables routing_string rpc_key rpc_message run_files settings sim_packets sim_traffic
-        topology_files ub_rendezvous)
+        mock_frames mock_rdmacm moment report_tables routing_string rpc_key rpc_message run_files settings sim_packets
+        sim_traffic topology_files ub_rendezvous)
