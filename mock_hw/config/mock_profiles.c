@@ -25,14 +25,14 @@ const struct mock_profile mock_profiles[MOCK_PROFILE_COUNT] = {
     {.name = "mlx5",
      .vendor_id = 0x02c9,
      .part_id = 4123, /* ConnectX-6 */
-     .features = MOCK_HAS_ALL,
+     .features = MOCK_HAS_ALL & ~MOCK_HAS_SRQ_RESIZE,
      .max_inline_bytes = 828,
      .max_sge = MOCK_MAX_SGE,
      .counters = {"np_cnp_sent", "rp_cnp_handled", "np_ecn_marked_roce_packets"}},
     {.name = "bnxt_re",
      .vendor_id = 0x14e4,
      .part_id = 0x1750, /* BCM57508 */
-     .features = MOCK_HAS_UD | MOCK_HAS_ATOMICS | MOCK_HAS_BUILDER | MOCK_HAS_RESIZE,
+     .features = MOCK_HAS_UD | MOCK_HAS_ATOMICS | MOCK_HAS_BUILDER | MOCK_HAS_RESIZE | MOCK_HAS_SRQ,
      .max_inline_bytes = 96,
      .max_sge = 6,
      .inline_excess = MOCK_INLINE_REFUSED_WITHOUT_ERRNO,
@@ -41,7 +41,7 @@ const struct mock_profile mock_profiles[MOCK_PROFILE_COUNT] = {
      .vendor_id = 0x19e5,
      .part_id = 0xa222, /* HIP08, though only later chips have the counters */
      .features = MOCK_HAS_ATOMICS | MOCK_HAS_BUILDER | MOCK_HAS_EXTENDED_CQ | MOCK_HAS_REREGISTRATION |
-                 MOCK_HAS_PARENT_DOMAINS,
+                 MOCK_HAS_PARENT_DOMAINS | MOCK_HAS_SRQ,
      .max_inline_bytes = 32,
      .max_sge = MOCK_MAX_SGE,
      .inline_excess = MOCK_INLINE_LOWERED,
@@ -58,7 +58,7 @@ const struct mock_profile mock_profiles[MOCK_PROFILE_COUNT] = {
     {.name = "rxe",
      .vendor_id = NO_VENDOR,
      .features = MOCK_HAS_UD | MOCK_HAS_UC | MOCK_HAS_ATOMICS | MOCK_HAS_WINDOWS | MOCK_HAS_BUILDER |
-                 MOCK_HAS_EXTENDED_CQ | MOCK_HAS_RESIZE,
+                 MOCK_HAS_EXTENDED_CQ | MOCK_HAS_RESIZE | MOCK_HAS_SRQ | MOCK_HAS_SRQ_RESIZE,
      .max_inline_bytes = 512,
      .max_sge = MOCK_MAX_SGE,
      .soft_roce = true,

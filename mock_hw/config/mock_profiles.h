@@ -18,7 +18,9 @@ enum mock_feature {
     MOCK_HAS_REREGISTRATION = 1 << 8,
     MOCK_HAS_PARENT_DOMAINS = 1 << 9,
     MOCK_HAS_PAGING = 1 << 10,
-    MOCK_HAS_ALL = (1 << 11) - 1,
+    MOCK_HAS_SRQ = 1 << 11,
+    MOCK_HAS_SRQ_RESIZE = 1 << 12,
+    MOCK_HAS_ALL = (1 << 13) - 1,
 };
 
 /* What a new queue pair gets for asking for more inline bytes than the device has. */

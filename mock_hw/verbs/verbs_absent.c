@@ -16,6 +16,8 @@ int verbs_require(const struct ibv_context *context, enum mock_feature feature, 
         "re-registration",
         "parent or thread domains",
         "on-demand paging",
+        "shared receive queues",
+        "resizing of shared receive queues",
     };
     _Static_assert(MOCK_HAS_ALL == (1 << KIT_COUNT(names)) - 1, "each feature has a name");
 

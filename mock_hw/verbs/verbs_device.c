@@ -226,6 +226,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
         return error;
     config = verbs_config(context);
     const bool has_windows = (config->profile->features & MOCK_HAS_WINDOWS) != 0;
+    const bool has_srq = (config->profile->features & MOCK_HAS_SRQ) != 0;
+    const bool resizes_srq = (config->profile->features & MOCK_HAS_SRQ_RESIZE) != 0;
     *device_attr = (struct ibv_device_attr){
         .fw_ver = HCOMM_NIC_VERSION_STRING,
         .node_guid = ibv_get_device_guid(context->device),
@@ -237,7 +239,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
         .max_qp = ENGINE_MAX_QUEUES,
         .max_qp_wr = (int)config->max_queue_depth,
         .device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-                            IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE |
+                            IBV_DEVICE_RC_RNR_NAK_GEN | (resizes_srq ? IBV_DEVICE_SRQ_RESIZE : 0) |
                             (has_windows ? IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
                                                IBV_DEVICE_MEM_MGT_EXTENSIONS
                                          : 0),
@@ -253,9 +255,9 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
         .atomic_cap = config->atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
         .max_mw = has_windows ? ENGINE_MAX_REGIONS : 0,
         .max_ah = INT_MAX,
-        .max_srq = INT_MAX,
-        .max_srq_wr = (int)config->max_queue_depth,
-        .max_srq_sge = (int)config->max_sge,
+        .max_srq = has_srq ? INT_MAX : 0,
+        .max_srq_wr = has_srq ? (int)config->max_queue_depth : 0,
+        .max_srq_sge = has_srq ? (int)config->max_sge : 0,
         .max_pkeys = 1,
         .phys_port_cnt = 1,
     };

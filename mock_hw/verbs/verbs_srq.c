@@ -18,7 +18,8 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
     struct ibv_srq_attr *attr = &srq_init_attr->attr;
     struct verbs_srq *srq;
 
-    if (verbs_enter(pd, VERBS_PD, __func__) != 0 || check_sizes(pd->context, attr, __func__) != 0)
+    if (verbs_enter(pd, VERBS_PD, __func__) != 0 || verbs_require(pd->context, MOCK_HAS_SRQ, __func__) != 0 ||
+        check_sizes(pd->context, attr, __func__) != 0)
         return NULL;
     srq = engine_new(sizeof(*srq), VERBS_SRQ);
     if (srq == NULL)
@@ -40,6 +41,9 @@ int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_a
 
     if (verbs_enter(srq, VERBS_SRQ, __func__) != 0)
         return errno;
+    if ((srq_attr_mask & IBV_SRQ_MAX_WR) != 0 &&
+        verbs_require(srq->context, MOCK_HAS_SRQ_RESIZE, __func__) != 0)
+        return errno = EINVAL; /* as most drivers say it */
     const struct ibv_srq_attr wanted = {
         .max_wr = (srq_attr_mask & IBV_SRQ_MAX_WR) != 0 ? srq_attr->max_wr : rq->depth,
         .srq_limit = (srq_attr_mask & IBV_SRQ_LIMIT) != 0 ? srq_attr->srq_limit : rq->limit,

@@ -18,17 +18,33 @@ static int ask_for_inline(uint32_t bytes, enum ibv_qp_type type)
     return (int)attr.cap.max_inline_data;
 }
 
+/* The error of making a shared receive queue, or else of resizing it. The device must have announced either.
+ */
+static int grow_shared_queue(void)
+{
+    struct ibv_device_attr device;
+
+    assert_int_equal(ibv_query_device(a.pd->context, &device), 0);
+    struct ibv_srq *srq = ibv_create_srq(a.pd, &(struct ibv_srq_init_attr){.attr = {1, 1, 0}});
+    const int error =
+        srq == NULL ? errno : ibv_modify_srq(srq, &(struct ibv_srq_attr){.max_wr = 2}, IBV_SRQ_MAX_WR);
+    assert_int_equal(srq != NULL, device.max_srq > 0);
+    assert_int_equal(error == 0, (device.device_cap_flags & IBV_DEVICE_SRQ_RESIZE) != 0);
+    assert_true(srq == NULL || ibv_destroy_srq(srq) == 0);
+    return error;
+}
+
 TEST(each_profile_has_its_limits)
 {
     static const struct {
         const char *fabric;
-        int most_inline, one_more, ud, uc;
+        int most_inline, one_more, ud, uc, srq;
     } rows[] = {
-        {PROFILE("mlx5"), 828, -EINVAL, 0, 0},
-        {PROFILE("bnxt_re"), 96, -EDOM, 0, -EOPNOTSUPP},
-        {PROFILE("hns"), 32, 32, -EOPNOTSUPP, -EOPNOTSUPP},
-        {PROFILE("irdma"), 101, -EINVAL, 0, -EOPNOTSUPP},
-        {PROFILE("rxe"), 512, -EINVAL, 0, 0},
+        {PROFILE("mlx5"), 828, -EINVAL, 0, 0, EINVAL},
+        {PROFILE("bnxt_re"), 96, -EDOM, 0, -EOPNOTSUPP, EINVAL},
+        {PROFILE("hns"), 32, 32, -EOPNOTSUPP, -EOPNOTSUPP, EINVAL},
+        {PROFILE("irdma"), 101, -EINVAL, 0, -EOPNOTSUPP, EOPNOTSUPP},
+        {PROFILE("rxe"), 512, -EINVAL, 0, 0, 0},
     };
 
     for (size_t i = 0; i < sizeof(rows) / sizeof(rows[0]); i++) {
@@ -41,6 +57,7 @@ TEST(each_profile_has_its_limits)
         assert_int_equal(ask_for_inline(rows[i].most_inline + 1, IBV_QPT_RC), rows[i].one_more);
         assert_int_equal(ask_for_inline(0, IBV_QPT_UD), rows[i].ud);
         assert_int_equal(ask_for_inline(0, IBV_QPT_UC), rows[i].uc);
+        assert_int_equal(grow_shared_queue(), rows[i].srq);
         assert_int_equal(ibv_destroy_cq(a.cq) | ibv_dealloc_pd(a.pd) | ibv_close_device(context), 0);
         ibv_free_device_list(list);
     }
