@@ -118,6 +118,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     engine_links_close();
     engine_queue_remove(&queue);
+    engine_cq_fini(&cq);
     engine_rq_clear(&rq);
     engine_region_remove(&region);
     engine_events_fini(&context.events);

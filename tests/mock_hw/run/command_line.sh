@@ -44,7 +44,7 @@ shows '^/[^:]*/lib/hcomm_mock$'
 LD_LIBRARY_PATH=/kept exits 0 "$mock" run -- printenv LD_LIBRARY_PATH
 shows '/lib/hcomm_mock:/kept$'
 
-LD_PRELOAD=libm.so.6 exits 0 "$mock" run -- "$mock" run -- printenv LD_PRELOAD
+ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=libm.so.6 exits 0 "$mock" run -- "$mock" run -- printenv LD_PRELOAD
 shows '^libm.so.6:[^:]*libhcomm_mock_host.so$'
 
 echo '{"version": 1, "devices": [{"name": "a", "kind": "verbs", "profile": "mlx4"}]}' >bad.json
