@@ -39,6 +39,9 @@ ucx() {
 libfabric() {
     local endpoint
     exits 0 "$mock" run -- fi_info -p tcp
+    # Otherwise rxm 1.17 reposts a receive to an endpoint that it has freed, if it hears of the peer's
+    # disconnection before it has polled the peer's last message.
+    export FI_OFI_RXM_USE_SRX=1
     for endpoint in msg rdm; do
         pair "fi_pingpong -p verbs -e $endpoint -I 20 -S 65536 -c -B PORT" \
             "fi_pingpong -p verbs -e $endpoint -I 20 -S 65536 -c -P PORT 127.0.0.1"
