@@ -59,6 +59,13 @@ struct cf_text cf_result_text(int32_t result)
     return cf_format("%s (%d)", abi_result_name(result), result);
 }
 
+const char *cf_other_preloads(void)
+{
+    const char *others = getenv("LD_PRELOAD");
+
+    return others && others[0] ? ":\"$LD_PRELOAD\"" : "";
+}
+
 bool cf_parse_number(const char *text, uint64_t max, uint64_t *value)
 {
     char *end;

@@ -27,6 +27,9 @@ struct cf_text cf_clean(const char *bytes, size_t size, bool lines);
 /* Such as "TIMEOUT (9)". */
 struct cf_text cf_result_text(int32_t result);
 
+/* For the end of a wrapper's LD_PRELOAD, so that it keeps what the user or the mock has there. */
+const char *cf_other_preloads(void);
+
 /* A whole decimal or 0x number of at most `max`. */
 bool cf_parse_number(const char *text, uint64_t max, uint64_t *value);
 

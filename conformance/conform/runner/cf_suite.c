@@ -304,7 +304,7 @@ static void advise_on_runtime(const struct cf_options *options, struct cf_outcom
     if (cf_is_failure(loading->verdict) && strstr(loading->output.text, "ASan runtime does not come first")) {
         loading->verdict = CF_CANNOT_RUN;
         loading->seen = cf_format("a plugin was built with a sanitizer whose runtime must be loaded first");
-        loading->hint = cf_format("env LD_PRELOAD=$(cc -print-file-name=libasan.so)");
+        loading->hint = cf_format("env LD_PRELOAD=$(cc -print-file-name=libasan.so)%s", cf_other_preloads());
     }
     if (loading->verdict == CF_CANNOT_RUN && loading->hint.text[0])
         cf_append(&loading->seen, "; ", "run: %s",

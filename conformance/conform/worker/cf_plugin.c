@@ -18,7 +18,8 @@
 /* The runner makes a command of the hint. */
 static noreturn void lack_runtime(const char *library, bool of_clang)
 {
-    cf_hint(cf_format(of_clang ? "env LD_PRELOAD=$(clang -print-file-name=%s)" : "env LD_PRELOAD=%s", library)
+    cf_hint(cf_format(of_clang ? "env LD_PRELOAD=$(clang -print-file-name=%s)%s" : "env LD_PRELOAD=%s%s",
+                      library, cf_other_preloads())
                 .text);
     cf_cannot_run("the plugin was built with a sanitizer whose runtime, %s, must be loaded first", library);
 }

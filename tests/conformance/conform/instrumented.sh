@@ -17,6 +17,11 @@ exits 2 hcomm-conform overrun.so --json r.json
 command=$(jq -r '.protocols[0].rules[0].reason | sub(".*; run: "; "")' r.json)
 exits 1 sh -c "$command --only EP-001 --json r.json"
 json_holds '.protocols[0].rules[] | select(.id == "EP-001").failure.printed | test("\\A==[0-9]+==ERROR: AddressSanitizer")' r.json
+# The command keeps what the mock preloads.
+exits 2 hcomm-mock run -- hcomm-conform overrun.so --json r.json
+command=$(jq -r '.protocols[0].rules[0].reason | sub(".*; run: "; "")' r.json)
+exits 1 sh -c "$command --only EP-001 --json r.json"
+json_holds '[.environment.libraries[].file | select(test("libasan|libhcomm_mock_host"))] | length == 2' r.json
 
 # This one prints and goes on, and here much else follows.
 variant shift 's/^    ep->listener = -1;/& ep->port = 1 << (desc->protocol \& 63); fprintf(stderr, "%02000d\\n", 0);/' -fsanitize=undefined
