@@ -101,10 +101,17 @@ static int32_t create_cq(struct roce_channel *channel, const struct roce_endpoin
     return HCCL_SUCCESS;
 }
 
+static void limit_inline(struct roce_channel *channel, uint32_t most_bytes)
+{
+    if (channel->shape->inline_bytes > most_bytes)
+        channel->shape->inline_bytes = most_bytes;
+}
+
 static int32_t create_qp(struct roce_channel *channel, const struct roce_endpoint *endpoint,
                          struct ibv_qp **qp)
 {
-    /* Verbs has no query for the inline limit: a device refuses what is too much. */
+    /* Verbs has no query for the inline limit. A driver refuses too much, with or without errno, or grants
+     * less. */
     for (;; channel->shape->inline_bytes /= 2) {
         struct ibv_qp_init_attr attr = {
             .qp_context = &channel->kit,
@@ -117,10 +124,13 @@ static int32_t create_qp(struct roce_channel *channel, const struct roce_endpoin
                     .max_inline_data = channel->shape->inline_bytes},
             .qp_type = IBV_QPT_RC,
         };
+        errno = 0;
         *qp = ibv_create_qp(endpoint->pd, &attr);
-        if (*qp != NULL)
+        if (*qp != NULL) {
+            limit_inline(channel, attr.cap.max_inline_data);
             break;
-        if (errno != EINVAL || channel->shape->inline_bytes == 0)
+        }
+        if ((errno != EINVAL && errno != 0) || channel->shape->inline_bytes == 0)
             return kit_rdma_error(errno, "cannot create a queue pair of depth %" PRIu32,
                                   channel->shape->depth);
     }
@@ -263,6 +273,7 @@ int32_t roce_connect(struct kit_channel *base, const struct kit_blob *theirs)
                          channel->kit.label, kit_address_format(&own).text, kit_address_format(&peer).text);
     if (blob[BLOB_MTU] < channel->mtu)
         channel->mtu = (enum ibv_mtu)blob[BLOB_MTU];
+    limit_inline(channel, roce_mtu_bytes(channel->mtu)); /* hns refuses a longer one */
 
     for (size_t i = 0; result == HCCL_SUCCESS && i < channel->shape->queues; i++)
         result = connect_qp(channel, i, blob);

@@ -11,6 +11,14 @@ if(HCOMM_PLUGIN_SOCKET)
 endif()
 if(HCOMM_EVERY_PART)
     hcomm_add_conformance_test(hcomm_nic_roce NAME conform_roce STRICT MOCK ARGS ${quickly})
+    # These two drivers limit inline data, each in its own way.
+    foreach(profile IN ITEMS bnxt_re hns)
+        set(fabric "${CMAKE_CURRENT_BINARY_DIR}/${profile}.fabric.json")
+        file(WRITE "${fabric}"
+             "{\"version\": 1, \"devices\": [{\"name\": \"a\", \"kind\": \"verbs\", \"profile\": \"${profile}\"}]}")
+        hcomm_add_conformance_test(hcomm_nic_roce NAME conform_roce_${profile} STRICT FABRIC "${fabric}"
+                                   ARGS --only CONN-001,DATA-001 ${patience})
+    endforeach()
     hcomm_add_conformance_test(hcomm_nic_ub NAME conform_ub STRICT MOCK ARGS --protocol 5 ${quickly})
     hcomm_add_check(conform_ub_ctp LABELS full plain TIMEOUT 600
                     COMMAND hcomm-mock run -- $<TARGET_FILE:hcomm-conform> --protocol 4 --strict ${patience})
