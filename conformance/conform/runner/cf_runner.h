@@ -64,6 +64,7 @@ struct cf_outcome {
     uint32_t verdict, side, slot, signal, doubtful;
     uint32_t omission;     /* why it was skipped */
     uint32_t has_evidence; /* `output` starts with a report of the mock's or a sanitizer's */
+    uint32_t is_retry;     /* it took a milder form of the case, or a second attempt alone */
     struct cf_text call;   /* what the plugin was being asked, if anything */
     struct cf_text expected, seen, note, hint, output;
     struct cf_facts facts;
@@ -172,6 +173,7 @@ struct cf_result {
 
 struct cf_case_result {
     uint32_t verdict, omission; /* CF_RUNNING if its rule was not chosen */
+    uint32_t is_retry;
     struct cf_text seen;
 };
 

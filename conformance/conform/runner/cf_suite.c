@@ -63,7 +63,8 @@ static void keep(struct suite *suite, uint32_t index, const struct cf_outcome *o
     struct cf_result *result = &suite->report->results[rule];
 
     pthread_mutex_lock(&suite->lock);
-    suite->report->cases[index] = (struct cf_case_result){outcome->verdict, outcome->omission, outcome->seen};
+    suite->report->cases[index] =
+        (struct cf_case_result){outcome->verdict, outcome->omission, outcome->is_retry, outcome->seen};
     if (weight(outcome) > weight(&result->outcome)) {
         result->outcome = *outcome;
         if (cf_cases[index].name[0] && cf_is_failure(outcome->verdict))
@@ -154,6 +155,7 @@ static void attempt_variants(struct suite *suite, struct cf_plan *plan, struct c
            !cf_interrupted() && plan->variant < cf_cases[plan->case_index].fallbacks) {
         plan->variant++;
         attempt(suite, plan, &next);
+        next.is_retry = true;
         if (next.verdict == CF_PASSED && !next.note.text[0] && is_refusal(outcome))
             next.note = cf_format("passed in a milder form; at first %.800s", outcome->seen.text);
         if (next.verdict == CF_PASSED && !next.note.text[0])
@@ -238,6 +240,8 @@ static void run_rule(struct suite *suite, uint32_t index, const struct cf_outcom
         suite->doubts[index] = outcome;
         return;
     }
+    if (doubt)
+        outcome.is_retry = true;
     if (doubt && outcome.verdict == CF_PASSED)
         outcome.note = cf_format("passed alone; beside other cases it expected: %.400s; and saw: %.400s",
                                  doubt->expected.text, doubt->seen.text);

@@ -174,7 +174,7 @@ static void qualify_refusals(const struct cf_protocol_report *protocol, json_t *
 static void qualify_rules(const struct cf_report *report, const struct cf_protocol_report *protocol,
                           json_t *list)
 {
-    struct cf_text waived = {""}, stale = {""}, cut = {""}, unrun = {""}, partial = {""};
+    struct cf_text waived = {""}, stale = {""}, cut = {""}, unrun = {""}, partial = {""}, retried = {""};
 
     for (enum abi_rule_id rule = 0; rule < ABI_RULE_COUNT; rule++) {
         const struct cf_outcome *outcome = &protocol->results[rule].outcome;
@@ -188,6 +188,8 @@ static void qualify_rules(const struct cf_report *report, const struct cf_protoc
         for (uint32_t i = 0; i < cf_case_count && !kind && outcome->verdict == CF_PASSED; i++) {
             if (cf_cases[i].rule == rule && protocol->cases[i].verdict == CF_SKIPPED)
                 kind = &partial;
+            else if (cf_cases[i].rule == rule && protocol->cases[i].is_retry)
+                kind = &retried;
         }
         if (kind)
             cf_append(kind, ", ", "%s", abi_rules[rule].id);
@@ -197,6 +199,7 @@ static void qualify_rules(const struct cf_report *report, const struct cf_protoc
     qualify(list, "cut short for time: ", cut.text);
     qualify(list, "not run: ", unrun.text);
     qualify(list, "run in part: ", partial.text);
+    qualify(list, "passed only alone or in a milder form: ", retried.text);
 }
 
 json_t *cf_qualifications(const struct cf_report *report)

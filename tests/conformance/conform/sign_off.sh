@@ -25,6 +25,8 @@ rule LONG-001 '[.cases[].status] == ["passed", "not_run", "passed"]'
 json_holds '.environment | .mock == false and .set == ["qos=3"] and .untested_protocols == [1] and .peer == null and
     (.date | fromdate > 0) and (.command | contains("--logs out.d/logs")) and (.host.kernel | startswith("Linux"))' r.json
 [[ -e out.d/logs/MULTI-004.protocol1234.the_only_client.client3.1.log ]] || fail "a worker has no log"
+SPECIMEN=FEW_REGIONS exits 0 "${conform[@]}" --only MEM-003
+closes_with "passed only alone or in a milder form: MEM-003"
 
 # Waivers.
 broken() { SPECIMEN=LAST_BYTE_REFUSED exits "$1" "${conform[@]}" --only MEM-003,MEM-004 --json r.json "${@:2}"; }
