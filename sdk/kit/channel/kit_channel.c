@@ -149,6 +149,12 @@ int32_t kit_channel_init_slot(void *ctx)
     return HCCL_SUCCESS;
 }
 
+static bool is_settled(void *argument)
+{
+    struct kit_channel_state *channel = argument;
+    return channel->transport->is_settled(&channel->face);
+}
+
 static void dismiss_waiters(struct kit_channel_state *channel)
 {
     const uint64_t until_ns = kit_now_ns() + WAITERS_LEAVE_NS;
@@ -172,6 +178,8 @@ int32_t kit_channel_destroy(void *ctx)
     kit_reactor_unlock(endpoint->reactor);
     if (channel->error == HCCL_SUCCESS && transport->linger != NULL)
         transport->linger(&channel->face);
+    else if (channel->error == HCCL_SUCCESS && transport->is_settled != NULL)
+        kit_channel_linger(channel, is_settled, channel);
     dismiss_waiters(channel);
 
     kit_reactor_lock(endpoint->reactor);

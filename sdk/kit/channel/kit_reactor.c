@@ -208,27 +208,39 @@ int32_t kit_reactor_watch(struct kit_reactor *reactor, struct kit_watch *watch, 
     return HCCL_SUCCESS;
 }
 
-void kit_reactor_unwatch(struct kit_reactor *reactor, struct kit_watch *watch)
+static bool is_watched(const struct kit_reactor *reactor, const struct kit_watch *watch)
 {
     const size_t index = (size_t)watch->fd;
-    if (watch->fd < 0 || index >= reactor->watch_capacity || reactor->watches[index] != watch)
-        return;
-    epoll_ctl(reactor->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-    set_watch(reactor, index, NULL);
+    return watch->fd >= 0 && index < reactor->watch_capacity && reactor->watches[index] == watch;
 }
 
+void kit_reactor_unwatch(struct kit_reactor *reactor, struct kit_watch *watch)
+{
+    if (!is_watched(reactor, watch))
+        return;
+    set_watch(reactor, (size_t)watch->fd, NULL); /* first, so that no other thread's change brings it back */
+    epoll_ctl(reactor->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+}
+
+static bool set_events(const struct kit_reactor *reactor, int fd, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.fd = fd};
+
+    if (events == 0)
+        return epoll_ctl(reactor->epoll_fd, EPOLL_CTL_DEL, fd, NULL) == 0 || errno == ENOENT;
+    return epoll_ctl(reactor->epoll_fd, EPOLL_CTL_MOD, fd, &event) == 0 ||
+           epoll_ctl(reactor->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+/* A ready descriptor with no watch to serve it would keep the thread spinning. */
 bool kit_reactor_rewatch(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events)
 {
-    struct epoll_event event = {.events = events, .data.fd = watch->fd};
-
-    if (events == 0) {
-        epoll_ctl(reactor->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
-    } else if (epoll_ctl(reactor->epoll_fd, EPOLL_CTL_MOD, watch->fd, &event) != 0 &&
-               epoll_ctl(reactor->epoll_fd, EPOLL_CTL_ADD, watch->fd, &event) != 0) {
-        kit_log(HCOMM_NIC_LOG_ERROR, "cannot watch a descriptor: %s", kit_strerror(errno));
-        return false;
-    }
-    return true;
+    pthread_mutex_lock(&reactor->table_lock);
+    const int error = !is_watched(reactor, watch) || set_events(reactor, watch->fd, events) ? 0 : errno;
+    pthread_mutex_unlock(&reactor->table_lock);
+    if (error != 0)
+        kit_log(HCOMM_NIC_LOG_ERROR, "cannot watch a descriptor: %s", kit_strerror(error));
+    return error == 0;
 }
 
 /* Mutexes are unfair, and a busy reactor would otherwise keep the control plane out. Bounded, for the

@@ -36,7 +36,7 @@ void kit_reactor_unwatch(struct kit_reactor *reactor, struct kit_watch *watch);
 
 /*
  * Any thread. With no events the descriptor leaves the set, so that arrivals cost their sender nothing.
- * False, and logged, if it could not come back.
+ * Does nothing to a watch that is not added. False, and logged, if the system refuses.
  */
 bool kit_reactor_rewatch(struct kit_reactor *reactor, const struct kit_watch *watch, uint32_t events);
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What the kit makes of a plugin's table. A library has one plugin, so each table gets a process. */
+#include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "child.h"
@@ -147,6 +149,88 @@ TEST(a_back_end_that_lacks_a_hook_or_breaks_a_limit_is_refused)
     }
 }
 
+static struct kit_endpoint *open_endpoint(const struct kit_plugin *plugin, const char *address)
+{
+    EndpointDesc desc = {.protocol = 1000, .loc.locType = ENDPOINT_LOC_TYPE_HOST};
+    HcommNicEndpointOps *ops = NULL;
+    void *ctx = NULL;
+
+    if (!kit_address_parse(address, &desc.commAddr) || kit_export_endpoint(plugin, &desc, &ctx, &ops) != 0)
+        _exit(2);
+    return ctx;
+}
+
+/* epoll refuses to add a descriptor that it has, so each add shows that the change left nothing behind. */
+TEST(a_change_does_not_revive_a_watch)
+{
+    const pid_t child = child_fork();
+    if (child == 0) {
+        struct kit_plugin plugin = bare;
+        plugin.transport = &whole_transport;
+        struct kit_endpoint *endpoint = open_endpoint(&plugin, "127.0.0.1");
+        struct kit_watch watch = {.fd = eventfd(0, 0), HOOK(struct kit_watch, on_ready)};
+        for (int round = 0; round < 2; round++) {
+            if (!kit_watch_change(endpoint, &watch, EPOLLIN) || kit_watch_add(endpoint, &watch, EPOLLIN) != 0)
+                _exit(1);
+            kit_watch_remove(endpoint, &watch);
+        }
+        _exit(0);
+    }
+    assert_int_equal(child_wait(child), 0);
+}
+
+static atomic_int polls_left;
+
+static bool count_poll(struct kit_channel *channel)
+{
+    (void)channel;
+    return polls_left-- > 0;
+}
+
+static bool has_polled_enough(struct kit_channel *channel)
+{
+    (void)channel;
+    return polls_left <= 0;
+}
+
+static void destroy_before_it_settles(void)
+{
+    const struct kit_transport transport = {HOOK(struct kit_transport, post),
+                                            HOOK(struct kit_transport, fence), .poll = count_poll,
+                                            .is_settled = has_polled_enough};
+    struct kit_plugin plugin = bare;
+    plugin.transport = &transport;
+    plugin.rendezvous = KIT_RENDEZVOUS_LOCAL;
+    char address[32];
+    const unsigned own = (unsigned)getpid(); /* keeps other runs off this socket's name */
+    snprintf(address, sizeof address, "127.%u.%u.%u", own >> 16, own >> 8 & 0xff, own & 0xff);
+    struct kit_endpoint *ends[] = {open_endpoint(&plugin, address), open_endpoint(&plugin, address)};
+    HcommNicChannelOps *ops = NULL;
+    void *channels[2];
+
+    for (size_t i = 0; i < KIT_COUNT(ends); i++) {
+        HcommChannelDesc desc;
+        HcommChannelDescInit(&desc, 1);
+        desc.remoteEndpoint = ends[1 - i]->desc;
+        desc.role = i == 0 ? HCOMM_SOCKET_ROLE_SERVER : HCOMM_SOCKET_ROLE_CLIENT;
+        if (kit_create_channel(ends[i], &desc, &channels[i], &ops) != 0)
+            _exit(3);
+    }
+    int32_t status = HCOMM_CHANNEL_STATUS_CONNECTING;
+    while (ops->getStatus(channels[0], &status) == 0 && status == HCOMM_CHANNEL_STATUS_CONNECTING)
+        usleep(1000);
+    polls_left = 1;
+    _exit(status != HCOMM_CHANNEL_STATUS_READY || ops->destroy(channels[0]) != 0 ? 4 : polls_left > 0);
+}
+
+TEST(with_no_linger_a_destroy_polls_until_the_channel_is_settled)
+{
+    const pid_t child = child_fork();
+    if (child == 0)
+        destroy_before_it_settles();
+    assert_int_equal(child_wait(child), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +238,8 @@ int main(void)
         SCRATCH_TEST(a_back_end_that_lacks_a_hook_or_breaks_a_limit_is_refused),
         SCRATCH_TEST(a_table_has_a_name_and_one_level),
         SCRATCH_TEST(optional_hooks_may_be_null_and_the_name_gives_the_settings),
+        SCRATCH_TEST(a_change_does_not_revive_a_watch),
+        SCRATCH_TEST(with_no_linger_a_destroy_polls_until_the_channel_is_settled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
