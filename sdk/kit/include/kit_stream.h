@@ -23,7 +23,8 @@ extern "C" {
  * wait. A count is bytes: 0 is "not now", -EPIPE is the end, and any other negative errno value fails the
  * channel.
  *
- * The sending hooks are serialised, and so are the receiving ones. `arm` may run beside either.
+ * The sending hooks are serialised, and so are the receiving ones. `arm` may run beside either, so it and
+ * `want_room` need a lock of their own if they change one watch. No hook may raise SIGPIPE.
  */
 struct kit_carrier {
     size_t hold_bytes; /**< Plain writes are gathered up to this size. With 0, each leaves at once. */
@@ -33,8 +34,10 @@ struct kit_carrier {
     /** Whether to call kit_stream_serve() when `send` can go on, as long as the channel is armed. */
     void (*want_room)(struct kit_channel *channel, bool wanted);
 
-    /** Shows bytes that have arrived. The kit takes them all, and they must stay until `consume` or the next
-     * `peek`. */
+    /**
+     * Gives the next bytes that have arrived, such as what one read put in the plugin's buffer. The kit takes
+     * them all, so they are never shown again. They must stay until `consume` or the next `peek`.
+     */
     ssize_t (*peek)(struct kit_channel *channel, const uint8_t **data);
     /** Optional: the kit has finished with what `peek` showed. */
     void (*consume)(struct kit_channel *channel);
@@ -53,11 +56,14 @@ struct kit_carrier {
     /**
      * Makes the plugin's own connection, and may return HCCL_E_AGAIN as kit_transport::accept may. If this is
      * NULL the stream is kit_channel::socket, for whose events the kit itself calls kit_stream_serve().
+     * The kit vouches only for the blobs: check that whoever connects is the one who sent `theirs`.
      */
     int32_t (*connect)(struct kit_channel *channel, const struct kit_blob *theirs);
     /** Optional: both ends have connected. Add the connection's watch here. */
     int32_t (*start)(struct kit_channel *channel);
-    /** Optional: removes that watch, as the channel has failed or is being destroyed. It may be called again.
+    /**
+     * Optional: removes that watch, as the channel has failed or is being destroyed. It may be called again,
+     * or without `start`. After a failure the other hooks still run, so close in kit_plugin::channel_fini.
      */
     void (*stop)(struct kit_channel *channel);
 };

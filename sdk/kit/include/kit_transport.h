@@ -31,7 +31,7 @@ enum {
 
 /** A descriptor that the kit's background thread watches, level-triggered. */
 struct kit_watch {
-    int fd; /**< The plugin's, which the kit never closes. */
+    int fd; /**< The plugin's to close, once the watch is removed. A forked child does not keep it. */
     /** Under the kit's lock, so it must not wait. `events` are epoll's. It may be called with nothing ready.
      */
     void (*on_ready)(struct kit_watch *watch, uint32_t events);
@@ -77,7 +77,8 @@ struct kit_region {
 struct kit_blob {
     uint8_t data[KIT_BLOB_BYTES]; /**< One from a peer may hold anything: check it. */
     uint32_t bytes;               /**< How much of `data` is used. */
-    int fd; /**< -1, or with ::KIT_RENDEZVOUS_LOCAL a descriptor to pass. The kit closes it, at both ends. */
+    /** -1, or with ::KIT_RENDEZVOUS_LOCAL one to pass. The kit closes it at both ends: keep a duplicate. */
+    int fd;
 };
 
 /** Where the two ends of a channel meet. */
@@ -96,7 +97,7 @@ enum kit_op_kind {
 struct kit_op {
     uint8_t *local;          /**< The source of a write, or the destination of a read. */
     uint64_t remote;         /**< The other, in the peer's address space. */
-    uint64_t bytes;          /**< Whole elements, for a reduction. */
+    uint64_t bytes;          /**< In bytes for a reduction too, where it is whole elements. */
     uint64_t local_key;      /**< kit_region::key of the local range. */
     uint64_t remote_key;     /**< kit_region::key of the remote one. */
     uint64_t remote_token;   /**< kit_region::token of the remote one. */
@@ -108,14 +109,17 @@ struct kit_op {
     HcommDataType data_type; /**< With `reduce`. */
     HcommReduceOp reduce_op; /**< With `reduce`. */
     bool reduce;             /**< The destination's owner applies kit_reduce_exclusively(). */
-    bool notify;          /**< The peer then calls kit_channel_notified(), once all earlier writes are in. */
+    /** Never with a read. The peer calls kit_channel_notified() once this and all earlier writes are in. */
+    bool notify;
     bool more;            /**< Another of the same batch follows at once, so the doorbell can wait. */
     uint8_t local_rights; /**< ::kit_right bits of the local range. */
 };
 
 struct kit_engine;
 
-/** The third level, at which the plugin moves each transfer by itself. It needs `post`, `fence` and `poll`.
+/**
+ * The third level, at which the plugin moves each transfer by itself. It needs `post`, `fence` and `poll`.
+ * docs/kit.md lists what the strict contract asks of it.
  */
 struct kit_transport {
     /** Describes this end. The server offers and then accepts; the client accepts and then offers. */
@@ -125,34 +129,59 @@ struct kit_transport {
     int32_t (*accept)(struct kit_channel *channel, const struct kit_blob *theirs);
     /** Both ends have accepted, and the peer may already be sending. READY follows. */
     int32_t (*start)(struct kit_channel *channel);
-    /** kit_channel::socket is ready. If this is NULL, that means that the peer has gone. */
+    /**
+     * kit_channel::socket is ready. If this is NULL the kit takes that for the peer's end: 0.5 s later it
+     * calls `poll` until nothing moves, and fails the channel.
+     */
     void (*socket_ready)(struct kit_channel *channel, uint32_t events);
 
-    /** Starts a transfer. It waits for room with kit_channel_wait(), and never returns AGAIN. */
+    /**
+     * Starts a transfer. It waits for room with kit_channel_wait(), and never returns AGAIN. `op` is gone
+     * afterwards, but its memory stays until a fence or `quiesce`.
+     */
     int32_t (*post)(struct kit_channel *channel, const struct kit_op *op);
     /** Returns once all that was posted has taken effect, at both ends. */
     int32_t (*fence)(struct kit_channel *channel);
-    /** One round of progress, which must not wait. True if anything moved. */
+    /**
+     * One round of progress, which must not wait. True if anything moved. Waiting callers run it, also once
+     * the channel has failed. For progress without them, call it from a kit_watch::on_ready.
+     */
     bool (*poll)(struct kit_channel *channel);
-    /** Whether arrivals should wake the background thread. That is on at first, and off while callers poll.
+    /**
+     * Whether arrivals should wake the background thread. That is on from `start`, and off while callers
+     * poll. It is called only on a change, and only while the channel is READY.
      */
     void (*arm)(struct kit_channel *channel, bool on);
-    /** Asks the peer for a sign of life, for kit_channel_heard(). If NULL, silence is never a failure. */
+    /**
+     * Asks the peer for a sign of life, for kit_channel_heard(). It is not repeated, so drop it only if
+     * another answer is due. If NULL, silence is never a failure.
+     */
     void (*ping)(struct kit_channel *channel);
-    /** Gets these to the peer's kit_channel_shown(), ahead of later posts. They are of regions that overlap.
+    /**
+     * Gets these to the peer's kit_channel_shown(), ahead of later posts. They are of its regions that
+     * overlap, so that a transfer outlives the one whose token it carries.
      */
     int32_t (*show_tokens)(struct kit_channel *channel, const uint64_t *tokens, size_t count);
 
-    /** The region is ending. Returns once no thread of this channel can still be using it. */
-    void (*quiesce)(struct kit_channel *channel, const struct kit_region *region);
-    /** From kit_channel_fail(): stops all transfers, since callers are about to get their buffers back. */
-    void (*halt)(struct kit_channel *channel, int32_t code, const char *cause);
-    /** On a failed channel: whether the peer left having taken all that was posted, so that a fence succeeds.
+    /**
+     * A region of ours is ending, and kit_channel_admits() already refuses it. Returns once nothing of this
+     * channel can touch it again, a read under way included. With a kit_plugin::region_unimport, a peer's
+     * region comes here too, before that.
      */
+    void (*quiesce)(struct kit_channel *channel, const struct kit_region *region);
+    /**
+     * Stops all transfers, since callers are about to get their buffers back. Each kit_channel_fail() calls
+     * it, on its own thread, so it may come twice, or before `start`.
+     */
+    void (*halt)(struct kit_channel *channel, int32_t code, const char *cause);
+    /** Whether the peer has taken all that was posted. If so, a fence succeeds even on a failed channel. */
     bool (*is_settled)(struct kit_channel *channel);
-    /** At destroy, if the channel is READY: a last flush, of 250 ms at most. */
+    /**
+     * At destroy, if the channel is READY: a last flush, of 250 ms at most, so not with kit_channel_wait().
+     * If this is NULL the kit polls for that long, until `is_settled`.
+     */
     void (*linger)(struct kit_channel *channel);
-    /** Then, under the kit's lock: no hook but kit_plugin::channel_fini follows. */
+    /** Then, even if `start` never ran: removes the watches. No hook but kit_plugin::channel_fini follows. */
     void (*stop)(struct kit_channel *channel);
 
     const struct kit_engine *engine; /**< NULL: it is for the kit's own transports. */
@@ -250,7 +279,10 @@ int32_t kit_create_channel(void *endpoint_ctx, const HcommChannelDesc *given, vo
  */
 int32_t kit_watch_add(struct kit_endpoint *endpoint, struct kit_watch *watch, uint32_t events);
 
-/** Changes the events, to none if 0. Any thread and any hook. False, and logged, if the system refuses. */
+/**
+ * Changes the events, to none if 0. Any thread and any hook. It does nothing to a watch that is not added.
+ * False, and logged, if the system refuses.
+ */
 bool kit_watch_change(struct kit_endpoint *endpoint, const struct kit_watch *watch, uint32_t events);
 
 /** Once this returns, `on_ready` is not running and is not called again. Harmless if it was never added. */
@@ -270,8 +302,9 @@ struct kit_channel *kit_channel_next(struct kit_endpoint *endpoint, struct kit_c
 
 /**
  * Ends a channel, so that its calls return `code` from now on. The first cause stands, and is logged when a
- * call first meets it. At the first two levels, a hook that moves data returns its error and does not call
- * this.
+ * call first meets it. Use HCCL_E_REMOTE for an access that the peer refused, and else HCCL_E_NETWORK. At the
+ * first two levels, a hook that moves data returns its error and does not call this. At the third, hold no
+ * lock that kit_transport::halt takes.
  */
 void kit_channel_fail(struct kit_channel *channel, int32_t code, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
@@ -281,7 +314,8 @@ void kit_channel_fail(struct kit_channel *channel, int32_t code, const char *for
 
 /**
  * Calls kit_transport::poll until `done(argument)`: spinning, then yielding, then asleep. Hold no lock.
- * @return 0, or the channel's error. It fails if the peer is silent, or if the default timeout passes.
+ * `done` is asked first, and never again once it is true, so it may take the room that it finds.
+ * @return 0, or the channel's error. It fails if the peer is silent, or after #HCOMM_NIC_DEFAULT_TIMEOUT_S.
  */
 int32_t kit_channel_wait(struct kit_channel *channel, bool (*done)(void *argument), void *argument);
 
@@ -291,12 +325,13 @@ void kit_channel_wake(struct kit_channel *channel);
 /** Something has come from the peer's software, so it is alive. */
 void kit_channel_heard(struct kit_channel *channel);
 
-/** The peer's notify has arrived. False, with nothing done, if this end has no such index. */
+/** Counts the peer's notify, and wakes its waiter. False, with nothing done, if there is no such index. */
 bool kit_channel_notified(struct kit_channel *channel, uint32_t index);
 
 /**
  * Whether the peer, which sent kit_op::remote_token, may have this range of ours with these ::kit_right bits.
- * Ask before each touch, and hold across both a lock that kit_transport::quiesce takes.
+ * Ask before each touch, and hold across both a lock that kit_transport::quiesce takes. After a refusal, tell
+ * the peer and fail the channel.
  */
 bool kit_channel_admits(struct kit_channel *channel, uint64_t token, uint64_t start, uint64_t bytes,
                         uint32_t rights);
@@ -307,7 +342,7 @@ void kit_channel_shown(struct kit_channel *channel, uint64_t token);
 /**
  * kit_reduce() into this process's memory, apart from all other reductions there. False, with nothing
  * changed, while another process is reducing there. That one may have been stopped, so give up all locks
- * before the next try.
+ * before the next try. The kit does not prompt that try: leave the descriptor ready.
  */
 bool kit_reduce_exclusively(struct kit_channel *channel, void *dst, const void *src, uint64_t count,
                             HcommDataType type, HcommReduceOp op);
