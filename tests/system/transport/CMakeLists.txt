@@ -27,3 +27,12 @@ if(HCOMM_EVERY_PART)
     hcomm_add_check(transport_awkward COMMAND ${run_awkward} ENV ${load_awkward} LABELS full)
     hcomm_add_check(device_memory COMMAND ${run_awkward} "device_memory*" ENV ${load_awkward})
 endif()
+
+# The levels that no reference plugin has: a stream on its own connection, and the third. Public headers only.
+foreach(name IN ITEMS own_stream packet)
+    add_library(${name}_plugin MODULE ${name}_plugin.c)
+    target_link_libraries(${name}_plugin PRIVATE hcomm_kit
+                          "-Wl,--version-script=${PROJECT_SOURCE_DIR}/sdk/cmake/plugin_exports.map")
+    hcomm_add_check(conform_${name} LABELS full plain TIMEOUT 600
+                    COMMAND hcomm-conform $<TARGET_FILE:${name}_plugin> --strict --timeout 60)
+endforeach()
