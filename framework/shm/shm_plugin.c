@@ -89,7 +89,6 @@ static int32_t list_devices(CommProtocol protocol, HcommNicDeviceInfo *devices, 
 
 static const struct kit_engine engine = {
     .state_bytes = KIT_STREAM_STATE_BYTES,
-    .hide_token = kit_stream_hide_token,
     .region_settle = shm_settle_region,
     .channel_settle = shm_settle_channel,
 };

@@ -231,8 +231,7 @@ void sim_channel_fini(struct kit_channel *base)
         sim_sharing_leave(channel->port->world);
 }
 
-static const struct kit_engine engine = {.state_bytes = KIT_STREAM_STATE_BYTES,
-                                         .hide_token = kit_stream_hide_token};
+static const struct kit_engine engine = {.state_bytes = KIT_STREAM_STATE_BYTES};
 
 const struct kit_transport sim_transport = {
     KIT_STREAM_HOOKS,

@@ -32,10 +32,9 @@ struct kit_engine {
     void (*close)(struct kit_channel_state *channel);
     /* No new transfer can use the region. Waits out the others; on failure the caller may try again. */
     int32_t (*region_settle)(struct kit_endpoint_state *endpoint, const struct kit_region *region);
-    int32_t (*channel_settle)(struct kit_channel_state *channel);    /* likewise, after `stop` */
-    void (*hide_token)(struct kit_channel *channel, uint64_t token); /* undoes a show; must not wait */
-    bool (*is_busy)(struct kit_channel *channel);                    /* it has transfers under way */
-    void (*region_ended)(struct kit_endpoint_state *endpoint);       /* after region_unregister */
+    int32_t (*channel_settle)(struct kit_channel_state *channel); /* likewise, after `stop` */
+    bool (*is_busy)(struct kit_channel *channel);                 /* it has transfers under way */
+    void (*region_ended)(struct kit_endpoint_state *endpoint);    /* after region_unregister */
     void (*shorten_slots)(const struct kit_plugin *plugin, HcommNicChannelOps *ops);
 };
 

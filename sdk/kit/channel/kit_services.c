@@ -117,3 +117,22 @@ void kit_channel_shown(struct kit_channel *channel, uint64_t token)
 {
     kit_channel_take_token(kit_channel_state_of(channel), token);
 }
+
+void kit_channel_hidden(struct kit_channel *channel, uint64_t token)
+{
+    struct kit_channel_state *state = kit_channel_state_of(channel);
+
+    if (kit_tokens_find(&state->endpoint->tokens, token) != NULL)
+        kit_shown_remove(&state->shown, token);
+}
+
+uint64_t kit_channel_generation(struct kit_channel *channel)
+{
+    return kit_channel_state_of(channel)->endpoint->newest_id;
+}
+
+bool kit_channel_owns(struct kit_channel *channel, uint64_t generation, uint64_t start, uint64_t bytes,
+                      uint32_t rights)
+{
+    return kit_channel_still_owns(kit_channel_state_of(channel), generation, start, bytes, rights);
+}

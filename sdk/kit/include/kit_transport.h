@@ -137,7 +137,7 @@ struct kit_transport {
 
     /**
      * Starts a transfer. It waits for room with kit_channel_wait(), and never returns AGAIN. `op` is gone
-     * afterwards, but its memory stays until a fence or `quiesce`.
+     * afterwards, but its memory stays until a fence, while kit_channel_owns() says so.
      */
     int32_t (*post)(struct kit_channel *channel, const struct kit_op *op);
     /** Returns once all that was posted has taken effect, at both ends. */
@@ -162,11 +162,13 @@ struct kit_transport {
      * overlap, so that a transfer outlives the one whose token it carries.
      */
     int32_t (*show_tokens)(struct kit_channel *channel, const uint64_t *tokens, size_t count);
+    /** Likewise to kit_channel_hidden(), as that region is unimported. It must not wait: queue it. */
+    void (*hide_token)(struct kit_channel *channel, uint64_t token);
 
     /**
-     * A region of ours is ending, and kit_channel_admits() already refuses it. Returns once nothing of this
-     * channel can touch it again, a read under way included. With a kit_plugin::region_unimport, a peer's
-     * region comes here too, before that.
+     * A region of ours is ending, and no longer counts for kit_channel_admits() or kit_channel_owns().
+     * Returns once no thread still acts on an earlier answer. With a kit_plugin::region_unimport, a peer's
+     * region may come here too, before that.
      */
     void (*quiesce)(struct kit_channel *channel, const struct kit_region *region);
     /**
@@ -338,6 +340,19 @@ bool kit_channel_admits(struct kit_channel *channel, uint64_t token, uint64_t st
 
 /** Notes a token from the peer's kit_transport::show_tokens. Under that same lock. */
 void kit_channel_shown(struct kit_channel *channel, uint64_t token);
+
+/** Forgets one, from the peer's kit_transport::hide_token. Under that same lock. */
+void kit_channel_hidden(struct kit_channel *channel, uint64_t token);
+
+/** For kit_transport::post to keep with a transfer: it stands for the registrations that this end has now. */
+uint64_t kit_channel_generation(struct kit_channel *channel);
+
+/**
+ * Whether one of those still covers this part of kit_op::local, with these ::kit_right bits. Ask as you would
+ * kit_channel_admits(), before each touch, and fail the channel if none does.
+ */
+bool kit_channel_owns(struct kit_channel *channel, uint64_t generation, uint64_t start, uint64_t bytes,
+                      uint32_t rights);
 
 /**
  * kit_reduce() into this process's memory, apart from all other reductions there. False, with nothing

@@ -128,9 +128,9 @@ static void let_go_of_overlap(struct kit_endpoint_state *endpoint, const struct 
         kit_memory_quiesce(endpoint, &remote->region);
     KIT_LIST_EACH (node, &endpoint->channels) {
         struct kit_channel_state *channel = KIT_CONTAINER(node, struct kit_channel_state, node);
-        if (runtime->engine.hide_token != NULL && channel->peer == remote->peer &&
+        if (runtime->transport.hide_token != NULL && channel->peer == remote->peer &&
             channel->overlaps_shown != 0 && channel->error == HCCL_SUCCESS)
-            runtime->engine.hide_token(&channel->face, remote->region.token);
+            runtime->transport.hide_token(&channel->face, remote->region.token);
     }
 }
 

@@ -17,10 +17,8 @@ static void serve_socket(struct kit_channel *face, uint32_t events)
 
 struct kit_transport kit_carrier_transport(const struct kit_carrier *carrier)
 {
-    static const struct kit_engine engine = {.state_bytes = KIT_STREAM_STATE_BYTES,
-                                             .open = open_stream,
-                                             .close = kit_stream_fini,
-                                             .hide_token = kit_stream_hide_token};
+    static const struct kit_engine engine = {
+        .state_bytes = KIT_STREAM_STATE_BYTES, .open = open_stream, .close = kit_stream_fini};
 
     return (struct kit_transport){
         KIT_STREAM_HOOKS,

@@ -119,9 +119,10 @@ void kit_stream_quiesce(struct kit_channel *face, const struct kit_region *regio
 void kit_stream_linger(struct kit_channel *face);
 
 /* The hooks that no carrier has reason to change, for the start of its kit_transport. */
-#define KIT_STREAM_HOOKS                                                                           \
-    .quiesce = kit_stream_quiesce, .fence = kit_stream_fence, .is_settled = kit_stream_is_settled, \
-    .show_tokens = kit_stream_show_tokens, .ping = kit_stream_ping, .halt = kit_stream_halt
+#define KIT_STREAM_HOOKS                                                                                 \
+    .quiesce = kit_stream_quiesce, .fence = kit_stream_fence, .is_settled = kit_stream_is_settled,       \
+    .show_tokens = kit_stream_show_tokens, .hide_token = kit_stream_hide_token, .ping = kit_stream_ping, \
+    .halt = kit_stream_halt
 #define KIT_STREAM_STATE_BYTES offsetof(struct kit_stream, channel)
 
 /* kit_stream_carrier.c: for kit_plugin::stream. */

@@ -145,8 +145,7 @@ static void begin_frame(struct kit_stream *stream, const uint8_t *header)
         kit_channel_take_token(&stream->channel, frame.token);
         break;
     case KIT_FRAME_HIDE:
-        if (kit_tokens_find(&stream->channel.endpoint->tokens, frame.token) != NULL)
-            kit_shown_remove(&stream->channel.shown, frame.token);
+        kit_channel_hidden(&stream->channel.face, frame.token);
         break;
     case KIT_FRAME_PING:
         kit_stream_reply(stream, &(struct kit_frame){.type = KIT_FRAME_PONG}, NULL);

@@ -36,3 +36,10 @@ foreach(name IN ITEMS own_stream packet)
     hcomm_add_check(conform_${name} LABELS full plain TIMEOUT 600
                     COMMAND hcomm-conform $<TARGET_FILE:${name}_plugin> --strict --timeout 60)
 endforeach()
+hcomm_add_check(transport_own_stream COMMAND test_transport 2002 LABELS full plain
+                ENV HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:own_stream_plugin>)
+# Overlapping regions, in more orders than the suite tries. Not every case: one needs a post that never waits.
+foreach(word IN ITEMS revoked slices)
+    hcomm_add_check(transport_packet_${word} COMMAND test_transport 2003 127.0.0.1 "*${word}*" LABELS full plain
+                    ENV HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:packet_plugin>)
+endforeach()

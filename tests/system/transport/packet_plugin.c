@@ -23,7 +23,8 @@ enum {
 enum kind {
     WRITE,
     READ,
-    SHOW
+    SHOW,
+    HIDE /* which has no answer */
 };
 
 /* Both ends are on one host, so byte order is no matter. An answer is one byte, and what was read. */
@@ -36,6 +37,7 @@ struct header {
 struct request {
     struct header header;
     uint8_t *local;
+    uint64_t generation;
 };
 
 struct packet_channel {
@@ -89,7 +91,8 @@ static void copy(void *to, const void *from, uint32_t bytes)
         memcpy(to, from, bytes);
 }
 
-static bool send_packet(int fd, void *head, size_t head_bytes, void *body, size_t body_bytes)
+/* Nothing may follow a packet that was lost. The peer sees the end, and fails the channel. */
+static void send_packet(int fd, void *head, size_t head_bytes, void *body, size_t body_bytes)
 {
     uint64_t flag;
     if (body_bytes <= sizeof flag) {
@@ -98,7 +101,8 @@ static bool send_packet(int fd, void *head, size_t head_bytes, void *body, size_
     }
     struct iovec parts[] = {{head, head_bytes}, {body, body_bytes}};
     const struct msghdr message = {.msg_iov = parts, .msg_iovlen = KIT_COUNT(parts)};
-    return sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+    if (sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+        shutdown(fd, SHUT_WR);
 }
 
 /* A packet stays in its socket until it has been dealt with, so one that must wait wakes the kit again. */
@@ -137,6 +141,10 @@ static bool serve_request(struct packet_channel *self, struct round *round)
         (header->reduce &&
          !kit_reduce_supported((HcommDataType)header->data_type, (HcommReduceOp)header->reduce_op)))
         return fault(round, HCCL_E_NETWORK, "the peer sent a malformed request");
+    if (header->kind == HIDE) {
+        kit_channel_hidden(&self->kit, header->token);
+        return drop_packet(self->serving.fd, round);
+    }
     void *memory = (void *)(uintptr_t)header->start;
     uint8_t refused =
         header->bytes && !kit_channel_admits(&self->kit, header->token, header->start, header->bytes,
@@ -146,15 +154,19 @@ static bool serve_request(struct packet_channel *self, struct round *round)
     else if (!refused && !reads && !place(self, header, memory, self->inbox.payload))
         return false;
     /* Answer first: whoever sees the notify may destroy the channel. */
-    const bool sent =
-        send_packet(self->serving.fd, &refused, 1, memory, reads && !refused ? header->bytes : 0);
-    if (!sent && errno != EPIPE)
-        return fault(round, HCCL_E_NETWORK, "cannot answer the peer");
+    send_packet(self->serving.fd, &refused, 1, memory, reads && !refused ? header->bytes : 0);
     if (refused)
         return fault(round, HCCL_E_REMOTE, "the peer asked for memory that it may not have");
     if (header->notify && !kit_channel_notified(&self->kit, header->notify_index))
         return fault(round, HCCL_E_NETWORK, "the peer named no notify of ours");
     return drop_packet(self->serving.fd, round);
+}
+
+static bool owns(struct packet_channel *self, const struct request *request, uint32_t rights)
+{
+    return !request->header.bytes ||
+           kit_channel_owns(&self->kit, request->generation, (uintptr_t)request->local, request->header.bytes,
+                            rights);
 }
 
 static bool take_answer(struct packet_channel *self, struct round *round)
@@ -169,7 +181,7 @@ static bool take_answer(struct packet_channel *self, struct round *round)
         return fault(round, HCCL_E_REMOTE, "the peer refused a transfer");
     if (self->answered == self->asked || got != 1 + (reads ? request->header.bytes : 0))
         return fault(round, HCCL_E_NETWORK, "the peer sent a malformed answer");
-    if (reads && !request->local)
+    if (reads && !owns(self, request, KIT_MAY_WRITE))
         return fault(round, HCCL_E_MEMORY, "a read's destination was unregistered");
     if (reads && !place(self, &request->header, request->local, answer + 1))
         return false;
@@ -205,7 +217,6 @@ static bool has_room(void *argument)
     return self->asked - self->answered < WINDOW;
 }
 
-/* A request that cannot be sent is never answered, and `poll` finds out why. */
 static bool try_ask(struct packet_channel *self, struct request *request)
 {
     const bool can = !self->is_halted && has_room(self);
@@ -220,25 +231,32 @@ static bool try_ask(struct packet_channel *self, struct request *request)
 struct attempt {
     struct packet_channel *self;
     struct request request;
+    bool is_stale;
 };
 
-static bool is_sent(void *argument)
+static bool is_over(void *argument)
 {
     struct attempt *attempt = argument;
     pthread_mutex_lock(&attempt->self->lock);
-    const bool sent = try_ask(attempt->self, &attempt->request);
+    attempt->is_stale = !owns(attempt->self, &attempt->request, KIT_MAY_READ);
+    const bool over = attempt->is_stale || try_ask(attempt->self, &attempt->request);
     pthread_mutex_unlock(&attempt->self->lock);
-    return sent;
+    return over;
 }
 
 static int32_t ask(struct kit_channel *channel, struct request request)
 {
-    struct attempt attempt = {(struct packet_channel *)channel, request};
-    return kit_channel_wait(channel, is_sent, &attempt);
+    struct attempt attempt = {(struct packet_channel *)channel, request, false};
+    const int32_t code = kit_channel_wait(channel, is_over, &attempt);
+    if (!attempt.is_stale)
+        return code;
+    kit_channel_fail(channel, HCCL_E_MEMORY, "a transfer's memory was unregistered");
+    return HCCL_E_MEMORY;
 }
 
 static int32_t packet_post(struct kit_channel *channel, const struct kit_op *op)
 {
+    const uint64_t generation = kit_channel_generation(channel);
     uint64_t offset = 0;
     int32_t code;
     do {
@@ -254,7 +272,7 @@ static int32_t packet_post(struct kit_channel *channel, const struct kit_op *op)
             .data_type = (uint8_t)op->data_type,
             .reduce_op = (uint8_t)op->reduce_op,
         };
-        code = ask(channel, (struct request){header, bytes ? op->local + offset : NULL});
+        code = ask(channel, (struct request){header, bytes ? op->local + offset : NULL, generation});
         offset += bytes;
     } while (!code && offset < op->bytes);
     return code;
@@ -266,6 +284,12 @@ static int32_t packet_show_tokens(struct kit_channel *channel, const uint64_t *t
     for (size_t i = 0; i < count && !code; i++)
         code = ask(channel, (struct request){.header = {.token = tokens[i], .kind = SHOW}});
     return code;
+}
+
+static void packet_hide_token(struct kit_channel *channel, uint64_t token)
+{
+    struct header header = {.token = token, .kind = HIDE};
+    send_packet(((struct packet_channel *)channel)->asking.fd, &header, sizeof header, NULL, 0);
 }
 
 struct mark {
@@ -303,10 +327,8 @@ static void packet_ping(struct kit_channel *channel)
 static void packet_quiesce(struct kit_channel *channel, const struct kit_region *region)
 {
     struct packet_channel *self = (struct packet_channel *)channel;
+    (void)region;
     pthread_mutex_lock(&self->lock);
-    for (struct request *request = self->window; request < self->window + WINDOW; request++)
-        if ((uintptr_t)request->local - region->start < region->bytes)
-            request->local = NULL;
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -411,6 +433,7 @@ static const struct kit_transport transport = {
     .arm = packet_arm,
     .ping = packet_ping,
     .show_tokens = packet_show_tokens,
+    .hide_token = packet_hide_token,
     .quiesce = packet_quiesce,
     .halt = packet_halt,
     .is_settled = packet_is_settled,

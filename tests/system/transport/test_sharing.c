@@ -270,7 +270,10 @@ TEST(a_reduction_waits_for_a_stalled_one_and_holds_up_nothing_else)
 TEST(pages_are_not_taken_from_under_a_device)
 {
     EndpointHandle device = rig_endpoint(test_protocol);
-    const bool pins = test_protocol != 1100 && test_protocol != 1101;
+    const HcommNicCaps *caps = NULL;
+    OK(HcommNicGetExtension(test_protocol, HCOMM_NIC_CAPS_NAME, HCOMM_NIC_CAPS_VERSION,
+                            (const void **)&caps));
+    const bool pins = (caps->flags & HCOMM_NIC_CAP_UNPINNED) == 0;
     const int32_t expected = pins ? HCCL_E_UNAVAIL : 0;
 
     prepare_stall(false);
