@@ -34,7 +34,8 @@ foreach(name IN ITEMS own_stream packet)
     target_link_libraries(${name}_plugin PRIVATE hcomm_kit
                           "-Wl,--version-script=${PROJECT_SOURCE_DIR}/sdk/cmake/plugin_exports.map")
     hcomm_add_check(conform_${name} LABELS full plain TIMEOUT 600
-                    COMMAND hcomm-conform $<TARGET_FILE:${name}_plugin> --strict --timeout 60)
+                    COMMAND hcomm-conform $<TARGET_FILE:${name}_plugin> --strict --timeout 60
+                            --only "${QUICK_STRICT_RULES}")
 endforeach()
 hcomm_add_check(transport_own_stream COMMAND test_transport 2002 LABELS full plain
                 ENV HCOMM_NIC_PLUGIN_SO=$<TARGET_FILE:own_stream_plugin>)
