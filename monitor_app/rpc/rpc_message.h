@@ -12,7 +12,7 @@
 #include "reduce.h"
 
 enum {
-    RPC_PROTOCOL_VERSION = 1,
+    RPC_PROTOCOL_VERSION = 2, /* raise it for a new value too: a peer refuses what is past its enums */
     RPC_MAX_MESSAGE_BYTES = 16 * 1024 * 1024,
     RPC_MAX_HELLO_BYTES = 1024,
     RPC_MAX_DEVICES = 64,
