@@ -12,3 +12,6 @@ foreach(case unnumbered bond black_hole spraying lost_uplink)
     hcomm_add_check(monitor_on_routers_${case} LABELS full plain TIMEOUT 300
                     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_built_fabrics.sh" ${case})
 endforeach()
+hcomm_add_check(monitor_on_moved_cables LABELS full plain TIMEOUT 300
+                COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_moved_cables.sh")
+hcomm_add_check(monitor_on_rails LABELS full plain COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/monitor_on_rails.sh")
