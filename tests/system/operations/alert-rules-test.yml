@@ -21,6 +21,9 @@ tests:
       - {series: 'hcomm_monitor_incident_start_time_seconds{kind="down"}', values: 5x10}
       - {series: 'hcomm_monitor_incident_start_time_seconds{kind="loss"}', values: 5x10}
       - {series: 'hcomm_monitor_incident_start_time_seconds{kind="latency"}', values: 5x10}
+      - {series: 'hcomm_monitor_incident_start_time_seconds{kind="capacity"}', values: 5x10}
+      - {series: 'hcomm_monitor_incident_start_time_seconds{kind="congestion"}', values: 5x10}
+      - {series: 'hcomm_monitor_incident_start_time_seconds{kind="config"}', values: 5x10}
       - {series: 'hcomm_monitor_incident_start_time_seconds{kind="unmeasured"}', values: 5x10}
       - {series: hcomm_monitor_incidents_unlisted, values: 3x10}
       - {series: hcomm_monitor_devices, values: 100x10}
@@ -33,8 +36,9 @@ tests:
           - {labels: '{alertname="HcommLinkDown"}', value: 1}
           - {labels: '{alertname="HcommLinkLoss"}', value: 1}
           - {labels: '{alertname="HcommLinkSlow"}', value: 1}
+          - {labels: '{alertname="HcommFabricDegraded"}', value: 3}
           - {labels: '{alertname="HcommManyIncidents"}', value: 1}
-      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!~"HcommLink.*|HcommMany.*"})
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!~"Hcomm(Link|Fabric|Many).*"})
         eval_time: 6m
         exp_samples:
           - {labels: '{alertname="HcommUnmeasured"}', value: 1}
