@@ -357,15 +357,27 @@ static struct analysis *start(const struct cluster *cluster, const struct setup 
     return cluster_analysis(cluster, &settings);
 }
 
-static void count_lossy_turn(const struct cluster *cluster, const struct assessment *result,
-                             struct results *results)
+static void count_lossy_turn(const struct options *options, const struct cluster *cluster, uint32_t scenario,
+                             const struct assessment *result, struct results *results)
 {
+    bool good = verdict_of(&result->standing) == VERDICT_GOOD;
     bool lossy = false;
-    for (const struct fault *fault = cluster->faults; fault < cluster->faults + cluster->fault_count; fault++)
-        lossy |= fault->loss >= 0.01 && fault->on_turns == 0 && result->turn >= fault->start_turn + 2 &&
-                 (fault->end_turn == 0 || result->turn < fault->end_turn);
+    for (const struct fault *fault = cluster->faults; fault < cluster->faults + cluster->fault_count;
+         fault++) {
+        if (fault->loss < 0.01 || fault->on_turns != 0 || result->turn < fault->start_turn + 2 ||
+            (fault->end_turn != 0 && result->turn >= fault->end_turn))
+            continue;
+        lossy = true;
+        if (good && options->verbose) {
+            char text[128];
+            snprintf(text, sizeof(text), "GOOD in turn %u of a loss of %.2g%% at place %d, index %u",
+                     (uint32_t)(result->turn - fault->start_turn + 1), 100 * fault->loss, fault->place,
+                     fault->index);
+            explain(cluster, scenario, text);
+        }
+    }
     results->lossy_turns += lossy;
-    results->good_lossy_turns += lossy && verdict_of(&result->standing) == VERDICT_GOOD;
+    results->good_lossy_turns += lossy && good;
 }
 
 static void run_scenario(const struct options *options, const struct setup *setup, uint32_t scenario,
@@ -381,7 +393,7 @@ static void run_scenario(const struct options *options, const struct setup *setu
     for (uint32_t turn = 0; turn < (setup->shape != NULL ? SHAPE_TURNS : TURNS); turn++) {
         struct turn input = cluster_turn(cluster, turn);
         const struct assessment *result = analysis_step(analysis, &input);
-        count_lossy_turn(cluster, result, results);
+        count_lossy_turn(options, cluster, scenario, result, results);
         cluster_retrace(cluster, analysis, result);
         for (uint32_t i = 0; i < result->event_count; i++) {
             if (result->events[i]->cleared)
@@ -573,7 +585,7 @@ int main(int argc, char **argv)
          .max = 1000},
         {"--tuning", "the seeds and noise shapes kept for tuning", .flag = &options.tuning},
         {"--check", "exit 1 if the first set-up misses a target", .flag = &options.check},
-        {"-v, --verbose", "list each miss and false incident, and all of a single scenario",
+        {"-v, --verbose", "list each miss, false incident and false GOOD, and all of a single scenario",
          .flag = &options.verbose},
     };
     struct tool_command_line line = {.usage = "bench_accuracy [OPTION...]", TOOL_OPTIONS(table)};
