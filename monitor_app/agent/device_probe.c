@@ -17,7 +17,7 @@ static uint32_t least(uint32_t a, uint32_t b)
     return a < b ? a : b;
 }
 
-static enum rpc_outcome outcome_of(int32_t failure)
+static uint8_t outcome_of(int32_t failure)
 {
     return failure == HCOMM_NIC_DIAG_PEER_FIREWALL  ? RPC_PEER_FIREWALL
            : failure == HCOMM_NIC_DIAG_OWN_FIREWALL ? RPC_OWN_FIREWALL
