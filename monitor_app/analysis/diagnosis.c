@@ -52,7 +52,10 @@ struct diagnosis {
     uint32_t case_count;
     uint32_t case_capacity;
     struct index_map case_by_site;
-    struct index_map doubted;    /* by site, in this turn */
+    struct index_map doubted; /* by site, in this turn: for how many turns in a row */
+    struct index_map doubted_before;
+    char lingering[VERDICT_DOUBT_SIZE]; /* the last doubt that outlasted a burst */
+    uint32_t lingering_turns;
     struct index_map cleared_at; /* by site: the step, modulo 2^31 */
     struct index_map relapses;
     struct index_list struck;
@@ -88,6 +91,7 @@ void diagnosis_destroy(struct diagnosis *diagnosis)
     inference_free(&diagnosis->inference);
     index_map_free(&diagnosis->case_by_site);
     index_map_free(&diagnosis->doubted);
+    index_map_free(&diagnosis->doubted_before);
     index_map_free(&diagnosis->cleared_at);
     index_map_free(&diagnosis->relapses);
     index_list_free(&diagnosis->struck);
@@ -393,11 +397,28 @@ static struct hearsay note_struck(struct diagnosis *diagnosis, int symptom, cons
 
 static void doubt(struct diagnosis *diagnosis, struct incident *draft, uint64_t site, const char *why)
 {
+    uint32_t before = index_map_get(&diagnosis->doubted_before, site);
+    uint32_t turns = before == LOOKUP_NONE ? 1 : before + 1;
+    if (turns > BURST_TURNS && draft->kind == INCIDENT_LOSS) {
+        incident_describe(draft, diagnosis->lingering, sizeof(diagnosis->lingering));
+        diagnosis->lingering_turns = LINGERING_TURNS;
+    }
     if (index_map_get(&diagnosis->doubted, site) == LOOKUP_NONE)
         incident_log_doubt(diagnosis->log, draft, why);
     else
         free(draft->suspects);
-    index_map_put(&diagnosis->doubted, site, 0);
+    index_map_put(&diagnosis->doubted, site, turns);
+}
+
+/* Loss in clumps can drop out of the sudden test before the steady one has seen enough of it. */
+static void let_doubt_linger(struct diagnosis *diagnosis)
+{
+    struct standing *standing = diagnosis->log->standing;
+    if (diagnosis->lingering_turns == 0)
+        return;
+    diagnosis->lingering_turns--;
+    if (standing->doubt_count == 0 && diagnosis->case_count == 0)
+        standing_add_doubt(standing, "a few turns ago, %s", diagnosis->lingering);
 }
 
 static void notice_design(struct diagnosis *diagnosis, struct incident *draft, uint64_t site)
@@ -618,7 +639,9 @@ void diagnosis_add_turn(struct diagnosis *diagnosis)
     const struct turn_view *view = diagnosis->view;
     struct index_list stirring[SYMPTOM_COUNT][SYMPTOM_TESTS] = {0};
     LOOKUP_GROW(diagnosis->notes, diagnosis->note_capacity, view->task_count);
-    index_map_free(&diagnosis->doubted);
+    index_map_free(&diagnosis->doubted_before);
+    diagnosis->doubted_before = diagnosis->doubted;
+    diagnosis->doubted = (struct index_map){0};
     stake_claims(diagnosis);
     for (int s = 0; s < SYMPTOM_COUNT; s++)
         symptoms[s]->add_turn(diagnosis->records[s], &diagnosis->covers[s], stirring[s]);
@@ -644,6 +667,7 @@ void diagnosis_add_turn(struct diagnosis *diagnosis)
         for (uint32_t test = 0; test < SYMPTOM_TESTS; test++)
             index_list_free(&stirring[s][test]);
     }
+    let_doubt_linger(diagnosis);
     notice_crowds(diagnosis);
     find_not_seen(diagnosis, &diagnosis->log->standing->not_seen);
     for (uint32_t i = 0; i < diagnosis->case_count; i++) {

@@ -58,6 +58,7 @@
 /* Incidents */
 #define RIVAL_TURNS 8 /* a fault waits this long for its rivals to drop out */
 #define UNEXPLAINED_TURNS 10
+#define LINGERING_TURNS 8 /* a doubt of loss that outlasted a burst holds this long */
 #define WORSE_FACTOR 6.0F /* a fault this much larger than an incident on its tasks is another */
 #define MOST_RELAPSES 3   /* each doubles the time to clear */
 #define RELAPSE_MEMORY 16 /* in units of clear_turns */

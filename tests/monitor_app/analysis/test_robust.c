@@ -242,6 +242,29 @@ static void loss_behind_stalled_agents_is_never_good(void **state)
     end(story);
 }
 
+static void loss_in_clumps_does_not_return_to_good(void **state)
+{
+    (void)state;
+    uint32_t doubted = 0;
+    for (uint32_t seed = 0; seed < 24; seed++) {
+        struct cluster_spec spec = usual();
+        spec.seed = seed;
+        spec.stray_loss = 1e-4;
+        struct story *story =
+            tell(spec, (struct fault){AT_ACCESS, 5, .loss = 0.02, .loss_burst = 4, .start_turn = 24}, 24);
+        uint32_t run = 0;
+        while (story->count == 0 && story->turn < 54) {
+            play_until(story, story->turn + 1);
+            assert_false(run >= 5 && story->verdict == VERDICT_GOOD);
+            run = story->verdict == VERDICT_GOOD ? 0 : run + 1;
+        }
+        doubted += run > 5;
+        only(story, INCIDENT_LOSS);
+        end(story);
+    }
+    assert_true(doubted > 0);
+}
+
 static void loss_everywhere_is_one_incident(void **state)
 {
     (void)state;
@@ -580,6 +603,7 @@ int run_robust(void)
         cmocka_unit_test(load_bursts_and_quirks_raise_nothing),
         cmocka_unit_test(what_no_part_explains_is_never_good),
         cmocka_unit_test(loss_behind_stalled_agents_is_never_good),
+        cmocka_unit_test(loss_in_clumps_does_not_return_to_good),
         cmocka_unit_test(loss_everywhere_is_one_incident),
         cmocka_unit_test(each_shape_of_fabric_names_the_true_link),
         cmocka_unit_test(a_cable_or_spine_that_goes_is_lost_capacity),
