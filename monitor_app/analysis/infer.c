@@ -12,19 +12,24 @@
 enum {
     REACHES = 3,
     PRODUCT_TASKS = 24, /* their factors, each within e^±TASK_WEIGHT, fit a double */
+    PREFETCH_TASKS = 12,
+};
+
+/* Kept apart from the belief, since fitting reads no more than this, of most tasks and in no order. */
+struct outlook {
+    float lift[FAULT_SIZES]; /* by this share the likelihood would rise, if one more fault struck */
+    uint32_t round;          /* in which this and the belief were set */
+    bool silent;
 };
 
 struct belief {
-    uint32_t round; /* in which the rest was set */
-    bool silent;
     float healthy; /* likelihoods, of which the largest is 1 */
     float faulty[FAULT_SIZES];
     float spared[FAULT_SIZES]; /* the chance that no picked fault of that size strikes it */
     float likelihood;          /* given those */
-    float lift[FAULT_SIZES];   /* by this share it would rise, if one more struck */
 };
 
-static void settle(struct belief *belief)
+static void settle(struct belief *belief, float lift[FAULT_SIZES])
 {
     float largest_is[FAULT_SIZES];
     float none_above = 1;
@@ -35,13 +40,13 @@ static void settle(struct belief *belief)
     float below = none_above;
     float sum = none_above * belief->healthy;
     for (int size = 0; size < FAULT_SIZES; size++) {
-        belief->lift[size] = below * belief->faulty[size] - sum;
+        lift[size] = below * belief->faulty[size] - sum;
         below += largest_is[size];
         sum += largest_is[size] * belief->faulty[size];
     }
     belief->likelihood = sum;
     for (int size = 0; size < FAULT_SIZES; size++)
-        belief->lift[size] /= sum;
+        lift[size] /= sum;
 }
 
 static float bounded(float weight)
@@ -49,24 +54,35 @@ static float bounded(float weight)
     return expf(weight > -TASK_WEIGHT ? weight : -TASK_WEIGHT);
 }
 
-static struct belief *belief_of(struct inference *inference, uint32_t task)
+static void weigh_task(struct inference *inference, uint32_t task)
 {
     struct belief *belief = &inference->beliefs[task];
-    if (belief->round == inference->round)
-        return belief;
+    struct outlook *outlook = &inference->outlooks[task];
     float weights[FAULT_SIZES] = {0};
     float best = 0;
-    belief->round = inference->round;
-    belief->silent = !inference->question.weigh(inference->question.context, task, weights);
+    outlook->round = inference->round;
+    outlook->silent = !inference->question.weigh(inference->question.context, task, weights);
     for (int size = 0; size < FAULT_SIZES; size++)
         best = weights[size] > best ? weights[size] : best;
-    belief->healthy = bounded(-best);
+    belief->likelihood = belief->healthy = bounded(-best);
     for (int size = 0; size < FAULT_SIZES; size++) {
         belief->faulty[size] = bounded(weights[size] - best);
         belief->spared[size] = 1;
+        outlook->lift[size] = (belief->faulty[size] - belief->healthy) / belief->healthy;
     }
-    settle(belief);
-    return belief;
+}
+
+static inline struct outlook *outlook_of(struct inference *inference, uint32_t task)
+{
+    if (inference->outlooks[task].round != inference->round)
+        weigh_task(inference, task);
+    return &inference->outlooks[task];
+}
+
+static struct belief *belief_of(struct inference *inference, uint32_t task)
+{
+    outlook_of(inference, task);
+    return &inference->beliefs[task];
 }
 
 static float cost_of(const struct parts *parts, uint32_t part, bool whole)
@@ -76,6 +92,25 @@ static float cost_of(const struct parts *parts, uint32_t part, bool whole)
            (kind >= PART_FABRIC       ? EVERYWHERE_COST
             : kind >= PART_FIRST_WIDE ? WIDE_COST
                                       : 0);
+}
+
+/* Spelt out, so that the products stay in registers. */
+static void add_gains(const struct share *shares, const float *const *lifts, uint32_t count, float reach,
+                      double gains[FAULT_SIZES])
+{
+    _Static_assert(FAULT_SIZES == 6, "one line for each");
+    double products[FAULT_SIZES] = {1, 1, 1, 1, 1, 1};
+    for (uint32_t i = 0; i < count; i++) {
+        float chance = shares[i].chance * reach;
+        products[0] *= 1 + chance * lifts[i][0];
+        products[1] *= 1 + chance * lifts[i][1];
+        products[2] *= 1 + chance * lifts[i][2];
+        products[3] *= 1 + chance * lifts[i][3];
+        products[4] *= 1 + chance * lifts[i][4];
+        products[5] *= 1 + chance * lifts[i][5];
+    }
+    for (int size = 0; size < FAULT_SIZES; size++)
+        gains[size] += log(products[size]);
 }
 
 /* The best fault of a part, given the picks in force. No hash chooses among the flows of a whole host.
@@ -91,25 +126,25 @@ static struct pick fit(struct inference *inference, uint32_t part)
     struct pick best = {.part = part, .merit = -INFINITY};
     const struct share_list *tasks = &inference->tasks;
     parts_list_tasks(parts, part, &inference->tasks);
-    for (int r = 0; r < (whole_only ? 1 : REACHES); r++) {
-        double gains[FAULT_SIZES] = {0};
-        for (uint32_t first = 0; first < tasks->count; first += PRODUCT_TASKS) {
-            double products[FAULT_SIZES];
-            for (int size = 0; size < FAULT_SIZES; size++)
-                products[size] = 1;
-            for (uint32_t i = first; i < tasks->count && i < first + PRODUCT_TASKS; i++) {
-                const float *lift = belief_of(inference, tasks->items[i].index)->lift;
-                float chance = tasks->items[i].chance * reaches[r];
-                for (int size = 0; size < FAULT_SIZES; size++)
-                    products[size] *= 1 + chance * lift[size];
-            }
-            for (int size = 0; size < FAULT_SIZES; size++)
-                gains[size] += log(products[size]);
+    int reach_count = whole_only ? 1 : REACHES;
+    double gains[REACHES][FAULT_SIZES] = {0};
+    for (uint32_t first = 0; first < tasks->count; first += PRODUCT_TASKS) {
+        uint32_t count = tasks->count - first < PRODUCT_TASKS ? tasks->count - first : PRODUCT_TASKS;
+        const struct share *shares = &tasks->items[first];
+        const float *lifts[PRODUCT_TASKS];
+        for (uint32_t i = 0; i < count; i++) {
+            if (first + i + PREFETCH_TASKS < tasks->count)
+                __builtin_prefetch(&inference->outlooks[shares[i + PREFETCH_TASKS].index]);
+            lifts[i] = outlook_of(inference, shares[i].index)->lift;
         }
+        for (int r = 0; r < reach_count; r++)
+            add_gains(shares, lifts, count, reaches[r], gains[r]);
+    }
+    for (int r = 0; r < reach_count; r++) {
         float cost = cost_of(parts, part, r == 0);
         for (uint32_t size = 0; size < FAULT_SIZES; size++) {
-            if (gains[size] - cost > best.merit)
-                best = (struct pick){part, size, reaches[r], (float)gains[size] - cost};
+            if (gains[r][size] - cost > best.merit)
+                best = (struct pick){part, size, reaches[r], (float)gains[r][size] - cost};
         }
     }
     return best;
@@ -127,7 +162,7 @@ static double apply(struct inference *inference, const struct pick *pick, bool i
         float before = belief->likelihood;
         *kept = in_force ? *kept * spared : *kept / spared;
         *kept = *kept > 1 - 1e-4F ? 1 : *kept; /* rounding must not leave a trace of a fault */
-        settle(belief);
+        settle(belief, inference->outlooks[inference->tasks.items[i].index].lift);
         change += logf(belief->likelihood / before);
     }
     return change;
@@ -259,6 +294,7 @@ void infer(struct inference *inference, const struct question *question)
     if (question->stirring->count < 2)
         return;
     LOOKUP_GROW(inference->beliefs, inference->belief_capacity, question->parts->task_count);
+    LOOKUP_GROW(inference->outlooks, inference->outlook_capacity, question->parts->task_count);
     find_candidates(inference);
     double score = search(inference, false);
     qsort_r(inference->picks, inference->pick_count, sizeof(struct pick), compare_by_width, parts);
@@ -297,16 +333,28 @@ void infer_witnesses(struct inference *inference, const struct pick *pick)
         struct share share = inference->tasks.items[i];
         const struct belief *belief = &inference->beliefs[share.index];
         float chance = share.chance * pick->reach;
-        float odds = 1 + belief->lift[pick->size];
+        float odds = 1 + inference->outlooks[share.index].lift[pick->size];
         int beneath = size_shown(belief);
         if (beneath >= (int)pick->size)
             index_list_add(&inference->shared, share.index);
-        else if (!belief->silent)
+        else if (!inference->outlooks[share.index].silent)
             inference->witnesses[inference->witness_count++] =
                 (struct witness){share.index, chance, (int8_t)beneath, share.chance == 1,
                                  odds > 2 && chance * odds > 1 - chance};
     }
     apply(inference, pick, true);
+}
+
+static bool has_any(const struct parts *parts, uint32_t part, const bool *by_task)
+{
+    for (uint32_t h = parts->items[part].first_holding; h < parts->items[part + 1].first_holding; h++) {
+        uint32_t stretch = parts->holdings.items[h].index;
+        for (uint32_t i = parts->first_task[stretch]; i < parts->first_task[stretch + 1]; i++) {
+            if (by_task[parts->tasks[i]])
+                return true;
+        }
+    }
+    return false;
 }
 
 bool infer_rivals(struct inference *inference, const struct pick *pick, struct index_list *rivals)
@@ -316,9 +364,14 @@ bool infer_rivals(struct inference *inference, const struct pick *pick, struct i
     apply(inference, pick, false);
     struct pick own = fit(inference, pick->part);
     float own_gain = own.merit + cost_of(parts, own.part, pick_is_whole(&own));
+    /* Only a part that shares a task with it can replace it. */
+    bool *is_own = mon_calloc(parts->task_count, sizeof(*is_own));
+    for (uint32_t i = 0; i < inference->tasks.count; i++)
+        is_own[inference->tasks.items[i].index] = true;
     for (uint32_t i = 0; i < inference->candidate_count; i++) {
         const struct pick *candidate = &inference->candidates[i];
-        if (candidate->part == pick->part || candidate->merit < own.merit - 2 * RIVAL_MARGIN)
+        if (candidate->part == pick->part || candidate->merit < own.merit - 2 * RIVAL_MARGIN ||
+            !has_any(parts, candidate->part, is_own))
             continue;
         struct pick other = fit(inference, candidate->part);
         if (other.merit < own.merit - RIVAL_MARGIN)
@@ -341,6 +394,7 @@ bool infer_rivals(struct inference *inference, const struct pick *pick, struct i
                                        own_gain) > 1e-2F;
     }
     apply(inference, pick, true);
+    free(is_own);
     return separable;
 }
 
@@ -349,6 +403,7 @@ void inference_free(struct inference *inference)
     free(inference->witnesses);
     index_list_free(&inference->shared);
     free(inference->beliefs);
+    free(inference->outlooks);
     free(inference->candidates);
     free(inference->tasks.items);
 }

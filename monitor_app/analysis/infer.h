@@ -42,7 +42,9 @@ struct inference {
 
     struct question question;
     struct belief *beliefs; /* by task */
+    struct outlook *outlooks;
     uint32_t belief_capacity;
+    uint32_t outlook_capacity;
     uint32_t witness_capacity;
     uint32_t round;
     struct pick *candidates;

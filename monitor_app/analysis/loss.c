@@ -10,6 +10,7 @@ enum {
     DEAD_LEAST_PROBES = 3, /* fewer are all lost by chance */
     FEW_LOSSY_TURNS = 3,
     CENSUS_LEAST_TASKS = 8,
+    WEIGHINGS = 256,
 };
 
 __extension__ typedef unsigned __int128 turn_bits; /* the latest is the lowest */
@@ -23,12 +24,22 @@ struct task_losses {
     uint32_t dead;
 };
 
+/* Most tasks have one of a few histories, so the weights are remembered. */
+struct weighing {
+    float sent;
+    float lost;
+    float most;
+    float background;
+    float weights[FAULT_SIZES];
+};
+
 struct loss_record {
     const struct turn_view *view;
     struct task_losses *tasks;
     uint32_t capacity;
     float sizes[FAULT_SIZES];
     float background[SYMPTOM_TESTS][TASK_CLASSES];
+    struct weighing weighings[SYMPTOM_TESTS][WEIGHINGS];
 };
 
 static const uint32_t memories[SYMPTOM_TESTS] = {SUDDEN_TURNS, STEADY_TURNS, SLIGHT_TURNS};
@@ -175,7 +186,7 @@ static float log_likelihood(float lost, float mean, float shape)
 static bool weigh(const void *context, uint32_t task, float weights[FAULT_SIZES])
 {
     const struct hearing *hearing = context;
-    const struct loss_record *record = hearing->record;
+    struct loss_record *record = hearing->record;
     const struct task_losses *losses = &record->tasks[task];
     float sent = 0;
     float lost = 0;
@@ -193,11 +204,18 @@ static bool weigh(const void *context, uint32_t task, float weights[FAULT_SIZES]
     if (sent == 0)
         return false;
     float background = background_of(record, task, hearing->test);
-    float shape = hearing->test == TEST_SLIGHT ? SLIGHT_LOSS_SHAPE : LOSS_SHAPE;
-    float healthy = log_likelihood(lost, fminf(sent * background, most), shape);
-    for (int size = 0; size < FAULT_SIZES; size++)
-        weights[size] =
-            log_likelihood(lost, fminf(sent * (background + record->sizes[size]), most), shape) - healthy;
+    uint64_t key = ((uint64_t)sent << 32 ^ (uint64_t)lost) * TASK_CLASSES + record->view->parts.classes[task];
+    struct weighing *known = &record->weighings[hearing->test][kit_scatter(key) % WEIGHINGS];
+    if (known->sent != sent || known->lost != lost || known->most != most ||
+        known->background != background) {
+        float shape = hearing->test == TEST_SLIGHT ? SLIGHT_LOSS_SHAPE : LOSS_SHAPE;
+        float healthy = log_likelihood(lost, fminf(sent * background, most), shape);
+        *known = (struct weighing){sent, lost, most, background, {0}};
+        for (int size = 0; size < FAULT_SIZES; size++)
+            known->weights[size] =
+                log_likelihood(lost, fminf(sent * (background + record->sizes[size]), most), shape) - healthy;
+    }
+    memcpy(weights, known->weights, sizeof(known->weights));
     return true;
 }
 

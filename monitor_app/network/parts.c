@@ -101,17 +101,14 @@ static void list_stretches(struct parts *parts, const struct flow *flows)
     index_list_free(&stretches);
 }
 
-static void add_share(struct share_list *list, uint32_t index, float chance)
-{
-    if (list->count == list->capacity)
-        LOOKUP_GROW(list->items, list->capacity, list->count + 1);
-    list->items[list->count++] = (struct share){index, chance};
-}
-
 static void hold(struct parts *parts, uint32_t stretch, float chance)
 {
-    if (parts_crossings(parts, stretch) > 0)
-        add_share(&parts->holdings, stretch, chance);
+    struct share_list *list = &parts->holdings;
+    if (parts_crossings(parts, stretch) == 0)
+        return;
+    if (list->count == list->capacity)
+        LOOKUP_GROW(list->items, list->capacity, list->count + 1);
+    list->items[list->count++] = (struct share){stretch, chance};
 }
 
 /* Makes a part of what has been held since the last, if anything was. */
@@ -258,7 +255,7 @@ void parts_build(struct parts *parts, const struct network *net, const struct fl
     *parts = (struct parts){.net = net, .task_count = count};
     parts->stretch_count = domain_stretch(parts, net->topo->domain_count, 0);
     parts->classes = mon_calloc(count, sizeof(*parts->classes));
-    parts->places = mon_calloc(count, sizeof(*parts->places));
+    parts->places = mon_calloc((size_t)count + 1, sizeof(*parts->places));
     LOOKUP_GROW(parts->items, parts->capacity, 1);
     list_stretches(parts, flows);
     add_edge_parts(parts);
@@ -276,20 +273,27 @@ void parts_free(struct parts *parts)
 
 void parts_list_tasks(const struct parts *parts, uint32_t part, struct share_list *tasks)
 {
-    tasks->count = 0;
+    uint32_t *places = parts->places;
+    if (places[parts->task_count] > UINT32_MAX - parts->task_count)
+        memset(places, 0, ((size_t)parts->task_count + 1) * sizeof(*places));
+    uint32_t before = places[parts->task_count];
+    uint32_t count = 0;
+    LOOKUP_GROW(tasks->items, tasks->capacity, parts->task_count);
+    struct share *listed = tasks->items;
     for (uint32_t h = parts->items[part].first_holding; h < parts->items[part + 1].first_holding; h++) {
         struct share held = parts->holdings.items[h];
-        for (uint32_t i = parts->first_task[held.index]; i < parts->first_task[held.index + 1]; i++) {
-            uint32_t task = parts->tasks[i];
-            uint32_t place = parts->places[task];
-            if (place >= tasks->count || tasks->items[place].index != task) {
-                parts->places[task] = tasks->count;
-                add_share(tasks, task, held.chance);
-            } else if (held.chance > tasks->items[place].chance) {
-                tasks->items[place].chance = held.chance;
+        const uint32_t *end = &parts->tasks[parts->first_task[held.index + 1]];
+        for (const uint32_t *task = &parts->tasks[parts->first_task[held.index]]; task < end; task++) {
+            if (places[*task] <= before) {
+                listed[count++] = (struct share){*task, held.chance};
+                places[*task] = before + count;
+            } else if (held.chance > listed[places[*task] - before - 1].chance) {
+                listed[places[*task] - before - 1].chance = held.chance;
             }
         }
     }
+    tasks->count = count;
+    places[parts->task_count] = before + count;
 }
 
 static bool has_link(const struct network *net, struct part part, uint32_t index)

@@ -63,7 +63,7 @@ struct parts {
     uint32_t *tasks;
     uint32_t task_count;
     uint8_t *classes; /* by task: those of one class have paths of one length */
-    uint32_t *places; /* by task, for parts_list_tasks() */
+    uint32_t *places; /* by task: its place among all that parts_list_tasks() has listed; then their count */
 };
 
 /* A flow from a device to itself stands for a task that is left out. */
