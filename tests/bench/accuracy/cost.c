@@ -36,8 +36,9 @@ static double peak_mib(void)
     return (double)usage.ru_maxrss / 1024;
 }
 
-/* Noisy, with a fault on one link in 256. They come and go, so that incidents do. */
-static struct cluster *make_cluster(uint32_t leaves)
+/* Noisy, with a fault on one link in 256. They come and go, so that incidents do. With @spine, a failing
+ * spine and two bad links instead, as in the benchmark of the whole controller. */
+static struct cluster *make_cluster(uint32_t leaves, bool spine)
 {
     struct cluster_spec spec = {1,
                                 leaves,
@@ -53,10 +54,12 @@ static struct cluster *make_cluster(uint32_t leaves)
                                 .burst_chance = 1e-3,
                                 .stray_loss = 1e-5};
     struct cluster *cluster = cluster_create(&spec);
-    for (uint32_t i = 0; i < leaves / 4; i++)
+    if (spine)
+        cluster_add_fault(cluster, (struct fault){.place = AT_SPINE, .index = 2, .loss = 0.1});
+    for (uint32_t i = 0; i < (spine ? 2 : leaves / 4) && i < CLUSTER_MAX_FAULTS; i++)
         cluster_add_fault(cluster, (struct fault){.place = i % 2 ? AT_FABRIC : AT_ACCESS,
                                                   .index = i * 125 + 1,
-                                                  .start_turn = 10 + i % 20,
+                                                  .start_turn = spine ? 0 : 10 + i % 20,
                                                   .loss = i % 4 < 2 ? 0.05 : 0,
                                                   .delay_ratio = i % 4 < 2 ? 0 : 1,
                                                   .on_turns = 100,
@@ -66,7 +69,7 @@ static struct cluster *make_cluster(uint32_t leaves)
 
 static void measure_reroute(struct cluster *cluster, struct analysis *analysis, uint32_t first_turn)
 {
-    double costs[5];
+    double costs[3];
     for (uint32_t i = 0; i < MON_COUNT(costs); i++) {
         const char *const hops[] = {i % 2 ? "192.0.2.1" : "192.0.2.2"};
         struct turn input = cluster_turn(cluster, first_turn + i);
@@ -141,9 +144,13 @@ int main(int argc, char **argv)
 {
     uint32_t devices = 16384;
     uint32_t turns = 60;
+    bool spine = false;
+    bool brief = false;
     const struct tool_option table[] = {
         {"--devices N", "rounded up to leaves of 32 (16384)", .u32 = &devices, .max = 131072},
         {"--turns N", "of solving and detecting (60)", .u32 = &turns, .max = 1000000},
+        {"--spine", "a failing spine and two bad links, not a fault on one link in 256", .flag = &spine},
+        {"--brief", "only the default detector, and no files", .flag = &brief},
     };
     struct tool_command_line line = {.usage = "bench_analysis_cost [OPTION...]\n\nCPU time for a turn. The "
                                               "memory includes the synthetic cluster's.",
@@ -151,12 +158,14 @@ int main(int argc, char **argv)
     int status;
     if (!tool_parse_options(argc, argv, &line, &status))
         return status;
+    setvbuf(stdout, NULL, _IOLBF, 0);
     double start = cpu_ms();
-    struct cluster *cluster = make_cluster(devices > 32 ? (devices + 31) / 32 : 1);
+    struct cluster *cluster = make_cluster(devices > 32 ? (devices + 31) / 32 : 1, spine);
     printf("%6u devices, traced and planned: %.0f ms\n", cluster->topo->device_count, cpu_ms() - start);
-    measure_analysis(cluster, DETECTOR_RFC, 20);
+    if (!brief)
+        measure_analysis(cluster, DETECTOR_RFC, 20);
     measure_analysis(cluster, DETECTOR_ROBUST, turns > 2 ? turns : 2);
-    bool ok = measure_output(cluster);
+    bool ok = brief || measure_output(cluster);
     cluster_destroy(cluster);
     return ok ? MON_EXIT_GOOD : MON_EXIT_MISUSE;
 }

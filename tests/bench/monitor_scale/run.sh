@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# What the controller costs. Usage: run.sh [size HOSTS | spine HOSTS | memory TURNS]; with no argument, all.
+# What the controller costs. Usage: run.sh [size HOSTS [TURNS] | spine HOSTS [TURNS] | huge | memory TURNS], or all.
 #   size:   the real controller against synthetic agents of 8 devices each, with no pause between turns
 #   spine:  the same while a spine loses a tenth of its packets too
+#   huge:   the analysis alone at 131,072 devices, which is more than the fabric model holds
 #   memory: a long run of the same at a tenth of full size
 # shellcheck source=../../support/check.bash
 source "$(dirname "$0")/../../support/check.bash"
@@ -69,7 +70,7 @@ EOF
 }
 
 size() {
-    local turns=40
+    local turns=${2:-40}
     synthetic_run "$1" $turns
     "$build/tests/time_analysis" output/2*/ >analysis
     echo "$1 agents, $(($1 * 8)) devices, $(grep -c '^  \[' probe.out) tasks, $turns turns," \
@@ -93,21 +94,27 @@ memory() {
 
 spine() {
     local spine_fault=', {"kind": "loss", "switch": "spine2", "probability": 0.1}'
-    size "$1"
+    size "$@"
+}
+
+huge() {
+    "$build/tests/bench_analysis_cost" --devices 131072 --spine --brief --turns 8
 }
 
 case ${1:-all} in
-size) size "${2:-2048}" ;;
-spine) spine "${2:-2048}" ;;
+size) size "${2:-2048}" "${@:3}" ;;
+spine) spine "${2:-2048}" "${@:3}" ;;
+huge) huge ;;
 memory) memory "${2:-10000}" ;;
 all)
     size 204
     size 2048
     spine 2048
+    huge
     memory 10000
     ;;
 *)
-    sed -n '2,5s/^# //p' "$self" >&2
+    sed -n '2,6s/^# //p' "$self" >&2
     exit 2
     ;;
 esac
