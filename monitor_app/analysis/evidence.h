@@ -80,9 +80,9 @@ extern const struct symptom loss_symptom;
 extern const struct symptom delay_symptom;
 
 /* Whether nearly all of @tasks lost every probe in each of the last DEAD_TURNS. */
-bool loss_is_total(const void *record, const struct index_list *tasks);
+bool loss_is_total(const void *context, const struct index_list *tasks);
 /* The least rate that would have shown on @task_count tasks like @task; 1 with no probes. */
-double loss_least_shown(const void *record, uint32_t task, uint32_t task_count);
+double loss_least_shown(const void *context, uint32_t task, uint32_t task_count);
 const struct crowd *delay_crowd(const void *record, enum delay_test test);
 
 #endif

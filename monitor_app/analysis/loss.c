@@ -370,8 +370,8 @@ static struct finding judge_alone(const void *context, uint32_t task)
     float lossy = (float)count_turns(losses->lossy, 32);
     double weight =
         surprise(lossy, turns * -expm1(-2.0 * background_of(record, task, TEST_STEADY) * losses->probes));
-    finding.size = fmax(losses_behind(lossy, turns) / (turns * losses->probes),
-                        losses->lost[0] >= SUDDEN_TURNS ? losses->lost[0] / losses->sent[0] : 0);
+    finding.size = fmaxf(losses_behind(lossy, turns) / (turns * losses->probes),
+                         losses->lost[0] >= SUDDEN_TURNS ? losses->lost[0] / losses->sent[0] : 0);
     if ((weight >= DOUBTFUL_LOSS || (losses->dead & 1)) && finding.size >= record->sizes[0])
         finding.certainty =
             lossy >= LASTING_LOSS_TURNS && weight >= SURE_LOSS ? CERTAINTY_SURE : CERTAINTY_DOUBT;

@@ -54,7 +54,7 @@ struct turn_view {
 };
 
 /* Unless it stays inside a domain, or was asked for lately. */
-void view_ask_for_trace(struct turn_view *view, uint32_t task, struct incident_log *log);
+void view_ask_for_trace(struct turn_view *view, uint32_t index, struct incident_log *log);
 
 /* The default detector. With the RFC's it raises nothing, and what it finds only keeps the verdict from GOOD.
  */

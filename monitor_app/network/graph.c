@@ -238,7 +238,7 @@ static void add_routes(struct builder *builder)
         struct net_route *route = &net->routes[i];
         *route = (struct net_route){next, walk->count - (walk->count > 0), walk->hops != NULL, walk->reached,
                                     walk->reached};
-        for (uint32_t place = 1; place < walk->count; place++) {
+        for (uint32_t place = 1; walk->hops != NULL && place < walk->count; place++) {
             *next = add_link(builder, walk, place);
             route->whole &= *next++ != NET_UNKNOWN;
         }
