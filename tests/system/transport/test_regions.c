@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A peer reaches what it was given, with those rights, for as long as that lasts, and whatever overlaps it.
  */
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -11,6 +12,7 @@
 
 #include "kit_base.h"
 #include "rig.h"
+#include "scratch.h"
 
 enum {
     POOL_BYTES = 128 << 10,
@@ -277,9 +279,11 @@ TEST(a_mapping_past_the_end_of_its_file_is_refused)
     const size_t page = (size_t)sysconf(_SC_PAGESIZE);
     EndpointHandle endpoint = rig_endpoint(test_protocol);
     HcommMemHandle handle = NULL;
+    char path[PATH_MAX];
 
+    snprintf(path, sizeof path, "%s/short", scratch_folder());
     for (int round = 0; round < 4; round++) {
-        FILE *file = round % 2 ? tmpfile() : fdopen(memfd_create("short", MFD_CLOEXEC), "r+");
+        FILE *file = round % 2 ? fopen(path, "w+e") : fdopen(memfd_create("short", MFD_CLOEXEC), "r+");
         assert_non_null(file);
         OK(ftruncate(fileno(file), (off_t)page + 1));
         uint8_t *start = mmap(NULL, 4 * page, PROT_READ | PROT_WRITE, round / 2 ? MAP_SHARED : MAP_PRIVATE,
