@@ -151,21 +151,22 @@ __attribute__((always_inline)) static inline enum visit visit_from(struct shm_ch
                                                                    struct shm_seat *seat, bool fences,
                                                                    bool reduces)
 {
-    uint8_t *remote = base + (op->remote - ((const struct shm_mapping *)op->remote_aux)->start);
+    const struct kit_op asked = *op; /* stays in registers across the atomics */
+    uint8_t *remote = base + (asked.remote - ((const struct shm_mapping *)asked.remote_aux)->start);
     enum visit visit = VISIT_DONE;
 
-    atomic_store_explicit(&seat->address, op->remote, memory_order_relaxed);
-    atomic_store_explicit(&seat->bytes, op->bytes, memory_order_relaxed);
-    atomic_store_explicit(&seat->token, op->remote_token, memory_order_release);
+    atomic_store_explicit(&seat->address, asked.remote, memory_order_relaxed);
+    atomic_store_explicit(&seat->bytes, asked.bytes, memory_order_relaxed);
+    atomic_store_explicit(&seat->token, asked.remote_token, memory_order_release);
     order_for_owner(fences);
-    if (is_withdrawn(channel, op, base))
+    if (__builtin_expect(is_withdrawn(channel, &asked, base), 0))
         visit = VISIT_WITHDRAWN;
     else if (reduces)
         visit = reduce_step(channel, op, remote) ? VISIT_DONE : VISIT_BUSY;
     else if (op->kind == KIT_OP_WRITE)
-        kit_dma_copy(remote, op->local, op->bytes);
+        kit_dma_copy(remote, op->local, asked.bytes);
     else
-        kit_dma_copy(op->local, remote, op->bytes);
+        kit_dma_copy(op->local, remote, asked.bytes);
     order_for_owner(fences);
     if (visit == VISIT_DONE && atomic_load_explicit(&seat->token, memory_order_relaxed) == SHM_SEAT_EVICTED)
         visit = VISIT_EVICTED;
@@ -195,8 +196,9 @@ visit_peer(struct shm_channel *channel, const struct kit_op *op, uint8_t *base, 
     const size_t index = (size_t)(self * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHM_OWN_SEAT_BITS));
     uintptr_t owner = atomic_load_explicit(&channel->seat_owners[index], memory_order_relaxed);
 
-    if (owner != self && (owner != 0 || !shm_is_fenced_by_owners ||
-                          !atomic_compare_exchange_strong(&channel->seat_owners[index], &owner, self)))
+    if (__builtin_expect(owner != self, 0) &&
+        (owner != 0 || !shm_is_fenced_by_owners ||
+         !atomic_compare_exchange_strong(&channel->seat_owners[index], &owner, self)))
         return visit_from_any_seat(channel, op, base, index);
     return visit_from(channel, op, base, &channel->theirs->seats[index], false, reduces);
 }

@@ -26,21 +26,23 @@ __attribute__((cold)) static int32_t bad_range(const struct kit_channel_state *c
                      start, problem);
 }
 
-INLINE int32_t resolve(const struct kit_channel_state *channel, struct kit_op *op)
+/* `asked` is the caller's copy of `op`, which stays in registers: any atomic load makes `op` be read again.
+ */
+INLINE int32_t resolve(const struct kit_channel_state *channel, const struct kit_op *asked, struct kit_op *op)
 {
-    const uint32_t to_land = op->reduce ? KIT_MAY_WRITE | KIT_MAY_TOUCH : KIT_MAY_WRITE;
-    const uint32_t here = op->kind == KIT_OP_READ ? to_land : KIT_MAY_READ;
-    const uint32_t there = op->kind == KIT_OP_READ ? KIT_MAY_READ : to_land;
+    const uint32_t to_land = asked->reduce ? KIT_MAY_WRITE | KIT_MAY_TOUCH : KIT_MAY_WRITE;
+    const uint32_t here = asked->kind == KIT_OP_READ ? to_land : KIT_MAY_READ;
+    const uint32_t there = asked->kind == KIT_OP_READ ? KIT_MAY_READ : to_land;
+    const uint64_t local = (uintptr_t)asked->local;
     struct kit_found found;
 
-    if (UNLIKELY(
-            !kit_regions_find(&channel->endpoint->regions, (uintptr_t)op->local, op->bytes, here, &found)))
-        return bad_range(channel, true, (uintptr_t)op->local, op->bytes, here);
+    if (UNLIKELY(!kit_regions_find(&channel->endpoint->regions, local, asked->bytes, here, &found)))
+        return bad_range(channel, true, local, asked->bytes, here);
     const uint32_t local_sequence = found.sequence;
     op->local_key = found.key;
     op->local_rights = found.rights;
-    if (UNLIKELY(!kit_regions_find(channel->remote_regions, op->remote, op->bytes, there, &found)))
-        return bad_range(channel, false, op->remote, op->bytes, there);
+    if (UNLIKELY(!kit_regions_find(channel->remote_regions, asked->remote, asked->bytes, there, &found)))
+        return bad_range(channel, false, asked->remote, asked->bytes, there);
     op->remote_start = found.start;
     op->remote_key = found.key;
     op->remote_token = found.token;
@@ -51,7 +53,7 @@ INLINE int32_t resolve(const struct kit_channel_state *channel, struct kit_op *o
 
 int32_t kit_channel_resolve(const struct kit_channel_state *channel, struct kit_op *op)
 {
-    return resolve(channel, op);
+    return resolve(channel, op, op);
 }
 
 INLINE bool has_unshown_overlaps(const struct kit_channel_state *channel)
@@ -97,25 +99,28 @@ static int32_t check_reduce(const struct kit_channel_state *channel, struct kit_
 /* `has_memory` is false for a bare notify. */
 INLINE int32_t check(struct kit_channel_state *channel, struct kit_op *op, bool has_memory)
 {
+    struct kit_op asked = *op;
+
     if (UNLIKELY(atomic_load_explicit(&channel->error, memory_order_acquire) != HCCL_SUCCESS)) {
         const int32_t result = kit_channel_result(channel);
         if (result != HCCL_SUCCESS)
             return result;
     }
-    if (UNLIKELY(has_memory && (op->local == NULL || op->remote == 0)))
+    if (UNLIKELY(has_memory && (asked.local == NULL || asked.remote == 0)))
         return KIT_ERROR(HCCL_E_PTR, "%s: the source or the destination is NULL", channel->label);
-    if (UNLIKELY(op->notify && op->notify_index >= channel->peer_notify_num))
-        return bad_index(channel, op->notify_index, "the peer's", channel->peer_notify_num);
-    if (op->reduce) {
+    if (UNLIKELY(asked.notify && asked.notify_index >= channel->peer_notify_num))
+        return bad_index(channel, asked.notify_index, "the peer's", channel->peer_notify_num);
+    if (asked.reduce) {
         const int32_t result = check_reduce(channel, op);
         if (result != HCCL_SUCCESS)
             return result;
+        asked.bytes = op->bytes;
     }
-    if (op->bytes == 0) {
+    if (asked.bytes == 0) {
         op->reduce = false;
         return HCCL_SUCCESS;
     }
-    const int32_t result = resolve(channel, op);
+    const int32_t result = resolve(channel, &asked, op);
     return UNLIKELY(result == HCCL_SUCCESS && has_unshown_overlaps(channel)) ? show_and_resolve(channel, op)
                                                                              : result;
 }

@@ -93,10 +93,11 @@ __attribute__((always_inline)) static inline bool kit_regions_find(const struct 
 
     /* Most programs register one buffer. */
     found->sequence = sequence;
-    if (array != NULL && atomic_load_explicit(&array->count, memory_order_acquire) == 1 &&
-        kit_region_entry_read(array->entries, need, found) && start >= found->start && start <= found->end &&
-        bytes <= found->end - start &&
-        atomic_load_explicit(&table->sequence, memory_order_relaxed) == sequence)
+    if (__builtin_expect(array != NULL && atomic_load_explicit(&array->count, memory_order_acquire) == 1 &&
+                             kit_region_entry_read(array->entries, need, found) && start >= found->start &&
+                             start <= found->end && bytes <= found->end - start &&
+                             atomic_load_explicit(&table->sequence, memory_order_relaxed) == sequence,
+                         1))
         return true;
 
     struct kit_found searched; /* apart from the caller's, which can then stay in registers */
