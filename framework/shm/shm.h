@@ -157,6 +157,7 @@ void shm_mapping_missed(struct shm_endpoint *endpoint, uint64_t allocation_id);
 
 /* shm_direct.c */
 int32_t shm_post(struct kit_channel *face, const struct kit_op *op);
+void shm_shorten_slots(const struct kit_plugin *plugin, HcommNicChannelOps *ops);
 
 /* shm_ring.c */
 extern const struct kit_carrier shm_carrier;

@@ -73,14 +73,18 @@ __attribute__((cold)) static int32_t post_withdrawn(struct shm_channel *channel,
     return post_again(channel, op);
 }
 
-/* Some of it may have landed. A copy can be made again, but neither a sum nor a flag may count twice. */
-__attribute__((cold)) static int32_t post_evicted(struct kit_channel_state *kit, const struct kit_op *op)
+__attribute__((cold)) static int32_t fail_evicted(struct kit_channel_state *kit)
 {
-    if (!op->reduce && op->bytes > sizeof(uint64_t))
-        return kit_stream_post(&kit->face, op);
     kit_channel_mark_failed(kit, HCCL_E_REMOTE,
                             "this process stopped during a transfer, and the peer took its memory back");
     return kit_channel_result(kit);
+}
+
+/* After some of it may have landed. A copy can be made again, but neither a sum nor a flag may count twice.
+ */
+static inline bool can_repeat(const struct kit_op *op)
+{
+    return !op->reduce && op->bytes > sizeof(uint64_t);
 }
 
 /* A notify follows our earlier writes into the ring for as long as any of them is still there. */
@@ -105,6 +109,12 @@ static inline uintptr_t shm_thread_mark(void)
 #else
     return (uintptr_t)pthread_self();
 #endif
+}
+
+/* A multiplicative hash, since threads' stacks lie a power of two apart. */
+static inline size_t seat_index_of(uintptr_t thread_mark)
+{
+    return (size_t)(thread_mark * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHM_OWN_SEAT_BITS));
 }
 
 /* Keeps our stores before our loads, as the owner sees them. Its membarrier() usually spares us the fence. */
@@ -191,9 +201,8 @@ visit_from_any_seat(struct shm_channel *channel, const struct kit_op *op, uint8_
 __attribute__((always_inline)) static inline enum visit
 visit_peer(struct shm_channel *channel, const struct kit_op *op, uint8_t *base, bool reduces)
 {
-    /* A multiplicative hash, since threads' stacks lie a power of two apart. */
     const uintptr_t self = shm_thread_mark();
-    const size_t index = (size_t)(self * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHM_OWN_SEAT_BITS));
+    const size_t index = seat_index_of(self);
     uintptr_t owner = atomic_load_explicit(&channel->seat_owners[index], memory_order_relaxed);
 
     if (__builtin_expect(owner != self, 0) &&
@@ -210,7 +219,8 @@ __attribute__((cold)) static int32_t recover_from(enum visit visit, struct shm_c
     if (visit == VISIT_WITHDRAWN)
         return post_withdrawn(channel, op, trailer_of(op, base));
     if (visit == VISIT_EVICTED)
-        return post_evicted(&channel->stream.channel, op);
+        return can_repeat(op) ? kit_stream_post(&channel->stream.channel.face, op)
+                              : fail_evicted(&channel->stream.channel);
     if (visit == VISIT_BUSY)
         kit_channel_mark_failed(&channel->stream.channel, HCCL_E_NETWORK,
                                 "another process has stopped while reducing into the same memory");
@@ -276,4 +286,57 @@ int32_t shm_post(struct kit_channel *face, const struct kit_op *op)
     if (visit != VISIT_DONE)
         return recover_from(visit, channel, op, base);
     return op->notify ? notify(channel, op->notify_index) : HCCL_SUCCESS;
+}
+
+/*
+ * A plain write by a thread that has its seat, between two sole regions. It keeps no kit_op in memory, which
+ * costs as much as the seat does. The kit's slot does every other write, and reports what is wrong with one.
+ */
+static int32_t write_seated(void *ctx, void *dst, const void *src, uint64_t bytes)
+{
+    struct shm_channel *channel = shm_channel_of(ctx);
+    struct kit_channel_state *kit = &channel->stream.channel;
+    const uintptr_t self = shm_thread_mark();
+    const size_t index = seat_index_of(self);
+    struct kit_found found;
+
+    if (atomic_load_explicit(&channel->seat_owners[index], memory_order_relaxed) != self ||
+        atomic_load_explicit(&kit->error, memory_order_acquire) != HCCL_SUCCESS || bytes == 0 ||
+        !kit_regions_find_sole(&kit->endpoint->regions, (uintptr_t)src, bytes, KIT_MAY_READ, &found) ||
+        !kit_regions_find_sole(kit->remote_regions, (uintptr_t)dst, bytes, KIT_MAY_WRITE, &found) ||
+        found.aux == NULL)
+        return kit_channel_ops.writeNbi(ctx, dst, src, bytes);
+
+    const struct kit_op op = {.kind = KIT_OP_WRITE,
+                              .local = (uint8_t *)src,
+                              .remote = (uintptr_t)dst,
+                              .bytes = bytes,
+                              .remote_key = found.key,
+                              .remote_token = found.token,
+                              .remote_aux = found.aux};
+    uint8_t *base =
+        atomic_load_explicit(&((const struct shm_mapping *)found.aux)->base, memory_order_acquire);
+    const enum visit visit =
+        base != NULL ? visit_from(channel, &op, base, &channel->theirs->seats[index], false, false)
+                     : VISIT_WITHDRAWN;
+    if (__builtin_expect(visit == VISIT_DONE, 1))
+        return HCCL_SUCCESS;
+    if (visit == VISIT_EVICTED && !can_repeat(&op))
+        return fail_evicted(kit);
+    return kit_channel_ops.writeNbi(ctx, dst, src, bytes);
+}
+
+static int32_t write_seated_on_thread(void *ctx, ThreadHandle thread, void *dst, const void *src,
+                                      uint64_t bytes)
+{
+    (void)thread;
+    return write_seated(ctx, dst, src, bytes);
+}
+
+void shm_shorten_slots(const struct kit_plugin *plugin, HcommNicChannelOps *ops)
+{
+    (void)plugin;
+    ops->writeNbi = write_seated;
+    ops->writeNbiOnThread = write_seated_on_thread;
+    ops->writeOnThread = write_seated_on_thread;
 }

@@ -91,6 +91,7 @@ static const struct kit_engine engine = {
     .state_bytes = KIT_STREAM_STATE_BYTES,
     .region_settle = shm_settle_region,
     .channel_settle = shm_settle_channel,
+    .shorten_slots = shm_shorten_slots,
 };
 
 static const struct kit_transport transport = {

@@ -83,21 +83,28 @@ static inline bool kit_region_entry_read(const struct kit_region_entry *entry, u
     return (found->rights & need) == need;
 }
 
+/* kit_regions_find() for a table of one, which is what most programs have. False for any other table. */
+__attribute__((always_inline)) static inline bool kit_regions_find_sole(const struct kit_regions *table,
+                                                                        uint64_t start, uint64_t bytes,
+                                                                        uint32_t need,
+                                                                        struct kit_found *found)
+{
+    const uint32_t sequence = atomic_load_explicit(&table->sequence, memory_order_acquire) & ~1U;
+    const struct kit_region_array *array = atomic_load_explicit(&table->array, memory_order_acquire);
+
+    found->sequence = sequence;
+    return array != NULL && atomic_load_explicit(&array->count, memory_order_acquire) == 1 &&
+           kit_region_entry_read(array->entries, need, found) && start >= found->start &&
+           start <= found->end && bytes <= found->end - start &&
+           atomic_load_explicit(&table->sequence, memory_order_relaxed) == sequence;
+}
+
 /* The region that holds all of [start, start + bytes) with that right. Any thread. */
 __attribute__((always_inline)) static inline bool kit_regions_find(const struct kit_regions *table,
                                                                    uint64_t start, uint64_t bytes,
                                                                    uint32_t need, struct kit_found *found)
 {
-    const uint32_t sequence = atomic_load_explicit(&table->sequence, memory_order_acquire) & ~1U;
-    const struct kit_region_array *array = atomic_load_explicit(&table->array, memory_order_acquire);
-
-    /* Most programs register one buffer. */
-    found->sequence = sequence;
-    if (__builtin_expect(array != NULL && atomic_load_explicit(&array->count, memory_order_acquire) == 1 &&
-                             kit_region_entry_read(array->entries, need, found) && start >= found->start &&
-                             start <= found->end && bytes <= found->end - start &&
-                             atomic_load_explicit(&table->sequence, memory_order_relaxed) == sequence,
-                         1))
+    if (__builtin_expect(kit_regions_find_sole(table, start, bytes, need, found), 1))
         return true;
 
     struct kit_found searched; /* apart from the caller's, which can then stay in registers */
