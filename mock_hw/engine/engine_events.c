@@ -70,8 +70,10 @@ bool engine_events_take(struct engine_events *events, struct engine_event *event
 {
     struct engine_pending_event *first = TAILQ_FIRST(&events->pending);
 
-    if (first == NULL)
+    if (first == NULL) {
+        mock_bell_set(&events->bell, false);
         return false;
+    }
     *event = first->event;
     if (event->source != NULL)
         event->source->unacknowledged++;

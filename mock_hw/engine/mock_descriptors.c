@@ -48,11 +48,12 @@ void mock_bell_set(struct mock_bell *bell, bool ringing)
 
     if (bell->generation != generation)
         return;
-    if (ringing && send(bell->fd, &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL) != 1)
-        return;
-    if (bell->ringing)
-        recv(bell->fd, &token, 1, MSG_DONTWAIT);
-    bell->ringing = ringing;
+    if (ringing && send(bell->fd, &token, 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1)
+        bell->tokens++;
+    /* EAGAIN: the program has read the descriptor itself. */
+    while (bell->tokens > (ringing ? 1U : 0U) &&
+           (recv(bell->fd, &token, 1, MSG_DONTWAIT) == 1 || errno == EAGAIN))
+        bell->tokens--;
 }
 
 int mock_bell_wait(int fd)

@@ -12,7 +12,7 @@
 struct mock_bell {
     int fd;
     uint32_t generation; /* a child of fork() shares the descriptor, and must leave it alone */
-    bool ringing;
+    uint32_t tokens;     /* in the socket: one at most, but for any that could not be taken out */
 };
 
 /* Returns 0 or an errno value. */

@@ -238,11 +238,11 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
         .vendor_part_id = config->profile->part_id,
         .max_qp = ENGINE_MAX_QUEUES,
         .max_qp_wr = (int)config->max_queue_depth,
-        .device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-                            IBV_DEVICE_RC_RNR_NAK_GEN | (resizes_srq ? IBV_DEVICE_SRQ_RESIZE : 0) |
-                            (has_windows ? IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
-                                               IBV_DEVICE_MEM_MGT_EXTENSIONS
-                                         : 0),
+        .device_cap_flags = (unsigned)(IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
+                                       IBV_DEVICE_RC_RNR_NAK_GEN | (resizes_srq ? IBV_DEVICE_SRQ_RESIZE : 0) |
+                                       (has_windows ? IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
+                                                          IBV_DEVICE_MEM_MGT_EXTENSIONS
+                                                    : 0)),
         .max_sge = (int)config->max_sge,
         .max_sge_rd = (int)config->max_sge,
         .max_cq = INT_MAX,

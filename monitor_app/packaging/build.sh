@@ -74,7 +74,7 @@ add_libraries_of() {
 [[ -e $HCOMM_SYSROOT/complete ]] || make_sysroot
 cmake -S "$here/../.." -B "$work/build" -G Ninja --log-level=WARNING "-DCMAKE_TOOLCHAIN_FILE=$here/aarch64.cmake" \
     -DCMAKE_BUILD_TYPE=Release -DCMAKE_C_FLAGS_RELEASE=-O2 -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
-    "-DCMAKE_INSTALL_RPATH=\$ORIGIN/../lib" -DHCOMM_{BUILD_CONTROLLER,MOCK_VERBS,PLUGIN_ROCE}=OFF "$@" >&2
+    "-DCMAKE_INSTALL_RPATH=\$ORIGIN/../lib" -DHCOMM_{BUILD_CONTROLLER,MOCK_VERBS,PLUGIN_ROCE,PLUGIN_OFI}=OFF "$@" >&2
 cmake --build "$work/build" --target rpc_host hcomm_nic_hccn hcomm_nic_socket >&2
 
 rm -rf "$bundle"

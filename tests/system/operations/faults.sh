@@ -62,7 +62,10 @@ agent_life() {
             "$monitor" $command &
             wait -n -p first $agent $! || status=$?
             # A controller would wait for a dead agent to come back.
-            [[ $first != "$agent" ]] || { kill -KILL $! && wait $! 2>/dev/null; }
+            if [[ $first == "$agent" ]]; then
+                kill -KILL $! && wait $! 2>/dev/null
+                rm -rf output # with any draft of the controller's, which the kill has left
+            fi
             ((status == 0)) || break
         done
         kill $agent 2>/dev/null
