@@ -67,6 +67,7 @@ struct ofi_channel {
     struct ofi_binding *bindings;
     struct fi_context2 receive;
     bool is_receiving;
+    bool will_sleep;  /* an event has been asked for, and no read has been empty since */
     bool has_written; /* the data of the message that is submitted next */
 };
 

@@ -72,11 +72,28 @@ static int report_failure(struct ofi_channel *self, struct kit_rdma_completion *
     return 1;
 }
 
+static int try_wait(struct ofi_channel *self)
+{
+    struct fid *cq = &self->cq->fid;
+    return fi_trywait(ofi_owner(self)->fabric, &cq, 1);
+}
+
+/* An empty read may have begun to answer the peer, and tcp waits for room in its socket only from the next
+ * call. So before a sleep, the last call must be fi_trywait(). */
+static ssize_t read_completions(struct ofi_channel *self, struct fi_cq_data_entry *found, uint32_t capacity)
+{
+    const ssize_t count = fi_cq_read(self->cq, found, capacity);
+    if (count != -FI_EAGAIN || !self->will_sleep)
+        return count;
+    self->will_sleep = try_wait(self) == -FI_EAGAIN;
+    return self->will_sleep ? fi_cq_read(self->cq, found, capacity) : count;
+}
+
 int ofi_poll(struct kit_channel *channel, struct kit_rdma_completion *done, uint32_t capacity)
 {
     struct ofi_channel *self = (struct ofi_channel *)channel;
     struct fi_cq_data_entry found[KIT_RDMA_POLL_BATCH];
-    const ssize_t count = fi_cq_read(self->cq, found, capacity);
+    const ssize_t count = read_completions(self, found, capacity);
     if (count == -FI_EAVAIL)
         return report_failure(self, done);
     if (count < 0 && count != -FI_EAGAIN)
@@ -103,12 +120,15 @@ int ofi_poll(struct kit_channel *channel, struct kit_rdma_completion *done, uint
 int ofi_request_event(struct kit_channel *channel, enum kit_rdma_events events)
 {
     struct ofi_channel *self = (struct ofi_channel *)channel;
-    struct fid *cq = &self->cq->fid;
     (void)events;
     if (!self->watch.on_ready)
         return -ENOSYS;
-    const int result = fi_trywait(ofi_owner(self)->fabric, &cq, 1);
+    const int result = try_wait(self);
     if (result)
         return result == -FI_EAGAIN ? -EAGAIN : -ENOSYS;
-    return kit_watch_change(channel->endpoint, &self->watch, EPOLLIN) ? 0 : -EIO;
+    self->will_sleep = true;
+    if (!kit_watch_change(channel->endpoint, &self->watch, EPOLLIN))
+        return -EIO;
+    return self->under_way ? -ENOSYS
+                           : 0; /* the kit's timer as well: a lost event would stall those requests */
 }
