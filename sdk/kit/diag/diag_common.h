@@ -24,7 +24,7 @@ static inline int diag_family(const struct kit_address *address)
 }
 
 /* Why the kit refuses this table, or NULL. */
-const char *diag_problem(const struct kit_diag_backend *backend);
+const char *diag_problem(const struct kit_diag_backend *given);
 /* The extension of a library's one plugin. */
 const HcommNicDiagOps *diag_ops_of(const struct kit_plugin *plugin);
 

@@ -71,7 +71,7 @@ EOF
 
 size() {
     local turns=${2:-40}
-    synthetic_run "$1" $turns
+    synthetic_run "$1" "$turns"
     "$build/tests/time_analysis" output/2*/ >analysis
     echo "$1 agents, $(($1 * 8)) devices, $(grep -c '^  \[' probe.out) tasks, $turns turns," \
         "$(grep -c '"raised"' output/2*/alerts.jsonl) incidents for 2 bad links${spine_fault:+ and a spine}"

@@ -148,8 +148,10 @@ static void a_target_that_matches_nothing_is_named_once(void **state)
     (void)state;
     for (size_t i = 0; i <= MON_COUNT(quiet); i++) {
         assert_string_equal(logged(), "");
-        struct bench bench = start(
-            DOMAINS(5), i < MON_COUNT(quiet) ? &quiet[i] : &(struct maintenance_window){FIRST_TURN_S + 3600, 4e9, "leaf 7"});
+        struct bench bench =
+            start(DOMAINS(5), i < MON_COUNT(quiet)
+                                  ? &quiet[i]
+                                  : &(struct maintenance_window){FIRST_TURN_S + 3600, 4e9, "leaf 7"});
         analysis_set_path(bench.analysis, bench.run->plan->tasks.items[0], PATH_REQUEST,
                           (const char *[]){"10.200.0.1"}, 1);
         for (int turn = 0; turn < 2; turn++) {
